@@ -16,8 +16,11 @@ target_include_directories(kernfuzz_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 add_custom_target(program ALL)
 add_custom_target(plugins ALL)
 
-foreach(folder cases oracles properties runner fuzz cli kernels)
-  add_subdirectory(${folder})
+foreach(folder cases readers oracles properties explain runner fuzz minimize verify guided cli kernels
+        python)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
 endforeach()
 
 # Built so that they are linted; the tests compile them as users do.

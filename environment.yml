@@ -4,14 +4,15 @@ channels:
   - nodefaults
 dependencies:
   # Toolchain
-  - clangxx=21.1.8
-  - compiler-rt=21.1.8
+  - clangxx=22.1.0
+  - compiler-rt=22.1.0
   - cmake=4.4.4
   - ninja=1.13.2
   # Libraries
   - cli11=2.7.2
   - dlpack=1.3
   - fmt=12.1.0
+  - libzip=1.12.1
   - nlohmann_json=3.12.0
   - rapidcheck=2023.4.13
   # Kernels under test
@@ -19,11 +20,16 @@ dependencies:
   - pytorch=2.14.1=cpu*
   - libhwy=1.4.0
   # Tests, benchmarks and linters
+  - actionlint=1.7.12
   - benchmark=1.9.5
-  - clang-tools=21.1.8
+  - clang-tools=22.1.0
   - gtest=1.17.0
   - hypothesis=6.170.1
   - mypy=1.20.0
+  - numpy=2.5.4
+  - pip=26.2.1
   - pytest=9.*
   - ruff=0.16.9
+  - safetensors=0.7.0
+  - scikit-build-core=1.1.1
   - shellcheck=0.11.0

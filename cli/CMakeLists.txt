@@ -1,9 +1,21 @@
-kernfuzz_library(cli
-  case_view.cpp commands.cpp fuzz_command.cpp new_command.cpp replay_command.cpp report.cpp report_json.cpp
-  show_command.cpp targets_command.cpp text.cpp
-  USES kernfuzz_fuzz)
+# Each command's own file is in the program; what they share is a library.
+kernfuzz_sources(commands *_command.cpp)
+kernfuzz_sources(shared *.cpp)
+list(REMOVE_ITEM shared ${commands} main.cpp command_line.cpp)
+kernfuzz_library(cli ${shared} USES kernfuzz_fuzz)
 
-add_executable(kernfuzz main.cpp)
-target_link_libraries(kernfuzz PRIVATE kernfuzz_cli CLI11::CLI11)
+set(parts)
+foreach(folder export report)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+    list(APPEND parts kernfuzz_${folder})
+  endif()
+endforeach()
+
+add_executable(kernfuzz main.cpp command_line.cpp ${commands})
+target_link_libraries(kernfuzz PRIVATE kernfuzz_cli ${parts} CLI11::CLI11)
+foreach(part readers minimize verify guided)
+  target_link_libraries(kernfuzz PRIVATE $<TARGET_NAME_IF_EXISTS:kernfuzz_${part}>)
+endforeach()
 set_target_properties(kernfuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(program kernfuzz)

@@ -1,11 +1,12 @@
 // What the commands share.
 #include "cli/commands.hpp"
 
+#include <sched.h>
+
 #include <atomic>
 #include <csignal>
-
-#include "cases/error.hpp"
-#include "cli/text.hpp"
+#include <limits>
+#include <random>
 
 namespace kernfuzz {
 namespace {
@@ -36,23 +37,27 @@ std::optional<Clock::time_point> interrupted_at() {
   return ticks == 0 ? std::nullopt : std::optional(Clock::time_point(Clock::duration(ticks)));
 }
 
-void check_json_path(const std::string& path) {
-  std::error_code error;
-  if (std::filesystem::is_directory(path, error))
-    reject(path, "--json needs a file, and this is a folder");
-  if (!path.empty() && !std::filesystem::exists(path, error))
-    expect_writable_folder(Path(path).parent_path());
+void add_timeout_option(Command& command, Seconds& timeout) {
+  timeout = Seconds(10);
+  command.duration("--timeout", "A call that takes longer is a hang (default: 10s)",
+                   [&timeout](Seconds given) { timeout = given; });
 }
 
-void publish(const Report& report, const std::string& json_path) {
-  // The file first: printing ends the program if stdout is a pipe that has closed.
-  try {
-    if (!json_path.empty()) write_atomically(json_path, report_json(report));
-  } catch (const InputError&) {
-    print(report_text(report));
-    throw;
-  }
-  print(report_text(report));
+void add_seed_option(Command& command, uint64_t& seed) {
+  seed = std::random_device()();
+  command.count("--seed", 0, std::numeric_limits<uint64_t>::max(),
+                "With --cases, repeats a run exactly (default: a fresh one)",
+                [&seed](uint64_t given) { seed = given; });
+}
+
+void add_jobs_option(Command& command, int& jobs) {
+  constexpr int kMaxDefaultJobs = 8;  // each has a worker, which may hold a whole framework
+  cpu_set_t cores;
+  jobs = sched_getaffinity(0, sizeof cores, &cores) == 0
+             ? std::min(CPU_COUNT(&cores), kMaxDefaultJobs)
+             : 1;
+  command.count("--jobs", 1, 1024, "Cases at a time (default: one per core, up to 8)",
+                [&jobs](uint64_t given) { jobs = static_cast<int>(given); });
 }
 
 }  // namespace kernfuzz

@@ -1,13 +1,10 @@
-// The commands, with their arguments parsed. Each returns its exit code, or throws InputError for
-// exit code 2 and TargetError for 3.
+// The commands. Each returns its exit code, or throws InputError for exit code 2 and TargetError
+// for 3.
 #pragma once
 
 #include <optional>
-#include <string>
 
-#include "cli/report.hpp"
-#include "fuzz/campaign.hpp"
-#include "fuzz/catalog.hpp"
+#include "cli/command_line.hpp"
 
 namespace kernfuzz {
 
@@ -16,37 +13,24 @@ inline constexpr int kExitFindings = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitCouldNotTest = 3;
 
-struct FuzzArguments {
-  Names targets;
-  CampaignOptions campaign;
-  std::optional<Seconds> time;   ///< For all targets together.
-  std::optional<int64_t> cases;  ///< For each target.
-  int jobs = 1;
-  std::string corpus = "corpus";
-  std::string json;
-};
+void add_targets_command(Command& program);
+void add_fuzz_command(Command& program);
+void add_replay_command(Command& program);
+void add_minimize_command(Command& program);
+void add_verify_command(Command& program);
+void add_show_command(Command& program);
+void add_export_command(Command& program);
+void add_corpus_command(Command& program);
+void add_new_command(Command& program);
 
-struct ReplayArguments {
-  std::string target;
-  Names paths;
-  Seconds timeout{};
-  std::string json;
-};
-
-int fuzz_command(const Catalog& catalog, const FuzzArguments& arguments);
-int replay_command(const Catalog& catalog, const ReplayArguments& arguments);
-int targets_command(const Catalog& catalog, const Names& patterns);
-int show_command(const std::string& path);
-int new_command(const Path& prefix, const std::string& op, const std::string& out);
+// Options that several commands have. Each sets its default.
+void add_timeout_option(Command& command, Seconds& timeout);
+void add_seed_option(Command& command, uint64_t& seed);
+void add_jobs_option(Command& command, int& jobs);
 
 /// From now on, SIGINT and SIGTERM ask the command to wind up. A second one ends the program.
 void catch_interrupts();
 /// When the first of those came, if one has.
 std::optional<Clock::time_point> interrupted_at();
-
-/// Throws InputError if a `--json` path, which may be empty, could not be written.
-void check_json_path(const std::string& path);
-/// Prints the report, and writes it as JSON if there is a path.
-void publish(const Report& report, const std::string& json_path);
 
 }  // namespace kernfuzz

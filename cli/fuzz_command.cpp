@@ -5,11 +5,25 @@
 
 #include "cases/error.hpp"
 #include "cli/commands.hpp"
+#include "cli/publish.hpp"
+#include "cli/target_options.hpp"
 #include "cli/text.hpp"
+#include "fuzz/campaign.hpp"
 #include "fuzz/corpus.hpp"
 
 namespace kernfuzz {
 namespace {
+
+struct FuzzArguments {
+  Names targets;
+  TargetOptions target_options;
+  CampaignOptions campaign;
+  std::optional<Seconds> time;   ///< For all targets together.
+  std::optional<int64_t> cases;  ///< For each target.
+  int jobs = 1;
+  std::string corpus = "corpus";
+  ReportFiles reports;
+};
 
 // Failures that are in hand when the time is up, or at Ctrl-C, get this long to shrink.
 constexpr Seconds kGrace{3};
@@ -127,13 +141,12 @@ class Run {
   std::string save_error_;
 };
 
-}  // namespace
-
-int fuzz_command(const Catalog& catalog, const FuzzArguments& arguments) {
-  check_json_path(arguments.json);
+int run_fuzz(const FuzzArguments& arguments) {
+  check_report_files(arguments.reports);
   Corpus corpus(arguments.corpus);
   std::vector<Job> jobs(arguments.jobs);
-  const std::vector<Target> targets = catalog.resolve(arguments.targets, jobs.front());
+  const std::vector<Target> targets =
+      catalog_for(arguments.target_options).resolve(arguments.targets, jobs.front());
   catch_interrupts();
   Run run(arguments, targets, std::move(corpus));
   bool complete = true;
@@ -144,7 +157,7 @@ int fuzz_command(const Catalog& catalog, const FuzzArguments& arguments) {
     complete = false;
   }
   const Report report = run.finish();
-  publish(report, arguments.json);
+  publish(report, arguments.reports);
   if (!report.findings().empty()) return kExitFindings;
   for (const TargetReport& target : report.targets) {
     if (!complete || target.tally.judged > 0) continue;
@@ -152,6 +165,33 @@ int fuzz_command(const Catalog& catalog, const FuzzArguments& arguments) {
     complete = false;
   }
   return complete ? kExitClean : kExitCouldNotTest;
+}
+
+}  // namespace
+
+void add_fuzz_command(Command& program) {
+  Command command =
+      program.add_command("fuzz", "Find, shrink and save inputs on which targets are wrong",
+                          "kernfuzz fuzz 'torch.*' --time 5m");
+  const auto a = std::make_shared<FuzzArguments>();
+  command.texts("target", "TARGET", kTargetHelp, a->targets, Command::Need::required);
+  command.duration("--time", "For all targets together (default: 60s, unless --cases is given)",
+                   [a](Seconds time) { a->time = time; });
+  command.count("--cases", 1, uint64_t{1} << 62U, "For each target",
+                [a](uint64_t cases) { a->cases = static_cast<int64_t>(cases); });
+  add_seed_option(command, a->campaign.seed);
+  add_jobs_option(command, a->jobs);
+  command.text("--corpus", "DIR", "Where findings are saved (default: corpus)", a->corpus);
+  command.choice("--inputs", {"ordinary", "extreme"},
+                 "extreme adds magnitudes up to the limits of each dtype (default: ordinary)",
+                 [a](size_t kind) { a->campaign.inputs = static_cast<Inputs>(kind); });
+  add_timeout_option(command, a->campaign.timeout);
+  add_report_options(command, a->reports);
+  add_target_options(command, a->target_options);
+  command.on_run([a] {
+    if (!a->time && !a->cases) a->time = Seconds(60);
+    return run_fuzz(*a);
+  });
 }
 
 }  // namespace kernfuzz

@@ -1,22 +1,34 @@
 #include "cli/commands.hpp"
+#include "cli/publish.hpp"
+#include "cli/target_options.hpp"
 #include "cli/text.hpp"
 #include "fuzz/corpus.hpp"
 #include "fuzz/replay.hpp"
 
 namespace kernfuzz {
+namespace {
 
-int replay_command(const Catalog& catalog, const ReplayArguments& arguments) {
-  check_json_path(arguments.json);
+struct ReplayArguments {
+  std::string target;
+  TargetOptions target_options;
+  Names paths;
+  Seconds timeout{};
+  ReportFiles reports;
+};
+
+int run_replay(const ReplayArguments& arguments) {
+  check_report_files(arguments.reports);
   const std::vector<Path> files = case_files_in(arguments.paths);
   Job job;
-  const std::vector<Target> targets = catalog.resolve({arguments.target}, job);
+  const std::vector<Target> targets =
+      catalog_for(arguments.target_options).resolve({arguments.target}, job);
   catch_interrupts();
   const auto start = Clock::now();
   Replay result =
       replay(job, targets, files, arguments.timeout, [] { return interrupted_at().has_value(); });
   const Report report{std::move(result.reports), Seconds(Clock::now() - start).count(),
                       std::nullopt, interrupted_at().has_value()};
-  publish(report, arguments.json);
+  publish(report, arguments.reports);
   if (result.other_ops > 0)
     print("skipped " + counted(result.other_ops, "file") + " of another op\n");
   if (!report.findings().empty()) return kExitFindings;
@@ -26,6 +38,21 @@ int replay_command(const Catalog& catalog, const ReplayArguments& arguments) {
   if (!report.interrupted)
     complain(files.empty() ? "there is no .json case file there" : "not one case was judged");
   return kExitCouldNotTest;
+}
+
+}  // namespace
+
+void add_replay_command(Command& program) {
+  Command command = program.add_command("replay", "Run saved cases on a target",
+                                        "kernfuzz replay torch.mha corpus/attention");
+  const auto a = std::make_shared<ReplayArguments>();
+  command.text("target", "TARGET", kTargetHelp, a->target, Command::Need::required);
+  command.texts("path", "PATH", "Case files, or folders of them", a->paths,
+                Command::Need::required);
+  add_timeout_option(command, a->timeout);
+  add_report_options(command, a->reports);
+  add_target_options(command, a->target_options);
+  command.on_run([a] { return run_replay(*a); });
 }
 
 }  // namespace kernfuzz

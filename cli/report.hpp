@@ -20,8 +20,6 @@ struct Report {
   int64_t total(int64_t Tally::* count) const;
 };
 
-/// "non-finite gradient in torch.mha"
-std::string headline(const Target& target, const Finding& finding);
 /// Each finding, then a line for each target, then the totals.
 std::string report_text(const Report& report);
 std::string report_json(const Report& report);

@@ -17,7 +17,7 @@ Json finding_json(const Target& target, const Finding& finding) {
           {"check", finding.failure.symptom.check},
           {"output", finding.failure.symptom.output},
           {"case", finding.path.string()},
-          {"known", false},
+          {"known", finding.known.has_value()},
           {"detail", finding.failure.detail},
           {"needs", needs},
           {"also", also},

@@ -41,9 +41,7 @@ std::string record_text(const FindingRecord& record) {
                           : text + field("versions", fmt::format("{}", fmt::join(versions, ", ")));
 }
 
-}  // namespace
-
-int show_command(const std::string& path) {
+int show(const std::string& path) {
   const CaseFile file = read_case_file(path);
   const Case& c = file.content;
   const Domain domain(full_declaration(c.op));
@@ -59,6 +57,17 @@ int show_command(const std::string& path) {
   print(right_answer(domain, c));
   if (file.finding) print(record_text(*file.finding));
   return kExitClean;
+}
+
+}  // namespace
+
+void add_show_command(Command& program) {
+  Command command =
+      program.add_command("show", "Print a case file, with its mask and the right answer",
+                          "kernfuzz show corpus/attention/mha-empty-row.json");
+  const auto path = std::make_shared<std::string>();
+  command.text("case", "FILE", "A case file", *path, Command::Need::required);
+  command.on_run([path] { return show(*path); });
 }
 
 }  // namespace kernfuzz

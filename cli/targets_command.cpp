@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "cli/commands.hpp"
+#include "cli/target_options.hpp"
 #include "cli/text.hpp"
 
 namespace kernfuzz {
@@ -70,9 +71,7 @@ std::string details(const Declaration& d) {
          list_field("promises", d.promises) + list_field("versions", versions);
 }
 
-}  // namespace
-
-int targets_command(const Catalog& catalog, const Names& patterns) {
+int list_targets(const Catalog& catalog, const Names& patterns) {
   Names wanted = patterns;
   for (const Family& family : kFamilies) {
     if (!patterns.empty()) break;
@@ -92,6 +91,19 @@ int targets_command(const Catalog& catalog, const Names& patterns) {
   }
   if (patterns.empty()) print("Name a target to see what it takes and declares.\n");
   return kExitClean;
+}
+
+}  // namespace
+
+void add_targets_command(Command& program) {
+  Command command =
+      program.add_command("targets", "List the targets, and what each takes and declares",
+                          "kernfuzz targets torch.sdpa");
+  const auto patterns = std::make_shared<Names>();
+  const auto options = std::make_shared<TargetOptions>();
+  command.texts("target", "TARGET", kTargetHelp, *patterns);
+  add_target_options(command, *options);
+  command.on_run([=] { return list_targets(catalog_for(*options), *patterns); });
 }
 
 }  // namespace kernfuzz

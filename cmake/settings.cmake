@@ -20,6 +20,15 @@ if(KERNFUZZ_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# kernfuzz_sources(VARIABLE PATTERN): the files that match, in one folder below the current one.
+function(kernfuzz_sources variable pattern)
+  file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${pattern})
+  # A new file changes the folder's time. CONFIGURE_DEPENDS would make every build look out of date.
+  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR}/${pattern} DIRECTORY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder})
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
 # kernfuzz_library(NAME SOURCES... USES LIBRARIES...): one folder of the harness.
 function(kernfuzz_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cases/files.hpp"
+#include "explain/explanation.hpp"
 #include "properties/checks.hpp"
 #include "properties/needs.hpp"
 
@@ -21,6 +22,8 @@ struct Finding {
   Analysis analysis;
   std::string looser_declaration;  ///< One under which `smallest` would pass; or empty.
 
+  Explanation explanation;
+
   std::optional<Case> original;
   Symptoms seen_together;  ///< Every symptom of the cases that were shrunk for this finding.
   double shrink_seconds = 0;
@@ -32,7 +35,8 @@ struct Finding {
   int shrinks = 1;
   bool established = false;  ///< Most new cases are steered away from it.
 
-  Path path;  ///< Where `smallest` is saved.
+  std::optional<std::string> known;  ///< Why it is accepted, if a known list has it.
+  Path path;                         ///< Where `smallest` is saved.
 
   /// The case to show and to save.
   const Case& repro() const { return failure.malformed ? *failure.malformed : smallest; }

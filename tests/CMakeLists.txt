@@ -9,10 +9,12 @@ target_compile_definitions(test_support INTERFACE
 
 include(GoogleTest)
 
-add_executable(core_tests
-  core/campaign_test.cpp core/case_file_test.cpp core/checks_test.cpp core/generators_test.cpp
-  core/numbers_test.cpp core/oracle_test.cpp core/properties_test.cpp core/shrink_test.cpp support/naive.cpp)
+kernfuzz_sources(core_sources core/*_test.cpp)
+add_executable(core_tests ${core_sources} support/naive.cpp)
 target_link_libraries(core_tests PRIVATE test_support)
+foreach(part readers minimize verify guided)
+  target_link_libraries(core_tests PRIVATE $<TARGET_NAME_IF_EXISTS:kernfuzz_${part}>)
+endforeach()
 target_compile_options(core_tests PRIVATE -O1)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 add_dependencies(core_tests plugin_toy kernfuzz-worker)
@@ -34,7 +36,9 @@ endif()
 if(NOT Python3_FOUND OR no_pytest)
   message(STATUS "kernfuzz: no Python with pytest, so the command-line tests are left out")
 elseif(NOT KERNFUZZ_SANITIZE)
-  foreach(name commands cpu_kernels install launcher own_kernels pytorch_faults torch_targets)
+  kernfuzz_sources(modules cli/test_*.py)
+  foreach(module IN LISTS modules)
+    string(REGEX REPLACE "^cli/test_(.*)\\.py$" "\\1" name ${module})
     add_test(NAME cli.${name}
       COMMAND ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${name}.py)
     set_tests_properties(cli.${name} PROPERTIES COST 100 ENVIRONMENT

@@ -10,6 +10,7 @@ BUILD = Path(os.environ.get("KERNFUZZ_BUILD_DIR", ROOT / "build/release"))
 PROGRAM = BUILD / "bin/kernfuzz"
 CORPUS = ROOT / "corpus"
 TOY = BUILD / "tests/toy.so"
+REPORTING = [("fuzz",), ("replay",), ("minimize",), ("verify",)]
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def kernfuzz(tmp_path):
     def run(*arguments, **options):
         report = tmp_path / "report.json"
         report.unlink(missing_ok=True)
-        extra = ["--json", report] if arguments[:1] in [("fuzz",), ("replay",)] else []
+        extra = ["--json", report] if arguments[:1] in REPORTING else []
         result = subprocess.run(
             [PROGRAM, *map(str, arguments), *extra],
             cwd=tmp_path,

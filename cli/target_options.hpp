@@ -1,0 +1,26 @@
+// How commands name targets, and say how to build them.
+#pragma once
+
+#include "cli/command_line.hpp"
+#include "fuzz/catalog.hpp"
+
+namespace kernfuzz {
+
+inline constexpr const char* kTargetHelp =
+    "A built-in name, a glob such as 'torch.*', or FILE[:name] with a .cpp, .c or .so file";
+
+struct TargetOptions {
+  Names flag_lists;  ///< Each `--cxxflags`, as typed.
+  BuildOptions build;
+};
+
+void add_target_options(Command& command, TargetOptions& options);
+/// The root of the installation or build tree that this program is in.
+Path own_prefix();
+Catalog catalog_for(const TargetOptions& options);
+/// Throws InputError unless the pattern names exactly one target.
+Target one_target(const Catalog& catalog, const std::string& pattern, Job& job);
+/// The options that name the same build of a target again, each after a space.
+std::string target_option_words(const Target& target);
+
+}  // namespace kernfuzz

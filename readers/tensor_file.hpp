@@ -1,0 +1,25 @@
+// Tensors from the files that people save: see docs/tensor-files.md. Nothing in a file is run.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "readers/array.hpp"
+
+namespace kernfuzz {
+
+struct TensorFile {
+  std::string path;           ///< Without any `:name`.
+  std::string format;         ///< For people: "torch.save", "NumPy", "CSV" and so on.
+  std::vector<Array> arrays;  ///< At least one, in the file's order. Nested names are dotted.
+};
+
+/// `spec` is `FILE`, or `FILE:name` for only that tensor. The format is told by content. Throws
+/// InputError with the file, the place and the cause.
+TensorFile read_tensor_file(const std::string& spec);
+
+/// Numbers as people type or paste them: "0,5,5,133", "0 5", "[0, 5]" or "tensor([0, 5])". Throws
+/// InputError with the place and the cause.
+Array parse_typed_array(std::string_view text);
+
+}  // namespace kernfuzz
