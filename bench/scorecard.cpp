@@ -77,7 +77,10 @@ void print_row(const Target& target, const std::vector<Score>& scores, bool usua
 int run(const std::string& glob, int64_t seeds, bool quick) {
   const Catalog catalog(KERNFUZZ_BUILD_DIR);
   std::vector<Job> jobs(std::max(std::thread::hardware_concurrency(), 1U));
-  const std::vector<Target> faults = catalog.resolve({glob}, jobs[0]);
+  std::vector<Target> faults = catalog.resolve({glob}, jobs[0]);
+  // These are planted where random cases are not meant to reach, to compare the engines on.
+  std::erase_if(faults,
+                [](const Target& fault) { return fault.name.starts_with("faulty.narrow_"); });
   std::vector<Score> all(faults.size() * seeds);
   in_parallel(jobs, std::ssize(all),
               [&](Job&, int64_t i) { all[i] = score_of(faults[i / seeds], 1 + i % seeds, quick); });

@@ -28,43 +28,14 @@ std::string history_line(const Finding& finding) {
                      finding.cut_short ? ", when time ran out" : "");
 }
 
-std::string explanation(const Target& target, const Finding& finding) {
-  std::string text;
-  if (finding.failures > 0 && !finding.flaky)
-    text += field("needs", needs_text(target.domain, finding.analysis.needs));
-  if (!finding.analysis.irrelevant.empty()) {
-    text += field("not", fmt::format("{}", fmt::join(finding.analysis.irrelevant, "; ")));
-  }
+std::string other_symptoms(const Finding& finding) {
   Names others;
   for (const Symptom& symptom : std::span(finding.symptoms).subspan(1)) {
     const bool same_check = symptom.check == finding.failure.symptom.check;
     others.push_back(same_check ? symptom.output
                                 : fmt::format("{} ({})", symptom.output, symptom.check));
   }
-  if (!others.empty()) text += field("also", fmt::format("{}", fmt::join(others, ", ")));
-  if (!finding.extreme.empty()) text += field("extreme", finding.extreme);
-  if (!finding.looser_declaration.empty()) {
-    text += field("or else",
-                  fmt::format("this case passes if the target declares \"precision\": {{{}}}",
-                              finding.looser_declaration));
-  }
-  if (finding.failure.symptom.check == "no_influence" &&
-      finding.failure.detail.starts_with("with NaN")) {
-    text +=
-        field("or else",
-              R"(if 0 x NaN is acceptable, declare "conventions": {"masked_nan": "may_spread"})");
-  }
-  if (finding.known) text += field("known", *finding.known);
-  if (finding.failures > 0)
-    text += field("seen", fmt::format("in {}", counted(finding.failures, "case")));
-  return text;
-}
-
-std::string replay_line(const Target& target, const Finding& finding) {
-  if (finding.path.empty())
-    return "  not saved; this is its case file:\n" + indented(case_text(finding.repro()), 4);
-  return fmt::format("  replay:   {} replay {} {}{}\n", program_word(), path_word(target.label),
-                     path_word(finding.path), target_option_words(target));
+  return fmt::format("{}", fmt::join(others, ", "));
 }
 
 }  // namespace
@@ -94,14 +65,44 @@ std::string headline(const Target& target, const Finding& finding) {
       target.label);
 }
 
+std::vector<Remark> finding_remarks(const Target& target, const Finding& finding) {
+  std::vector<Remark> remarks;
+  const auto add = [&](const char* label, std::string text) {
+    if (!text.empty()) remarks.push_back({label, std::move(text)});
+  };
+  if (finding.failures > 0 && !finding.flaky)
+    add("needs", needs_text(target.domain, finding.analysis.needs));
+  add("not", fmt::format("{}", fmt::join(finding.analysis.irrelevant, "; ")));
+  add("also", other_symptoms(finding));
+  for (const Remark& remark : finding.explanation.remarks) remarks.push_back(remark);
+  add("known", finding.known.value_or(""));
+  if (finding.failures > 0) add("seen", "in " + counted(finding.failures, "case"));
+  return remarks;
+}
+
+std::vector<Remark> finding_commands(const Target& target, const Finding& finding) {
+  if (finding.path.empty()) return {};
+  const auto command = [&](std::string_view name) {
+    return fmt::format("{} {} {} {}{}", program_word(), name, path_word(target.label),
+                       path_word(finding.path), target_option_words(target));
+  };
+  return {{"replay", command("replay")}, {"as test", command("export") + " --as pytest"}};
+}
+
 std::string finding_text(const Target& target, const Finding& finding) {
   const std::string picture = mask_picture(finding.repro());
-  return fmt::format("{:<71} {} input, {}\n{}{}\n{}{}\n{}{}\n", headline(target, finding),
-                     finding.extreme.empty() ? "ordinary" : "extreme",
-                     name_of(finding.repro().dtype), indented(finding.failure.detail, 2),
-                     history_line(finding), inputs_text(finding.repro()),
-                     picture.empty() ? "" : "\n" + picture, explanation(target, finding),
-                     replay_line(target, finding));
+  std::string text =
+      fmt::format("{:<71} {} input, {}\n{}{}\n{}{}\n", headline(target, finding),
+                  finding.extreme.empty() ? "ordinary" : "extreme", name_of(finding.repro().dtype),
+                  indented(finding.failure.detail, 2), history_line(finding),
+                  inputs_text(finding.repro()), picture.empty() ? "" : "\n" + picture);
+  for (const auto& [label, remark] : finding_remarks(target, finding)) text += field(label, remark);
+  // A command is not wrapped, so that it can be pasted.
+  for (const auto& [label, command] : finding_commands(target, finding))
+    text += fmt::format("  {:<9} {}\n", label + ":", command);
+  if (finding.path.empty())
+    text += "  not saved; this is its case file:\n" + indented(case_text(finding.repro()), 4);
+  return text + "\n";
 }
 
 }  // namespace kernfuzz
