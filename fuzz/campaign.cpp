@@ -33,7 +33,9 @@ Campaign::Campaign(const Target& target, CampaignOptions options)
     : target_(&target),
       options_(options),
       generator_(cases(target.domain, options.inputs)),
-      report_{&target} {}
+      report_{&target} {
+  if (options.count_conditions) report_.tally.reached.emplace();
+}
 
 Case Campaign::next_case(int64_t index) const {
   const Domain& domain = target_->domain;
@@ -76,6 +78,7 @@ Campaign::Outcome Campaign::try_case(Job& job, int64_t index) const {
     verdict.ill_conditioned = verdict.elements;
     verdict.worst_share = 0;
   }
+  if (options_.count_conditions) outcome.held = target_->domain.held(c);
   outcome.triage = triage(target_->domain, report_.findings, c, verdict, runner(job));
   return outcome;
 }
@@ -165,7 +168,7 @@ void Campaign::run_round(std::span<Job> jobs, int64_t case_limit, const StopSign
   std::vector<std::pair<std::pair<bool, int64_t>, const Outcome*>> leads;
   for (const std::optional<Outcome>& outcome : slots) {
     if (!outcome) continue;
-    report_.tally.add(outcome->verdict);
+    report_.tally.add(outcome->verdict, outcome->held);
     fuzzing_cost_ += outcome->cost;
     count(outcome->triage.joined);
     // Clear failures on small cases shrink best.

@@ -12,7 +12,8 @@ namespace kernfuzz {
 struct CampaignOptions {
   uint64_t seed = 0;
   Inputs inputs = Inputs::ordinary;
-  Seconds timeout{10};  ///< For one call of a kernel.
+  Seconds timeout{10};            ///< For one call of a kernel.
+  bool count_conditions = false;  ///< Fills `Tally::reached`, which costs time.
 };
 
 /// Both may be called from any thread.
@@ -43,6 +44,7 @@ class Campaign {
     Verdict verdict;
     int64_t cost;
     Triage triage;
+    Names held;
   };
 
   Case next_case(int64_t index) const;

@@ -29,6 +29,8 @@ struct Finding {
   double shrink_seconds = 0;
   bool cut_short = false;  ///< Shrinking ran out of time.
   bool flaky = false;      ///< The case passed when it was run again, so it was not shrunk.
+  int runs = 0;            ///< If not 0: how often its case was run, to learn how often it fails.
+  int failed_runs = 0;
 
   int64_t first_case = 0;  ///< How many cases had run when it was first seen.
   int64_t failures = 0;    ///< Generated cases that it accounts for.

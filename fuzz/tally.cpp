@@ -11,7 +11,7 @@ constexpr size_t kMaxReasonBytes = 200;
 
 }  // namespace
 
-void Tally::add(const Verdict& verdict) {
+void Tally::add(const Verdict& verdict, const Names& held) {
   if (!verdict.refusal.empty()) {
     ++refused;
     const std::string reason =
@@ -23,7 +23,11 @@ void Tally::add(const Verdict& verdict) {
   elements += verdict.elements;
   ill_conditioned_elements += verdict.ill_conditioned;
   const bool passed = verdict.failures.empty();
-  ++(passed && verdict.vacuous() ? ill_conditioned : judged);
+  const bool says_little = passed && verdict.vacuous();
+  ++(says_little ? ill_conditioned : judged);
+  if (reached && !says_little) {
+    for (const std::string& name : held) ++(*reached)[name];
+  }
   if (passed) {
     worst_passing_share = std::max(worst_passing_share, verdict.worst_share);
   } else {

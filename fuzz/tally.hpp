@@ -21,9 +21,19 @@ struct Tally {
   int64_t ill_conditioned_elements = 0;
   double worst_passing_share = 0;  ///< The greatest error over bound in a case that passed.
   std::map<std::string, int64_t> refusals;  ///< By reason.
+  /// If asked for: the judged cases of which each condition held, by name. Absent means none.
+  std::optional<std::map<std::string, int64_t>> reached;
 
   int64_t cases() const { return judged + refused + ill_conditioned; }
-  void add(const Verdict& verdict);
+  /// `held` names the conditions of the case, which count only if `reached` is there.
+  void add(const Verdict& verdict, const Names& held = {});
+};
+
+/// An entry of a known list whose case no longer fails in its way.
+struct FixedFinding {
+  Symptom symptom;
+  std::string reason;
+  Path path;  ///< Of its case.
 };
 
 /// The outcome of a command for one target.
@@ -31,6 +41,7 @@ struct TargetReport {
   const Target* target = nullptr;
   Tally tally;
   std::vector<Finding> findings;
+  std::vector<FixedFinding> fixed;
 };
 
 }  // namespace kernfuzz
