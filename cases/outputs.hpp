@@ -48,6 +48,8 @@ struct Reply {
   std::string refusal;
   std::optional<Mishap> mishap;
   Results results;
+  /// The kernel's own time, without the harness's copying and poisoning; empty if not measured.
+  std::optional<double> seconds;
 
   bool has_results() const { return refusal.empty() && !mishap; }
 };

@@ -9,6 +9,9 @@ namespace kernfuzz {
 /// Empty for a format that is not wanted.
 struct ReportFiles {
   std::string json;
+  std::string junit;
+  std::string markdown;
+  std::string html;
 };
 
 void add_report_options(Command& command, ReportFiles& files);
