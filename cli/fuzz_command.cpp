@@ -190,6 +190,7 @@ void add_fuzz_command(Command& program) {
   add_target_options(command, a->target_options);
   command.on_run([a] {
     if (!a->time && !a->cases) a->time = Seconds(60);
+    a->campaign.count_conditions = !a->reports.html.empty();
     return run_fuzz(*a);
   });
 }

@@ -6,6 +6,7 @@
 #include "cases/fill.hpp"
 #include "fuzz/investigate.hpp"
 #include "properties/draw.hpp"
+#include "properties/input_kinds.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -78,7 +79,7 @@ Campaign::Outcome Campaign::try_case(Job& job, int64_t index) const {
     verdict.ill_conditioned = verdict.elements;
     verdict.worst_share = 0;
   }
-  if (options_.count_conditions) outcome.held = target_->domain.held(c);
+  if (options_.count_conditions) outcome.kinds = kinds_of(target_->domain, c);
   outcome.triage = triage(target_->domain, report_.findings, c, verdict, runner(job));
   return outcome;
 }
@@ -168,7 +169,7 @@ void Campaign::run_round(std::span<Job> jobs, int64_t case_limit, const StopSign
   std::vector<std::pair<std::pair<bool, int64_t>, const Outcome*>> leads;
   for (const std::optional<Outcome>& outcome : slots) {
     if (!outcome) continue;
-    report_.tally.add(outcome->verdict, outcome->held);
+    report_.tally.add(outcome->verdict, outcome->kinds);
     fuzzing_cost_ += outcome->cost;
     count(outcome->triage.joined);
     // Clear failures on small cases shrink best.

@@ -44,7 +44,7 @@ class Campaign {
     Verdict verdict;
     int64_t cost;
     Triage triage;
-    Names held;
+    Names kinds;
   };
 
   Case next_case(int64_t index) const;

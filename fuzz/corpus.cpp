@@ -32,29 +32,29 @@ std::string file_name(const Target& target, const Finding& finding) {
 
 }  // namespace
 
+FindingRecord record_of(const Target& target, const Finding& finding) {
+  const Failure& failure = finding.failure;
+  FindingRecord record{target.label, failure.symptom.check, failure.symptom.output, failure.detail};
+  for (const Need& need : finding.analysis.needs) record.needs.push_back(need_id(need));
+  record.versions = target.domain.declaration().versions;
+  record.versions["kernfuzz"] = KERNFUZZ_VERSION;
+  record.original = finding.original;
+  return record;
+}
+
 Corpus::Corpus(Path folder) : folder_(std::move(folder)) { expect_writable_folder(folder_); }
 
 void Corpus::save(const Target& target, Finding& finding) {
   const Path path = !finding.path.empty()
                         ? finding.path
                         : folder_ / name_of(finding.repro().op) / file_name(target, finding);
-  Names needs;
-  for (const Need& need : finding.analysis.needs) needs.push_back(need_id(need));
+  const FindingRecord record = record_of(target, finding);
   const auto own = written_.find(path);
   // A file from an earlier run may have a note by now, so it is left as it is.
   if (std::error_code error;
-      !fs::exists(path, error) || (own != written_.end() && own->second != needs)) {
-    const Failure& failure = finding.failure;
-    FindingRecord record{target.label,
-                         failure.symptom.check,
-                         failure.symptom.output,
-                         failure.detail,
-                         needs,
-                         target.domain.declaration().versions,
-                         finding.original};
-    record.versions["kernfuzz"] = KERNFUZZ_VERSION;
+      !fs::exists(path, error) || (own != written_.end() && own->second != record.needs)) {
     write_case_file(path, {finding.repro(), record});
-    written_[path] = needs;
+    written_[path] = record.needs;
   }
   finding.path = path;
 }

@@ -3,9 +3,13 @@
 #include <set>
 #include <vector>
 
+#include "cases/case_file.hpp"
 #include "fuzz/tally.hpp"
 
 namespace kernfuzz {
+
+/// What is saved beside a finding's case.
+FindingRecord record_of(const Target& target, const Finding& finding);
 
 /// A folder of saved findings, each in `OP/NAME-HASH.json`. The hash is of the case, target and
 /// symptom, so finding the same thing again adds no file.

@@ -4,6 +4,7 @@
 
 #include "cases/case_file.hpp"
 #include "fuzz/investigate.hpp"
+#include "properties/input_kinds.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -26,7 +27,8 @@ Replay replay(Job& job, const std::vector<Target>& targets, const std::vector<Pa
     if (is_regular_file(files[i]) || !exists(files[i])) read_case_file(files[i]);
   }
   Replay result;
-  for (const Target& target : targets) result.reports.push_back({&target});
+  for (const Target& target : targets)
+    result.reports.push_back({&target, {.reached = std::map<std::string, int64_t>{}}});
   for (const Path& path : files) {
     if (stop()) break;
     const CaseFile file = read_case_file(path);
@@ -35,7 +37,9 @@ Replay replay(Job& job, const std::vector<Target>& targets, const std::vector<Pa
       if (report.target->domain.declaration().op != file.content.op) continue;
       taken = true;
       const Verdict verdict = job.run(*report.target, file.content, timeout, rerun_properties());
-      report.tally.add(verdict);
+      report.tally.add(verdict, verdict.refusal.empty()
+                                    ? kinds_of(report.target->domain, file.content)
+                                    : Names{});
       if (verdict.failures.empty()) continue;
       report.findings.push_back(describe_failure(job, *report.target, file.content, verdict,
                                                  main_failure(verdict, file), timeout));

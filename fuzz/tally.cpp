@@ -11,7 +11,7 @@ constexpr size_t kMaxReasonBytes = 200;
 
 }  // namespace
 
-void Tally::add(const Verdict& verdict, const Names& held) {
+void Tally::add(const Verdict& verdict, const Names& kinds) {
   if (!verdict.refusal.empty()) {
     ++refused;
     const std::string reason =
@@ -26,7 +26,7 @@ void Tally::add(const Verdict& verdict, const Names& held) {
   const bool says_little = passed && verdict.vacuous();
   ++(says_little ? ill_conditioned : judged);
   if (reached && !says_little) {
-    for (const std::string& name : held) ++(*reached)[name];
+    for (const std::string& kind : kinds) ++(*reached)[kind];
   }
   if (passed) {
     worst_passing_share = std::max(worst_passing_share, verdict.worst_share);

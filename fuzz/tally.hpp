@@ -21,12 +21,12 @@ struct Tally {
   int64_t ill_conditioned_elements = 0;
   double worst_passing_share = 0;  ///< The greatest error over bound in a case that passed.
   std::map<std::string, int64_t> refusals;  ///< By reason.
-  /// If asked for: the judged cases of which each condition held, by name. Absent means none.
+  /// If asked for: the judged cases of each kind of input, by its id. Absent means none.
   std::optional<std::map<std::string, int64_t>> reached;
 
   int64_t cases() const { return judged + refused + ill_conditioned; }
-  /// `held` names the conditions of the case, which count only if `reached` is there.
-  void add(const Verdict& verdict, const Names& held = {});
+  /// `kinds` are those of the case, and count only if `reached` is there.
+  void add(const Verdict& verdict, const Names& kinds = {});
 };
 
 /// An entry of a known list whose case no longer fails in its way.

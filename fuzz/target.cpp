@@ -6,13 +6,17 @@
 
 namespace kernfuzz {
 
-Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Names& properties) {
+Subject Job::subject(const Target& target, Seconds timeout) {
   Worker& own = worker(target.command);
-  const auto call = [&](const Case& called, MemorySetup setup) {
+  const auto call = [&own, &target, timeout](const Case& called, MemorySetup setup) {
     return own.run(target.name, called, output_specs(called, target.domain.declaration().lse),
                    setup, timeout);
   };
-  return examine(target.domain, {call, [&] { own.restart(); }}, c, properties);
+  return {call, [&own] { own.restart(); }};
+}
+
+Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Names& properties) {
+  return examine(target.domain, subject(target, timeout), c, properties);
 }
 
 void in_parallel(std::span<Job> jobs, int64_t count,

@@ -27,6 +27,8 @@ class Job {
     return workers_.try_emplace(command, command).first->second;
   }
 
+  /// The target in its worker. It refers to both.
+  Subject subject(const Target& target, Seconds timeout);
   /// `examine`, in the target's worker.
   Verdict run(const Target& target, const Case& c, Seconds timeout, const Names& properties = {});
 

@@ -1,8 +1,11 @@
-kernfuzz_library(runner arena.cpp channel.cpp compile.cpp process.cpp worker.cpp
+kernfuzz_library(runner arena.cpp channel.cpp compile.cpp memory_watch.cpp process.cpp worker.cpp
   USES kernfuzz_cases Threads::Threads)
 target_compile_definitions(kernfuzz_runner PRIVATE KERNFUZZ_COMPILER="${CMAKE_CXX_COMPILER}")
 
-add_executable(kernfuzz-worker guards.cpp plugin_call.cpp worker_main.cpp)
+add_executable(kernfuzz-worker coverage.cpp guards.cpp plugin_call.cpp worker_main.cpp)
 target_link_libraries(kernfuzz-worker PRIVATE kernfuzz_runner kernfuzz_abi ${CMAKE_DL_LIBS})
+# An instrumented plugin finds its coverage callbacks here.
+target_link_options(kernfuzz-worker PRIVATE
+  "LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/worker.exports")
 set_target_properties(kernfuzz-worker PROPERTIES UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY ${KERNFUZZ_PARTS_DIR})
 add_dependencies(program kernfuzz-worker)

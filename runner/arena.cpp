@@ -168,6 +168,12 @@ void Arena::load(const Case& called, const std::vector<OutputSpec>& outputs, Mem
   *reinterpret_cast<ArenaHeader*>(mapping_.data()) = {};
 }
 
+const Trace* Arena::trace() const {
+  static_assert(kHeaderBytes <= kGuardBytes);
+  if (reinterpret_cast<const ArenaHeader*>(mapping_.data())->traced == 0) return nullptr;
+  return reinterpret_cast<const Trace*>(mapping_.data() + kTracePosition);
+}
+
 Tensor Arena::read(const Slot& slot, DType dtype) const {
   return decode_tensor(mapping_.data() + slot.elements.first, dtype, slot.shape);
 }

@@ -47,6 +47,8 @@ class Arena {
   std::optional<Mishap> find_damage() const;
   /// After a crash: the access to a guard page that caused it, if one did.
   std::optional<Mishap> find_stray_access() const;
+  /// After a call: null unless the plugin is instrumented.
+  const Trace* trace() const;
 
  private:
   Slot allocate(std::string name, std::string_view dtype, int64_t element_bytes, const Tensor& like,

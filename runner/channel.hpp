@@ -1,6 +1,7 @@
 // The framing of the worker protocol: see docs/architecture.md.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -23,7 +24,26 @@ inline constexpr uint16_t kFinitePoison = 0x7149;
 /// The start of the arena.
 struct ArenaHeader {
   int64_t fault_position = 0;  ///< A worker that faults inside the arena leaves the place here.
+  int64_t traced = 0;          ///< 1 if the worker has left a `Trace` of the call.
 };
+
+/// What an instrumented plugin did in one call.
+struct Trace {
+  static constexpr size_t kCounters = 1U << 14U;
+  static constexpr size_t kComparisons = 512;
+
+  struct Comparison {
+    int64_t constant = 0;  ///< 0 in an unused entry.
+    int64_t value = 0;
+  };
+
+  std::array<uint8_t, kCounters> counters{};  ///< How often each edge of its code was taken.
+  /// Some constants in its code, each with a value that was compared to it and differed.
+  std::array<Comparison, kComparisons> comparisons{};
+};
+
+inline constexpr size_t kTracePosition = 256;
+inline constexpr size_t kHeaderBytes = kTracePosition + sizeof(Trace);
 
 /// Sends a 32-bit little-endian length and then the bytes. False if the other side has gone.
 bool send_frame(int fd, std::string_view bytes);

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <spawn.h>
 #include <sys/file.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,15 +26,6 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-Path cache_root() {
-  if (const std::string own = variable("KERNFUZZ_CACHE"); !own.empty()) return fs::absolute(own);
-  const std::string base = variable("XDG_CACHE_HOME");
-  const std::string home = variable("HOME");
-  if (base.empty() && home.empty())
-    throw TargetError("set HOME or KERNFUZZ_CACHE, so that there is somewhere to build");
-  return (base.empty() ? Path(home) / ".cache" : Path(base)) / "kernfuzz";
-}
-
 // CXX may be several words, as in "ccache g++". The compiler that built this program goes with the
 // C++ library that its worker loads, so it is the next best.
 Names compiler() {
@@ -45,12 +37,12 @@ Names compiler() {
   return words;
 }
 
-void run_compiler(const std::vector<Names>& parts, const Path& source) {
+void run_compiler(const std::vector<Names>& parts, const Path& source, int output = STDERR_FILENO) {
   Names command = compiler();
   for (const Names& part : parts) command.insert(command.end(), part.begin(), part.end());
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   pid_t pid = -1;
   const int error = posix_spawnp(&pid, command[0].c_str(), &actions, nullptr,
                                  argument_vector(command).data(), environ);
@@ -92,8 +84,34 @@ Names libraries_in(const Names& flags) {
   return files;
 }
 
+// Clang leaves a sanitizer's runtime out of a shared library. Its ASan runtime has UBSan in it too.
+// GCC knows none of Clang's names, and links UBSan by itself.
+std::string sanitizer_runtime(const Names& flags, const Path& source, const Path& folder) {
+  const auto asks_for = [&](std::string_view name) {
+    return std::ranges::any_of(flags, [&](const std::string& flag) {
+      return flag.starts_with("-fsanitize=") && flag.find(name) != std::string::npos;
+    });
+  };
+  if (!asks_for("address") && !asks_for("undefined")) return "";
+  utsname machine{};
+  uname(&machine);
+  const Path answer = folder / "runtime";
+  for (const std::string& name : {fmt::format("libclang_rt.asan-{}.so", machine.machine),
+                                  std::string("libclang_rt.asan.so"), std::string("libasan.so")}) {
+    const Descriptor file(open(answer.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
+                          ("cannot build in " + folder.string()).c_str());
+    run_compiler({{"-print-file-name=" + name}}, source, file.get());
+    std::string path = read_bytes(answer);
+    path.erase(path.find_last_not_of('\n') + 1);
+    if (path.starts_with('/')) return path;
+  }
+  throw TargetError(fmt::format("{} has no shared AddressSanitizer runtime", compiler().back()));
+}
+
 /// Returns every file that it read.
-Names build(const Names& sources, const Names& flags, const Path& include_dir, const Path& plugin) {
+Names build(const Names& sources, const BuildOptions& options, const Path& include_dir,
+            const Path& plugin) {
+  const Names& flags = options.flags;
   Names inputs = libraries_in(flags);
   Names objects;
   for (const std::string& source : sources) {
@@ -108,6 +126,8 @@ Names build(const Names& sources, const Names& flags, const Path& include_dir, c
       return flag.starts_with("-l") || flag.starts_with("-L") || flag.starts_with("-Wl,") ||
              (is_c && flag.starts_with("-std=c++"));
     });
+    // GCC and Clang both have these two.
+    if (options.coverage) own.emplace_back("-fsanitize-coverage=trace-pc,trace-cmp");
     run_compiler(
         {{is_c ? "-std=gnu17" : "-std=gnu++20", "-O2", "-fPIC", "-I" + include_dir.string()},
          own,
@@ -122,6 +142,15 @@ Names build(const Names& sources, const Names& flags, const Path& include_dir, c
 }
 
 }  // namespace
+
+Path cache_root() {
+  if (const std::string own = variable("KERNFUZZ_CACHE"); !own.empty()) return fs::absolute(own);
+  const std::string base = variable("XDG_CACHE_HOME");
+  const std::string home = variable("HOME");
+  if (base.empty() && home.empty())
+    throw TargetError("set HOME or KERNFUZZ_CACHE, so that there is somewhere to build");
+  return (base.empty() ? Path(home) / ".cache" : Path(base)) / "kernfuzz";
+}
 
 bool is_source_file(const Path& path) {
   return contains(std::array{".cpp", ".cc", ".cxx", ".c"}, path.extension().string());
@@ -152,8 +181,8 @@ Path build_plugin(const Path& source, const BuildOptions& options, const Path& i
     if (file.starts_with('-') || file.starts_with('@')) file.insert(0, "./");
   }
   const std::string recipe =
-      fmt::format("{} {:?} {} {} {:?} {:?}", compiler(), fs::current_path().string(), sources,
-                  options.flags, include_dir.string(), KERNFUZZ_VERSION);
+      fmt::format("{} {:?} {} {} {} {:?} {:?}", compiler(), fs::current_path().string(), sources,
+                  options.flags, options.coverage, include_dir.string(), KERNFUZZ_VERSION);
   const Path folder = cache_root() / fmt::format("{:016x}", hash_text(recipe));
   std::error_code error;
   fs::create_directories(folder, error);
@@ -172,13 +201,16 @@ Path build_plugin(const Path& source, const BuildOptions& options, const Path& i
 
   fmt::print(stderr, "kernfuzz: compiling {:?}\n", source.string());
   const auto started = fs::file_time_type::clock::now();
-  inputs = build(sources, options.flags, include_dir, folder / "new.so");
+  inputs = build(sources, options, include_dir, folder / "new.so");
   // A file that was saved during the build may not be in it, so that build is not reused.
   const bool settled = std::ranges::none_of(inputs, [&](const std::string& file) {
     const auto written = fs::last_write_time(file, error);
     return written > started && written <= fs::file_time_type::clock::now();
   });
   Path plugin = settled ? plugin_for(inputs) : folder / fmt::format("{}.so", getpid());
+  if (const std::string runtime = sanitizer_runtime(options.flags, source, folder);
+      !runtime.empty())
+    write_atomically(sanitizer_note(plugin), runtime);
   fs::rename(folder / "new.so", plugin);
   write_atomically(folder / "inputs",
                    fmt::format("{}", fmt::join(inputs, std::string_view("\0", 1))));

@@ -7,9 +7,15 @@
 namespace kernfuzz {
 
 struct BuildOptions {
-  Names flags;    ///< For the compiler, when compiling and when linking.
-  Names sources;  ///< More C or C++ files, objects or libraries.
+  Names flags;            ///< For the compiler, when compiling and when linking.
+  Names sources;          ///< More C or C++ files, objects or libraries.
+  bool coverage = false;  ///< Instruments the code for the guided engine. Results are the same.
 };
+
+/// The folder for what can be made again. Throws TargetError if there is none.
+Path cache_root();
+/// If this file is there, it names a sanitizer's runtime that the plugin cannot load without.
+inline Path sanitizer_note(const Path& plugin) { return plugin.string() + ".preload"; }
 
 bool is_source_file(const Path& path);
 

@@ -45,7 +45,7 @@ char* GuardedArena::open(const Json& request) {
   arena_start = mapping_.data();
   arena_bytes = mapping_.size();
   protect(mapping_.data(), mapping_.size(), PROT_NONE);
-  protect(mapping_.data(), sizeof(ArenaHeader), PROT_READ | PROT_WRITE);
+  protect(mapping_.data(), kHeaderBytes, PROT_READ | PROT_WRITE);
   for (const char* kind : {"inputs", "outputs"}) {
     for (const Json& slot : request.at(kind)) {
       const auto [first, last] = slot.at("pages").get<std::pair<size_t, size_t>>();

@@ -9,6 +9,8 @@
 
 #include "cases/tensor.hpp"
 #include "runner/channel.hpp"
+#include "runner/coverage.hpp"
+#include "runner/process.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -75,6 +77,7 @@ struct Host {
   std::string extra_bytes;
   std::string message;
   std::string misuse;
+  Seconds own_time{0};  ///< Spent in callbacks, which is not the kernel's time.
 };
 
 Host& host_of(const kernfuzz_call* call) { return *static_cast<Host*>(call->host); }
@@ -95,6 +98,7 @@ const char* text(const kernfuzz_call* call, const char* name) {
 
 void* scratch(const kernfuzz_call* call, size_t bytes) {
   Host& host = host_of(call);
+  const auto start = Clock::now();
   if (bytes > SIZE_MAX / 2) return nullptr;
   const size_t size = (bytes / kScratchAlignment + 2) * kScratchAlignment;
   void* block = std::aligned_alloc(kScratchAlignment, size);
@@ -102,6 +106,7 @@ void* scratch(const kernfuzz_call* call, size_t bytes) {
   const std::span words(static_cast<uint16_t*>(block), size / 2);
   std::ranges::fill(words, host.poison);
   host.scratch.push_back({std::unique_ptr<void, Free>(block), words.subspan((bytes + 1) / 2)});
+  host.own_time += Clock::now() - start;
   return block;
 }
 
@@ -113,6 +118,7 @@ bool scratch_overran(const Host& host) {
 
 void report(const kernfuzz_call* call, const char* name, const DLTensor* tensor) {
   Host& host = host_of(call);
+  const auto start = Clock::now();
   const auto floats = std::span(kTypes).first(kFloatTypes.size());
   const auto type = std::ranges::find_if(floats, [&](const auto& entry) {
     return entry.second.code == tensor->dtype.code && entry.second.bits == tensor->dtype.bits;
@@ -131,11 +137,13 @@ void report(const kernfuzz_call* call, const char* name, const DLTensor* tensor)
     host.extra_bytes.append(first + position * size, size);
   });
   host.extras.push_back({{"name", name}, {"dtype", type->first}, {"shape", shape}});
+  host.own_time += Clock::now() - start;
 }
 
 std::string reply_frame(const char* status, const std::string& message, bool last,
-                        const Json& extras = Json::array()) {
+                        const Json& extras = Json::array(), std::optional<Seconds> time = {}) {
   Json reply{{"status", status}, {"message", message}, {"extras", extras}};
+  if (time) reply["seconds"] = time->count();
   if (last) reply["ends"] = true;
   return json_text(reply) + "\n";
 }
@@ -164,7 +172,10 @@ std::string call_plugin(const kernfuzz_target& target, const Json& request, char
       .report = report,
       .explain = [](const kernfuzz_call* c, const char* message) { host_of(c).message = message; },
       .host = &host};
+  const auto start = Clock::now();
   const int code = target.run(&call, target.state);
+  const Seconds time = Clock::now() - start - host.own_time;
+  publish_trace(arena);
   const char* status =
       code == KERNFUZZ_OK ? "ok" : (code == KERNFUZZ_REFUSED ? "refused" : "failed");
   if (code != KERNFUZZ_OK && host.message.empty())
@@ -175,7 +186,7 @@ std::string call_plugin(const kernfuzz_target& target, const Json& request, char
     for (Scratch& scratch : host.scratch) std::ignore = scratch.block.release();
     return reply_frame("scratch_overrun", "it wrote past the end of its scratch memory", true);
   }
-  return reply_frame(status, host.message, last, host.extras) + host.extra_bytes;
+  return reply_frame(status, host.message, last, host.extras, time) + host.extra_bytes;
 }
 
 }  // namespace kernfuzz

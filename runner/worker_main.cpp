@@ -15,6 +15,8 @@
 #include <thread>
 
 #include "runner/channel.hpp"
+#include "runner/compile.hpp"
+#include "runner/coverage.hpp"
 #include "runner/guards.hpp"
 #include "runner/plugin_call.hpp"
 #include "runner/process.hpp"
@@ -39,6 +41,20 @@ void end_with_harness() {
   }).detach();
 }
 
+// A sanitizer's runtime must be the first library of a process, so the worker starts again with it.
+void preload_sanitizer(char** argv) {
+  const Path note = sanitizer_note(argv[1]);
+  if (std::error_code error; !exists(note, error)) return;
+  const std::string runtime = read_bytes(note);
+  const char* preloaded = std::getenv("LD_PRELOAD");
+  if (preloaded != nullptr && runtime == preloaded) return;
+  setenv("LD_PRELOAD", runtime.c_str(), 1);
+  // Only the end of a report is kept, so it should not be the legend.
+  setenv("ASAN_OPTIONS", "detect_leaks=0:print_legend=0:malloc_context_size=4", 0);
+  setenv("UBSAN_OPTIONS", "halt_on_error=1", 0);
+  execv("/proc/self/exe", argv);
+}
+
 void prepare_process() {
   for (const int fd : {kSocketFd, kArenaFd}) fcntl(fd, F_SETFD, FD_CLOEXEC);
   const rlimit no_core_files{0, 0};
@@ -54,6 +70,7 @@ void prepare_process() {
 Json load(const char* path, Targets& targets) {
   void* library = dlopen(path, RTLD_NOW);
   if (library == nullptr) return {{"error", dlerror()}};
+  locate_code(library);
   const auto get =
       reinterpret_cast<decltype(&kernfuzz_get_target)>(dlsym(library, "kernfuzz_get_target"));
   if (get == nullptr)
@@ -141,6 +158,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
         std::fputs("kernfuzz starts this program itself; run kernfuzz --help\n", stderr));
     return 2;
   }
+  kernfuzz::preload_sanitizer(argv);
   kernfuzz::serve(argv[1]);
   _exit(0);
 }
