@@ -8,6 +8,7 @@
 #include "properties/domain.hpp"
 #include "properties/examine.hpp"
 #include "runner/compile.hpp"
+#include "runner/python.hpp"
 #include "runner/worker.hpp"
 
 namespace kernfuzz {
@@ -17,7 +18,8 @@ struct Target {
   std::string label;  ///< What names it on a command line.
   Names command;      ///< Starts its worker.
   Domain domain;
-  BuildOptions build;  ///< If it was built from source.
+  BuildOptions build;                  ///< If it was built from source.
+  std::optional<PythonSource> python;  ///< If it is a Python function.
 };
 
 /// What one thread runs cases with: a worker for each plugin.

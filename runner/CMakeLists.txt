@@ -1,4 +1,6 @@
+kernfuzz_sources(python_sources python*.cpp)
 kernfuzz_library(runner arena.cpp channel.cpp compile.cpp memory_watch.cpp process.cpp worker.cpp
+  ${python_sources}
   USES kernfuzz_cases Threads::Threads)
 target_compile_definitions(kernfuzz_runner PRIVATE KERNFUZZ_COMPILER="${CMAKE_CXX_COMPILER}")
 
