@@ -76,8 +76,10 @@ std::string read_bytes(const Path& path) {
   return bytes;
 }
 
-std::string read_text(const Path& path) {
-  std::string text = read_bytes(path);
+std::string read_text(const Path& path) { return decode_text(read_bytes(path)); }
+
+std::string decode_text(std::string bytes) {
+  std::string text = std::move(bytes);
   // With no byte-order mark, UTF-16 shows as a zero beside the first character.
   if (text.starts_with("\xff\xfe") || (text.size() >= 2 && text[0] != 0 && text[1] == 0)) {
     text = from_utf16(text, true);

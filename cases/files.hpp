@@ -12,6 +12,8 @@ using Path = std::filesystem::path;
 std::string read_bytes(const Path& path);
 /// As `read_bytes`, giving UTF-8 with no byte-order mark from UTF-8 or UTF-16.
 std::string read_text(const Path& path);
+/// What `read_text` makes of these bytes.
+std::string decode_text(std::string bytes);
 
 /// Creates the folder if need be. Whatever happens, the file is either whole or as it was.
 /// Throws InputError, with the path and the cause.

@@ -17,6 +17,16 @@ if(missing)
   message(FATAL_ERROR "Missing packages: ${missing}")
 endif()
 
+# Debian's CMake package for libzip fails unless its command-line tools are installed too.
+find_path(LIBZIP_INCLUDE_DIR zip.h)
+find_library(LIBZIP_LIBRARY zip)
+set(KERNFUZZ_HAVE_LIBZIP OFF)
+if(LIBZIP_INCLUDE_DIR AND LIBZIP_LIBRARY)
+  set(KERNFUZZ_HAVE_LIBZIP ON)
+else()
+  message(STATUS "kernfuzz: no libzip (Debian: libzip-dev), so .pt and .npz files cannot be read")
+endif()
+
 find_package(GTest CONFIG QUIET)
 if(NOT GTest_FOUND)
   message(STATUS "kernfuzz: no GoogleTest, so the tests are left out")

@@ -29,6 +29,7 @@ struct Array {
 
 /// "bool", "int64", "bf16" and so on.
 std::string_view name_of(Element element);
+int bytes_of(Element element);
 bool is_floating(Element element);
 /// The dtype of a case that holds these elements exactly, if there is one.
 std::optional<DType> dtype_of(Element element);

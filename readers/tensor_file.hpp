@@ -12,11 +12,16 @@ struct TensorFile {
   std::string path;           ///< Without any `:name`.
   std::string format;         ///< For people: "torch.save", "NumPy", "CSV" and so on.
   std::vector<Array> arrays;  ///< At least one, in the file's order. Nested names are dotted.
+  /// For people: what was left out, such as a header row or a sparse tensor, and why.
+  std::vector<std::string> notes;
 };
 
 /// `spec` is `FILE`, or `FILE:name` for only that tensor. The format is told by content. Throws
 /// InputError with the file, the place and the cause.
 TensorFile read_tensor_file(const std::string& spec);
+
+/// As `read_tensor_file`, from a file's bytes. Errors lack the path.
+TensorFile parse_tensor_file(std::string bytes);
 
 /// Numbers as people type or paste them: "0,5,5,133", "0 5", "[0, 5]" or "tensor([0, 5])". Throws
 /// InputError with the place and the cause.
