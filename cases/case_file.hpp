@@ -19,7 +19,8 @@ struct FindingRecord {
   std::string detail;
   Names needs;
   std::map<std::string, std::string> versions;
-  std::optional<Case> original;  ///< Before shrinking.
+  std::optional<Case> original;                           ///< Before shrinking.
+  std::vector<std::pair<std::string, std::string>> also;  ///< Other symptoms: check and output.
 
   bool operator==(const FindingRecord&) const = default;
 };
@@ -36,6 +37,9 @@ struct CaseFile {
 CaseFile read_case_file(const Path& path);
 /// As above, for text whose tensor files are in `folder`. Errors do not name a file.
 CaseFile parse_case_file(std::string_view text, const Path& folder = ".");
+
+/// The `params` of a case file, by themselves. Throws InputError.
+Params parse_params(std::string_view json, Op op);
 
 /// Large tensors go to a `.safetensors` file of the same stem, which is written first.
 void write_case_file(const Path& path, const CaseFile& file);

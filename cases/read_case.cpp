@@ -217,10 +217,14 @@ Case read_case(const Node& root, const Path& folder) {
 }
 
 FindingRecord read_finding(const Node& node, const Path& folder) {
-  node.allow_keys({"target", "check", "output", "detail", "needs", "versions", "original"});
+  node.allow_keys({"target", "check", "output", "detail", "needs", "also", "versions", "original"});
   FindingRecord record{node.at("target").text(), node.at("check").text(), node.at("output").text()};
   if (const auto detail = node.find("detail")) record.detail = detail->text();
   if (const auto needs = node.find("needs")) record.needs = needs->texts();
+  if (const auto also = node.find("also")) {
+    for (size_t i = 0; i < also->size(); ++i)
+      record.also.emplace_back(also->item(i).at("check").text(), also->item(i).at("output").text());
+  }
   if (const auto versions = node.find("versions")) {
     for (const auto& [name, version] : versions->members()) record.versions[name] = version.text();
   }
@@ -242,6 +246,11 @@ CaseFile parse_case_file(std::string_view text, const Path& folder) {
   CaseFile file{read_case(root, folder)};
   if (const auto finding = root.find("finding")) file.finding = read_finding(*finding, folder);
   return file;
+}
+
+Params parse_params(std::string_view json, Op op) {
+  const Json document = parse_json(json);
+  return read_params(Node(document, ""), op);
 }
 
 CaseFile read_case_file(const Path& path) {

@@ -152,6 +152,10 @@ std::string finding_text(const FindingRecord& record, Sidecar& sidecar) {
       {"target", json_string(record.target)}, {"check", json_string(record.check)},
       {"output", json_string(record.output)}, {"detail", json_string(record.detail)},
       {"needs", strings_text(record.needs)},  {"versions", string_map_text(record.versions)}};
+  Names also;
+  for (const auto& [check, output] : record.also)
+    also.push_back(object_text({{"check", json_string(check)}, {"output", json_string(output)}}));
+  if (!also.empty()) members.emplace_back("also", list_text(also));
   if (record.original) {
     sidecar.prefix = "original.";
     members.emplace_back("original", object_text(members_of(*record.original, 3, &sidecar), 3));

@@ -21,7 +21,8 @@ std::string needs_text(const Domain& domain, const Needs& needs) {
 }
 
 std::string history_line(const Finding& finding) {
-  if (finding.flaky) return "  not shrunk, because it passed when it was run again\n";
+  if (finding.flaky && !finding.original)
+    return "  not shrunk, because it did not fail often enough when it was run again\n";
   if (!finding.original) return "";
   return fmt::format("  shrunk from {} to {} in {:.1f} s{}\n", size_text(*finding.original),
                      size_text(finding.repro()), finding.shrink_seconds,
@@ -70,7 +71,9 @@ std::vector<Remark> finding_remarks(const Target& target, const Finding& finding
   const auto add = [&](const char* label, std::string text) {
     if (!text.empty()) remarks.push_back({label, std::move(text)});
   };
-  if (finding.failures > 0 && !finding.flaky)
+  if (finding.runs > 0)
+    add("flaky", fmt::format("this case failed {} of {} runs", finding.failed_runs, finding.runs));
+  if (finding.failures > 0 && (!finding.flaky || finding.original))
     add("needs", needs_text(target.domain, finding.analysis.needs));
   add("not", fmt::format("{}", fmt::join(finding.analysis.irrelevant, "; ")));
   add("also", other_symptoms(finding));

@@ -58,35 +58,6 @@ std::string program_word() {
   return shell_word(launcher != nullptr ? launcher : "kernfuzz");
 }
 
-Names split_words(std::string_view option, std::string_view text) {
-  Names words(1);
-  char quote = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\' && quote != '\'' && i + 1 < text.size()) {
-      words.back() += text[++i];
-    } else if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
-      quote = quote == 0 ? c : '\0';
-    } else if (quote == 0 && std::isspace(static_cast<unsigned char>(c)) != 0) {
-      words.emplace_back();
-    } else {
-      words.back() += c;
-    }
-  }
-  if (quote != 0) reject(option, "a {} is not closed", quote);
-  std::erase(words, "");
-  return words;
-}
-
-std::string grouped(int64_t number) {
-  if (number < 1000) return std::to_string(number);
-  return fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
-}
-
-std::string counted(int64_t number, std::string_view noun) {
-  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
-}
-
 std::string field(std::string_view label, std::string_view text) {
   std::string result = fmt::format("  {:<{}} ", std::string(label) + ":", kFieldIndent - 3);
   const size_t room = kLineWidth - kFieldIndent;

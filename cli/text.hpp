@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cases/case.hpp"
+#include "cases/words.hpp"
 
 namespace kernfuzz {
 
@@ -18,14 +19,6 @@ std::string shell_word(std::string_view text);
 std::string path_word(const std::string& path);
 /// What starts this program. The launcher says how it was called.
 std::string program_word();
-/// Splits at spaces, as a shell would, with its quotes and backslashes but no expansion. Throws
-/// InputError that names `option`.
-Names split_words(std::string_view option, std::string_view text);
-
-/// "12,345"
-std::string grouped(int64_t number);
-/// "1 case", "2 cases"
-std::string counted(int64_t number, std::string_view noun);
 
 /// "  label:   text", wrapped to fit a terminal, with a newline at the end.
 std::string field(std::string_view label, std::string_view text);

@@ -21,11 +21,23 @@ struct Investigation {
   int64_t cost = 0;
 };
 
+/// For when one failure is all that there is to do: it gets a larger budget and `shrink_further`,
+/// and two masks that cause it only together stay two.
+struct Thorough {
+  std::function<void(const Case&)> on_progress = [](const Case&) {};
+};
+
+/// A failure that does not always repeat is run several times in each experiment.
 Investigation investigate(Job& job, const Target& target, const Lead& lead, Seconds timeout,
-                          const std::function<bool()>& out_of_time);
+                          const std::function<bool()>& out_of_time,
+                          const std::optional<Thorough>& thorough = std::nullopt);
 
 /// The finding that a failing case is as it stands, with `failure` as its main symptom.
-Finding describe_failure(Job& job, const Target& target, const Case& c, const Verdict& verdict,
-                         const Failure& failure, Seconds timeout);
+Finding describe_failure(const Case& c, const Verdict& verdict, const Failure& failure);
+inline Finding describe_failure(Job& /*job*/, const Target& /*target*/, const Case& c,
+                                const Verdict& verdict, const Failure& failure,
+                                Seconds /*timeout*/) {
+  return describe_failure(c, verdict, failure);
+}
 
 }  // namespace kernfuzz

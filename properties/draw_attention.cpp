@@ -173,20 +173,9 @@ void draw_score_trend(Recipe& recipe, const AttentionShape& s, Case& c) {
 }
 
 void draw_inputs(Recipe& recipe, const AttentionShape& s, Case& c) {
-  const auto shape = [&](int64_t heads, int64_t tokens, int64_t dim) {
-    return s.packed ? Shape{tokens, heads, dim} : Shape{s.sequences, heads, tokens, dim};
-  };
   const double hard = recipe.one_of({0.0, 0.3, 0.7});
-  Shape kv = shape(s.kv_heads, s.keys, s.head_dim);
-  if (s.page_size > 0) kv = {draw_pages(recipe, s, c.params), s.kv_heads, s.page_size, s.head_dim};
-  const int room = c.dtype == DType::fp16 ? 5 : 16;
+  draw_attention_values(recipe, s, hard, c);
   Tensors& t = c.tensors;
-  t["q"] = draw_tensor(recipe, c.dtype, shape(s.heads, s.queries, s.head_dim), {-8, 3}, hard);
-  t["k"] = draw_tensor(recipe, c.dtype, kv, {-8, 3}, hard);
-  kv.back() = s.value_dim;
-  t["v"] = draw_tensor(recipe, c.dtype, kv, {-2 * room, room}, hard);
-  t["grad_out"] = draw_tensor(recipe, c.dtype, attention_out_shape(c), {-2 * room, room / 2}, hard);
-  if (recipe.sometimes(0.12)) draw_score_trend(recipe, s, c);
   // Self-attention with no projections.
   for (const char* twin : {"q", "v"}) {
     if (t[twin].shape == t["k"].shape && recipe.sometimes(0.03) && hard == 0) t[twin] = t["k"];
@@ -216,6 +205,22 @@ void ignore_padding(Recipe& recipe, Case& c) {
 }
 
 }  // namespace
+
+void draw_attention_values(Recipe& recipe, const AttentionShape& s, double hard, Case& c) {
+  const auto shape = [&](int64_t heads, int64_t tokens, int64_t dim) {
+    return s.packed ? Shape{tokens, heads, dim} : Shape{s.sequences, heads, tokens, dim};
+  };
+  Shape kv = shape(s.kv_heads, s.keys, s.head_dim);
+  if (s.page_size > 0) kv = {draw_pages(recipe, s, c.params), s.kv_heads, s.page_size, s.head_dim};
+  const int room = c.dtype == DType::fp16 ? 5 : 16;
+  Tensors& t = c.tensors;
+  t["q"] = draw_tensor(recipe, c.dtype, shape(s.heads, s.queries, s.head_dim), {-8, 3}, hard);
+  t["k"] = draw_tensor(recipe, c.dtype, kv, {-8, 3}, hard);
+  kv.back() = s.value_dim;
+  t["v"] = draw_tensor(recipe, c.dtype, kv, {-2 * room, room}, hard);
+  t["grad_out"] = draw_tensor(recipe, c.dtype, attention_out_shape(c), {-2 * room, room / 2}, hard);
+  if (recipe.sometimes(0.12)) draw_score_trend(recipe, s, c);
+}
 
 Case draw_attention(Recipe& recipe) {
   Case c{Op::attention, recipe.dtype()};

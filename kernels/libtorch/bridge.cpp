@@ -86,14 +86,19 @@ bool add_torch_target(const std::string& name, const std::string& declaration,
   });
 }
 
+at::Tensor allowed_by(TorchCall& call, const char* name) {
+  const at::Tensor mask = call[name];
+  return mask.defined() && call->text("mask_encoding") == "blocked" ? mask.logical_not() : mask;
+}
+
 at::Tensor allowed_keys(TorchCall& call, int64_t queries, int64_t keys, bool with_band,
                         bool with_key_mask) {
-  at::Tensor allowed = call["mask"];
+  at::Tensor allowed = allowed_by(call, "mask");
   const auto require = [&](const at::Tensor& rule) {
     allowed = allowed.defined() ? allowed.logical_and(rule) : rule;
   };
   if (with_key_mask && call["key_mask"].defined())
-    require(call["key_mask"].unsqueeze(1).unsqueeze(1));
+    require(allowed_by(call, "key_mask").unsqueeze(1).unsqueeze(1));
   const std::string_view causal = call->text("causal");
   const int64_t left = call->integer("window_left");
   const int64_t right = causal != "none" ? 0 : call->integer("window_right");

@@ -33,6 +33,8 @@ class TorchCall {
 bool add_torch_target(const std::string& name, const std::string& declaration,
                       const std::function<void(TorchCall&)>& kernel);
 
+/// A boolean mask, true where allowed; undefined if the case has none of this name.
+at::Tensor allowed_by(TorchCall& call, const char* name);
 /// The case's masks, as one boolean tensor that broadcasts to the scores and is true where allowed;
 /// undefined if there are none. `causal` and `window` count only if `with_band`.
 at::Tensor allowed_keys(TorchCall& call, int64_t queries, int64_t keys, bool with_band,

@@ -14,7 +14,8 @@ constexpr const char* kMhaDeclaration = R"(
             "unequal_lengths", "strides", "inner_strides", "offsets", "inference", "some_gradients"],
   "sizes": {"kv_heads": {"max": 4}, "head_dim": {"max": 32}},
   "options": {"need_weights": ["true", "false"]},
-  "conventions": {"empty_row": "undefined", "masked_nan": "may_spread"}, "promises": ["repeatable", "validates"])";
+  "conventions": {"empty_row": "undefined", "masked_nan": "may_spread", "mask": ["blocked", "allowed"]},
+  "promises": ["repeatable", "validates"])";
 
 torch::nn::MultiheadAttention identity_module(int64_t width, int64_t heads) {
   torch::nn::MultiheadAttention module(width, heads);
@@ -42,7 +43,7 @@ at::Tensor tokens_first(const at::Tensor& tensor) {
 
 void run(TorchCall& call) {
   const at::Tensor q = call["q"];
-  const at::Tensor key_mask = call["key_mask"];
+  const at::Tensor key_mask = allowed_by(call, "key_mask");
   auto module = identity_module(q.size(1) * q.size(3), q.size(1));
   const at::Tensor out = std::get<0>(module->forward(
       tokens_first(q), tokens_first(call["k"]), tokens_first(call["v"]),

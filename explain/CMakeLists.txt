@@ -1,0 +1,2 @@
+kernfuzz_sources(sources *.cpp)
+kernfuzz_library(explain ${sources} USES kernfuzz_properties)
