@@ -7,11 +7,12 @@
 namespace kernfuzz {
 
 inline constexpr const char* kTargetHelp =
-    "A built-in name, a glob such as 'torch.*', or FILE[:name] with a .cpp, .c or .so file";
+    "A built-in name, a glob such as 'torch.*', or FILE[:name] with a .py, .cpp, .c or .so file";
 
 struct TargetOptions {
   Names flag_lists;  ///< Each `--cxxflags`, as typed.
   BuildOptions build;
+  PythonOptions python;
 };
 
 void add_target_options(Command& command, TargetOptions& options);

@@ -71,24 +71,25 @@ std::string details(const Declaration& d) {
          list_field("promises", d.promises) + list_field("versions", versions);
 }
 
-int list_targets(const Catalog& catalog, const Names& patterns) {
-  Names wanted = patterns;
-  for (const Family& family : kFamilies) {
-    if (!patterns.empty()) break;
-    if (catalog.has(family)) {
-      wanted.push_back(fmt::format("{}.*", family.name));
-    } else {
-      print(fmt::format("{}.* is absent: this build found no {}\n", family.name, family.needs));
-    }
-  }
+int list_targets(Catalog catalog, const Names& patterns) {
+  std::string absences;
+  catalog.on_absence([&](const Absence& absence) { absences += absence_text(absence) + "\n"; });
   Job job;
-  for (const Target& target : catalog.resolve(wanted, job)) {
+  std::vector<Target> targets;
+  try {
+    targets = catalog.resolve(patterns.empty() ? Names{"*"} : patterns, job);
+  } catch (const TargetError& error) {
+    if (!patterns.empty()) throw;
+    absences = fmt::format("{}\n", error.what());
+  }
+  for (const Target& target : targets) {
     const Declaration& d = target.domain.declaration();
     print(fmt::format("{:<23} {}; {}; {}\n", target.label, name_of(d.op),
                       fmt::join(names_of(d.dtypes), ", "),
                       d.gradients.empty() ? "forward only" : "forward and backward"));
     if (!patterns.empty()) print(details(d));
   }
+  print(absences);
   if (patterns.empty()) print("Name a target to see what it takes and declares.\n");
   return kExitClean;
 }

@@ -1,6 +1,8 @@
 # What the program reads at run time is also placed in the build tree, in the same layout.
 foreach(op attention group_norm layer_norm rms_norm softmax)
-  configure_file(examples/${op}.cpp share/kernfuzz/examples/${op}.cpp COPYONLY)
+  foreach(example ${op}.cpp ${op}.py)
+    configure_file(examples/${example} share/kernfuzz/examples/${example} COPYONLY)
+  endforeach()
 endforeach()
 foreach(header abi.h target.hpp)
   configure_file(include/kernfuzz/${header} include/kernfuzz/${header} COPYONLY)

@@ -19,73 +19,140 @@ bool looks_like_file(const Path& path) {
          contains(std::array{".so", ".cu", ".py"}, path.extension().string());
 }
 
+// Decided from the text before the first wildcard, since loading a family can take seconds.
+bool may_match(const std::string& pattern, const Family& family) {
+  const size_t wildcard = pattern.find_first_of("*?[");
+  const std::string start = pattern.substr(0, wildcard);
+  const std::string prefix = fmt::format("{}.", family.name);
+  return (start + ".").starts_with(prefix) ||
+         (wildcard != std::string::npos && prefix.starts_with(start));
+}
+
 }  // namespace
 
-// `others` gains the names that do not match.
-std::vector<Target> Catalog::load(const Path& plugin, const std::string& pattern,
-                                  const std::string& file, Job& job, Names& others) const {
-  const Names command{parts_ / "kernfuzz-worker", absolute(plugin)};
-  const std::string shown = file.empty() ? plugin.string() : file;
+/// One worker's worth of targets.
+struct Catalog::Source {
+  Names command;
+  std::string file;   ///< As the user named it; empty for a built-in family.
+  std::string shown;  ///< In errors.
+  std::optional<PythonSource> python;
+};
+
+struct Catalog::Search {
+  std::string pattern;
+  std::vector<Target> found;
+  std::vector<Absence> absent;
+  Names others;  ///< The names that do not match.
+};
+
+std::string absence_text(const Absence& absence) {
+  return fmt::format("{} is absent: {}", absence.name, absence.reason);
+}
+
+Catalog::Source Catalog::plugin_source(const Path& plugin, const std::string& file) const {
+  return {{prefix_ / "lib/kernfuzz/kernfuzz-worker", absolute(plugin)},
+          file,
+          file.empty() ? plugin.string() : file};
+}
+
+Catalog::Source Catalog::python_source(const std::string& module, const std::string& file) const {
+  const PythonSource python{file, python_package(prefix_), python_};
+  return {python_command(python, module), file, file.empty() ? python_interpreter(python) : file,
+          python};
+}
+
+void Catalog::load(const Source& source, Search& search, Job& job) const {
+  Worker& worker = job.worker(source.command);
   std::vector<TargetEntry> entries;
   try {
-    entries = job.worker(command).targets();
+    entries = worker.targets();
   } catch (const TargetError& error) {
-    throw TargetError(fmt::format("{}: {}", shown, error.what()));
+    throw TargetError(fmt::format("{}: {}", source.shown, error.what()));
   }
-  if (entries.empty()) throw TargetError(fmt::format("{} defines no target", shown));
+  if (entries.empty() && worker.absent().empty())
+    throw TargetError(fmt::format("{} defines no target", source.shown));
+  const auto label_of = [&](const std::string& name) {
+    return source.file.empty() ? name : source.file + ":" + name;
+  };
+  for (const auto& [name, reason] : worker.absent()) {
+    if (matches(search.pattern, name)) search.absent.push_back({label_of(name), reason});
+  }
   std::ranges::sort(entries, {}, &TargetEntry::name);
-  std::vector<Target> targets;
-  for (const TargetEntry& entry : entries) {
-    if (!matches(pattern, entry.name)) {
-      others.push_back(entry.name);
-      continue;
-    }
-    const std::string label = file.empty() ? entry.name : file + ":" + entry.name;
-    try {
-      targets.push_back({entry.name, label, command, Domain(parse_declaration(entry.declaration)),
-                         is_source_file(file) ? build_ : BuildOptions{}});
-    } catch (const InputError& error) {
-      throw TargetError(fmt::format("the declaration of {}: {}", label, error.what()));
+  for (const auto& [name, declaration] : entries) {
+    if (!matches(search.pattern, name)) {
+      search.others.push_back(name);
+    } else if (!source.python && python_.device == "gpu") {
+      search.absent.push_back({label_of(name), "only Python targets run on a GPU"});
+    } else {
+      try {
+        search.found.push_back({name, label_of(name), source.command,
+                                Domain(parse_declaration(declaration)),
+                                is_source_file(source.file) ? build_ : BuildOptions{}});
+        search.found.back().python = source.python;
+      } catch (const InputError& error) {
+        throw TargetError(fmt::format("the declaration of {}: {}", label_of(name), error.what()));
+      }
     }
   }
-  return targets;
+}
+
+void Catalog::load(const Family& family, Search& search, Job& job) const {
+  const std::string name(family.name);
+  const Path plugin = prefix_ / "lib/kernfuzz" / (name + ".so");
+  if (!may_match(search.pattern, family)) {
+    search.others.push_back(name + ".*");
+  } else if (family.needs.empty()) {
+    const Source source = python_source(name, "");
+    try {
+      job.worker(source.command).targets();
+    } catch (const TargetError& error) {
+      search.absent.push_back({name + ".*", fmt::format("{}: {}", source.shown, error.what())});
+      return;
+    }
+    load(source, search, job);
+  } else if (exists(plugin)) {
+    load(plugin_source(plugin, ""), search, job);
+  } else {
+    search.absent.push_back({name + ".*", fmt::format("this build has no {}", family.needs)});
+  }
+}
+
+std::vector<Target> Catalog::conclude(Search search) const {
+  Names lines;
+  for (const Absence& absence : search.absent) {
+    lines.push_back(absence_text(absence));
+    if (!search.found.empty()) on_absence_(absence);
+  }
+  if (search.found.empty()) throw TargetError(fmt::format("{}", fmt::join(lines, "\n")));
+  return std::move(search.found);
 }
 
 std::vector<Target> Catalog::built_in(const std::string& pattern, Job& job) const {
-  std::vector<Target> targets;
-  Names others;
-  const std::string prefix = pattern.substr(0, pattern.find('.'));
-  for (const Family& family : kFamilies) {
-    const bool named = prefix == family.name;
-    if (named && !has(family)) {
-      throw TargetError(
-          fmt::format("{}.* is absent: this build found no {}", family.name, family.needs));
-    }
-    if (has(family) && (named || prefix.find_first_of("*?[") != std::string::npos)) {
-      std::ranges::move(load(plugin_of(family), pattern, "", job, others),
-                        std::back_inserter(targets));
-    } else {
-      others.push_back(fmt::format("{}.*", family.name));
-    }
-  }
-  if (targets.empty()) reject(pattern, "no such target; there are {}", fmt::join(others, ", "));
-  return targets;
+  Search search{pattern};
+  for (const Family& family : kFamilies) load(family, search, job);
+  if (search.found.empty() && search.absent.empty())
+    reject(pattern, "no such target; there are {}", fmt::join(search.others, ", "));
+  return conclude(std::move(search));
 }
 
 std::vector<Target> Catalog::from_file(const std::string& file, const std::string& pattern,
                                        Job& job) const {
   if (std::error_code error; !std::filesystem::is_regular_file(file, error))
     reject(file, "no such file");
-  const bool from_source = is_source_file(file);
-  if (!from_source && Path(file).extension() != ".so")
-    reject(file, "a target's file must be C or C++ source, or a .so");
-  Names others;
-  std::vector<Target> targets =
-      load(from_source ? build_plugin(file, build_, include_dir_) : Path(file), pattern, file, job,
-           others);
-  if (targets.empty())
-    reject(file, "no target \"{}\"; it has {}", pattern, fmt::join(others, ", "));
-  return targets;
+  const Path path(file);
+  Search search{pattern};
+  if (path.extension() == ".py") {
+    load(python_source(absolute(path), file), search, job);
+  } else if (is_source_file(path)) {
+    load(plugin_source(build_plugin(path, build_, prefix_ / "include"), file), search, job);
+  } else if (path.extension() == ".so") {
+    load(plugin_source(path, file), search, job);
+  } else {
+    reject(file, "a target's file must be C, C++ or Python source, or a .so");
+  }
+  if (search.found.empty() && search.absent.empty())
+    reject(file, "no target \"{}\"; it has {}", pattern, fmt::join(search.others, ", "));
+  return conclude(std::move(search));
 }
 
 std::vector<Target> Catalog::resolve(const Names& patterns, Job& job) const {

@@ -2,45 +2,61 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <vector>
 
 #include "fuzz/target.hpp"
+#include "runner/python.hpp"
 
 namespace kernfuzz {
 
-/// The built-in targets `NAME.*` are in the plugin `NAME.so`.
+/// The built-in targets `NAME.*` are in the plugin `NAME.so`, or else in the Python package.
 struct Family {
   std::string_view name;
-  std::string_view needs;  ///< What a build must find to have it.
+  std::string_view needs;  ///< What a build must find to have its plugin; empty if it has none.
 };
 
-inline constexpr std::array kFamilies{Family{"torch", "LibTorch"}, Family{"cpu", "Highway"},
-                                      Family{"faulty", "Highway"}};
+inline constexpr std::array kFamilies{Family{"torch", "LibTorch"},
+                                      Family{"cpu", "Highway"},
+                                      Family{"faulty", "Highway"},
+                                      Family{"pytorch"},
+                                      Family{"jax"},
+                                      Family{"flash_attn"}};
+
+/// Hears of built-in targets that a glob would match if they could run here.
+using AbsenceListener = std::function<void(const Absence&)>;
 
 class Catalog {
  public:
   /// `prefix` is the root of an installation or of a build tree.
-  explicit Catalog(const Path& prefix, BuildOptions build = {})
-      : parts_(prefix / "lib/kernfuzz"),
-        include_dir_(prefix / "include"),
-        build_(std::move(build)) {}
+  explicit Catalog(Path prefix, BuildOptions build = {}, PythonOptions python = {})
+      : prefix_(std::move(prefix)), build_(std::move(build)), python_(std::move(python)) {}
 
-  bool has(const Family& family) const { return exists(plugin_of(family)); }
+  void on_absence(AbsenceListener listener) { on_absence_ = std::move(listener); }
   /// Each pattern is a built-in name, a glob of those, or `FILE[:name]`. Throws InputError if one
-  /// matches nothing, and TargetError if a plugin does not build or load.
+  /// matches nothing, and TargetError if all that it matches is absent, or does not build or load.
   std::vector<Target> resolve(const Names& patterns, Job& job) const;
 
  private:
-  Path plugin_of(const Family& family) const { return parts_ / (std::string(family.name) + ".so"); }
-  std::vector<Target> load(const Path& plugin, const std::string& pattern, const std::string& file,
-                           Job& job, Names& others) const;
+  struct Source;
+  struct Search;
+
+  Source plugin_source(const Path& plugin, const std::string& file) const;
+  Source python_source(const std::string& module, const std::string& file) const;
+  void load(const Source& source, Search& search, Job& job) const;
+  void load(const Family& family, Search& search, Job& job) const;
+  std::vector<Target> conclude(Search search) const;
   std::vector<Target> built_in(const std::string& pattern, Job& job) const;
   std::vector<Target> from_file(const std::string& file, const std::string& pattern,
                                 Job& job) const;
 
-  Path parts_;
-  Path include_dir_;
+  Path prefix_;
   BuildOptions build_;
+  PythonOptions python_;
+  AbsenceListener on_absence_ = [](const Absence&) {};
 };
+
+/// "jax.* is absent: ..."
+std::string absence_text(const Absence& absence);
 
 }  // namespace kernfuzz

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <system_error>
 #include <thread>
@@ -71,6 +72,7 @@ Process::Process(const std::vector<std::string>& command, int arena_fd) {
   const Descriptor far_output(ends[1], "pipe");
   fcntl(output_pipe_.get(), F_SETFL, O_NONBLOCK);
   pid_ = spawn(command, far_socket.get(), far_output.get(), arena_fd);
+  memory_.watch(pid_);
 }
 
 Process::~Process() {
@@ -84,21 +86,29 @@ bool Process::drain_output() {
   const ssize_t count = read(output_pipe_.get(), block.data(), block.size());
   if (count == 0) output_open_ = false;
   if (count <= 0) return false;
+  if (echoes_) static_cast<void>(std::fwrite(block.data(), 1, count, stderr));
   output_.append(block.data(), count);
   if (output_.size() > kKeptOutputBytes) output_.erase(0, output_.size() - kKeptOutputBytes);
   return true;
 }
 
+// A pipe holds one block, so a second read gets the rest of what was printed before a frame.
+void Process::catch_up_with_output() {
+  if (drain_output()) drain_output();
+}
+
 std::optional<std::string> Process::receive(Seconds timeout) {
   // Waits are added up, each at most its own limit, so that a suspended run is not a hang.
   const Seconds longest_wait = std::chrono::milliseconds(2 * kPollMilliseconds);
+  timed_out_ = false;
   for (Seconds waited{0}; waited < timeout;) {
     std::array<pollfd, 2> fds{
         {{socket_.get(), POLLIN, 0}, {output_open_ ? output_pipe_.get() : -1, POLLIN, 0}}};
     const auto start = Clock::now();
     const int ready = poll(fds.data(), fds.size(), kPollMilliseconds);
-    if (fds[1].revents != 0) drain_output();
+    if (fds[1].revents != 0 || echoes_) catch_up_with_output();
     if (fds[0].revents != 0) return receive_frame(socket_.get());
+    memory_.enforce();
     // A child of the worker may keep the socket open after the worker has died.
     if (ready == 0 && has_ended(pid_)) return std::nullopt;
     waited += std::min<Seconds>(Clock::now() - start, longest_wait);
@@ -106,6 +116,8 @@ std::optional<std::string> Process::receive(Seconds timeout) {
   timed_out_ = true;
   return std::nullopt;
 }
+
+void Process::abort() const { kill(-pid_, SIGABRT); }
 
 std::string Process::finish() {
   // The socket closes a moment before the exit status is there to read.
@@ -116,7 +128,7 @@ std::string Process::finish() {
   int status = 0;
   waitpid(std::exchange(pid_, -1), &status, 0);
   drain_output();
-  return ending_text(status);
+  return memory_.ending().value_or(ending_text(status));
 }
 
 std::string ending_text(int status) {

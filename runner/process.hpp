@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runner/channel.hpp"
+#include "runner/memory_watch.hpp"
 
 namespace kernfuzz {
 
@@ -32,20 +33,28 @@ class Process {
   /// Empty if the process ended or took too long; `timed_out` tells which.
   std::optional<std::string> receive(Seconds timeout);
   bool timed_out() const { return timed_out_; }
+  bool has_leaked() { return memory_.has_leaked(); }
 
+  /// Sends SIGABRT to it and to all that it has started.
+  void abort() const;
   /// Stops the process, and says how it ended.
   std::string finish();
   /// The end of what it printed since the last call of this.
   std::string take_output();
+  /// From now on, what it prints goes to stderr too.
+  void echo_output() { echoes_ = true; }
 
  private:
   bool drain_output();
+  void catch_up_with_output();
 
   Descriptor socket_;
   Descriptor output_pipe_;
   pid_t pid_ = -1;
+  MemoryWatch memory_;
   bool timed_out_ = false;
   bool output_open_ = true;
+  bool echoes_ = false;
   std::string output_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <iostream>
 #include <nlohmann/json.hpp>
 #include <system_error>
 
@@ -14,6 +15,10 @@ namespace {
 
 // A framework on a cold network file system can take minutes to load.
 constexpr Seconds kLoadTimeout{300};
+constexpr Seconds kCompileTimeout{1800};
+constexpr Seconds kAbortTimeout{2};
+// For a compiler that the worker cannot see at work.
+constexpr double kFirstCallPatience = 5;
 
 std::string slots_text(const std::vector<Slot>& slots) {
   Names items;
@@ -52,18 +57,50 @@ std::string with_output(std::string message, const std::string& output) {
                         : fmt::format("{}, after printing:\n{}", message, output);
 }
 
+// The next frame that is not a note. Each note starts the clock again.
+std::optional<std::string> receive_answer(Process& process, Seconds timeout) {
+  std::optional<Clock::time_point> compiling_since;
+  for (;;) {
+    std::optional<std::string> frame = process.receive(timeout);
+    if (!frame || !frame->starts_with('!')) return frame;
+    if (*frame == "!echo") process.echo_output();
+    if (*frame == "!first") timeout *= kFirstCallPatience;
+    if (*frame == "!read") {
+      std::string line;
+      process.send(std::getline(std::cin, line) ? line + "\n" : "");
+    }
+    if (*frame == "!compiling") {
+      if (!compiling_since) compiling_since = Clock::now();
+      if (Clock::now() - *compiling_since > std::max(timeout, kCompileTimeout))
+        timeout = Seconds(0);
+    }
+  }
+}
+
+enum class ReplyStatus : uint8_t { ok, refused, failed, scratch_overrun, died, unusable };
+
+struct Answer {
+  Reply reply;
+  ReplyStatus status = ReplyStatus::failed;
+  bool ends = true;
+};
+
 // The reply is a line of JSON, and then the bytes of the extra tensors that it lists.
-Reply parse_reply(std::string_view frame, bool& ends) {
+Answer parse_reply(std::string_view frame) {
   const size_t line_end = std::min(frame.find('\n'), frame.size());
   const Json json = Json::parse(frame.substr(0, line_end));
   const Node root(json, "reply");
-  constexpr std::array<std::string_view, 4> kStatuses{"ok", "refused", "failed", "scratch_overrun"};
-  const std::string_view status = kStatuses[root.at("status").choice(kStatuses)];
+  constexpr std::array<std::string_view, 6> kStatuses{
+      "ok", "refused", "failed", "scratch_overrun", "died", "unusable"};
+  const auto status = root.at("status").as<ReplyStatus>(kStatuses);
   const std::string message = root.at("message").text();
-  Reply reply{status == "refused" ? message : ""};
-  if (status == "failed") reply.mishap = {"crash", "", message};
-  if (status == "scratch_overrun") reply.mishap = {"out_of_bounds", "scratch", message};
-  ends = root.find("ends").has_value();
+  Reply reply{status == ReplyStatus::refused ? message : ""};
+  if (status == ReplyStatus::scratch_overrun) {
+    reply.mishap = {"out_of_bounds", "scratch", message};
+  } else if (status != ReplyStatus::ok && status != ReplyStatus::refused) {
+    reply.mishap = {"crash", "", message};
+  }
+  if (const auto seconds = root.find("seconds")) reply.seconds = seconds->number();
   size_t position = line_end + 1;
   const Node extras = root.at("extras");
   for (size_t i = 0; i < extras.size(); ++i) {
@@ -78,36 +115,55 @@ Reply parse_reply(std::string_view frame, bool& ends) {
         decode_tensor(frame.data() + position, dtype, shape);
     position += bytes;
   }
-  return reply;
+  return {std::move(reply), status, root.find("ends").has_value()};
+}
+
+Answer answer_in(std::string_view frame) {
+  try {
+    return parse_reply(frame);
+  } catch (const std::exception& error) {
+    const std::string detail = fmt::format("it corrupted its worker's reply: {}", error.what());
+    return {{.mishap = Mishap{"crash", "", detail}}};
+  }
 }
 
 }  // namespace
 
+void Worker::read_hello(const std::string& frame) {
+  const Json json = parse_json(frame);
+  const Node hello(json, "hello");
+  if (hello.at("protocol").integer() != kProtocolVersion) {
+    throw InputError("its worker is of another release of kernfuzz");
+  }
+  if (const auto error = hello.find("error")) throw InputError(error->text());
+  resets_ = hello.find("resets") && hello.at("resets").boolean();
+  aborts_ = hello.find("aborts") && hello.at("aborts").boolean();
+  targets_.clear();
+  absent_.clear();
+  const Node targets = hello.at("targets");
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const Node target = targets.item(i);
+    if (const auto reason = target.find("absent")) {
+      absent_.push_back({target.at("name").text(), reason->text()});
+    } else {
+      targets_.push_back({target.at("name").text(), target.at("declaration").text()});
+    }
+  }
+}
+
 void Worker::start() {
   try {
     auto process = std::make_unique<Process>(command_, arena_.fd());
-    const std::optional<std::string> frame = process->receive(kLoadTimeout);
+    const std::optional<std::string> frame = receive_answer(*process, kLoadTimeout);
     if (!frame) {
       const std::string ending = process->finish();
       throw InputError(with_output(process->timed_out() ? "it hung" : "its worker " + ending,
                                    process->take_output()));
     }
-    const Json json = parse_json(*frame);
-    const Node hello(json, "hello");
-    if (hello.at("protocol").integer() != kProtocolVersion) {
-      throw InputError("its worker is of another release of kernfuzz");
-    }
-    if (const auto error = hello.find("error")) throw InputError(error->text());
-    resets_ = hello.find("resets") && hello.at("resets").boolean();
-    targets_.clear();
-    const Node targets = hello.at("targets");
-    for (size_t i = 0; i < targets.size(); ++i) {
-      targets_.push_back(
-          {targets.item(i).at("name").text(), targets.item(i).at("declaration").text()});
-    }
+    read_hello(*frame);
     process_ = std::move(process);
   } catch (const std::runtime_error& error) {
-    throw TargetError(fmt::format("cannot load the plugin: {}", error.what()));
+    throw TargetError(fmt::format("it does not load: {}", error.what()));
   }
 }
 
@@ -120,14 +176,23 @@ void Worker::restart() {
   if (process_ && !(resets_ && process_->send(R"({"reset":true})"))) process_.reset();
 }
 
-Mishap Worker::lost(Seconds timeout) {
+Mishap Worker::hung(Seconds timeout) {
+  std::optional<std::string> frame;
+  if (aborts_) {
+    process_->abort();
+    frame = receive_answer(*process_, kAbortTimeout);
+  }
+  const bool lives_on = frame && answer_in(*frame).status == ReplyStatus::died;
+  if (!lives_on) process_->finish();
+  const std::string output = process_->take_output();
+  if (!lives_on) process_.reset();
+  return {"timeout", "",
+          with_output(fmt::format("it did not return within {:g} s", timeout.count()), output)};
+}
+
+Mishap Worker::lost() {
   const std::unique_ptr<Process> process = std::move(process_);
   const std::string ending = process->finish();
-  if (process->timed_out()) {
-    return {"timeout", "",
-            with_output(fmt::format("it did not return within {:g} s", timeout.count()),
-                        process->take_output())};
-  }
   return arena_.find_stray_access().value_or(
       Mishap{"crash", "", with_output("its process " + ending, process->take_output())});
 }
@@ -137,22 +202,21 @@ Reply Worker::run(const std::string& target, const Case& called,
   if (!process_) start();
   arena_.load(called, outputs, setup);
   const std::string request = fmt::format(
-      R"({{"target":{},"arena_bytes":{},"inputs":{},"outputs":{},"params":{},"poison":{},"isolate":{}}})",
+      R"({{"target":{},"arena_bytes":{},"inputs":{},"outputs":{},"params":{},"poison":{},"isolate":{},"guard_after":{}}})",
       json_string(target), arena_.size(), slots_text(arena_.inputs()), slots_text(arena_.outputs()),
       json_text(params_of(called)), setup.finite_poison ? kFinitePoison : kGapPoison,
-      called.expect_error);
+      called.expect_error, setup.guard_after);
   process_->take_output();
   const std::optional<std::string> frame =
-      process_->send(request) ? process_->receive(timeout) : std::nullopt;
-  if (!frame) return {.mishap = lost(timeout)};
-  Reply reply;
-  bool ends = true;
-  try {
-    reply = parse_reply(*frame, ends);
-  } catch (const std::exception& error) {
-    reply.mishap = {"crash", "", fmt::format("it corrupted its worker's reply: {}", error.what())};
-  }
-  if (ends) process_.reset();
+      process_->send(request) ? receive_answer(*process_, timeout) : std::nullopt;
+  if (!frame) return {.mishap = process_->timed_out() ? hung(timeout) : lost()};
+  Answer answer = answer_in(*frame);
+  Reply reply = std::move(answer.reply);
+  if (reply.mishap && answer.status == ReplyStatus::unusable)
+    throw TargetError(fmt::format("{} cannot run: {}", target, reply.mishap->detail));
+  if (reply.mishap && answer.status == ReplyStatus::died)
+    reply.mishap->detail = with_output(reply.mishap->detail, process_->take_output());
+  if (answer.ends || process_->has_leaked()) process_.reset();
   if (reply.mishap && reply.mishap->check == "crash")
     reply.mishap = arena_.find_stray_access().value_or(*reply.mishap);
   if (reply.has_results()) reply.mishap = arena_.find_damage();

@@ -21,6 +21,12 @@ struct TargetEntry {
   std::string declaration;  ///< JSON.
 };
 
+/// A target that cannot run here.
+struct Absence {
+  std::string name;
+  std::string reason;
+};
+
 /// The harness's side of one long-lived worker. It starts the process when first needed, and again
 /// after a crash or hang. Its functions throw TargetError if that fails.
 class Worker {
@@ -29,21 +35,29 @@ class Worker {
   explicit Worker(std::vector<std::string> command) : command_(std::move(command)) {}
 
   const std::vector<TargetEntry>& targets();
+  /// Known once `targets` has been called.
+  const std::vector<Absence>& absent() const { return absent_; }
   /// `called` comes from `Domain::as_called`.
   Reply run(const std::string& target, const Case& called, const std::vector<OutputSpec>& outputs,
             MemorySetup setup, Seconds timeout);
+  /// Of the last call; null unless the plugin is instrumented.
+  const Trace* trace() const { return arena_.trace(); }
   /// The next call finds the plugin as it was just after loading.
   void restart();
 
  private:
   void start();
-  Mishap lost(Seconds timeout);
+  void read_hello(const std::string& frame);
+  Mishap hung(Seconds timeout);
+  Mishap lost();
 
   std::vector<std::string> command_;
   Arena arena_;
   std::unique_ptr<Process> process_;
   std::vector<TargetEntry> targets_;
+  std::vector<Absence> absent_;
   bool resets_ = false;  ///< The process can do that by itself.
+  bool aborts_ = false;  ///< On SIGABRT it prints where it is, and may live on.
 };
 
 }  // namespace kernfuzz

@@ -1,0 +1,69 @@
+"""Runs a call in a framework. Each is imported only when a target uses it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import platform
+import sys
+from importlib.util import find_spec
+from typing import Protocol, cast
+
+from .._call import Call, Results
+from .._errors import TargetError
+from .._target import Target
+
+
+class Framework(Protocol):
+    """A module of this package."""
+
+    def versions(self) -> dict[str, str]: ...
+
+    def gpu_name(self) -> str | None:
+        """This may start threads, after which the process cannot be forked."""
+
+    def run(self, call: Call, device: str) -> Results: ...
+
+
+def framework_of(target: Target) -> Framework:
+    if target.framework not in sys.modules and find_spec(target.framework) is None:
+        raise TargetError(
+            f"{target.name} is a {target.framework} target, and {sys.executable} has no "
+            f"{target.framework}; pick an interpreter with --python, or declare framework="
+        )
+    if target.framework == "numpy" and "bf16" in target.declaration["dtypes"]:
+        importlib.import_module("ml_dtypes")
+    return cast(Framework, importlib.import_module(f"{__name__}.with_{target.framework}"))
+
+
+def choose_device(target: Target, wanted: str | None) -> str:
+    if wanted is not None and wanted not in target.devices:
+        raise TargetError(f"it does not run on a {wanted.upper()}")
+    for device in [wanted] if wanted else target.devices:
+        if device == "cpu" or framework_of(target).gpu_name() is not None:
+            return device
+    raise TargetError(f"{target.framework} finds no GPU")
+
+
+def versions_of(target: Target, device: str) -> dict[str, str]:
+    framework = framework_of(target)
+    versions = {"python": platform.python_version(), **framework.versions(), "device": device}
+    if device == "gpu":
+        versions["gpu"] = str(framework.gpu_name())
+    return {**versions, **target.declaration["versions"]}
+
+
+def set_environment(device: str | None) -> None:
+    """For a worker, before any framework is imported. What the user has set stands."""
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    # Several workers share one GPU.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # On a GPU, JAX would otherwise multiply FP32 as TF32.
+    os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "float32")
+    if device == "cpu":
+        os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+
+def run(call: Call, device: str) -> Results:
+    with call.laid_out():
+        return call.in_case_layout(framework_of(call.target).run(call, device))

@@ -1,0 +1,51 @@
+"""The gradients of a call's inputs, and of any parameters that it used."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+
+def other_leaves(out: Any, inputs: Mapping[str, Any]) -> list[Any]:
+    """The tensors that `out` has a gradient for, and that are no input: modules' parameters."""
+    leaves = []
+    seen = set()
+    nodes = [out.grad_fn]
+    while nodes:
+        node = nodes.pop()
+        if node is None or node in seen:
+            continue
+        seen.add(node)
+        nodes += [parent for parent, _ in node.next_functions]
+        leaf = getattr(node, "variable", None)
+        if torch.is_tensor(leaf) and not any(leaf is tensor for tensor in inputs.values()):
+            leaves.append(leaf)
+    return leaves
+
+
+def parameter_names(function: Any, returned: Mapping[str, Any]) -> dict[int, str]:
+    """By id, from the modules that the function returns or can see."""
+    function = inspect.unwrap(function)
+    seen = [function, *getattr(function, "__globals__", {}).values()]
+    if inspect.isfunction(function) and function.__closure__:
+        seen += inspect.getclosurevars(function).nonlocals.values()
+    return {
+        id(parameter): name
+        for module in [*seen, *returned.values()]
+        if isinstance(module, torch.nn.Module)
+        for name, parameter in module.named_parameters()
+    }
+
+
+def standing_for(tensor: Any, name: str, leaves: list[Any], names: Mapping[int, str]) -> Any:
+    """The parameter that was made from an input, which cuts the input off from its gradient."""
+    alike = [leaf for leaf in leaves if leaf.shape == tensor.shape]
+    for leaf in alike:
+        if leaf.data_ptr() == tensor.data_ptr() and tensor.numel() > 0:
+            return leaf
+    equal = [leaf for leaf in alike if torch.equal(leaf.detach().to(tensor.dtype), tensor.detach())]
+    named = [leaf for leaf in equal if names.get(id(leaf), "").split(".")[-1] == name]
+    return named[0] if named else (equal[0] if len(equal) == 1 else None)

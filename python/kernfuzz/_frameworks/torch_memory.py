@@ -1,0 +1,110 @@
+"""PyTorch's view of the harness's memory, and poison for its own."""
+
+from __future__ import annotations
+
+import ctypes
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._buffer import STORAGE, UNWRITTEN, Array, Buffer
+
+DTYPES = {
+    "fp32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+    "bool": torch.bool,
+    "int32": torch.int32,
+}
+
+# What c10's allocator fills memory with. The upper half is a NaN in FP16 and BF16 too.
+_JUNK = 0x7FEDBEEF
+# Above this a tensor's gaps are untouched pages, which are not worth moving to a GPU.
+_MAX_COPIED_BYTES = 1 << 27
+
+
+class Input:
+    """A tensor with the strides, alignment and poisoned gaps that the harness gave it."""
+
+    def __init__(self, buffer: Buffer, device: Any, ends_at_guard: bool) -> None:
+        self._pair = None
+        dtype = DTYPES[buffer.dtype]
+        if 0 in buffer.shape:
+            self.tensor = torch.empty(buffer.shape, dtype=dtype, device=device)
+            return
+        memory = torch.frombuffer(buffer.memory.data, dtype=dtype)
+        offset = buffer.offset
+        if device is None:
+            self.tensor = memory.as_strided(buffer.shape, buffer.strides, offset).detach()
+            return
+        if ends_at_guard:
+            # A GPU has no guard page there, and a misaligned tensor would only crash it.
+            memory, offset = memory[offset:], 0
+        copy = torch.empty_like(memory, device=device)
+        self.tensor = copy.as_strided(buffer.shape, buffer.strides, offset).detach()
+        if buffer.memory.size > _MAX_COPIED_BYTES:
+            shape = [size if step else 1 for size, step in zip(buffer.shape, buffer.strides)]
+            memory, copy = (
+                t.as_strided(shape, buffer.strides, t.storage_offset() + offset)
+                for t in (memory, copy)
+            )
+        copy.copy_(memory)
+        self._pair = memory, copy
+
+    def copy_back(self) -> None:
+        """So that the harness sees what was written to an input, or beside it."""
+        if self._pair is not None:
+            self._pair[0].copy_(self._pair[1])
+
+
+@cache
+def _junk_fill_flag() -> ctypes.c_bool | None:
+    # A symbol is looked up in a library's dependencies too, and libc10 is one.
+    try:
+        library = ctypes.CDLL(torch._C.__file__)
+        return ctypes.c_bool.in_dll(library, "FLAGS_caffe2_cpu_allocator_do_junk_fill")
+    except (OSError, ValueError):
+        return None
+
+
+@contextmanager
+def poisoned_allocations(on_gpu: bool) -> Iterator[None]:
+    """`torch.empty` gives NaNs, in Python, in extensions and in compiled code alike."""
+    flag = None if on_gpu else _junk_fill_flag()
+    if flag is not None:
+        earlier, flag.value = flag.value, True
+        try:
+            yield
+        finally:
+            flag.value = earlier
+        return
+    # Deterministic mode fills new memory. Since it only warns, SDPA keeps its usual kernels.
+    enabled = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True, warn_only=warn_only or not enabled)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*[Dd]eterministic")
+            yield
+    finally:
+        torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
+
+
+def to_storage(tensor: Any, dtype: str) -> Array:
+    """A copy, in which the allocator's junk has become the harness's mark of the unwritten."""
+    tensor = tensor.detach().cpu()
+    junk = None
+    if tensor.dtype == torch.float32:
+        junk = tensor.view(torch.int32).numpy() == _JUNK
+    elif tensor.dtype in (torch.float16, torch.bfloat16):
+        junk = tensor.view(torch.int16).numpy() == _JUNK >> 16
+    bits, mark = (torch.int32, UNWRITTEN * 0x10001) if dtype == "fp32" else (torch.int16, UNWRITTEN)
+    array = np.array(tensor.to(DTYPES[dtype]).view(bits).numpy())
+    if junk is not None:
+        array[junk] = mark
+    return array.view(STORAGE[dtype])

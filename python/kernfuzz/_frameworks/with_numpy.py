@@ -1,0 +1,77 @@
+"""NumPy: forward only. The function gets views of the harness's memory."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from .._buffer import STORAGE, UNWRITTEN, Array, Buffer, encode
+from .._call import Call, Results
+
+
+def versions() -> dict[str, str]:
+    return {"numpy": np.__version__}
+
+
+def gpu_name() -> str | None:
+    return None
+
+
+def as_array(buffer: Buffer) -> Array:
+    if buffer.dtype == "bf16":
+        return buffer.array().view(importlib.import_module("ml_dtypes").bfloat16)
+    return buffer.array()
+
+
+def collect(call: Call, returned: dict[str, Any]) -> Results:
+    """Copies, since a result may be a view of an input."""
+    results = Results()
+    dtypes = call.output_dtypes()
+    for name, value in returned.items():
+        array = np.array(value)
+        if name not in dtypes:
+            results.extras[name] = encode(array, "fp32")
+        elif dtypes[name] == "bf16" and array.dtype.name == "bfloat16":
+            results.outputs[name] = array.view(STORAGE["bf16"])
+        else:
+            results.outputs[name] = encode(array, dtypes[name])
+    return results
+
+
+def _poisoning(allocate: Callable[..., Array]) -> Callable[..., Array]:
+    def allocate_poisoned(*arguments: Any, **keywords: Any) -> Array:
+        array = allocate(*arguments, **keywords)
+        if array.dtype.kind == "f" or array.dtype.name == "bfloat16":
+            bits = int.from_bytes(UNWRITTEN.to_bytes(2, "little") * (array.itemsize // 2), "little")
+            array[...] = np.nan
+            if array.itemsize <= 4:
+                array.view(f"u{array.itemsize}")[...] = bits
+        return array
+
+    return allocate_poisoned
+
+
+@contextmanager
+def _poisoned_memory() -> Iterator[None]:
+    # Numba knows these functions by identity.
+    names = [] if "numba" in sys.modules else ["empty", "empty_like"]
+    originals = {name: getattr(np, name) for name in names}
+    for name, original in originals.items():
+        setattr(np, name, _poisoning(original))
+    try:
+        yield
+    finally:
+        for name, original in originals.items():
+            setattr(np, name, original)
+
+
+def run(call: Call, device: str) -> Results:
+    arrays = {name: as_array(buffer) for name, buffer in call.inputs.items()}
+    with _poisoned_memory(), call.timed():
+        returned = call.invoke(arrays)
+    return collect(call, returned)

@@ -1,0 +1,125 @@
+"""Finds the targets of a file, or of a ready-made family."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+from ._errors import TargetError
+from ._frameworks import choose_device
+from ._target import Target, declared
+
+# The library that each family needs.
+FAMILIES = {"pytorch": "torch", "jax": "jax", "flash_attn": "flash_attn"}
+
+
+@dataclass
+class Loaded:
+    targets: list[Target]
+    absent: dict[str, str] = field(default_factory=dict)  # the reason, by name
+
+    def placed(self, device: str | None) -> dict[str, tuple[Target, str]]:
+        """Each target that can run, and where. A ready-made one may be declared once per device."""
+        placed = {}
+        for target in self.targets:
+            try:
+                if target.name not in placed:
+                    placed[target.name] = target, choose_device(target, device)
+                    self.absent.pop(target.name, None)
+            except TargetError as error:
+                self.absent[target.name] = str(error)
+        return placed
+
+
+def _is_from(module: ModuleType | None, path: Path) -> bool:
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    return isinstance(file, str) and Path(file).name == path.name and Path(file).resolve() == path
+
+
+def _import_file(path: Path) -> ModuleType:
+    """As `import` would from its folder, or from the folder above its package."""
+    for module in list(sys.modules.values()):
+        if _is_from(module, path):
+            return module
+    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (root / "__init__.py").exists() and root.name.isidentifier():
+        root, parts = root.parent, [root.name, *parts]
+    sys.path.insert(0, str(root))
+    if len(parts) > 1:
+        sys.path.append(str(path.parent))
+        importlib.import_module(".".join(parts[:-1]))
+    name = ".".join(parts) or path.parent.name
+    if _is_from(sys.modules.get(name), path):
+        return sys.modules[name]
+    while name in sys.modules:
+        name += "_"
+    spec = spec_from_file_location(name, path)
+    assert spec is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    try:
+        # From the source itself: cached bytecode misses an edit made within the same second.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def load_file(file: str) -> Loaded:
+    """The targets that it declares, and those that it imports by name."""
+    path = Path(file).resolve()
+    visible = {id(value) for value in vars(_import_file(path)).values()}
+    targets = [t for t in declared if id(t.function) in visible or Path(t.file).resolve() == path]
+    if not targets:
+        raise TargetError("it defines no target; put @kernfuzz.target(OP) on a function")
+    for name, count in Counter(target.name for target in targets).items():
+        if count > 1:
+            raise TargetError(f'{count} targets are named "{name}"; give each its own name=')
+    return Loaded(targets)
+
+
+def load_family(family: str) -> Loaded:
+    if find_spec(FAMILIES[family]) is None:
+        raise TargetError(f"it has no {FAMILIES[family]}; --python picks another interpreter")
+    importlib.import_module(f"{__package__}._ready.{family}")
+    absent = importlib.import_module(f"{__package__}._ready").absent
+    return Loaded(
+        [target for target in declared if target.name.startswith(f"{family}.")],
+        {name: reason for name, reason in absent.items() if name.startswith(f"{family}.")},
+    )
+
+
+def load_target(label: str, device: str | None) -> tuple[Target, str]:
+    """`label` is `FILE.py[:name]`, or the name of a ready-made target."""
+    if label.endswith(".py"):
+        loaded, name = load_file(label), None
+    elif ".py:" in label:
+        stem, _, name = label.rpartition(".py:")
+        loaded = load_file(f"{stem}.py")
+    elif label.split(".")[0] in FAMILIES:
+        loaded, name = load_family(label.split(".")[0]), label
+    else:
+        raise TargetError(f"{label} is not a Python target")
+    placed = loaded.placed(device)
+    names = [*placed, *loaded.absent]
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name in loaded.absent:
+        raise TargetError(f"{name} is absent: {loaded.absent[name]}")
+    if name not in placed:
+        raise TargetError(f"{label}: name one of {', '.join(names)}")
+    return placed[name]
+
+
+def target_of(function: object) -> Target:
+    matching = [target for target in declared if target.function is function]
+    if not matching:
+        raise TargetError(f"{function!r} is not a target; put @kernfuzz.target(OP) above it")
+    if len(matching) > 1:
+        raise TargetError(f'{function!r} is several targets; name one as "FILE.py:name"')
+    return matching[0]

@@ -1,0 +1,82 @@
+"""Attention on packed sequences: jagged nested tensors, and varlen_attn."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from ..._errors import Refusal
+from ..._target import target
+from .. import ALL_DTYPES, HALF_DTYPES, UNTRIED, absent
+
+
+def jagged(
+    q: Tensor, k: Tensor, v: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, scale: float
+) -> Tensor:
+    # Nested tensors have the same ragged size only if they share one tensor of offsets.
+    offsets_q, offsets_k = cu_seqlens_q.long(), cu_seqlens_k.long()
+    nested = [
+        torch.nested.nested_tensor_from_jagged(values, offsets).transpose(1, 2)
+        for values, offsets in [(q, offsets_q), (k, offsets_k), (v, offsets_k)]
+    ]
+    return scaled_dot_product_attention(*nested, scale=scale).transpose(1, 2).values()
+
+
+def varlen(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    causal: bool,
+    window: tuple[int, int],
+) -> Tensor:
+    function = importlib.import_module("torch.nn.attention.varlen").varlen_attn
+    known = inspect.signature(function).parameters
+    arguments: dict[str, object] = {"scale": scale} if "scale" in known else {}
+    if not arguments and abs(scale * q.shape[2] ** 0.5 - 1) > 2**-23:
+        raise Refusal("this version takes no scale")
+    if "window_size" in known:
+        arguments["window_size"] = (window[0], 0 if causal else window[1])
+    elif window != (-1, -1):
+        raise Refusal("this version takes no window")
+    else:
+        arguments["is_causal"] = causal
+    if q.shape[1] != k.shape[1] and "enable_gqa" in known:
+        arguments["enable_gqa"] = True
+    return function(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, **arguments)
+
+
+if hasattr(torch.nested, "nested_tensor_from_jagged"):
+    target(
+        "attention",
+        name="pytorch.sdpa.jagged",
+        dtypes=ALL_DTYPES,
+        takes=["unequal_lengths", "unequal_dims"],
+        conventions={"masked_nan": "may_spread", "spare_tokens": "refused"},
+    )(jagged)
+else:
+    absent["pytorch.sdpa.jagged"] = "this PyTorch has no nested_tensor_from_jagged"
+
+if find_spec("torch.nn.attention") and find_spec("torch.nn.attention.varlen"):
+    target(
+        "attention",
+        name="pytorch.varlen_attn",
+        dtypes=HALF_DTYPES,
+        devices="gpu",
+        causal="bottom_right",
+        takes=["unequal_lengths", "gqa"],
+        sizes={"head_dim": {"max": 256, "multiple_of": 8}},
+        conventions={"masked_nan": "may_spread"},
+        versions=UNTRIED,
+    )(varlen)
+else:
+    absent["pytorch.varlen_attn"] = "this PyTorch has no torch.nn.attention.varlen"

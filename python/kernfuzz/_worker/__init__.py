@@ -1,0 +1,1 @@
+"""The Python side of the worker protocol: see docs/architecture.md."""

@@ -1,0 +1,87 @@
+"""The worker's view of the shared memory. All but the pages of a call's tensors are guards."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import signal
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._buffer import STORAGE, Array, Buffer
+from .channel import ARENA_FD
+
+_PROT_NONE = 0
+_SA_SIGINFO = 4
+_SEGV_ACCERR = 2
+
+
+class _SignalInfo(ctypes.Structure):
+    _fields_ = (
+        ("number", ctypes.c_int),
+        ("errno", ctypes.c_int),
+        ("code", ctypes.c_int),
+        ("address", ctypes.c_size_t),
+    )
+
+
+_Handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.POINTER(_SignalInfo), ctypes.c_void_p)
+
+
+class _SignalAction(ctypes.Structure):
+    """Linux's `struct sigaction`."""
+
+    _fields_ = (
+        ("handler", _Handler),
+        ("mask", ctypes.c_uint64 * 16),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_void_p),
+    )
+
+
+class Arena:
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None, use_errno=True)
+        self._libc.mprotect.argtypes = [ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
+        self._memory: Array = np.empty(0, np.uint8)
+        self._start = 0
+        # Python's own handlers run between bytecodes, which is too late, and are told no address.
+        self._action = _SignalAction(_Handler(self._on_fault), flags=_SA_SIGINFO)
+        self._earlier_action = _SignalAction()
+        self._libc.sigaction(
+            signal.SIGSEGV, ctypes.byref(self._action), ctypes.byref(self._earlier_action)
+        )
+
+    def _on_fault(self, number: int, info: Any, context: int) -> None:
+        """On return the access is tried again, and meets the handler that prints a traceback."""
+        self._libc.sigaction(number, ctypes.byref(self._earlier_action), None)
+        position = info.contents.address - self._start
+        if info.contents.code == _SEGV_ACCERR and 0 <= position < self._memory.size:
+            ctypes.c_int64.from_address(self._start).value = position
+        if info.contents.code <= 0:  # it was sent, and will not come again
+            os.kill(os.getpid(), number)
+
+    def _protect(self, first: int, last: int, access: int) -> None:
+        if self._libc.mprotect(self._start + first, last - first, access) != 0:
+            raise OSError(ctypes.get_errno(), "mprotect failed")
+
+    def _open(self, slot: Mapping[str, Any]) -> Buffer:
+        first, last = slot["pages"]
+        self._protect(first, last, mmap.PROT_READ | mmap.PROT_WRITE)
+        offset = (slot["position"] - first) // STORAGE[slot["dtype"]].itemsize
+        shape, strides = tuple(slot["shape"]), tuple(slot["strides"])
+        return Buffer(slot["dtype"], shape, strides, offset, self._memory[first:last])
+
+    def open(self, request: Mapping[str, Any]) -> tuple[dict[str, Buffer], dict[str, Buffer]]:
+        """The inputs and the outputs."""
+        if self._memory.size != request["arena_bytes"]:
+            self._memory = np.frombuffer(mmap.mmap(ARENA_FD, request["arena_bytes"]), np.uint8)
+            self._start = self._memory.ctypes.data
+        self._protect(mmap.PAGESIZE, self._memory.size, _PROT_NONE)
+        return (
+            {slot["name"]: self._open(slot) for slot in request["inputs"]},
+            {slot["name"]: self._open(slot) for slot in request["outputs"]},
+        )

@@ -1,0 +1,77 @@
+"""Frames to and from the harness."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import socket
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from .._buffer import Array
+
+SOCKET_FD = 3
+ARENA_FD = 4
+PROTOCOL = 1
+
+
+class Channel:
+    def __init__(self) -> None:
+        for fd in (SOCKET_FD, ARENA_FD):
+            os.set_inheritable(fd, False)
+        self._socket = socket.socket(fileno=SOCKET_FD)
+        self.lock = threading.RLock()
+
+    def send(self, frame: bytes) -> None:
+        with self.lock:
+            self._socket.sendall(len(frame).to_bytes(4, "little") + frame)
+
+    def _receive_exactly(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            block = self._socket.recv(size - len(data))
+            if not block:
+                os._exit(0)
+            data += block
+        return data
+
+    def receive(self) -> bytes:
+        """Ends the process if the harness has gone."""
+        return self._receive_exactly(int.from_bytes(self._receive_exactly(4), "little"))
+
+    def hello(self, **fields: Any) -> None:
+        self.send(_json({"protocol": PROTOCOL, **fields}))
+
+
+def _json(value: Any) -> bytes:
+    # A message may quote a file name that is not UTF-8.
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def reply_frame(
+    status: str, message: str = "", extras: Mapping[str, Array] | None = None, **fields: Any
+) -> bytes:
+    """`extras` are FP32."""
+    extras = extras or {}
+    listed = [
+        {"name": name, "dtype": "fp32", "shape": a.shape or [1]} for name, a in extras.items()
+    ]
+    header = _json({"status": status, "message": message, "extras": listed, **fields})
+    return b"".join([header, b"\n", *(array.tobytes() for array in extras.values())])
+
+
+class HarnessInput(io.TextIOBase):
+    """Stands for stdin. The harness reads each line, because it alone may read the terminal."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def readable(self) -> bool:
+        return True
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        with self._channel.lock:
+            self._channel.send(b"!read")
+            return self._channel.receive().decode(errors="replace")

@@ -1,0 +1,76 @@
+"""The processes of a worker. Importing a framework takes seconds, and a fork milliseconds."""
+
+from __future__ import annotations
+
+import gc
+import mmap
+import os
+import select
+import signal
+from pathlib import Path
+from typing import NoReturn
+
+from .channel import SOCKET_FD, Channel, reply_frame
+
+# A status that a kernel is unlikely to exit with.
+_RESET = 118
+
+
+def end_with_harness() -> None:
+    """Leaves no worker behind. A thread could not, since a kernel that hangs may hold the GIL."""
+    worker_gone, worker_alive = os.pipe()
+    if os.fork() != 0:
+        os.close(worker_gone)
+        return
+    os.close(worker_alive)
+    signal.signal(signal.SIGABRT, signal.SIG_IGN)
+    poll = select.poll()
+    poll.register(SOCKET_FD, select.POLLRDHUP)
+    poll.register(worker_gone, select.POLLIN)
+    poll.poll()
+    os.killpg(0, signal.SIGKILL)
+
+
+def _can_fork() -> bool:
+    """No thread survives a fork, and a GPU's runtime or JAX's starts several."""
+    return len(list(Path("/proc/self/task").iterdir())) == 1
+
+
+def _ending(status: int) -> str:
+    if os.WIFEXITED(status):
+        return f"exited with status {os.WEXITSTATUS(status)}"
+    number = os.WTERMSIG(status)
+    return f"was killed by signal {number} ({signal.strsignal(number)})"
+
+
+class Lineage:
+    """Serves from a child, and from a new one each time that the last dies or is reset."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.forks = _can_fork()
+        self.is_first = True
+        self._channel = channel
+        self._shared = mmap.mmap(-1, 1)
+
+    def owe_reply(self, owed: bool) -> None:
+        self._shared[0] = owed
+
+    def reset(self) -> NoReturn:
+        os._exit(_RESET)
+
+    def begin(self) -> None:
+        """Returns in each process that is to serve."""
+        if not self.forks:
+            return
+        gc.freeze()  # or a collection in the child would copy every page
+        on_abort = signal.signal(signal.SIGABRT, signal.SIG_IGN)
+        while (child := os.fork()) != 0:
+            self.is_first = False
+            status = os.waitpid(child, 0)[1]
+            if self._shared[0]:
+                self.owe_reply(False)
+                self._channel.send(reply_frame("died", f"its process {_ending(status)}"))
+            elif os.waitstatus_to_exitcode(status) != _RESET:
+                os.write(2, f"its process {_ending(status)}\n".encode())
+                os._exit(1)
+        signal.signal(signal.SIGABRT, on_abort or signal.SIG_DFL)

@@ -1,0 +1,121 @@
+"""Loads targets, and serves calls until the harness goes away."""
+
+from __future__ import annotations
+
+import bdb
+import faulthandler
+import json
+import os
+import resource
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import _frameworks
+from .._call import Call
+from .._errors import BadResult, Refusal, TargetError, describe
+from .._load import FAMILIES, Loaded, load_family, load_file
+from .._target import Target
+from .arena import Arena
+from .channel import Channel, HarnessInput, reply_frame
+from .compiling import CompileWatch
+from .processes import Lineage, end_with_harness
+
+
+def _failure(target: Target, error: BaseException, malformed: bool) -> tuple[str, str]:
+    """The status and message of a call that raised."""
+    if isinstance(error, BadResult):
+        return "failed", str(error)
+    if isinstance(error, bdb.BdbQuit):
+        return "refused", "it was stopped in a debugger, which works only in a replay"
+    if isinstance(error, Refusal):
+        return "refused", str(error) or "it gave no reason"
+    if target.is_refusal(error) or (malformed and isinstance(error, Exception)):
+        return "refused", f"{type(error).__name__}: {error}"
+    if isinstance(error, (ImportError, TargetError)):
+        return "unusable", describe(error)
+    return "failed", f"it raised {describe(error)}"
+
+
+class Server:
+    def __init__(self, channel: Channel, loaded: Loaded, device: str | None) -> None:
+        self._targets = loaded.placed(device)
+        self._absent = loaded.absent
+        self._arena = Arena()
+        self._watch = CompileWatch(channel)
+
+    def entries(self) -> list[dict[str, str]]:
+        entries = [{"name": name, "absent": reason} for name, reason in self._absent.items()]
+        for name, (target, device) in self._targets.items():
+            versions = _frameworks.versions_of(target, device)
+            declaration = json.dumps({**target.declaration, "versions": versions})
+            entries.append({"name": name, "declaration": declaration})
+        return entries
+
+    def answer(self, request: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+        """The fields of the reply, and whether this process is still to be trusted."""
+        target, device = self._targets[request["target"]]
+        inputs, outputs = self._arena.open(request)
+        gradients = [name.removeprefix("grad_") for name in outputs if name.startswith("grad_")]
+        try:
+            call = Call(target, inputs, request["params"], gradients, request["guard_after"])
+            with self._watch.watching(call.signature()):
+                results = _frameworks.run(call, device)
+        except BaseException as error:
+            status, message = _failure(target, error, request["isolate"])
+            # An error on a GPU can outlast its call.
+            lasting = device == "gpu" and (status == "failed" or request["isolate"])
+            return {"status": status, "message": message}, not lasting
+        for name, output in outputs.items():
+            output.array()[...] = results.outputs[name]
+        # A malformed call that was not refused may have damaged the heap.
+        fields = {"status": "ok", "extras": results.extras, "seconds": call.seconds}
+        return fields, not request["isolate"]
+
+
+def _prepare_process(channel: Channel, attached: bool) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    end_with_harness()
+    sys.path.append(str(Path.cwd()))
+    if attached:
+        channel.send(b"!echo")
+        sys.stdin = HarnessInput(channel)
+    else:
+        sys.breakpointhook = lambda *arguments, **keywords: None
+
+
+def _give_up(channel: Channel, error: BaseException) -> NoReturn:
+    channel.hello(error=describe(error))
+    os._exit(0)
+
+
+def serve(module: str, device: str | None, attached: bool) -> NoReturn:
+    channel = Channel()
+    _prepare_process(channel, attached)
+    _frameworks.set_environment(device)
+    try:
+        loaded = load_family(module) if module in FAMILIES else load_file(module)
+        for target in loaded.targets:
+            _frameworks.framework_of(target)
+        lineage = Lineage(channel)
+        lineage.begin()
+        faulthandler.enable(2, all_threads=False)
+        server = Server(channel, loaded, device)
+        if lineage.is_first:
+            channel.hello(targets=server.entries(), resets=lineage.forks, aborts=True)
+    except BaseException as error:
+        _give_up(channel, error)
+    while True:
+        request = json.loads(channel.receive())
+        if "reset" in request:
+            lineage.reset()
+        lineage.owe_reply(True)
+        fields, trusted = server.answer(request)
+        if not trusted and not lineage.forks:
+            fields["ends"] = True
+        frame = reply_frame(**fields)
+        lineage.owe_reply(False)
+        channel.send(frame)
+        if not trusted:
+            lineage.reset()

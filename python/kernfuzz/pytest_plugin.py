@@ -1,0 +1,64 @@
+"""`pytest corpus --kernfuzz-target my_kernels.py` makes a test of each case file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ._check import Replayer
+from ._errors import TargetError
+
+_REPLAYERS = pytest.StashKey[dict[str, Replayer]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("kernfuzz").addoption(
+        "--kernfuzz-target",
+        action="append",
+        default=[],
+        metavar="TARGET",
+        help="collect kernfuzz case files, and replay each on this target; may be repeated",
+    )
+
+
+def _is_case_file(path: Path) -> bool:
+    """By a look at its text, so that a damaged case fails its test and is not passed over."""
+    text = path.read_bytes().replace(b"\0", b"")  # UTF-16 too
+    return b'"format"' in text and b'"op"' in text
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    wanted = parent.config.getoption("kernfuzz_target") and file_path.suffix == ".json"
+    if wanted and _is_case_file(file_path):
+        return CaseFile.from_parent(parent, path=file_path)
+    return None
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    cases = [item for item in session.items if isinstance(item, CaseItem)]
+    session.stash[_REPLAYERS] = {
+        target: Replayer(target, [case.path for case in cases if case.name == target])
+        for target in {case.name for case in cases}
+    }
+
+
+class CaseFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        for target in self.config.getoption("kernfuzz_target"):
+            yield CaseItem.from_parent(self, name=target)
+
+
+class CaseItem(pytest.Item):
+    def runtest(self) -> None:
+        self.session.stash[_REPLAYERS][self.name].test(self.path)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, (AssertionError, TargetError)):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.path.name} on {self.name}"
