@@ -28,6 +28,10 @@ if(KERNFUZZ_HAVE_TORCH)
   gtest_discover_tests(libtorch_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
 endif()
 
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/parsers/CMakeLists.txt)
+  add_subdirectory(parsers)
+endif()
+
 # The tests of the program as users run it.
 find_package(Python3 COMPONENTS Interpreter QUIET)
 if(Python3_FOUND)
