@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,7 @@ def kernfuzz(tmp_path):
         result = subprocess.run(
             [PROGRAM, *map(str, arguments), *extra],
             cwd=tmp_path,
-            env=os.environ | {"KERNFUZZ_CACHE": str(tmp_path / "cache")},
+            env=os.environ | {"KERNFUZZ_CACHE": str(tmp_path / "cache"), "KERNFUZZ_PYTHON": sys.executable},
             capture_output=True,
             text=True,
             check=False,
