@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numbers>
 #include <optional>
 
 namespace kernfuzz {
@@ -18,35 +17,15 @@ std::string value_text(double value) {
   return std::isnan(value) ? "NaN" : fmt::format("{:.8g}", value + 0.0);
 }
 
-/// Rewrites the oracle's answer in the target's conventions. Returns the elements left undefined.
-std::vector<bool> apply_conventions(const std::string& name, const Conventions& conventions,
-                                    Reference& reference) {
-  std::vector<bool> undefined(reference.value.size());
-  if (name == "lse") {
-    for (size_t i = 0; conventions.lse_base_2 && i < undefined.size(); ++i) {
-      reference.value[i] *= std::numbers::log2e;
-      reference.bound[i] *= std::numbers::log2e;
-    }
-    for (const int64_t i : reference.empty) reference.value[i] = conventions.empty_lse;
-  }
-  for (const int64_t i : reference.empty)
-    undefined[i] = conventions.empty_row == EmptyRow::undefined;
-  // A spare token has no LSE, and nothing reads one.
-  for (const int64_t i : reference.spare) {
-    undefined[i] = name == "lse" || conventions.spare_tokens == SpareTokens::untouched;
-  }
-  return undefined;
-}
-
 /// Judges one output.
 class OutputJudge {
  public:
-  OutputJudge(const std::string& name, const Tensor& result, Reference& reference,
-              const Conventions& conventions, Verdict& verdict)
+  OutputJudge(const std::string& name, const Tensor& result, const OutputRule& rule,
+              Verdict& verdict)
       : name_(name),
         seen_(result.values),
-        undefined_(apply_conventions(name, conventions, reference)),
-        reference_(reference),
+        rule_(rule),
+        reference_(rule.reference()),
         verdict_(verdict) {}
 
   std::optional<Failure> run() {
@@ -73,7 +52,7 @@ class OutputJudge {
     const double resolution = unit_roundoff(reference_.dtype) * std::ranges::max(reference_.size);
     const double noise = 2 * underflow(reference_.dtype) + 0x1p16 * underflow(DType::fp32);
     for (size_t i = 0; i < seen_.size(); ++i) {
-      if (undefined_[i]) continue;
+      if (rule_.undefined(i)) continue;
       ++verdict_.elements;
       const bool sharp =
           kMargin * (reference_.bound[i] - noise) <= (reference_.size[i] + resolution) / 4;
@@ -83,27 +62,16 @@ class OutputJudge {
 
   std::optional<Failure> unwritten() {
     for (int64_t i = 0; i < std::ssize(seen_); ++i) {
-      if (is_unwritten(seen_[i]) && !undefined_[i]) {
+      if (is_unwritten(seen_[i]) && !rule_.undefined(i)) {
         return wrong_element("unwritten", i, "was never written");
       }
     }
     return std::nullopt;
   }
 
-  /// Whether the right value, give or take its bound, reaches this infinity.
-  bool may_overflow(int64_t i) const {
-    const double value = reference_.value[i];
-    const double reach = std::isinf(reference_.bound[i]) ? 0 : kMargin * reference_.bound[i];
-    return std::isinf(seen_[i]) && std::signbit(seen_[i]) == std::signbit(value) &&
-           std::abs(value) + reach > largest(reference_.dtype);
-  }
-
   std::optional<Failure> non_finite() {
     for (int64_t i = 0; i < std::ssize(seen_); ++i) {
-      if (std::isfinite(seen_[i]) || undefined_[i] || may_overflow(i)) continue;
-      const bool fits =
-          reference_.size[i] + kMargin * reference_.bound[i] <= largest(reference_.dtype);
-      if (verdict_.extreme.empty() || fits) {
+      if (rule_.wrongly_non_finite(i, seen_[i])) {
         return wrong_element("non_finite", i, "is " + value_text(seen_[i]));
       }
     }
@@ -114,12 +82,10 @@ class OutputJudge {
     int64_t worst = -1;
     double worst_share = 0;
     for (int64_t i = 0; i < std::ssize(seen_); ++i) {
-      const double value = reference_.value[i];
-      if (undefined_[i] || !std::isfinite(seen_[i]) || std::isnan(value)) continue;
-      if (std::isinf(value) && verdict_.extreme.empty()) {
+      if (rule_.wrongly_finite(i, seen_[i])) {
         return wrong_element("mismatch", i, "is " + value_text(seen_[i]));
       }
-      const double share = std::abs(seen_[i] - value) / reference_.bound[i];
+      const double share = rule_.share(i, seen_[i]);
       if (share > worst_share) std::tie(worst, worst_share) = std::pair(i, share);
     }
     verdict_.worst_share = std::max(verdict_.worst_share, worst_share);
@@ -131,11 +97,10 @@ class OutputJudge {
   }
 
   std::optional<Failure> out_of_range() {
-    for (int64_t i = 0; verdict_.extreme.empty() && i < std::ssize(reference_.low); ++i) {
-      // The range of an empty row is exactly zero, and its bound says the same with room to flush.
+    for (int64_t i = 0; i < std::ssize(reference_.low); ++i) {
       const double low = reference_.low[i];
       const double high = reference_.high[i];
-      if (undefined_[i] || low == high || !(seen_[i] < low || seen_[i] > high)) continue;
+      if (!(seen_[i] < low || seen_[i] > high) || !rule_.has_range(i)) continue;
       return Failure{
           {"weights_sum_to_one", name_},
           fmt::format("{} is {}, but a weighted mean of its V lies between {} and {}", element(i),
@@ -146,10 +111,8 @@ class OutputJudge {
 
   std::optional<Failure> wrong_sum() {
     std::optional<Failure> worst;
-    if (!verdict_.extreme.empty()) return worst;
-    for (const SumRule& rule : reference_.sums) {
-      double total = 0;
-      for (int64_t j = 0; j < rule.count; ++j) total += seen_[rule.first + j * rule.step];
+    for (const SumRule& rule : rule_.sums()) {
+      const double total = total_of(rule, seen_);
       const double excess = std::abs(total - rule.total) / (kMargin * rule.bound);
       if (!(excess > (worst ? worst->excess : 1))) continue;
       worst = Failure{
@@ -164,7 +127,7 @@ class OutputJudge {
 
   const std::string& name_;
   const std::vector<float>& seen_;
-  std::vector<bool> undefined_;
+  const OutputRule& rule_;
   const Reference& reference_;
   Verdict& verdict_;
 };
@@ -189,15 +152,42 @@ const Failure* Verdict::find(const Symptom& symptom) const {
 }
 
 Verdict judge(const Case& called, const Declaration& declaration, const Results& results) {
-  Expected expected = run_oracle(called, declaration.precision, &results.outputs.at("out"));
+  return judge(called, declaration, results,
+               run_oracle(called, declaration.precision, &results.outputs.at("out")));
+}
+
+Verdict judge(const Case& called, const Declaration& declaration, const Results& results,
+              Expected expected) {
   Verdict verdict{.extreme = expected.extreme};
   for (const OutputSpec& spec : output_specs(called, declaration.lse)) {
-    OutputJudge output(spec.name, results.outputs.at(spec.name), expected.outputs.at(spec.name),
-                       declaration.conventions, verdict);
+    const auto reference = expected.outputs.find(spec.name);
+    if (reference == expected.outputs.end()) continue;
+    const OutputRule rule(spec.name, declaration.conventions, std::move(reference->second),
+                          !expected.extreme.empty());
+    OutputJudge output(spec.name, results.outputs.at(spec.name), rule, verdict);
     if (std::optional<Failure> failure = output.run()) verdict.failures.push_back(*failure);
   }
   if (verdict.extreme.empty()) check_extras(results.extras, verdict);
   return verdict;
+}
+
+std::vector<int64_t> wrong_elements(const Case& called, const Declaration& declaration,
+                                    const Results& results, const std::string& output) {
+  std::vector<int64_t> wrong;
+  if (const auto extra = results.extras.find(output); extra != results.extras.end()) {
+    for (int64_t i = 0; i < std::ssize(extra->second.values); ++i) {
+      if (!std::isfinite(extra->second.values[i])) wrong.push_back(i);
+    }
+    return wrong;
+  }
+  Expected expected = run_oracle(called, declaration.precision, &results.outputs.at("out"));
+  const OutputRule rule(output, declaration.conventions, std::move(expected.outputs.at(output)),
+                        !expected.extreme.empty());
+  const std::vector<float>& seen = results.outputs.at(output).values;
+  for (int64_t i = 0; i < std::ssize(seen); ++i) {
+    if (rule.wrong(i, seen[i])) wrong.push_back(i);
+  }
+  return wrong;
 }
 
 int mildness(std::string_view check) {

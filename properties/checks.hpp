@@ -7,6 +7,7 @@
 
 #include "cases/outputs.hpp"
 #include "properties/declaration.hpp"
+#include "properties/output_rule.hpp"
 
 namespace kernfuzz {
 
@@ -53,6 +54,14 @@ struct Verdict {
 
 /// `called` comes from `Domain::as_called`.
 Verdict judge(const Case& called, const Declaration& declaration, const Results& results);
+/// Against some other answer than the oracle's for this case. Outputs that it lacks are skipped.
+Verdict judge(const Case& called, const Declaration& declaration, const Results& results,
+              Expected expected);
+
+/// The flat indices in one output or extra that are unwritten, wrongly non-finite or past the
+/// margin.
+std::vector<int64_t> wrong_elements(const Case& called, const Declaration& declaration,
+                                    const Results& results, const std::string& output);
 
 /// 0 for the worst kind of failure, and more for milder ones.
 int mildness(std::string_view check);

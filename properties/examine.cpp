@@ -43,117 +43,91 @@ MaybeFailure rejection_failure(const Domain& domain, const Subject& subject,
                  std::make_shared<Case>(malformed)};
 }
 
-/// The properties of one case that has passed. Each gives the failure of some other run.
-class Properties {
+/// Makes the reruns of one case that has passed.
+class RerunJudge {
  public:
-  Properties(const Domain& domain, const Subject& subject, const Case& c, const Results& results)
+  RerunJudge(const Domain& domain, const Subject& subject, const Case& c, const Results& results)
       : domain_(domain), subject_(subject), case_(c), results_(results) {}
 
-  MaybeFailure out_of_bounds() const {
-    // Ending at a guard page can misalign a tensor, so only a touched guard counts here.
-    const Reply reply = call(case_, {.guard_after = true});
-    if (!reply.mishap || reply.mishap->check != "out_of_bounds") return std::nullopt;
-    return failure_of(*reply.mishap);
-  }
-
-  MaybeFailure no_influence() const {
-    const bool with_nan = !declared().conventions.masked_nan_may_spread;
-    const char* filler = with_nan ? "NaN" : "large values";
-    if (const std::optional<Case> spoiled = with_hidden_values_spoiled(case_, with_nan)) {
-      if (MaybeFailure failure = same_answer(*spoiled, {})) {
-        return given(fmt::format("with {} in what no query or row may see", filler), *failure);
-      }
-    }
-    for (const bool last : {false, true}) {
-      const std::optional<Entry> entry = pick_entry(case_, last, with_nan);
-      if (MaybeFailure failure = entry ? undisturbed(*entry) : std::nullopt) {
-        return given(
-            fmt::format("with {} in all but the {} batch entry, segment or row, in that one",
-                        filler, last ? "last" : "first"),
-            *failure);
-      }
+  MaybeFailure run(const Rerun& rerun) const {
+    switch (rerun.demand) {
+      case Demand::same_answer:
+        return given(rerun, same_answer(rerun));
+      case Demand::same_bits:
+        return same_bits(rerun);
+      case Demand::right_answer_next:
+        return given(rerun, right_answer_next(rerun.call));
+      case Demand::entry_undisturbed:
+        return given(rerun, undisturbed(rerun));
+      case Demand::entry_same_bits:
+        return same_bits_alone(rerun);
+      case Demand::nan_reaches:
+        return nan_reaches(rerun);
+      case Demand::stays_in_bounds:
+        return stays_in_bounds(rerun);
     }
     return std::nullopt;
   }
 
-  MaybeFailure nan_propagates() const {
-    const std::optional<Infected> infected = with_live_nan(case_);
-    if (!infected) return std::nullopt;
-    const Reply reply = call(infected->c);
+ private:
+  MaybeFailure stays_in_bounds(const Rerun& rerun) const {
+    // Ending at a guard page can misalign a tensor, so only a touched guard counts here.
+    const Reply reply = call(rerun.call, rerun.setup);
+    if (!reply.mishap || reply.mishap->check != "out_of_bounds") return std::nullopt;
+    return failure_of(*reply.mishap);
+  }
+
+  MaybeFailure nan_reaches(const Rerun& rerun) const {
+    const Reply reply = call(rerun.call);
     if (!reply.has_results())
-      return reply.mishap ? given("with a NaN input", failure_of(*reply.mishap)) : std::nullopt;
+      return reply.mishap ? given(rerun, failure_of(*reply.mishap)) : std::nullopt;
     const Tensor& out = reply.results.outputs.at("out");
-    if (!std::isfinite(out.values[infected->element])) return std::nullopt;
+    const int64_t element = rerun.elements.front();
+    if (!std::isfinite(out.values[element])) return std::nullopt;
     return Failure{
         {"", "out"},
         fmt::format("with a NaN in its own row of the input, out[{}] is {}; it should be NaN",
-                    fmt::join(unravel(infected->element, out.shape), ","),
-                    out.values[infected->element])};
+                    fmt::join(unravel(element, out.shape), ","), out.values[element])};
   }
 
-  MaybeFailure buffer_independence() const {
-    const MaybeFailure failure = same_answer(case_, {.finite_poison = true});
-    return failure ? given("when outputs, scratch and gaps start as large numbers", *failure)
-                   : std::nullopt;
-  }
-
-  MaybeFailure layout_independence() const {
-    const Case other = with_other_layout(case_);
-    const MaybeFailure failure =
-        other != case_ && domain_.admits(other) ? same_answer(other, {}) : std::nullopt;
-    return failure ? given("with other strides", *failure) : std::nullopt;
-  }
-
-  MaybeFailure repeatable() const {
-    if (!promises("repeatable")) return std::nullopt;
-    const Reply reply = call(case_);
-    if (reply.mishap) return given("on a second run", failure_of(*reply.mishap));
+  MaybeFailure same_bits(const Rerun& rerun) const {
+    const Reply reply = call(rerun.call);
+    if (reply.mishap) return given(rerun, failure_of(*reply.mishap));
     for (const auto& [name, tensor] : reply.results.outputs) {
       if (MaybeFailure failure =
-              difference(name, results_.outputs.at(name), tensor, "on a second run"))
+              difference(name, results_.outputs.at(name), tensor, rerun.circumstance))
         return failure;
     }
     return std::nullopt;
   }
 
-  MaybeFailure batch_invariant() const {
-    const std::optional<Entry> entry =
-        promises("batch_invariant") ? pick_entry(case_, true, false) : std::nullopt;
-    if (!entry || !domain_.admits(entry->alone)) return std::nullopt;
-    Case whole = case_;
-    drop_backward(whole);  // a kernel may take another path when it has nothing to save
-    const Reply together = call(whole);
-    const Reply alone = call(entry->alone);
+  MaybeFailure same_bits_alone(const Rerun& rerun) const {
+    const Reply together = call(rerun.call);
+    const Reply alone = call(*rerun.alone);
     if (!together.has_results() || !alone.has_results()) return std::nullopt;
-    return difference("out", part_of(together.results, *entry), alone.results.outputs.at("out"),
-                      "when the last batch entry, segment or row runs alone");
+    return difference("out", part_of(together.results, rerun), alone.results.outputs.at("out"),
+                      rerun.circumstance);
   }
 
-  MaybeFailure history_independence() const {
-    const Case next = lookalike(domain_, case_);
+  MaybeFailure right_answer_next(const Case& next) const {
     const auto run_next = [&] { return first_failure(next, call(next)); };
     if (!run_next()) return std::nullopt;
     subject_.restart();
     if (run_next()) return std::nullopt;  // it is simply a failing case
     subject_.restart();
     call(case_);
-    const MaybeFailure failure = run_next();
+    MaybeFailure failure = run_next();
     subject_.restart();
-    return failure
-               ? given("in the next call, of the same shapes but other strides, options and values",
-                       *failure)
-               : std::nullopt;
+    return failure;
   }
 
- private:
   const Declaration& declared() const { return domain_.declaration(); }
-  bool promises(std::string_view property) const { return contains(declared().promises, property); }
   Reply call(const Case& c, MemorySetup setup = {}) const {
     return subject_.call(domain_.as_called(c), setup);
   }
 
-  static MaybeFailure given(std::string_view circumstance, Failure failure) {
-    failure.detail = fmt::format("{}:\n{}", circumstance, failure.detail);
+  static MaybeFailure given(const Rerun& rerun, MaybeFailure failure) {
+    if (failure) failure->detail = fmt::format("{}:\n{}", rerun.circumstance, failure->detail);
     return failure;
   }
 
@@ -167,9 +141,10 @@ class Properties {
                     first.values[i], second.values[i], when)};
   }
 
-  static Tensor part_of(const Results& results, const Entry& entry) {
-    Tensor part{entry.alone.dtype, schema_of(entry.alone.op).out_shape(entry.alone)};
-    for (const int64_t i : entry.out) part.values.push_back(results.outputs.at("out").values[i]);
+  static Tensor part_of(const Results& results, const Rerun& rerun) {
+    Tensor part{rerun.alone->dtype, schema_of(rerun.alone->op).out_shape(*rerun.alone)};
+    for (const int64_t i : rerun.elements)
+      part.values.push_back(results.outputs.at("out").values[i]);
     return part;
   }
 
@@ -181,25 +156,25 @@ class Properties {
   }
 
   /// For a variant with the same right answer. The same bits need no oracle.
-  MaybeFailure same_answer(const Case& variant, MemorySetup setup) const {
-    const Reply reply = call(variant, setup);
+  MaybeFailure same_answer(const Rerun& rerun) const {
+    const Reply reply = call(rerun.call, rerun.setup);
     const bool same =
         reply.has_results() && std::ranges::all_of(results_.outputs, [&](const auto& output) {
           return first_difference(output.second.values,
                                   reply.results.outputs.at(output.first).values) < 0;
         });
-    return same ? std::nullopt : first_failure(variant, reply);
+    return same ? std::nullopt : first_failure(rerun.call, reply);
   }
 
-  MaybeFailure undisturbed(const Entry& entry) const {
-    const Reply reply = call(entry.crowded);
+  MaybeFailure undisturbed(const Rerun& rerun) const {
+    const Reply reply = call(rerun.call);
     if (!reply.has_results())
       return reply.mishap ? MaybeFailure(failure_of(*reply.mishap)) : std::nullopt;
-    const Tensor part = part_of(reply.results, entry);
-    if (first_difference(part.values, part_of(results_, entry).values) < 0) return std::nullopt;
+    const Tensor part = part_of(reply.results, rerun);
+    if (first_difference(part.values, part_of(results_, rerun).values) < 0) return std::nullopt;
     Declaration only_out = declared();
     only_out.lse = false;
-    const Verdict verdict = judge(domain_.as_called(entry.alone), only_out, {{{"out", part}}});
+    const Verdict verdict = judge(domain_.as_called(*rerun.alone), only_out, {{{"out", part}}});
     return verdict.failures.empty() ? std::nullopt : MaybeFailure(verdict.failures.front());
   }
 
@@ -209,25 +184,11 @@ class Properties {
   const Results& results_;
 };
 
-constexpr std::array<std::pair<const char*, MaybeFailure (Properties::*)() const>, 8> kProperties{
-    {{"repeatable", &Properties::repeatable},
-     {"buffer_independence", &Properties::buffer_independence},
-     {"no_influence", &Properties::no_influence},
-     {"nan_propagates", &Properties::nan_propagates},
-     {"batch_invariant", &Properties::batch_invariant},
-     {"layout_independence", &Properties::layout_independence},
-     {kHistoryIndependence, &Properties::history_independence},
-     {"out_of_bounds", &Properties::out_of_bounds}}};
-
 }  // namespace
 
-const Names& rerun_properties() {
-  static const Names names = [] {
-    Names all;
-    for (const auto& [name, check] : kProperties) all.emplace_back(name);
-    return all;
-  }();
-  return names;
+std::optional<Failure> judge_rerun(const Domain& domain, const Subject& subject, const Case& c,
+                                   const Results& results, const Rerun& rerun) {
+  return RerunJudge(domain, subject, c, results).run(rerun);
 }
 
 Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
@@ -247,11 +208,15 @@ Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
   verdict = verdict_of(domain.declaration(), called, reply);
   if (!verdict.failures.empty() || !verdict.refusal.empty() || !verdict.extreme.empty())
     return verdict;
-  const Properties checks(domain, subject, c, reply.results);
-  for (const auto& [name, check] : kProperties) {
-    MaybeFailure failure = contains(properties, name) ? (checks.*check)() : std::nullopt;
-    if (failure) failure->symptom.check = name;
-    add(failure);
+  for (const std::string& name : rerun_properties()) {
+    if (!contains(properties, name)) continue;
+    for (const Rerun& rerun : reruns_of(domain, c, name)) {
+      MaybeFailure failure = judge_rerun(domain, subject, c, reply.results, rerun);
+      if (!failure) continue;
+      failure->symptom.check = name;
+      add(failure);
+      break;
+    }
   }
   if (contains(properties, kValidates) && contains(domain.declaration().promises, kValidates)) {
     for (const Case& malformed : malformed_calls(c))

@@ -5,6 +5,7 @@
 
 #include "properties/checks.hpp"
 #include "properties/domain.hpp"
+#include "properties/reruns.hpp"
 
 namespace kernfuzz {
 
@@ -16,15 +17,17 @@ struct Subject {
   std::function<void()> restart;
 };
 
-/// The properties of a valid call that rerun the kernel, by the name of their check.
-const Names& rerun_properties();
 /// The check that malformed calls made from the case are rejected.
 inline constexpr const char* kValidates = "validates";
-inline constexpr const char* kHistoryIndependence = "history_independence";
 
 /// The properties are checked only if the case itself passes, is ordinary, and the target's
 /// declaration calls for them. A case outside the domain is refused.
 Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
                 const Names& properties);
+
+/// Makes one rerun of a case that has just passed with these `results`. The failure's check is that
+/// of what went wrong in the rerun, if it has one, and not the property's name.
+std::optional<Failure> judge_rerun(const Domain& domain, const Subject& subject, const Case& c,
+                                   const Results& results, const Rerun& rerun);
 
 }  // namespace kernfuzz
