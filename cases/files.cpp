@@ -35,7 +35,8 @@ void append_utf8(std::string& text, uint32_t code) {
 
 // A lone surrogate passes through, and is then rejected as bad UTF-8 with its line and column.
 std::string from_utf16(std::string_view bytes, bool little_endian) {
-  if (bytes.size() % 2 != 0) throw InputError("it looks like UTF-16, but has an odd length");
+  if (bytes.size() % 2 != 0)
+    throw InputError("it looks like UTF-16, but has an odd length, so it may be cut short");
   const auto unit = [&](size_t i) {
     const uint32_t first = static_cast<uint8_t>(bytes[i]);
     const uint32_t second = static_cast<uint8_t>(bytes[i + 1]);

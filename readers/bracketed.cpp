@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
 
 #include "readers/formats.hpp"
 #include "readers/text_cursor.hpp"
@@ -88,6 +89,8 @@ class BracketParser {
       if (contents_.tensors[i].name.empty()) contents_.tensors[i].name = std::to_string(i);
     }
     contents_.format = json && count == 1 && !printed_ ? "JSON" : "printed tensor";
+    if (printed_ && has_fractions_)
+      contents_.notes.emplace_back("a print holds only the digits that it shows");
     return std::move(contents_);
   }
 
@@ -220,6 +223,7 @@ class BracketParser {
     if (value) {
       grid.values.add(*value);
       grid.has_numbers = true;
+      has_fractions_ |= std::abs(value->number - std::round(value->number)) > 0;
     } else if (grid.problem.empty()) {
       note(grid, word == "..." || word == "\u2026"
                      ? std::string(kElidedAdvice)
@@ -262,6 +266,7 @@ class BracketParser {
   TextCursor cursor_;
   Contents contents_;
   bool printed_ = false;
+  bool has_fractions_ = false;
 };
 
 }  // namespace

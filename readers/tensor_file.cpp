@@ -33,7 +33,7 @@ std::optional<Held> map_file(const Path& path) {
 void refuse_known_formats(std::string_view bytes) {
   static constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kRefused{{
       {"\x80",
-       "it is a plain pickle, or a cut-short file from torch.save. Save the tensor with torch.save "
+       "it is a plain pickle, or is cut short. Save the tensor with torch.save "
        "or np.save"},
       {"\x1f\x8b", "it is compressed with gzip; unpack it first"},
       {"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it first"},

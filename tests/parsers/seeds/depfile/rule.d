@@ -1,0 +1,2 @@
+object: a.cpp my\ folder/b.h \
+  c$$.h d\#.h
