@@ -11,9 +11,22 @@ target_link_libraries(kernfuzz_cpu_base PRIVATE hwy::hwy)
 kernfuzz_cpu_library(kernfuzz_cpu_targets targets.cpp)
 target_link_libraries(kernfuzz_cpu_targets PUBLIC kernfuzz_cpu_base PRIVATE kernfuzz_abi)
 
-kernfuzz_cpu_library(kernfuzz_cpu_kernels
-  attention_backward.cpp attention_forward.cpp group_norm.cpp row_norm.cpp softmax.cpp)
+set(algorithms attention_backward.cpp attention_forward.cpp group_norm.cpp row_norm.cpp softmax.cpp)
+kernfuzz_cpu_library(kernfuzz_cpu_kernels ${algorithms})
 target_link_libraries(kernfuzz_cpu_kernels PUBLIC kernfuzz_cpu_base)
 
 kernfuzz_plugin(cpu ${KERNFUZZ_PARTS_DIR} plugin.cpp)
-target_link_libraries(plugin_cpu PRIVATE kernfuzz_cpu_kernels kernfuzz_cpu_targets)
+target_link_libraries(plugin_cpu PRIVATE kernfuzz_cpu_targets)
+if(KERNFUZZ_TRACE_KERNELS)
+  # The plugin counts edges for the guided engine, but not in the vector loops of simd.cpp. The
+  # benchmark has the plain build, and so has the linter.
+  kernfuzz_cpu_library(kernfuzz_cpu_traced ${algorithms})
+  target_compile_options(kernfuzz_cpu_traced PRIVATE -fsanitize-coverage=inline-8bit-counters
+    -Wno-pass-failed)
+  set_target_properties(kernfuzz_cpu_traced PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD ON)
+  target_link_libraries(kernfuzz_cpu_traced PUBLIC kernfuzz_cpu_base)
+  target_sources(plugin_cpu PRIVATE untraced.cpp)
+  target_link_libraries(plugin_cpu PRIVATE kernfuzz_cpu_traced)
+else()
+  target_link_libraries(plugin_cpu PRIVATE kernfuzz_cpu_kernels)
+endif()

@@ -14,9 +14,14 @@ foreach(fault IN LISTS faults)
     DEPENDS ${fault} plant.cmake ${kernel_files}
     COMMENT "Planting ${name}" VERBATIM)
   list(APPEND sources ${source})
+  # The others stand for prebuilt targets, which give the guided engine no coverage.
+  if(KERNFUZZ_TRACE_KERNELS AND name MATCHES ^narrow_)
+    set_source_files_properties(${source} PROPERTIES
+      COMPILE_OPTIONS -fsanitize-coverage=inline-8bit-counters,trace-cmp)
+  endif()
 endforeach()
 
-kernfuzz_plugin(faulty ${KERNFUZZ_PARTS_DIR} ${sources})
+kernfuzz_plugin(faulty ${KERNFUZZ_PARTS_DIR} ${sources} ${kernels}/untraced.cpp)
 target_link_libraries(plugin_faulty PRIVATE kernfuzz_cpu_targets)
 target_precompile_headers(plugin_faulty PRIVATE prelude.hpp)
 # The hot loops are in the shared primitives, so -O1 costs little. An edit may orphan a variable.
