@@ -1,6 +1,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
+#include <deque>
 #include <limits>
 
 #include "cases/error.hpp"
@@ -10,6 +12,8 @@
 #include "cli/text.hpp"
 #include "fuzz/campaign.hpp"
 #include "fuzz/corpus.hpp"
+#include "guided/engine.hpp"
+#include "guided/pool.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -19,9 +23,13 @@ struct FuzzArguments {
   TargetOptions target_options;
   CampaignOptions campaign;
   std::optional<Seconds> time;   ///< For all targets together.
-  std::optional<int64_t> cases;  ///< For each target.
+  std::optional<int64_t> cases;  ///< For each target, and for all shards together.
   int jobs = 1;
   std::string corpus = "corpus";
+  std::string known;
+  bool guided = false;
+  std::string pool;
+  bool sanitize = false;
   ReportFiles reports;
 };
 
@@ -60,10 +68,19 @@ class Progress {
 /// Shares the time evenly among the targets, and saves findings as they come.
 class Run {
  public:
-  Run(const FuzzArguments& arguments, const std::vector<Target>& targets, Corpus corpus)
+  Run(const FuzzArguments& arguments, const std::vector<Target>& targets, Corpus corpus,
+      const KnownList& known)
       : arguments_(arguments), corpus_(std::move(corpus)), spent_(targets.size()) {
     campaigns_.reserve(targets.size());
-    for (const Target& target : targets) campaigns_.emplace_back(target, arguments.campaign);
+    CampaignOptions options = arguments.campaign;
+    options.known = &known;
+    for (const Target& target : targets) {
+      if (arguments.guided) {
+        engines_.emplace_back(guide_program(own_prefix()), target, options,
+                              pool_folder(arguments.pool, target));
+      }
+      campaigns_.emplace_back(target, options, arguments.guided ? &engines_.back() : nullptr);
+    }
   }
 
   void fuzz(std::span<Job> jobs) {
@@ -87,14 +104,30 @@ class Run {
     save();
     if (!save_error_.empty()) complain(save_error_);
     Report report{{}, elapsed().count(), arguments_.campaign.seed, interrupted_at().has_value()};
-    for (Campaign& campaign : campaigns_) report.targets.push_back(std::move(campaign.report()));
+    for (Campaign& campaign : campaigns_) report.targets.push_back(std::move(campaign).finish());
     return report;
+  }
+
+  /// A line for each target, if the engine was the guided one.
+  std::string guidance_text(const std::vector<Target>& targets) const {
+    std::string text;
+    for (size_t i = 0; i < engines_.size(); ++i) {
+      const GuidedEngine& engine = engines_[i];
+      const int64_t edges = engine.code_reached();
+      text += fmt::format("{} was guided by {} and {}; {} kept in {}\n", targets[i].label,
+                          edges > 0 ? counted(edges, "code edge") : "no code coverage",
+                          counted(engine.other_features(), "case feature"),
+                          counted(std::ssize(inputs_in(engine.folder())), "input"),
+                          engine.folder().string());
+    }
+    return text;
   }
 
  private:
   Seconds elapsed() const { return Clock::now() - start_; }
   int64_t case_limit() const {
-    return arguments_.cases.value_or(std::numeric_limits<int64_t>::max());
+    return arguments_.cases ? arguments_.campaign.shard.share_of(*arguments_.cases)
+                            : std::numeric_limits<int64_t>::max();
   }
 
   bool is_over(Seconds grace) const {
@@ -135,6 +168,7 @@ class Run {
 
   const FuzzArguments& arguments_;
   Corpus corpus_;
+  std::deque<GuidedEngine> engines_;
   std::vector<Campaign> campaigns_;
   std::vector<Seconds> spent_;
   Clock::time_point start_ = Clock::now();
@@ -143,12 +177,18 @@ class Run {
 
 int run_fuzz(const FuzzArguments& arguments) {
   check_report_files(arguments.reports);
+  const KnownList known = arguments.known.empty() ? KnownList{} : read_known_list(arguments.known);
   Corpus corpus(arguments.corpus);
   std::vector<Job> jobs(arguments.jobs);
   const std::vector<Target> targets =
       catalog_for(arguments.target_options).resolve(arguments.targets, jobs.front());
+  if (arguments.sanitize && std::ranges::all_of(targets, [](const Target& target) {
+        return target.build.flags.empty();
+      })) {
+    reject("--sanitize", "none of the targets is built from C or C++ source");
+  }
   catch_interrupts();
-  Run run(arguments, targets, std::move(corpus));
+  Run run(arguments, targets, std::move(corpus), known);
   bool complete = true;
   try {
     run.fuzz(jobs);
@@ -158,13 +198,39 @@ int run_fuzz(const FuzzArguments& arguments) {
   }
   const Report report = run.finish();
   publish(report, arguments.reports);
-  if (!report.findings().empty()) return kExitFindings;
+  print(run.guidance_text(targets));
+  if (std::ranges::any_of(report.targets, &TargetReport::has_new_finding)) return kExitFindings;
   for (const TargetReport& target : report.targets) {
     if (!complete || target.tally.judged > 0) continue;
     complain(fmt::format("not one case was judged on {}", target.target->label));
     complete = false;
   }
   return complete ? kExitClean : kExitCouldNotTest;
+}
+
+// Schedulers count from 0 or from 1, so shard N is shard 0.
+Shard parse_shard(const std::string& word) {
+  Shard shard{-1, 0};
+  const char* end = word.data() + word.size();
+  const char* slash = std::from_chars(word.data(), end, shard.index).ptr;
+  const bool whole = *slash == '/' && std::from_chars(slash + 1, end, shard.count).ptr == end;
+  if (!whole || shard.count < 1 || shard.count > 1'000'000 || shard.index < 0 ||
+      shard.index > shard.count) {
+    reject("--shard", "\"{}\" is not I/N, such as 2/8, with I at most N and N from 1 to 1000000",
+           word);
+  }
+  return {shard.index % shard.count, shard.count};
+}
+
+void add_engine_options(Command& command, FuzzArguments& a) {
+  command.choice("--engine", {"random", "guided"},
+                 "guided is libFuzzer, led by coverage; it does not repeat (default: random)",
+                 [&a](size_t engine) { a.guided = engine == 1; });
+  command.text("--pool", "DIR", "Where the guided engine keeps inputs (default: in the cache)",
+               a.pool);
+  command.flag("--sanitize", "Build source targets with ASan and UBSan", a.sanitize);
+  command.option("--shard", "I/N", "Run one of N parts of the campaign, counted from 0 or from 1",
+                 [&a](const std::string& word) { a.campaign.shard = parse_shard(word); });
 }
 
 }  // namespace
@@ -185,12 +251,17 @@ void add_fuzz_command(Command& program) {
   command.choice("--inputs", {"ordinary", "extreme"},
                  "extreme adds magnitudes up to the limits of each dtype (default: ordinary)",
                  [a](size_t kind) { a->campaign.inputs = static_cast<Inputs>(kind); });
+  command.text("--known", "FILE", "Accepted findings, which do not fail the run", a->known);
+  add_engine_options(command, *a);
   add_timeout_option(command, a->campaign.timeout);
   add_report_options(command, a->reports);
   add_target_options(command, a->target_options);
   command.on_run([a] {
     if (!a->time && !a->cases) a->time = Seconds(60);
     a->campaign.count_conditions = !a->reports.html.empty();
+    if (!a->pool.empty() && !a->guided) reject("--pool", "it goes with --engine guided");
+    a->target_options.build.coverage = a->guided;
+    if (a->sanitize) a->target_options.flag_lists.emplace_back("-g -fsanitize=address,undefined");
     return run_fuzz(*a);
   });
 }

@@ -1,4 +1,2 @@
-kernfuzz_library(fuzz
-  campaign.cpp catalog.cpp corpus.cpp finding.cpp investigate.cpp replay.cpp tally.cpp target.cpp
-  triage.cpp
-  USES kernfuzz_properties kernfuzz_runner)
+kernfuzz_sources(sources *.cpp)
+kernfuzz_library(fuzz ${sources} USES kernfuzz_explain kernfuzz_properties kernfuzz_runner)

@@ -1,10 +1,12 @@
 #include "fuzz/campaign.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "cases/error.hpp"
 #include "cases/fill.hpp"
 #include "fuzz/investigate.hpp"
+#include "fuzz/known.hpp"
 #include "properties/draw.hpp"
 #include "properties/input_kinds.hpp"
 
@@ -30,17 +32,19 @@ Names properties_for(int64_t index, int64_t cost) {
 
 }  // namespace
 
-Campaign::Campaign(const Target& target, CampaignOptions options)
+Campaign::Campaign(const Target& target, CampaignOptions options, Guide* guide)
     : target_(&target),
       options_(options),
+      guide_(guide),
       generator_(cases(target.domain, options.inputs)),
       report_{&target} {
   if (options.count_conditions) report_.tally.reached.emplace();
+  if (options.known != nullptr) check_known_list(*options.known, target);
 }
 
-Case Campaign::next_case(int64_t index) const {
+bool Campaign::steer(Case& c, int64_t index) const {
   const Domain& domain = target_->domain;
-  Case c = case_number(generator_, options_.seed, index);
+  bool changed = false;
   Draw draw{rc::Random(split_mix(options_.seed, index))};
   const double fate = draw.fraction();
   for (const Finding& finding : report_.findings) {
@@ -52,33 +56,46 @@ Case Campaign::next_case(int64_t index) const {
     std::erase_if(needs, [](const Need& need) { return need.is_size() && need.at_least <= 16; });
     if (needs.empty() && restarts_worker(finding)) needs = finding.analysis.needs;
     if (needs.empty()) continue;
-    if (std::optional<Case> steered = without(domain, c, draw.one_of(needs)))
+    if (std::optional<Case> steered = without(domain, c, draw.one_of(needs))) {
       c = std::move(*steered);
+      changed = true;
+    }
   }
-  return c;
+  return changed;
+}
+
+Seconds Campaign::patience_for(const Case& c) const {
+  const bool may_hang = std::ranges::any_of(report_.findings, [&](const Finding& finding) {
+    return finding.failure.symptom.check == "timeout" && !c.expect_error &&
+           meets(target_->domain, c, finding.analysis.needs);
+  });
+  return options_.timeout * (may_hang ? kHangPatience : 1);
 }
 
 Runner Campaign::runner(Job& job) const {
   return [this, &job](const Case& c, const Names& properties) {
-    const bool may_hang = std::ranges::any_of(report_.findings, [&](const Finding& finding) {
-      return finding.failure.symptom.check == "timeout" &&
-             meets(target_->domain, c, finding.analysis.needs);
-    });
-    return job.run(*target_, c, options_.timeout * (may_hang ? kHangPatience : 1), properties);
+    return job.run(*target_, c, patience_for(c), properties);
   };
 }
 
 Campaign::Outcome Campaign::try_case(Job& job, int64_t index) const {
-  const Case c = next_case(index);
-  Outcome outcome{index, runner(job)(c, properties_for(index, cost_of(c, {})))};
+  const int64_t number = options_.shard.number_of(index);
+  Case c = guide_ != nullptr ? guide_->next(job) : case_number(generator_, options_.seed, number);
+  const bool steered = steer(c, number);
+  Outcome outcome{.index = index, .cost = cost_of(c, {})};
   Verdict& verdict = outcome.verdict;
-  outcome.cost = cost_of(c, verdict);
+  std::optional<Trace> trace;
+  verdict =
+      job.run_traced(*target_, c, patience_for(c), properties_for(number, outcome.cost), trace);
+  // Only a lost worker adds to the cost.
+  if (!verdict.failures.empty()) outcome.cost = cost_of(c, verdict);
   if (!verdict.extreme.empty() && options_.inputs == Inputs::ordinary) {
     // The generator overshot. Such input was not asked for, so it neither passes nor fails.
     verdict.failures.clear();
     verdict.ill_conditioned = verdict.elements;
     verdict.worst_share = 0;
   }
+  if (guide_ != nullptr && !steered) guide_->learn(job, c, verdict, trace);
   if (options_.count_conditions) outcome.kinds = kinds_of(target_->domain, c);
   outcome.triage = triage(target_->domain, report_.findings, c, verdict, runner(job));
   return outcome;
@@ -88,17 +105,59 @@ void Campaign::count(const std::vector<size_t>& joined) {
   for (const size_t i : joined) ++report_.findings[i].failures;
 }
 
+// A lead that is left unexamined must never be what keeps a run green, so only the findings that
+// turn it red can make one familiar.
 bool Campaign::can_afford(const Lead& lead, const StopSignals& stop) const {
-  const bool familiar = std::ranges::any_of(report_.findings, [&](const Finding& finding) {
-    return contains(finding.seen_together, lead.failure.symptom) ||
-           contains(finding.symptoms, lead.failure.symptom);
-  });
-  if (!familiar) return true;
-  const bool shown = std::ranges::any_of(report_.findings, [&](const Finding& finding) {
-    return contains(finding.symptoms, lead.failure.symptom);
-  });
+  const Symptom& symptom = lead.failure.symptom;
+  bool seen = false;
+  bool shown = false;
+  for (const Finding& finding : report_.findings) {
+    seen = seen || (!finding.known && contains(finding.seen_together, symptom));
+    shown = shown || (!finding.known && shows(finding, symptom));
+  }
+  if (!seen && !shown) return true;
   return !stop.no_more_shrinking() &&
          (!shown || fruitless_cost_ < kFruitlessAllowance + fuzzing_cost_ / 3);
+}
+
+// The variant stays among the findings, so that failures like it need no shrinking.
+bool Campaign::add_if_known(Job& job, const Finding& fresh) {
+  const std::optional<size_t> entry = find_known(target_->domain, entries(), fresh, runner(job));
+  if (!entry) return false;
+  std::vector<Finding>& findings = report_.findings;
+  Finding variant = findings[*entry];
+  variant.symptoms.push_back(fresh.failure.symptom);
+  variant.analysis = fresh.analysis;
+  variant.failures = fresh.failures;
+  findings.insert(findings.begin() + static_cast<int64_t>(entries_ + entry_of_variant_.size()),
+                  std::move(variant));
+  entry_of_variant_.push_back(*entry);
+  return true;
+}
+
+void Campaign::review_known_list(Job& job, const StopSignals& stop,
+                                 const std::function<void()>& on_change) {
+  KnownReview review = review_known(*std::exchange(options_.known, nullptr), *target_, runner(job));
+  report_.findings = std::move(review.standing);
+  report_.fixed = std::move(review.fixed);
+  entries_ = report_.findings.size();
+  // An entry's own case may have begun to fail in another way too, or without one of its needs.
+  for (size_t i = 0; i < entries_; ++i) {
+    if (report_.findings[i].smallest.expect_error) continue;
+    Outcome outcome{-1, review.verdicts[i]};
+    outcome.triage = triage(target_->domain, report_.findings, report_.findings[i].smallest,
+                            outcome.verdict, runner(job));
+    pursue(job, outcome, stop, on_change);
+  }
+}
+
+TargetReport Campaign::finish() && {
+  std::vector<Finding>& findings = report_.findings;
+  for (const size_t entry : entry_of_variant_) {
+    findings[entry].failures += findings[entries_].failures;
+    findings.erase(findings.begin() + static_cast<int64_t>(entries_));
+  }
+  return std::move(report_);
 }
 
 void Campaign::pursue(Job& job, const Outcome& outcome, const StopSignals& stop,
@@ -123,21 +182,25 @@ void Campaign::pursue(Job& job, const Outcome& outcome, const StopSignals& stop,
       report_.tally.unexamined += shrunk.empty() ? 1 : 0;
       return;
     }
-    Investigation result =
-        investigate(job, *target_, *again.lead, options_.timeout, stop.no_more_shrinking);
+    // A known fault that is only half shrunk would look like a new one.
+    const StopSignals never;
+    const bool may_be_known = resembles_known(entries(), again.lead->failure.symptom);
+    Investigation result = investigate(job, *target_, *again.lead, options_.timeout,
+                                       (may_be_known ? never : stop).no_more_shrinking);
     if (!result.finding) {
-      --report_.tally.failed;
+      if (outcome.index >= 0) --report_.tally.failed;
       return;
     }
-    const size_t known = findings.size();
+    const size_t before = findings.size();
     result.finding->first_case = outcome.index + 1;
     result.finding->failures = shrunk.empty() ? 1 : 0;
+    shrunk.push_back(again.lead->failure.symptom);
+    if (add_if_known(job, *result.finding)) continue;
     for (const Symptom& symptom : symptoms_of(first.verdict))
       result.finding->seen_together.push_back(symptom);
     add_finding(target_->domain, findings, std::move(*result.finding));
     findings.back().failures = std::max<int64_t>(findings.back().failures, 1);
-    if (findings.size() <= known) fruitless_cost_ += result.cost;
-    shrunk.push_back(again.lead->failure.symptom);
+    if (findings.size() <= before) fruitless_cost_ += result.cost;
     on_change();
   }
 }
@@ -153,6 +216,7 @@ void Campaign::update_steering() {
 
 void Campaign::run_round(std::span<Job> jobs, int64_t case_limit, const StopSignals& stop,
                          const std::function<void()>& on_change) {
+  if (options_.known != nullptr) review_known_list(jobs.front(), stop, on_change);
   // Short rounds at first, so that a kernel that always hangs is known to before it is run often.
   const int64_t length =
       std::min(std::clamp<int64_t>(next_index_ / 2, 1, kLongestRound), case_limit - next_index_);

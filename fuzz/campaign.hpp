@@ -3,6 +3,8 @@
 #include <functional>
 #include <span>
 
+#include "fuzz/known_list.hpp"
+#include "fuzz/shard.hpp"
 #include "fuzz/tally.hpp"
 #include "fuzz/triage.hpp"
 #include "properties/generators.hpp"
@@ -14,6 +16,22 @@ struct CampaignOptions {
   Inputs inputs = Inputs::ordinary;
   Seconds timeout{10};            ///< For one call of a kernel.
   bool count_conditions = false;  ///< Fills `Tally::reached`, which costs time.
+  Shard shard;
+  const KnownList* known = nullptr;  ///< It must outlive the campaign.
+};
+
+/// Chooses cases by what became of earlier ones. Each job calls it from a thread of its own.
+class Guide {
+ public:
+  Guide() = default;
+  Guide(const Guide&) = delete;
+  Guide& operator=(const Guide&) = delete;
+  virtual ~Guide() = default;
+
+  virtual Case next(Job& job) = 0;
+  /// About the job's last case. It is not called if that case was not run as it was given.
+  virtual void learn(Job& job, const Case& c, const Verdict& verdict,
+                     const std::optional<Trace>& trace) = 0;
 };
 
 /// Both may be called from any thread.
@@ -26,8 +44,9 @@ struct StopSignals {
 /// depends on its number alone, and not on how many jobs share the work.
 class Campaign {
  public:
-  /// `target` must outlive it.
-  Campaign(const Target& target, CampaignOptions options);
+  /// `target` must outlive it, and so must `guide`, which if given takes the place of the seed.
+  /// Throws InputError if the known list does not fit the target.
+  Campaign(const Target& target, CampaignOptions options, Guide* guide = nullptr);
 
   /// Runs the next round, cut off at `case_limit` cases in all. `on_change` is called each time the
   /// findings change.
@@ -37,30 +56,42 @@ class Campaign {
 
   TargetReport& report() { return report_; }
   const TargetReport& report() const { return report_; }
+  /// Ends the campaign. Each entry of the known list is one finding, however many forms it took.
+  TargetReport finish() &&;
 
  private:
   struct Outcome {
-    int64_t index;
+    int64_t index;  ///< -1 for the case of a known entry.
     Verdict verdict;
     int64_t cost;
     Triage triage;
     Names kinds;
   };
 
-  Case next_case(int64_t index) const;
+  /// Returns whether it changed the case.
+  bool steer(Case& c, int64_t index) const;
+  Seconds patience_for(const Case& c) const;
   Runner runner(Job& job) const;
   Outcome try_case(Job& job, int64_t index) const;
   void count(const std::vector<size_t>& joined);
   bool can_afford(const Lead& lead, const StopSignals& stop) const;
   void pursue(Job& job, const Outcome& outcome, const StopSignals& stop,
               const std::function<void()>& on_change);
+  void review_known_list(Job& job, const StopSignals& stop, const std::function<void()>& on_change);
+  bool add_if_known(Job& job, const Finding& fresh);
   void update_steering();
+
+  std::span<const Finding> entries() const { return std::span(report_.findings).first(entries_); }
 
   const Target* target_;
   CampaignOptions options_;
+  Guide* guide_;
   rc::Gen<Case> generator_;
   TargetReport report_;
-  int64_t next_index_ = 0;
+  /// The findings begin with this many entries of the known list, and then variants of those.
+  size_t entries_ = 0;
+  std::vector<size_t> entry_of_variant_;
+  int64_t next_index_ = 0;  ///< Among this shard's cases.
   int64_t fuzzing_cost_ = 0;
   int64_t fruitless_cost_ = 0;  ///< Of shrinks that added no finding.
 };

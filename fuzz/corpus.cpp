@@ -1,7 +1,11 @@
 #include "fuzz/corpus.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 
 #include "cases/case_file.hpp"
 #include "cases/error.hpp"
@@ -11,14 +15,6 @@ namespace kernfuzz {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A target chooses the names of its options and extra outputs, so they may hold anything.
-std::string slug(std::string text) {
-  text.resize(std::min<size_t>(text.size(), 48));
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c >= 0x80 || std::isalnum(c) == 0; }, '-');
-  return text;
-}
 
 std::string file_name(const Target& target, const Finding& finding) {
   const Symptom& symptom = finding.failure.symptom;
@@ -32,10 +28,37 @@ std::string file_name(const Target& target, const Finding& finding) {
 
 }  // namespace
 
+// A target chooses the names of its options and extra outputs, so they may hold anything.
+std::string slug(std::string text) {
+  text.resize(std::min<size_t>(text.size(), 48));
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c >= 0x80 || std::isalnum(c) == 0; }, '-');
+  return text;
+}
+
+Descriptor lock_folder(const Path& folder) {
+  std::error_code error;
+  fs::create_directories(folder.empty() ? "." : folder, error);
+  const int fd = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0)
+    reject(folder.string(), "cannot write: {}", error ? error.message() : std::strerror(errno));
+  flock(fd, LOCK_EX);
+  return {fd, "open"};
+}
+
+void remove_case_file(const Path& path) {
+  std::error_code error;
+  if (fs::remove(path, error); error) reject(path.string(), "cannot remove: {}", error.message());
+  fs::remove(Path(path).replace_extension(".safetensors"), error);
+}
+
 FindingRecord record_of(const Target& target, const Finding& finding) {
   const Failure& failure = finding.failure;
   FindingRecord record{target.label, failure.symptom.check, failure.symptom.output, failure.detail};
   for (const Need& need : finding.analysis.needs) record.needs.push_back(need_id(need));
+  for (const Symptom& symptom : finding.symptoms) {
+    if (symptom != failure.symptom) record.also.emplace_back(symptom.check, symptom.output);
+  }
   record.versions = target.domain.declaration().versions;
   record.versions["kernfuzz"] = KERNFUZZ_VERSION;
   record.original = finding.original;
@@ -48,31 +71,45 @@ void Corpus::save(const Target& target, Finding& finding) {
   const Path path = !finding.path.empty()
                         ? finding.path
                         : folder_ / name_of(finding.repro().op) / file_name(target, finding);
-  const FindingRecord record = record_of(target, finding);
+  FindingRecord record = record_of(target, finding);
   const auto own = written_.find(path);
-  // A file from an earlier run may have a note by now, so it is left as it is.
-  if (std::error_code error;
-      !fs::exists(path, error) || (own != written_.end() && own->second != record.needs)) {
+  const bool outdated = own != written_.end() && (own->second.record.needs != record.needs ||
+                                                  own->second.record.also != record.also);
+  std::error_code error;
+  if (outdated || !fs::exists(path, error)) {
     write_case_file(path, {finding.repro(), record});
-    written_[path] = record.needs;
+    record.original.reset();
+    written_[path] = {std::move(record), fs::last_write_time(path, error)};
+  } else if (own == written_.end() && finding.path.empty()) {
+    // The file may have a note by now, so it is left as it is. Another time tells the run that
+    // wrote it, if that is still going, that this one counts on it. FAT's times are in steps of 2
+    // s.
+    fs::last_write_time(path, fs::last_write_time(path, error) - std::chrono::seconds(2), error);
   }
   finding.path = path;
 }
 
 void Corpus::save(const std::vector<TargetReport*>& reports) {
+  const auto has_new = [](const TargetReport* report) {
+    return std::ranges::any_of(report->findings, [](const Finding& f) { return !f.known; });
+  };
+  if (written_.empty() && std::ranges::none_of(reports, has_new)) return;
+  const Descriptor lock = lock_folder(folder_);
+  std::erase_if(written_, [](const auto& entry) {
+    std::error_code error;
+    return fs::last_write_time(entry.first, error) != entry.second.time;
+  });
   std::set<Path> current;
   for (TargetReport* report : reports) {
     for (Finding& finding : report->findings) {
+      if (finding.known) continue;
       save(*report->target, finding);
       current.insert(finding.path);
     }
   }
   std::erase_if(written_, [&](const auto& entry) {
-    if (current.contains(entry.first)) return false;
-    std::error_code ignored;
-    fs::remove(entry.first, ignored);
-    fs::remove(Path(entry.first).replace_extension(".safetensors"), ignored);
-    return true;
+    if (!current.contains(entry.first)) remove_case_file(entry.first);
+    return !current.contains(entry.first);
   });
 }
 
@@ -92,7 +129,8 @@ std::vector<Path> case_files_in(const Names& paths) {
       // Editors and file managers leave hidden files and folders about.
       if (entry->path().filename().string().starts_with('.')) {
         entry.disable_recursion_pending();
-      } else if (extension == ".json" && !entry->is_directory()) {
+      } else if (extension == ".json" && !entry->is_directory() &&
+                 entry->path().filename() != "known.json") {
         found.insert(entry->path());
       }
     }

@@ -11,6 +11,14 @@ namespace kernfuzz {
 /// What is saved beside a finding's case.
 FindingRecord record_of(const Target& target, const Finding& finding);
 
+/// Creates the folder, and keeps other runs from changing it until the result is destroyed. On a
+/// file system with no locks it keeps nobody out. Throws InputError.
+Descriptor lock_folder(const Path& folder);
+/// Removes a case file and its tensor file.
+void remove_case_file(const Path& path);
+/// Letters, digits and dashes, for the name of a file.
+std::string slug(std::string text);
+
 /// A folder of saved findings, each in `OP/NAME-HASH.json`. The hash is of the case, target and
 /// symptom, so finding the same thing again adds no file.
 class Corpus {
@@ -18,19 +26,25 @@ class Corpus {
   /// Throws InputError if nothing could be saved there.
   explicit Corpus(Path folder);
 
-  /// Saves each finding and sets its `path`; then removes the files that this object wrote for
-  /// findings that have since been merged into others. Throws InputError, and removes nothing, if a
-  /// file cannot be written.
+  /// Saves each finding that is not known, and sets its `path`. Then removes the files that this
+  /// object wrote for findings that have since been merged into others, unless a person or another
+  /// run has touched them. Throws InputError, and removes nothing, if a file cannot be written.
   void save(const std::vector<TargetReport*>& reports);
 
  private:
+  struct Written {
+    FindingRecord record;  ///< Without the original case.
+    std::filesystem::file_time_type time;
+  };
+
   void save(const Target& target, Finding& finding);
 
   Path folder_;
-  std::map<Path, Names> written_;  ///< With the needs that each file states.
+  std::map<Path, Written> written_;
 };
 
-/// The case files among these files and, at any depth, in these folders. Throws InputError.
+/// The case files among these files and, at any depth, in these folders, where a file named
+/// known.json is a known list and not a case. Throws InputError.
 std::vector<Path> case_files_in(const Names& paths);
 
 }  // namespace kernfuzz

@@ -1,5 +1,7 @@
 #include "fuzz/finding.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -23,7 +25,21 @@ bool is_cured_by(const Finding& finding, const Need& need) {
 }
 
 Kind kind_of(const Domain& domain, const Need& need) {
-  return need.is_size() ? Kind::values : domain.condition(need.name)->kind;
+  if (need.is_size()) return Kind::values;
+  // A saved finding may need an option of a target that is not at hand.
+  const Condition* condition = domain.condition(need.name);
+  return condition != nullptr ? condition->kind : Kind::structure;
+}
+
+/// A feature that shrinking brings about in passing, such as unequal lengths.
+bool is_by_product(const Domain& domain, const Need& need) {
+  return kind_of(domain, need) == Kind::feature && domain.condition(need.name)->incidental;
+}
+
+/// Such a check reports whichever output differs first, so the output tells little.
+bool break_one_property(const Finding& a, const Finding& b) {
+  return a.failure.symptom.check == b.failure.symptom.check &&
+         contains(rerun_properties(), a.failure.symptom.check);
 }
 
 // One cause often shows in both 16-bit dtypes and in both passes, at different sizes.
@@ -41,21 +57,19 @@ bool overlap(const Symptoms& a, const Symptoms& b) {
 
 bool are_related(const Finding& a, const Finding& b) {
   return overlap(a.symptoms, b.seen_together) || overlap(b.symptoms, a.seen_together) ||
-         a.failure.symptom.output == b.failure.symptom.output ||
-         (a.failure.symptom.check == b.failure.symptom.check &&
-          contains(rerun_properties(), a.failure.symptom.check));
+         a.failure.symptom.output == b.failure.symptom.output || break_one_property(a, b);
 }
 
 /// Two faults of one kernel easily share a dtype, a size and a weight, but seldom anything more.
 bool is_distinctive(const Domain& domain, const Need& need) {
   const Input* input = find_input(domain.declaration().op, need.name);
-  return !need.is_size() && need.name != "16_bit" && !need.name.starts_with("unequal_") &&
+  return !need.is_size() && need.name != "16_bit" && !is_by_product(domain, need) &&
          (input == nullptr || input->role != Role::parameter);
 }
 
 /// Many failures need some two of something, and which it is depends on the case that was shrunk.
-bool is_trifling(const Need& need) {
-  return need.is_size() ? need.at_least <= 4 : need.name.starts_with("unequal_");
+bool is_trifling(const Domain& domain, const Need& need) {
+  return need.is_size() ? need.at_least <= 4 : is_by_product(domain, need);
 }
 
 /// Whether `special` is a case of `general`: had it come second, it would have joined.
@@ -63,14 +77,14 @@ bool covers(const Domain& domain, const Finding& general, const Finding& special
   Needs shared = telling_needs(domain, general);
   const bool distinctive =
       std::ranges::any_of(shared, [&](const Need& need) { return is_distinctive(domain, need); });
-  if (distinctive) std::erase_if(shared, is_trifling);
+  if (distinctive)
+    std::erase_if(shared, [&](const Need& need) { return is_trifling(domain, need); });
   if (!std::ranges::all_of(shared, [&](const Need& need) { return is_cured_by(special, need); }))
     return false;
 
   const Symptom& symptom = special.failure.symptom;
-  const bool same_symptom = overlap(general.symptoms, special.symptoms) ||
-                            (general.failure.symptom.check == symptom.check &&
-                             contains(rerun_properties(), symptom.check));
+  const bool same_symptom =
+      overlap(general.symptoms, special.symptoms) || break_one_property(general, special);
   const bool spread = overlap(general.symptoms, special.seen_together);
   Needs extra = telling_needs(domain, special);
   std::erase_if(extra, [&](const Need& need) {
@@ -85,7 +99,7 @@ bool covers(const Domain& domain, const Finding& general, const Finding& special
   });
   // Chance can make a numerical failure seem to need some size or magnitude, but not a mask.
   const auto by_chance = [&](const Need& need) {
-    return kind_of(domain, need) == Kind::values || is_trifling(need);
+    return kind_of(domain, need) == Kind::values || is_trifling(domain, need);
   };
   return sizes_agree &&
          (same_symptom || (spread && distinctive && std::ranges::all_of(extra, by_chance)));
@@ -123,6 +137,7 @@ Finding merged(Finding kept, const Finding& other) {
 
 std::optional<Finding> try_to_merge(const Domain& domain, const Finding& old,
                                     const Finding& fresh) {
+  if (old.known) return std::nullopt;
   if (old.flaky || fresh.flaky) {
     // Earlier calls explain a failure that does not repeat.
     for (const auto& [kept, other] : {std::pair{&old, &fresh}, {&fresh, &old}}) {
@@ -142,7 +157,20 @@ std::optional<Finding> try_to_merge(const Domain& domain, const Finding& old,
 
 }  // namespace
 
-bool kills_worker(const Symptom& symptom) { return mildness(symptom.check) <= mildness("timeout"); }
+bool kills_worker(const Symptom& symptom) {
+  return contains(std::array{"crash", "out_of_bounds", "timeout"}, symptom.check);
+}
+
+bool is_gradient(const Symptom& symptom) { return symptom.output.starts_with("grad_"); }
+
+bool shows(const Finding& finding, const Symptom& symptom) {
+  return std::ranges::any_of(finding.symptoms, [&](const Symptom& own) {
+    if (!finding.known || own == symptom) return own == symptom;
+    return fnmatch(own.output.c_str(), symptom.output.c_str(), 0) == 0 &&
+           (Symptom{own.check, symptom.output} == symptom ||
+            fnmatch(own.check.c_str(), symptom.check.c_str(), 0) == 0);
+  });
+}
 
 const Failure* upstream_of(const Verdict& verdict, const Symptom& symptom) {
   if (verdict.failures.empty()) return nullptr;
@@ -170,6 +198,39 @@ void add_finding(const Domain& domain, std::vector<Finding>& findings, Finding f
     }
   }
   findings.push_back(std::move(finding));
+}
+
+bool share_a_distinctive_need(const Domain& domain, const Finding& a, const Finding& b) {
+  return std::ranges::any_of(telling_needs(domain, a), [&](const Need& need) {
+    return is_distinctive(domain, need) && is_cured_by(b, need);
+  });
+}
+
+std::optional<Needs> needs_lost_by_chance(const Domain& domain, const Finding& old,
+                                          const Finding& fresh) {
+  const auto size_in_fresh = [&](const Need& need) {
+    const Need* same = find_need(fresh.analysis.needs, need);
+    if (same == nullptr) same = find_need(fresh.analysis.means, need);
+    return same != nullptr ? same->at_least : 0;
+  };
+  const auto is_near = [&](const Need& need) {
+    return need.is_size() && 4 * size_in_fresh(need) >= need.at_least;
+  };
+  const bool anchored = share_a_distinctive_need(domain, old, fresh);
+  // A sum in 16 bits goes wrong at a length that depends on its terms and its dtype.
+  const bool narrow_sum = is_cured_by(old, {"16_bit"}) && is_cured_by(fresh, {"16_bit"}) &&
+                          std::ranges::any_of(old.analysis.needs, is_near);
+  Needs lost;
+  for (const Need& need : old.analysis.needs) {
+    if (is_cured_by(fresh, need) && size_in_fresh(need) >= need.at_least) continue;
+    const Kind kind = kind_of(domain, need);
+    const bool by_chance =
+        is_trifling(domain, need) ||
+        (need.is_size() ? is_near(need) : kind == Kind::values || kind == Kind::dtype);
+    if (!by_chance || !(anchored || narrow_sum)) return std::nullopt;
+    lost.push_back(need);
+  }
+  return lost;
 }
 
 bool is_worse(const Finding& a, const Finding& b) {

@@ -20,7 +20,6 @@ struct Finding {
   Symptoms symptoms;  ///< That of `failure` first, then the other ways in which the cause shows.
   std::string extreme;
   Analysis analysis;
-  std::string looser_declaration;  ///< One under which `smallest` would pass; or empty.
 
   Explanation explanation;
 
@@ -47,12 +46,24 @@ struct Finding {
 /// Whether the worker is lost with each such failure, which makes it costly.
 bool kills_worker(const Symptom& symptom);
 
+bool is_gradient(const Symptom& symptom);
+/// Whether this is one of its symptoms. Those of a known finding may be globs.
+bool shows(const Finding& finding, const Symptom& symptom);
+
 Symptoms symptoms_of(const Verdict& verdict);
 /// The failure of the forward pass that this symptom most likely follows from; null if none does.
 const Failure* upstream_of(const Verdict& verdict, const Symptom& symptom);
 
-/// Adds a finding to the list, or merges it with those that have the same cause.
+/// Adds a finding to the list, or merges it with those that have the same cause. A known
+/// finding is left as it is, and where it is.
 void add_finding(const Domain& domain, std::vector<Finding>& findings, Finding finding);
+
+/// Whether both need something that two faults of one kernel would seldom share.
+bool share_a_distinctive_need(const Domain& domain, const Finding& a, const Finding& b);
+/// The needs of `old` that `fresh` does without, if each is one that the choice of the case to
+/// shrink can decide: an exact dtype, a magnitude, a small size, or a size within a factor of 4.
+std::optional<Needs> needs_lost_by_chance(const Domain& domain, const Finding& old,
+                                          const Finding& fresh);
 
 /// Orders findings from the worst to the mildest.
 bool is_worse(const Finding& a, const Finding& b);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "fuzz/known_list.hpp"
 #include "fuzz/tally.hpp"
 
 namespace kernfuzz {
@@ -13,8 +14,9 @@ struct Replay {
 };
 
 /// Runs each file on each target of its op. Every file is read first, so that a malformed one
-/// throws InputError before any time is spent.
+/// throws InputError before any time is spent. A finding is known if the list accounts for every
+/// way in which its file fails.
 Replay replay(Job& job, const std::vector<Target>& targets, const std::vector<Path>& files,
-              Seconds timeout, const std::function<bool()>& stop);
+              Seconds timeout, const std::function<bool()>& stop, const KnownList& known = {});
 
 }  // namespace kernfuzz

@@ -35,4 +35,8 @@ void Tally::add(const Verdict& verdict, const Names& kinds) {
   }
 }
 
+bool TargetReport::has_new_finding() const {
+  return std::ranges::any_of(findings, [](const Finding& finding) { return !finding.known; });
+}
+
 }  // namespace kernfuzz

@@ -42,6 +42,9 @@ struct TargetReport {
   Tally tally;
   std::vector<Finding> findings;
   std::vector<FixedFinding> fixed;
+
+  /// Whether there is one that no known list has.
+  bool has_new_finding() const;
 };
 
 }  // namespace kernfuzz

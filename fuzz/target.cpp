@@ -19,6 +19,18 @@ Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Nam
   return examine(target.domain, subject(target, timeout), c, properties);
 }
 
+Verdict Job::run_traced(const Target& target, const Case& c, Seconds timeout,
+                        const Names& properties, std::optional<Trace>& trace) {
+  const Subject plain = subject(target, timeout);
+  const auto call = [&](const Case& called, MemorySetup setup) {
+    Reply reply = plain.call(called, setup);
+    const Trace* latest = worker(target.command).trace();
+    if (!trace && latest != nullptr) trace = *latest;
+    return reply;
+  };
+  return examine(target.domain, {call, plain.restart}, c, properties);
+}
+
 void in_parallel(std::span<Job> jobs, int64_t count,
                  const std::function<void(Job&, int64_t)>& work) {
   std::atomic<int64_t> next = 0;

@@ -33,6 +33,9 @@ class Job {
   Subject subject(const Target& target, Seconds timeout);
   /// `examine`, in the target's worker.
   Verdict run(const Target& target, const Case& c, Seconds timeout, const Names& properties = {});
+  /// As `run`. If the target is instrumented, `trace` gets that of the case's own call.
+  Verdict run_traced(const Target& target, const Case& c, Seconds timeout, const Names& properties,
+                     std::optional<Trace>& trace);
 
  private:
   std::map<Names, Worker> workers_;

@@ -27,14 +27,13 @@ struct Search {
   void follow(const Case& c, const Verdict& verdict, Symptoms pending, int depth) {
     for (size_t i = 0; i < findings.size() && !pending.empty(); ++i) {
       const Finding& finding = findings[i];
-      const auto shows = [&](const Symptom& symptom) {
-        return contains(finding.symptoms, symptom);
-      };
-      if (finding.flaky || std::ranges::none_of(pending, shows) ||
-          !meets(domain, c, finding.analysis.needs)) {
+      const auto is_shown = [&](const Symptom& symptom) { return shows(finding, symptom); };
+      // A malformed call has no conditions to try, so its symptom is all that can be compared.
+      if (finding.flaky || std::ranges::none_of(pending, is_shown) ||
+          (!c.expect_error && !meets(domain, c, finding.analysis.needs))) {
         continue;
       }
-      if (!is_cured(finding, c, extract(pending, shows), depth)) continue;
+      if (!is_cured(finding, c, extract(pending, is_shown), depth)) continue;
       if (!contains(result.joined, i)) result.joined.push_back(i);
       if (is_better_repro(finding, verdict)) pending.push_back(finding.failure.symptom);
     }
@@ -45,10 +44,7 @@ struct Search {
   /// Whether some of the symptoms go away with each of the finding's needs.
   bool is_cured(const Finding& finding, const Case& c, Symptoms symptoms, int depth) {
     for (const Need& need : finding.analysis.needs) {
-      if (symptoms.empty() || depth == kMaxDepth) break;
-      const auto is_gradient = [](const Symptom& symptom) {
-        return symptom.output.starts_with("grad_");
-      };
+      if (symptoms.empty() || depth == kMaxDepth || c.expect_error) break;
       if (need.name == "backward" && std::ranges::all_of(symptoms, is_gradient)) continue;
       const std::optional<Case> changed = without(domain, c, need);
       if (!changed) continue;
@@ -65,7 +61,7 @@ struct Search {
 
   static bool is_better_repro(const Finding& finding, const Verdict& verdict) {
     const Failure* failure = verdict.find(finding.failure.symptom);
-    return failure != nullptr && finding.shrinks < kMaxShrinksForBetterRepro &&
+    return failure != nullptr && !finding.known && finding.shrinks < kMaxShrinksForBetterRepro &&
            finding.failure.excess < kConvincingExcess &&
            failure->excess > 2 * finding.failure.excess;
   }

@@ -14,6 +14,7 @@
 
 #include "cases/error.hpp"
 #include "cases/fill.hpp"
+#include "cases/words.hpp"
 #include "runner/worker.hpp"
 
 namespace kernfuzz {
@@ -29,9 +30,7 @@ std::string variable(const char* name) {
 // CXX may be several words, as in "ccache g++". The compiler that built this program goes with the
 // C++ library that its worker loads, so it is the next best.
 Names compiler() {
-  Names words;
-  std::istringstream stream(variable("CXX"));
-  for (std::string word; stream >> word;) words.push_back(word);
+  Names words = split_words("CXX", variable("CXX"));
   if (words.empty())
     words.emplace_back(access(KERNFUZZ_COMPILER, X_OK) == 0 ? KERNFUZZ_COMPILER : "c++");
   return words;

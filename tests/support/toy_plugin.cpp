@@ -5,7 +5,9 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <kernfuzz/target.hpp>
+#include <vector>
 
 namespace {
 
@@ -64,6 +66,10 @@ bool add_all() {
     static int calls = 0;
     if (++calls == 2) call.output("out").data<float>()[0] = NAN;
   });
+  add("one_in_three", [](const KernelCall& call) {
+    static int calls = 0;
+    if (++calls % 3 == 0 && width(call) > 4) call.output("out").data<float>()[0] = NAN;
+  });
   add("reads_scratch", [](const KernelCall& call) {
     call.output("out").data<float>()[0] += *call.scratch<float>(1);
   });
@@ -114,7 +120,36 @@ bool add_those_that_break_a_property() {
   return true;
 }
 
-[[maybe_unused]] const bool added = add_all() && add_those_that_break_a_property();
+void hoard(size_t megabytes) {
+  static std::vector<std::vector<char>> kept;
+  kept.emplace_back(megabytes << 20U, 1);
+}
+
+// What is wrong with `chosen` is chosen when it is run, as if by a patch to one kernel.
+void add_chosen_faults(const KernelCall& call) {
+  const char* names = std::getenv("TOY_FAULTS");
+  const auto has = [&](const char* name) {
+    return names != nullptr && std::strstr(names, name) != nullptr;
+  };
+  const bool strided = call.input("x").stride(0) != width(call);
+  if ((has("weight") && call.input("weight")) || (has("strides") && strided && rows(call) > 20) ||
+      (has("tall") && rows(call) > 40) || (has("short") && rows(call) > 15)) {
+    float* out = call.output("out");
+    out[0] = std::abs(out[0]) * 2 + 1;
+  }
+}
+
+bool add_those_for_long_runs() {
+  add("chosen", add_chosen_faults);
+  add("leaks", [](const KernelCall&) { hoard(1); });
+  add("eats_memory", [](const KernelCall& call) {
+    while (call.input("weight")) hoard(1);
+  });
+  return true;
+}
+
+[[maybe_unused]] const bool added =
+    add_all() && add_those_for_long_runs() && add_those_that_break_a_property();
 
 }  // namespace
 

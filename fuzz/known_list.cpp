@@ -1,0 +1,181 @@
+#include "fuzz/known_list.hpp"
+
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "cases/json_reader.hpp"
+
+namespace kernfuzz {
+namespace {
+
+constexpr int64_t kKnownFormat = 1;
+
+Need parse_need(std::string id, const std::string& place) {
+  const size_t sign = id.find(">=");
+  if (sign == std::string::npos) return {id};
+  std::erase(id, ' ');
+  Need need{id.substr(0, id.find(">="))};
+  const char* end = id.data() + id.size();
+  if (std::from_chars(id.data() + need.name.size() + 2, end, need.at_least).ptr != end ||
+      need.at_least < 1) {
+    reject(place, "in \"{}\", the size must be a whole number of 1 or more", id);
+  }
+  return need;
+}
+
+Needs parse_needs(const Names& ids, const std::string& place) {
+  Needs needs;
+  for (const std::string& id : ids) needs.push_back(parse_need(id, place));
+  return needs;
+}
+
+// A path that was copied from a report is relative to where the command ran.
+Path case_path_in(const Node& entry, const Path& list) {
+  std::string text = entry.at("case").text();
+  if (text.empty()) reject(entry.at("case").place(), "it must name the finding's case file");
+  std::error_code error;
+  if (!exists(list.parent_path() / text, error)) std::ranges::replace(text, '\\', '/');
+  const Path beside = list.parent_path() / text;
+  if (!exists(beside, error)) return exists(Path(text), error) ? Path(text) : beside;
+  const Path shorter = beside.lexically_normal();
+  return equivalent(shorter, beside, error) ? shorter : beside;
+}
+
+KnownEntry read_entry(const Node& node, const Path& list) {
+  // A finding that was copied whole from a JSON report has "known", and more that is of no use.
+  if (!node.find("known")) {
+    node.allow_keys({"target", "check", "output", "also", "needs", "case", "reason", "flaky"});
+  }
+  KnownEntry entry{.place = fmt::format("{}: {}", list.string(), node.place()),
+                   .reason = node.at("reason").text(),
+                   .path = case_path_in(node, list)};
+  if (entry.reason.find_first_not_of(" \t\r\n") == std::string::npos)
+    reject(node.at("reason").place(), "say why it is accepted, or give a link");
+  CaseFile file;
+  try {
+    file = read_case_file(entry.path);
+  } catch (const InputError& error) {
+    reject(node.at("case").place(), "{}", error.what());
+  }
+  entry.content = std::move(file.content);
+
+  // What the entry leaves out is taken from the saved finding.
+  const auto text = [&](std::string_view key, std::string FindingRecord::* field) {
+    return file.finding && !node.find(key) ? (*file.finding).*field : node.at(key).text();
+  };
+  entry.target = text("target", &FindingRecord::target);
+  entry.symptoms = {{text("check", &FindingRecord::check), text("output", &FindingRecord::output)}};
+  entry.needs = file.finding && !node.find("needs")
+                    ? needs_in(*file.finding)
+                    : parse_needs(node.at("needs").texts(), node.at("needs").place());
+  if (const auto also = node.find("also")) {
+    for (size_t i = 0; i < also->size(); ++i) {
+      const Node other = also->item(i);
+      other.allow_keys({"check", "output"});
+      entry.symptoms.push_back({other.at("check").text(), other.at("output").text()});
+    }
+  } else if (file.finding && symptoms_in(*file.finding).front() == entry.symptoms.front()) {
+    entry.symptoms = symptoms_in(*file.finding);
+  }
+  if (const auto flaky = node.find("flaky")) entry.flaky = flaky->boolean();
+  return entry;
+}
+
+Json read_document(const Path& path) {
+  Json json = parse_json(read_text(path));
+  const Node root(json, "");
+  const Node format = root.at("format");
+  if (format.integer() != kKnownFormat) {
+    reject(format.place(), "this release reads format {}, and not {}", kKnownFormat,
+           format.integer());
+  }
+  root.allow_keys({"format", "note", "known"});
+  return json;
+}
+
+// A key to a line, so that a change to the list is easy to review.
+std::string document_text(const Json& json) {
+  Names entries;
+  for (const Json& entry : json.at("known")) {
+    Names members;
+    for (const auto& [key, value] : entry.items())
+      members.push_back(fmt::format("      {}: {}", json_string(key), json_text(value)));
+    entries.push_back(fmt::format("    {{\n{}\n    }}", fmt::join(members, ",\n")));
+  }
+  const std::string note =
+      json.contains("note") ? fmt::format("  \"note\": {},\n", json_text(json.at("note"))) : "";
+  return fmt::format("{{\n  \"format\": {},\n{}  \"known\": [\n{}\n  ]\n}}\n", kKnownFormat, note,
+                     fmt::join(entries, ",\n"));
+}
+
+bool glob_matches(const std::string& pattern, const std::string& text) {
+  return pattern == text || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+}
+
+// A list is written in one checkout and read in another, so only the ends of two paths can agree.
+bool is_same_file(const Path& a, const Path& b) {
+  const std::string first = "/" + a.lexically_normal().relative_path().string();
+  const std::string second = "/" + b.lexically_normal().relative_path().string();
+  std::error_code error;
+  return first.ends_with(second) || second.ends_with(first) || equivalent(a, b, error);
+}
+
+}  // namespace
+
+Needs needs_in(const FindingRecord& record) { return parse_needs(record.needs, "finding.needs"); }
+
+Symptoms symptoms_in(const FindingRecord& record) {
+  Symptoms symptoms{{record.check, record.output}};
+  for (const auto& [check, output] : record.also) symptoms.push_back({check, output});
+  return symptoms;
+}
+
+KnownList read_known_list(const Path& path) {
+  try {
+    const Json json = read_document(path);
+    const Node entries = Node(json, "").at("known");
+    KnownList list;
+    for (size_t i = 0; i < entries.size(); ++i) list.push_back(read_entry(entries.item(i), path));
+    return list;
+  } catch (const InputError& error) {
+    reject(path.string(), "{}", error.what());
+  }
+}
+
+bool add_to_known_list(const Path& list, const Path& case_path, const FindingRecord& record,
+                       const std::string& reason) {
+  std::error_code error;
+  const bool is_new = !exists(list, error);
+  for (const KnownEntry& entry : is_new ? KnownList{} : read_known_list(list)) {
+    if (names_target(entry.target, record.target) && equivalent(entry.path, case_path, error))
+      return false;
+  }
+  Json entry{{"target", record.target}, {"check", record.check}, {"output", record.output}};
+  for (const auto& [check, output] : record.also)
+    entry["also"].push_back({{"check", check}, {"output", output}});
+  entry["needs"] = record.needs;
+  entry["case"] = proximate(case_path, absolute(list).parent_path()).string();
+  entry["reason"] = reason;
+  Json json = is_new ? Json::object() : read_document(list);
+  json["known"].push_back(entry);
+  write_atomically(is_new ? list : canonical(list), document_text(json));
+  return true;
+}
+
+bool names_target(const std::string& pattern, const std::string& label) {
+  if (glob_matches(pattern, label)) return true;
+  const size_t colon = label.rfind(':');
+  if (colon == std::string::npos) return false;
+  const std::string file = label.substr(0, colon);
+  const std::string name = label.substr(colon + 1);
+  const size_t own_colon = pattern.rfind(':');
+  if (own_colon == std::string::npos) return pattern == name || is_same_file(pattern, file);
+  return is_same_file(pattern.substr(0, own_colon), file) &&
+         glob_matches(pattern.substr(own_colon + 1), name);
+}
+
+}  // namespace kernfuzz
