@@ -75,7 +75,9 @@ void Catalog::load(const Source& source, Search& search, Job& job) const {
     return source.file.empty() ? name : source.file + ":" + name;
   };
   for (const auto& [name, reason] : worker.absent()) {
-    if (matches(search.pattern, name)) search.absent.push_back({label_of(name), reason});
+    const bool whole_family = source.file.empty() && name.ends_with(".*");
+    if (whole_family || matches(search.pattern, name))
+      search.absent.push_back({label_of(name), reason});
   }
   std::ranges::sort(entries, {}, &TargetEntry::name);
   for (const auto& [name, declaration] : entries) {
@@ -113,7 +115,7 @@ void Catalog::load(const Family& family, Search& search, Job& job) const {
   } else if (exists(plugin)) {
     load(plugin_source(plugin, ""), search, job);
   } else {
-    search.absent.push_back({name + ".*", fmt::format("this build has no {}", family.needs)});
+    search.absent.push_back({name + ".*", fmt::format("this build found no {}", family.needs)});
   }
 }
 

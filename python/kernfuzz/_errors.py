@@ -32,7 +32,10 @@ def describe(error: BaseException) -> str:
     frames = [frame for frame in report.stack if not _is_plumbing(frame.filename)]
     if len(frames) > _MAX_FRAMES:
         del frames[_MAX_FRAMES // 2 : -_MAX_FRAMES // 2]
-    lines = [*report.format_exception_only(), *traceback.format_list(frames)]
+    lines = list(report.format_exception_only())
+    for frame in frames:
+        lines.append(f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n')
+        lines.append(f"    {frame.line}\n" if frame.line else "")
     if isinstance(error, TargetError):
         lines[0] = f"{error}\n"
     elif error.__cause__ is not None:

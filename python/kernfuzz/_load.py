@@ -85,7 +85,8 @@ def load_file(file: str) -> Loaded:
 
 def load_family(family: str) -> Loaded:
     if find_spec(FAMILIES[family]) is None:
-        raise TargetError(f"it has no {FAMILIES[family]}; --python picks another interpreter")
+        reason = f"{sys.executable} has no {FAMILIES[family]}; --python picks another interpreter"
+        return Loaded([], {f"{family}.*": reason})
     importlib.import_module(f"{__package__}._ready.{family}")
     absent = importlib.import_module(f"{__package__}._ready").absent
     return Loaded(
@@ -109,8 +110,9 @@ def load_target(label: str, device: str | None) -> tuple[Target, str]:
     names = [*placed, *loaded.absent]
     if name is None and len(names) == 1:
         name = names[0]
-    if name in loaded.absent:
-        raise TargetError(f"{name} is absent: {loaded.absent[name]}")
+    for pattern, reason in loaded.absent.items():
+        if name == pattern or pattern.endswith(".*"):
+            raise TargetError(f"{pattern} is absent: {reason}")
     if name not in placed:
         raise TargetError(f"{label}: name one of {', '.join(names)}")
     return placed[name]

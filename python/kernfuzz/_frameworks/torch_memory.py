@@ -6,13 +6,14 @@ import ctypes
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 
-from .._buffer import STORAGE, UNWRITTEN, Array, Buffer
+from .._buffer import STORAGE, UNWRITTEN, Array, Buffer, extent
 
 DTYPES = {
     "fp32": torch.float32,
@@ -28,31 +29,37 @@ _JUNK = 0x7FEDBEEF
 _MAX_COPIED_BYTES = 1 << 27
 
 
+def _view(memory: Any, buffer: Buffer, offset: int) -> Any:
+    """Its storage ends where it does, as that of a tensor made by PyTorch would."""
+    size = (offset + extent(buffer.shape, buffer.strides)) * STORAGE[buffer.dtype].itemsize
+    storage = torch.from_dlpack(memory[:size]).view(DTYPES[buffer.dtype])
+    return storage.as_strided(buffer.shape, buffer.strides, offset).detach()
+
+
 class Input:
-    """A tensor with the strides, alignment and poisoned gaps that the harness gave it."""
+    """A tensor with the strides, alignment and poisoned gaps that the harness gave it.
+
+    With a `device` it is a copy there, and otherwise a view of the harness's memory.
+    """
 
     def __init__(self, buffer: Buffer, device: Any, ends_at_guard: bool) -> None:
         self._pair = None
-        dtype = DTYPES[buffer.dtype]
         if 0 in buffer.shape:
-            self.tensor = torch.empty(buffer.shape, dtype=dtype, device=device)
+            self.tensor = torch.empty(buffer.shape, dtype=DTYPES[buffer.dtype], device=device)
             return
-        memory = torch.frombuffer(buffer.memory.data, dtype=dtype)
-        offset = buffer.offset
+        # What lies before a tensor that was moved up to a guard page is no offset of its own.
+        skipped = buffer.offset if ends_at_guard else 0
+        offset = buffer.offset - skipped
+        memory = torch.from_numpy(buffer.memory[skipped * STORAGE[buffer.dtype].itemsize :])
         if device is None:
-            self.tensor = memory.as_strided(buffer.shape, buffer.strides, offset).detach()
+            self.tensor = _view(memory, buffer, offset)
             return
-        if ends_at_guard:
-            # A GPU has no guard page there, and a misaligned tensor would only crash it.
-            memory, offset = memory[offset:], 0
         copy = torch.empty_like(memory, device=device)
-        self.tensor = copy.as_strided(buffer.shape, buffer.strides, offset).detach()
+        self.tensor = _view(copy, buffer, offset)
         if buffer.memory.size > _MAX_COPIED_BYTES:
-            shape = [size if step else 1 for size, step in zip(buffer.shape, buffer.strides)]
-            memory, copy = (
-                t.as_strided(shape, buffer.strides, t.storage_offset() + offset)
-                for t in (memory, copy)
-            )
+            stored = [size if step else 1 for size, step in zip(buffer.shape, buffer.strides)]
+            elements = replace(buffer, shape=tuple(stored))
+            memory, copy = _view(memory, elements, offset), _view(copy, elements, offset)
         copy.copy_(memory)
         self._pair = memory, copy
 

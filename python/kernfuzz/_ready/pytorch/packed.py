@@ -60,7 +60,7 @@ if hasattr(torch.nested, "nested_tensor_from_jagged"):
         "attention",
         name="pytorch.sdpa.jagged",
         dtypes=ALL_DTYPES,
-        takes=["unequal_lengths", "unequal_dims"],
+        takes=["unequal_lengths", "unequal_dims", "offsets"],
         conventions={"masked_nan": "may_spread", "spare_tokens": "refused"},
     )(jagged)
 else:
