@@ -4,6 +4,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 env_dir=$root/build/env
+env_file=$root/environment.yml
 
 give_up() {
   printf 'kernfuzz: %s\n' "$1" >&2
@@ -19,15 +20,17 @@ find_conda() {
 }
 
 # The stamp holds the folder too, because a conda environment does not survive a move.
-wanted_stamp() { printf '%s\n%s' "$root" "$(<"$root/environment.yml")"; }
+wanted_stamp() { printf '%s\n%s' "$root" "$(<"$env_file")"; }
+
+has_environment() { [[ -f $env_dir/.stamp && $(<"$env_dir/.stamp") == "$(wanted_stamp)" ]]; }
 
 create_environment() {
   local conda=$1 create=(env create)
   [[ ${conda##*/} == micromamba ]] && create=(create --override-channels --channel conda-forge)
-  echo "kernfuzz: creating the environment in $env_dir (once; about 4 GB)" >&2
-  rm -rf "$env_dir" "$root/build/release" "$root/build/sanitize"
+  echo "kernfuzz: creating the environment in $env_dir (once; up to 4 GB)" >&2
+  rm -rf "$env_dir" "${env_dir%/*}/release" "${env_dir%/*}/sanitize"
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-    "$conda" "${create[@]}" --quiet --prefix "$env_dir" --file "$root/environment.yml" >&2 </dev/null ||
+    "$conda" "${create[@]}" --quiet --prefix "$env_dir" --file "$env_file" >&2 </dev/null ||
     give_up "$conda could not create the environment from environment.yml; its error is above"
   wanted_stamp >"$env_dir/.stamp"
 }
@@ -35,26 +38,32 @@ create_environment() {
 nothing_to_build_with() {
   give_up "cannot build: found no micromamba, mamba or conda, and $1.
 Install micromamba, which gets everything else, or these system packages (Debian's names):
-  g++ cmake ninja-build librapidcheck-dev libcli11-dev nlohmann-json3-dev libfmt-dev libdlpack-dev"
+  g++ cmake ninja-build librapidcheck-dev libcli11-dev nlohmann-json3-dev libfmt-dev libdlpack-dev
+  and, if wanted, libzip-dev (.pt and .npz files) and libhwy-dev (the cpu.* targets)"
+}
+
+# Sets `missing`.
+has_system_tools() {
+  for missing in cmake ninja "${CXX:-c++}"; do command -v "$missing" >/dev/null || return; done
 }
 
 # Sets `toolchain` to "conda" or "system", and `tools` to the prefix of cmake and ninja.
 choose_toolchain() {
-  local conda tool
+  local conda
   toolchain=conda tools=$env_dir/bin/
-  [[ -f $env_dir/.stamp && $(<"$env_dir/.stamp") == "$(wanted_stamp)" ]] && return
+  has_environment && return
   if conda=$(find_conda); then
     create_environment "$conda"
     return
   fi
   toolchain=system tools=
-  for tool in cmake ninja "${CXX:-c++}"; do
-    command -v "$tool" >/dev/null || nothing_to_build_with "no $tool"
-  done
+  has_system_tools || nothing_to_build_with "no $missing"
 }
 
-configure() {
-  local options=(-G Ninja -S "$root" -B "$build_dir") log=$build_dir/configure.log missing
+# Sets `missing` if it fails for lack of packages.
+try_to_configure() {
+  local options=(-G Ninja -S "$root" -B "$build_dir") log=$build_dir/configure.log
+  [[ -f $build_dir/build.ninja ]] && return
   [[ $flavour == sanitize ]] && options+=(-DKERNFUZZ_SANITIZE=ON)
   [[ $toolchain == conda ]] && options+=(
     "-DCMAKE_CXX_COMPILER=${tools}clang++" "-DCMAKE_MAKE_PROGRAM=${tools}ninja"
@@ -66,21 +75,40 @@ configure() {
   fi
   rm -f "$build_dir/CMakeCache.txt" "$build_dir/build.ninja"
   missing=$(sed -n 's/^ *Missing packages: //p' "$log")
-  [[ $toolchain == system && -n $missing ]] && nothing_to_build_with "no $missing"
-  cat "$log" >&2
-  give_up "CMake could not configure the build; its error is above"
+  return 1
+}
+
+lock_build() {
+  mkdir -p "$root/build" || give_up "cannot write to $root/build"
+  exec 9>"$root/build/.lock"
+  if command -v flock >/dev/null; then flock 9; fi
 }
 
 # prepare release|sanitize: sets `build_dir`, and holds a lock on it until `build` ends.
 prepare() {
   flavour=$1
-  mkdir -p "$root/build" || give_up "cannot write to $root/build"
-  exec 9>"$root/build/.lock"
-  if command -v flock >/dev/null; then flock 9; fi
+  lock_build
   choose_toolchain
-  build_dir=$root/build/$flavour
-  [[ $toolchain == system ]] && build_dir+=-system
-  [[ -f $build_dir/build.ninja ]] || configure
+  build_dir=${env_dir%/*}/$flavour
+  [[ $toolchain == system ]] && build_dir=$root/build/$flavour-system
+  try_to_configure && return
+  [[ $toolchain == system && -n $missing ]] && nothing_to_build_with "no $missing"
+  cat "$build_dir/configure.log" >&2
+  give_up "CMake could not configure the build; its error is above"
+}
+
+# As `prepare release`, but it downloads as little as it can: it takes the environment if that is
+# there, then the system's packages, and only then creates one, without PyTorch and the test tools.
+prepare_for_wheel() {
+  if ! has_environment; then
+    lock_build
+    flavour=release toolchain=system tools='' build_dir=$root/build/release-system
+    has_system_tools && try_to_configure && return
+    env_dir=$root/build/wheel/env env_file=$root/build/wheel/environment.yml
+    mkdir -p "$root/build/wheel"
+    sed -E '/# Kernels under test/,$ { /- (libhwy|benchmark)=/!d }' "$root/environment.yml" >"$env_file"
+  fi
+  prepare release
 }
 
 # build TARGET...: silent when there is nothing to do.

@@ -40,20 +40,24 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_collection_finish(session: pytest.Session) -> None:
     cases = [item for item in session.items if isinstance(item, CaseItem)]
     session.stash[_REPLAYERS] = {
-        target: Replayer(target, [case.path for case in cases if case.name == target])
-        for target in {case.name for case in cases}
+        target: Replayer(target, [case.path for case in cases if case.target == target])
+        for target in {case.target for case in cases}
     }
 
 
 class CaseFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         for target in self.config.getoption("kernfuzz_target"):
-            yield CaseItem.from_parent(self, name=target)
+            yield CaseItem.from_parent(self, name=Path(target).name.split(":")[-1], target=target)
 
 
 class CaseItem(pytest.Item):
+    def __init__(self, *, target: str, **node: Any) -> None:
+        super().__init__(**node)
+        self.target = target
+
     def runtest(self) -> None:
-        self.session.stash[_REPLAYERS][self.name].test(self.path)
+        self.session.stash[_REPLAYERS][self.target].test(self.path)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, (AssertionError, TargetError)):
@@ -61,4 +65,4 @@ class CaseItem(pytest.Item):
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"{self.path.name} on {self.name}"
+        return self.path, 0, f"{self.path.name} on {self.target}"

@@ -1,0 +1,87 @@
+"""kernfuzz.check, and a corpus as tests."""
+
+import pytest
+from python_support import run_python, write, write_case
+
+pytest.importorskip("numpy")
+
+TARGETS = """
+    @target
+    def good(x):
+        return softmax(x)
+
+    @kernfuzz.target("softmax", framework="numpy", sizes={"rows": {"max": 8}})
+    def bad(x):
+        return softmax(x) * (1 if x.shape[-1] < 5 else 2)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    write(tmp_path, TARGETS, "tests/kernels.py")
+    corpus = tmp_path / "tests/corpus"
+    corpus.mkdir()
+    write_case(corpus, name="narrow.json", x=[1, 4])
+    write_case(corpus, name="wide.json", x=[1, 5])
+    write_case(corpus, name="tall.json", x=[9, 1])
+    write_case(corpus, "rms_norm", "norm.json")
+    return tmp_path
+
+
+def outcomes(folder, *arguments):
+    result = run_python(folder, "-m", "pytest", "-v", "-p", "no:hypothesispytest", *arguments)
+    lines = [line.split() for line in result.stdout.splitlines() if line.endswith("%]")]
+    return {words[0].split("/")[-1]: words[1] for words in lines}, result.stdout
+
+
+def test_check_fails_a_test_with_the_shrunk_finding(project):
+    source = """
+        import kernfuzz
+        from kernels import bad, good, softmax, target
+
+        @target
+        def here(x):
+            return softmax(x)
+
+        def test_good():
+            assert kernfuzz.check(good, cases=20)["cases"] == 20
+
+        def test_here():
+            kernfuzz.check(here, cases=5)
+
+        def test_bad():
+            kernfuzz.check(bad, cases=20)
+
+        def test_local():
+            kernfuzz.check(target(lambda x: x))
+
+        test_corpus = kernfuzz.corpus_tests(bad, "corpus")
+    """
+    found, text = outcomes(project, write(project, source, "tests/test_it.py", prelude=""))
+    assert {name.split("::")[1]: outcome for name, outcome in found.items()} == {
+        "test_good": "PASSED",
+        "test_here": "PASSED",
+        "test_bad": "FAILED",
+        "test_local": "FAILED",
+        "test_corpus[narrow.json]": "PASSED",
+        "test_corpus[tall.json]": "SKIPPED",
+        "test_corpus[wide.json]": "FAILED",
+    }
+    assert "wrong output in tests/kernels.py:bad" in text
+    assert "width >= 5" in text
+    assert "declare it at the top level" in text
+
+
+def test_the_plugin_collects_a_test_for_each_case_file(project):
+    (project / "tests/corpus/settings.json").write_text("{}")
+    (project / "tests/corpus/cut.json").write_text('{"format": 1, "op": ')
+    plugin = ["-p", "kernfuzz.pytest_plugin", "--kernfuzz-target=tests/kernels.py:bad"]
+    found, text = outcomes(project, *plugin, "tests/corpus")
+    assert found == {
+        "cut.json::bad": "FAILED",
+        "narrow.json::bad": "PASSED",
+        "norm.json::bad": "SKIPPED",
+        "tall.json::bad": "SKIPPED",
+        "wide.json::bad": "FAILED",
+    }
+    assert "wrong output" in text
