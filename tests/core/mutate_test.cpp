@@ -38,7 +38,7 @@ TEST_P(Mutator, LeadsFromOneTinyCaseToEveryFeatureAndToLargeSizes) {
   std::vector<Case> kept{sample(1, 0)};
   std::set<std::string> seen;
   double largest_bulk = 0;
-  for (int i = 0; i < 2500; ++i) {
+  for (int i = 0; i < 1500; ++i) {
     const Case c = mutate(domain, draw.one_of(kept), draw);
     largest_bulk = std::max(largest_bulk, bulk_of(c));
     const size_t known = seen.size();

@@ -1,0 +1,10 @@
+kernfuzz_sources(sources *.cpp)
+kernfuzz_library(verify ${sources} USES kernfuzz_fuzz)
+
+find_package(benchmark CONFIG QUIET)
+if(benchmark_FOUND)
+  target_link_libraries(kernfuzz_verify PRIVATE benchmark::benchmark)
+  target_compile_definitions(kernfuzz_verify PRIVATE KERNFUZZ_HAVE_BENCHMARK)
+else()
+  message(STATUS "kernfuzz: no Google Benchmark, so verify does not measure speed")
+endif()

@@ -1,0 +1,83 @@
+// What `verify` learns about a patch.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fuzz/tally.hpp"
+#include "verify/accuracy.hpp"
+#include "verify/speed.hpp"
+
+namespace kernfuzz {
+
+/// What a patch did to one case.
+enum class CaseChange : uint8_t {
+  still_passing,
+  fixed,
+  still_failing,  ///< Or failing by a fault that the old kernel has too.
+  newly_failing,
+  newly_refused,
+  newly_taken,
+  not_judged,  ///< Both refuse it, or it was generated and turned out extreme.
+};
+inline constexpr std::array<std::string_view, 7> kCaseChangeNames{
+    "still_passing", "fixed",       "still_failing", "newly_failing",
+    "newly_refused", "newly_taken", "not_judged"};
+
+inline std::string_view name_of(CaseChange change) {
+  return kCaseChangeNames[static_cast<size_t>(change)];
+}
+
+struct SavedCase {
+  Path path;
+  CaseChange change;
+  bool claimed;  ///< The patch was said to fix it.
+};
+
+struct Comparison {
+  std::string before_name;  ///< A target's label, with its revision or interpreter.
+  std::string after_name;
+  uint64_t seed = 0;
+  double seconds = 0;
+  bool interrupted = false;
+
+  /// Findings that the patch brought, and the tally of the patched kernel.
+  TargetReport regressed;
+  TargetReport refused;
+  TargetReport surviving;  ///< Of faults that the patch was said to fix.
+  TargetReport shared;
+  TargetReport fixed;  ///< Of the old kernel.
+
+  std::vector<SavedCase> saved;
+  int64_t generated = 0;
+  int64_t probes = 0;
+  std::array<int64_t, kCaseChangeNames.size()> changes{};
+  int64_t unrepeated = 0;  ///< Failures of the patched kernel alone that did not come again.
+  int64_t unexamined = 0;  ///< Those like ones that were traced to an old fault, and left at that.
+
+  Names loosened;  ///< What the patched kernel's declaration promises less of.
+  Accuracy accuracy;
+  SpeedReport speed;
+  std::optional<double> max_slowdown;  ///< 0.05 allows 5% more time.
+
+  int64_t cases() const { return std::ssize(saved) + generated + probes; }
+  int64_t count(CaseChange change) const { return changes[static_cast<size_t>(change)]; }
+  /// Whether even the near end of the interval is past the limit.
+  bool too_slow(const Timing& timing) const {
+    return max_slowdown && timing.measurable() && timing.low > 1 + *max_slowdown;
+  }
+  /// Why the patch is rejected; empty if nothing speaks against it.
+  Names objections() const;
+  /// Why there is too little to accept it on; empty if there is enough.
+  std::string shortfall() const;
+};
+
+/// "accept", "reject" or "incomplete".
+std::string_view verdict_of(const Comparison& comparison);
+
+/// The ways in which a kernel of `after` is held to less, which can turn a failure into a pass.
+Names loosened_between(const Declaration& before, const Declaration& after);
+
+}  // namespace kernfuzz

@@ -1,0 +1,32 @@
+// Runs the same cases on a kernel before and after a patch: saved ones, generated ones, and ones
+// around each failure.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "fuzz/campaign.hpp"
+#include "verify/comparison.hpp"
+
+namespace kernfuzz {
+
+struct VerifyOptions {
+  uint64_t seed = 0;
+  int64_t cases = 0;  ///< To generate. As many again may be probes around failures.
+  Seconds timeout{10};
+  bool count_kinds = false;  ///< Fills `Tally::reached`.
+  std::vector<Path> corpus;  ///< Files of another op are skipped.
+  std::vector<Path> fixes;   ///< Cases that the patch is said to fix.
+};
+
+/// Throws InputError.
+void expect_same_op(const Target& before, const Target& after);
+
+/// Each thread has one job of each side. The result has all but names, times and speed, and does
+/// not depend on the number of jobs. `on_round` is given the number of cases so far. Throws
+/// InputError for a bad file, and for a case to fix that does not fail.
+Comparison compare_targets(const Target& before, const Target& after, std::span<Job> before_jobs,
+                           std::span<Job> after_jobs, const VerifyOptions& options,
+                           const StopSignals& stop, const std::function<void(int64_t)>& on_round);
+
+}  // namespace kernfuzz
