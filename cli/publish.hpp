@@ -6,6 +6,8 @@
 
 namespace kernfuzz {
 
+struct Comparison;
+
 /// Empty for a format that is not wanted.
 struct ReportFiles {
   std::string json;
@@ -19,5 +21,6 @@ void add_report_options(Command& command, ReportFiles& files);
 void check_report_files(const ReportFiles& files);
 /// Writes the files, and prints the report.
 void publish(const Report& report, const ReportFiles& files);
+void publish(const Comparison& comparison, const ReportFiles& files);
 
 }  // namespace kernfuzz

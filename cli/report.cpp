@@ -12,6 +12,50 @@ namespace {
 
 constexpr size_t kShownRefusals = 3;
 
+std::string findings_phrase(std::span<const TargetReport> reports) {
+  int64_t all = 0;
+  int64_t known = 0;
+  for (const TargetReport& report : reports) {
+    all += std::ssize(report.findings);
+    known += std::ranges::count_if(report.findings, [](const Finding& f) { return !!f.known; });
+  }
+  return counted(all, "finding") + (known > 0 ? fmt::format(" ({} known)", grouped(known)) : "");
+}
+
+}  // namespace
+
+std::vector<std::pair<const Target*, const Finding*>> Report::findings() const {
+  std::vector<std::pair<const Target*, const Finding*>> all;
+  for (const TargetReport& report : targets) {
+    for (const Finding& finding : report.findings) all.emplace_back(report.target, &finding);
+  }
+  std::ranges::stable_sort(all, [](const auto& a, const auto& b) {
+    const bool a_known = a.second->known.has_value();
+    return a_known != b.second->known.has_value() ? !a_known : is_worse(*a.second, *b.second);
+  });
+  return all;
+}
+
+int64_t Report::total(int64_t Tally::* count) const {
+  int64_t sum = 0;
+  for (const TargetReport& report : targets) sum += report.tally.*count;
+  return sum;
+}
+
+int64_t Report::cases() const {
+  return total(&Tally::judged) + total(&Tally::refused) + total(&Tally::ill_conditioned);
+}
+
+std::string device_of(const Target& target) {
+  const auto& versions = target.domain.declaration().versions;
+  return versions.contains("device") ? versions.at("device") : "cpu";
+}
+
+std::string device_phrase(const Target& target) {
+  if (!target.domain.declaration().versions.contains("device")) return "";
+  return device_of(target) == "gpu" ? " on the GPU" : " on the CPU";
+}
+
 std::string target_lines(const TargetReport& report) {
   const Tally& tally = report.tally;
   const double unjudged = 100.0 * static_cast<double>(tally.ill_conditioned_elements) /
@@ -19,7 +63,7 @@ std::string target_lines(const TargetReport& report) {
   std::string text = fmt::format(
       "{}: {}; {} judged ({} failed), {} refused, {} ill-conditioned; {:.1f}% of elements "
       "unjudged\n",
-      report.target->label, counted(std::ssize(report.findings), "finding"), grouped(tally.judged),
+      report.target->label + device_phrase(*report.target), findings_phrase({&report, 1}), grouped(tally.judged),
       grouped(tally.failed), grouped(tally.refused), grouped(tally.ill_conditioned), unjudged);
   std::vector<std::pair<std::string, int64_t>> reasons(tally.refusals.begin(),
                                                        tally.refusals.end());
@@ -34,35 +78,47 @@ std::string target_lines(const TargetReport& report) {
   return text;
 }
 
-}  // namespace
-
-std::vector<std::pair<const Target*, const Finding*>> Report::findings() const {
-  std::vector<std::pair<const Target*, const Finding*>> all;
-  for (const TargetReport& report : targets) {
-    for (const Finding& finding : report.findings) all.emplace_back(report.target, &finding);
-  }
-  std::ranges::stable_sort(
-      all, [](const auto& a, const auto& b) { return is_worse(*a.second, *b.second); });
-  return all;
+std::string totals_line(const Report& report) {
+  return fmt::format("{}{} in {}, {:.1f} s{}", report.interrupted ? "interrupted: " : "",
+                     findings_phrase(report.targets), counted(report.cases(), "case"),
+                     report.seconds, report.seed ? fmt::format(", seed {}", *report.seed) : "");
 }
 
-int64_t Report::total(int64_t Tally::* count) const {
-  int64_t sum = 0;
-  for (const TargetReport& report : targets) sum += report.tally.*count;
-  return sum;
+std::string fixed_headline(const Target& target, const FixedFinding& fixed) {
+  const auto& [check, output] = fixed.symptom;
+  return fmt::format("{}{} in {}", check, output.empty() ? "" : " of " + output, target.label);
+}
+
+std::string brief_finding_text(const Target& target, const Finding& finding) {
+  const std::string& detail = finding.failure.detail;
+  std::string text = headline(target, finding) + "\n";
+  if (!finding.known) text += indented(detail, 2);
+  for (const auto& [label, remark] : finding_remarks(target, finding)) {
+    const bool wanted = label == (finding.known ? "known" : "needs") || label == "seen";
+    if (wanted) text += field(label, remark);
+  }
+  return finding.path.empty() ? text : text + field("case", finding.path.string());
 }
 
 std::string report_text(const Report& report) {
   std::string text;
+  // What is new comes last, where a terminal shows it.
   const auto findings = report.findings();
-  for (const auto& [target, finding] : findings) text += finding_text(*target, *finding);
+  for (const auto& [target, finding] : findings) {
+    if (finding->known) text += brief_finding_text(*target, *finding) + "\n";
+  }
+  for (const TargetReport& target : report.targets) {
+    for (const FixedFinding& fixed : target.fixed) {
+      text += fmt::format("fixed: {} no longer shows; take it off the known list\n{}{}\n",
+                          fixed_headline(*target.target, fixed), field("was", fixed.reason),
+                          field("case", fixed.path.string()));
+    }
+  }
+  for (const auto& [target, finding] : findings) {
+    if (!finding->known) text += finding_text(*target, *finding);
+  }
   for (const TargetReport& target : report.targets) text += target_lines(target);
-  const int64_t cases = report.total(&Tally::judged) + report.total(&Tally::refused) +
-                        report.total(&Tally::ill_conditioned);
-  return text + fmt::format("{}{} in {}, {:.1f} s{}\n", report.interrupted ? "interrupted: " : "",
-                            counted(std::ssize(findings), "finding"), counted(cases, "case"),
-                            report.seconds,
-                            report.seed ? fmt::format(", seed {}", *report.seed) : "");
+  return text + totals_line(report) + "\n";
 }
 
 }  // namespace kernfuzz

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cases/json_reader.hpp"
 #include "fuzz/tally.hpp"
 
 namespace kernfuzz {
@@ -15,13 +16,33 @@ struct Report {
   std::optional<uint64_t> seed;  ///< Absent for a replay.
   bool interrupted = false;
 
-  /// Worst first.
+  /// Worst first, and known ones last.
   std::vector<std::pair<const Target*, const Finding*>> findings() const;
   int64_t total(int64_t Tally::* count) const;
+  int64_t cases() const;
 };
 
 /// Each finding, then a line for each target, then the totals.
 std::string report_text(const Report& report);
 std::string report_json(const Report& report);
+
+// The parts that other reports share.
+
+/// "3 findings (2 known) in 12,000 cases, 4.1 s, seed 7"
+std::string totals_line(const Report& report);
+/// "cpu" or "gpu".
+std::string device_of(const Target& target);
+/// " on the GPU", for a target that can run on either; otherwise empty.
+std::string device_phrase(const Target& target);
+/// The counts of one target, and its most frequent refusals.
+std::string target_lines(const TargetReport& report);
+/// "mismatch of out in torch.sdpa"
+std::string fixed_headline(const Target& target, const FixedFinding& fixed);
+/// A few lines on a finding that needs no action.
+std::string brief_finding_text(const Target& target, const Finding& finding);
+Json finding_json(const Target& target, const Finding& finding);
+Json target_json(const TargetReport& report);
+/// Indented, and ended with a newline.
+std::string json_file_text(const Json& json);
 
 }  // namespace kernfuzz

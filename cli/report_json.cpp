@@ -1,10 +1,8 @@
 #include <nlohmann/json.hpp>
 
-#include "cases/json_reader.hpp"
 #include "cli/report.hpp"
 
 namespace kernfuzz {
-namespace {
 
 Json finding_json(const Target& target, const Finding& finding) {
   Json needs = Json::array();
@@ -13,51 +11,73 @@ Json finding_json(const Target& target, const Finding& finding) {
   for (const Symptom& symptom : std::span(finding.symptoms).subspan(1)) {
     also.push_back({{"check", symptom.check}, {"output", symptom.output}});
   }
-  return {{"target", target.label},
-          {"check", finding.failure.symptom.check},
-          {"output", finding.failure.symptom.output},
-          {"case", finding.path.string()},
-          {"known", finding.known.has_value()},
-          {"detail", finding.failure.detail},
-          {"needs", needs},
-          {"also", also},
-          {"input", finding.extreme.empty() ? "ordinary" : "extreme"},
-          {"failures", std::max<int64_t>(finding.failures, 1)},
-          {"first_case", finding.first_case},
-          {"flaky", finding.flaky}};
+  Json explanation = Json::array();
+  for (const auto& [label, text] : finding.explanation.remarks)
+    explanation.push_back({{"label", label}, {"text", text}});
+  Json json{{"target", target.label},
+            {"check", finding.failure.symptom.check},
+            {"output", finding.failure.symptom.output},
+            {"case", finding.path.string()},
+            {"known", finding.known.has_value()},
+            {"detail", finding.failure.detail},
+            {"needs", needs},
+            {"also", also},
+            {"input", finding.extreme.empty() ? "ordinary" : "extreme"},
+            {"failures", std::max<int64_t>(finding.failures, 1)},
+            {"first_case", finding.first_case},
+            {"flaky", finding.flaky},
+            {"explanation", explanation},
+            {"cause", finding.explanation.cause}};
+  if (finding.known) json["reason"] = *finding.known;
+  if (finding.runs > 0) json.update({{"runs", finding.runs}, {"failed_runs", finding.failed_runs}});
+  return json;
 }
 
 Json target_json(const TargetReport& report) {
   const Tally& tally = report.tally;
-  return {{"target", report.target->label},
-          {"cases", tally.cases()},
-          {"judged", tally.judged},
-          {"failed", tally.failed},
-          {"refused", tally.refused},
-          {"ill_conditioned", tally.ill_conditioned},
-          {"unexamined", tally.unexamined},
-          {"elements", tally.elements},
-          {"ill_conditioned_elements", tally.ill_conditioned_elements},
-          {"worst_passing_share", tally.worst_passing_share},
-          {"refusals", tally.refusals}};
+  Json json{{"target", report.target->label},
+            {"cases", tally.cases()},
+            {"judged", tally.judged},
+            {"failed", tally.failed},
+            {"refused", tally.refused},
+            {"ill_conditioned", tally.ill_conditioned},
+            {"unexamined", tally.unexamined},
+            {"elements", tally.elements},
+            {"ill_conditioned_elements", tally.ill_conditioned_elements},
+            {"worst_passing_share", tally.worst_passing_share},
+            {"refusals", tally.refusals},
+{"device", device_of(*report.target)},
+{"versions", report.target->domain.declaration().versions}};
+  if (tally.reached) json["reached"] = *tally.reached;
+  return json;
 }
 
-}  // namespace
+std::string json_file_text(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
 
 std::string report_json(const Report& report) {
-  Json json{{"cases", report.total(&Tally::judged) + report.total(&Tally::refused) +
-                          report.total(&Tally::ill_conditioned)},
+  Json json{{"cases", report.cases()},
             {"judged", report.total(&Tally::judged)},
             {"refused", report.total(&Tally::refused)},
             {"ill_conditioned", report.total(&Tally::ill_conditioned)},
             {"seconds", report.seconds},
             {"interrupted", report.interrupted}};
   if (report.seed) json["seed"] = *report.seed;
-  json["findings"] = json["targets"] = Json::array();
+  for (const char* list : {"findings", "fixed", "targets"}) json[list] = Json::array();
   for (const auto& [target, finding] : report.findings())
     json["findings"].push_back(finding_json(*target, *finding));
-  for (const TargetReport& target : report.targets) json["targets"].push_back(target_json(target));
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  for (const TargetReport& target : report.targets) {
+    json["targets"].push_back(target_json(target));
+    for (const FixedFinding& fixed : target.fixed) {
+      json["fixed"].push_back({{"target", target.target->label},
+                               {"check", fixed.symptom.check},
+                               {"output", fixed.symptom.output},
+                               {"case", fixed.path.string()},
+                               {"reason", fixed.reason}});
+    }
+  }
+  return json_file_text(json);
 }
 
 }  // namespace kernfuzz

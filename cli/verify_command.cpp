@@ -1,7 +1,259 @@
+#include <unistd.h>
+
+#include <charconv>
+#include <limits>
+
+#include "cases/error.hpp"
 #include "cli/commands.hpp"
+#include "cli/publish.hpp"
+#include "cli/target_options.hpp"
+#include "cli/text.hpp"
+#include "fuzz/corpus.hpp"
+#include "verify/revision.hpp"
+#include "verify/verifier.hpp"
+#include "verify/workloads.hpp"
 
 namespace kernfuzz {
+namespace {
 
-void add_verify_command(Command& /*program*/) {}
+struct SideArguments {
+  std::string name;  ///< A target; or a revision, if there is a file.
+  std::string python;
+};
+
+struct VerifyArguments {
+  std::string file;
+  SideArguments before;
+  SideArguments after;
+  Names kept;
+  TargetOptions target_options;
+  VerifyOptions options;
+  Names fixes;
+  std::string corpus;
+  std::optional<Seconds> time;
+  std::optional<int64_t> cases;
+  int jobs = 1;
+  Names shapes;
+  std::optional<double> max_slowdown;
+  int rounds = 100;
+  bool no_speed = false;
+  ReportFiles reports;
+};
+
+// Failures that are in hand when the time is up, or at Ctrl-C, get this long to shrink.
+constexpr Seconds kTimeToWindUp{5};
+
+// A bare number could be a factor, a share or a percentage.
+double parse_slowdown(const std::string& text) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const std::string_view unit(rest);
+  const double share = unit == "%" ? number / 100 : number - 1;
+  if (error != std::errc() || (unit != "%" && unit != "x") || !(share >= 0 && share < 1e6))
+    reject("--max-slowdown", "\"{}\" is not a slowdown with its unit, such as 5% or 1.05x", text);
+  return share;
+}
+
+void check_usage(const VerifyArguments& a) {
+  if (a.file.empty() && (a.before.name.empty() || a.after.name.empty())) {
+    throw InputError(
+        "name two targets with --before and --after, or one file and its git revisions; see "
+        "--help");
+  }
+  if (a.file.empty() && !a.kept.empty())
+    reject("--keep", "it is for comparing revisions of a file");
+  if (a.no_speed && (a.max_slowdown || !a.shapes.empty()))
+    reject("--no-speed", "it does not go with --max-slowdown or --shape");
+  if ((a.max_slowdown || !a.shapes.empty()) && !can_measure_speed())
+    throw TargetError("speed cannot be measured: this build found no Google Benchmark");
+}
+
+struct NamedTarget {
+  Target target;
+  std::string name;
+};
+
+/// The target as it was at a revision. Commands in reports name it as the user did.
+NamedTarget target_at(const VerifyArguments& a, const std::string& name, const TargetOptions& typed,
+                      Job& job) {
+  std::error_code error;
+  const size_t colon =
+      std::filesystem::exists(a.file, error) ? std::string::npos : a.file.rfind(':');
+  const std::string file = a.file.substr(0, colon);
+  if (!is_source_file(file) && !file.ends_with(".py"))
+    reject(
+        a.file,
+        "revisions are of a C, C++ or Python file; name other targets with --before and --after");
+  const Revision revision(file, name, a.kept);
+  BuildOptions build = typed.build;
+  for (const std::string& list : typed.flag_lists)
+    std::ranges::move(split_words("--cxxflags", list), std::back_inserter(build.flags));
+  TargetOptions moved = typed;
+  moved.flag_lists.clear();
+  moved.build = revision.moved(build);
+  Target target = one_target(catalog_for(moved),
+                             revision.file(file).string() + a.file.substr(file.size()), job);
+  target.label = file + ":" + target.name;
+  if (is_source_file(file)) target.build = build;
+  if (target.python) target.python->file = file;
+  const std::string title = fmt::format("{} at {}", target.label, revision.title());
+  return {std::move(target), title};
+}
+
+NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job) {
+  const SideArguments& side = is_before ? a.before : a.after;
+  TargetOptions options = a.target_options;
+  if (!side.python.empty()) options.python.interpreter = side.python;
+  const bool two_pythons = !a.before.python.empty() || !a.after.python.empty();
+  const std::string name = is_before && side.name.empty() && !two_pythons ? "HEAD" : side.name;
+  NamedTarget named = [&] {
+    if (!a.file.empty() && !name.empty()) return target_at(a, name, options, job);
+    Target target = one_target(catalog_for(options), a.file.empty() ? name : a.file, job);
+    const std::string label = target.label;
+    return NamedTarget{std::move(target), label};
+  }();
+  if (side.python.empty()) return named;
+  if (!named.target.python) {
+    reject(is_before ? "--before-python" : "--after-python", "{} is not a Python target",
+           named.target.label);
+  }
+  named.name += " under " + side.python;
+  return named;
+}
+
+std::vector<Workload> workloads_for(const VerifyArguments& a, const Target& before,
+                                    const Target& after) {
+  if (a.no_speed || !can_measure_speed()) return {};
+  if (a.shapes.empty()) return usual_workloads(before.domain, after.domain);
+  std::vector<Workload> all;
+  for (const std::string& shape : a.shapes)
+    std::ranges::move(given_workloads(before.domain, after.domain, shape), std::back_inserter(all));
+  return all;
+}
+
+VerifyOptions options_for(const VerifyArguments& a) {
+  VerifyOptions options = a.options;
+  options.cases = a.cases.value_or(std::numeric_limits<int64_t>::max());
+  options.count_kinds = !a.reports.html.empty();
+  options.fixes.assign(a.fixes.begin(), a.fixes.end());
+  const std::string folder = a.corpus.empty() ? "corpus" : a.corpus;
+  if (std::error_code error; std::filesystem::is_directory(folder, error))
+    options.corpus = case_files_in({folder});
+  return options;
+}
+
+void show_status(const std::string& line) {
+  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\x1b[K{}", line);
+}
+
+void save_findings(Corpus& corpus, Comparison& c) {
+  try {
+    corpus.save({&c.regressed, &c.refused, &c.surviving, &c.shared, &c.fixed});
+  } catch (const InputError& error) {
+    complain(error.what());  // a finding that is not saved is printed whole
+  }
+}
+
+int run_verify(const VerifyArguments& a) {
+  check_usage(a);
+  check_report_files(a.reports);
+  // Without --corpus, nothing is written in the user's tree.
+  Corpus corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus));
+  const VerifyOptions options = options_for(a);
+  std::vector<Job> before_jobs(a.jobs);
+  std::vector<Job> after_jobs(a.jobs);
+  const NamedTarget before = resolve_side(a, true, before_jobs.front());
+  const NamedTarget after = resolve_side(a, false, after_jobs.front());
+  expect_same_op(before.target, after.target);
+  const std::vector<Workload> workloads = workloads_for(a, before.target, after.target);
+
+  catch_interrupts();
+  const auto start = Clock::now();
+  const auto is_over = [&](Seconds grace) {
+    const auto interrupt = interrupted_at();
+    return (a.time && Clock::now() - start >= *a.time + grace) ||
+           (interrupt && Clock::now() >= *interrupt + grace);
+  };
+  Comparison result =
+      compare_targets(before.target, after.target, before_jobs, after_jobs, options,
+                      {[&] { return is_over(Seconds(0)); }, [&] { return is_over(kTimeToWindUp); }},
+                      [](int64_t cases) { show_status(counted(cases, "case")); });
+  save_findings(corpus, result);
+  before_jobs.clear();
+  after_jobs.clear();
+  show_status("timing");
+  result.speed = compare_speed(before.target, after.target, workloads, a.rounds, options.timeout,
+                               [] { return interrupted_at().has_value(); });
+  show_status("");
+  if (workloads.empty() && !a.no_speed) {
+    result.speed.left_out.emplace_back(
+        can_measure_speed() ? "no usual shape suits both kernels; give one with --shape"
+                            : "this build found no Google Benchmark");
+  }
+  result.before_name = before.name;
+  result.after_name = after.name;
+  result.max_slowdown = a.max_slowdown;
+  result.seconds = Seconds(Clock::now() - start).count();
+  result.interrupted = interrupted_at().has_value();
+  publish(result, a.reports);
+  if (!result.objections().empty()) return kExitFindings;
+  return result.shortfall().empty() ? kExitClean : kExitCouldNotTest;
+}
+
+void add_speed_options(Command& command, const std::shared_ptr<VerifyArguments>& a) {
+  command.texts("--shape", "SHAPE",
+                "Time this shape of q or x, as 512x4096[:bf16], or a case file; may be repeated",
+                a->shapes);
+  command.option("--max-slowdown", "LIMIT", "Reject a patch that is slower than this: 5% or 1.05x",
+                 [a](const std::string& text) { a->max_slowdown = parse_slowdown(text); });
+  command.count("--rounds", kLeastRounds, 100'000,
+                "Timed calls of each kernel, for each shape and pair of workers (default: 100)",
+                [a](uint64_t rounds) { a->rounds = static_cast<int>(rounds); });
+  command.flag("--no-speed", "Do not measure speed", a->no_speed);
+}
+
+}  // namespace
+
+void add_verify_command(Command& program) {
+  Command command = program.add_command(
+      "verify", "Compare a kernel before and after a patch, and accept or reject the patch",
+      "kernfuzz verify my_kernel.cpp --before main --after HEAD --fixes corpus/softmax/nan.json");
+  const auto a = std::make_shared<VerifyArguments>();
+  command.text(
+      "file", "FILE",
+      "One FILE[:name] to compare at two git revisions, or one target to compare under two Pythons",
+      a->file);
+  command.text("--before", "TARGET", "The old kernel; with FILE, a revision (default: HEAD)",
+               a->before.name);
+  command.text("--after", "TARGET",
+               "The patched kernel; with FILE, a revision (default: the working tree)",
+               a->after.name);
+  command.text("--before-python", "PATH", "The interpreter of the old kernel", a->before.python);
+  command.text("--after-python", "PATH", "The interpreter of the patched kernel", a->after.python);
+  command.texts("--keep", "FILE",
+                "Take this file, such as an adapter, from the working tree; may be repeated",
+                a->kept);
+  command.texts("--fixes", "CASE", "Reject unless the fault of this case is gone; may be repeated",
+                a->fixes);
+  command.text("--corpus", "DIR",
+               "Cases to replay, and where findings are saved (default: replay corpus, and save in "
+               "the cache)",
+               a->corpus);
+  command.duration("--time",
+                   "For fuzzing; timing comes on top (default: 60s, unless --cases is given)",
+                   [a](Seconds time) { a->time = time; });
+  command.count("--cases", 1, uint64_t{1} << 62U, "To generate; as many again may probe failures",
+                [a](uint64_t cases) { a->cases = static_cast<int64_t>(cases); });
+  add_seed_option(command, a->options.seed);
+  add_jobs_option(command, a->jobs);
+  add_timeout_option(command, a->options.timeout);
+  add_speed_options(command, a);
+  add_report_options(command, a->reports);
+  add_target_options(command, a->target_options);
+  command.on_run([a] {
+    if (!a->time && !a->cases) a->time = Seconds(60);
+    return run_verify(*a);
+  });
+}
 
 }  // namespace kernfuzz

@@ -30,7 +30,7 @@ inline std::string_view name_of(CaseChange change) {
   return kCaseChangeNames[static_cast<size_t>(change)];
 }
 
-struct SavedCase {
+struct ReplayedCase {
   Path path;
   CaseChange change;
   bool claimed;  ///< The patch was said to fix it.
@@ -50,7 +50,7 @@ struct Comparison {
   TargetReport shared;
   TargetReport fixed;  ///< Of the old kernel.
 
-  std::vector<SavedCase> saved;
+  std::vector<ReplayedCase> saved;
   int64_t generated = 0;
   int64_t probes = 0;
   std::array<int64_t, kCaseChangeNames.size()> changes{};

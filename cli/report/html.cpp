@@ -1,0 +1,116 @@
+#include "cases/case_file.hpp"
+#include "cli/case_view.hpp"
+#include "cli/finding_text.hpp"
+#include "cli/report/escape.hpp"
+#include "cli/report/html_parts.hpp"
+#include "cli/report/html_style.hpp"
+#include "cli/text.hpp"
+
+namespace kernfuzz {
+namespace {
+
+constexpr size_t kOpenFindings = 3;
+
+const char* class_of(Standing standing) {
+  constexpr std::array kClasses{"passed", "failed", "excused", "untested"};
+  return kClasses[static_cast<size_t>(standing)];
+}
+
+std::string remark_html(std::string_view label, std::string_view text, std::string_view code = "") {
+  const std::string body = markup_text(text);
+  return fmt::format("<dt>{}</dt><dd>{}</dd>\n", markup_text(label),
+                     code.empty() ? body : fmt::format("<pre class=\"{}\">{}</pre>", code, body));
+}
+
+std::string without_indent(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    if (text.starts_with("  ")) text.remove_prefix(2);
+    const size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
+    result += text.substr(0, end);
+    text.remove_prefix(end);
+  }
+  return result;
+}
+
+std::string finding_html(Job& job, const Section& section, const Target& target,
+                         const Finding& finding, bool open) {
+  const Case& c = finding.repro();
+  std::string remarks;
+  for (const auto& [label, text] : finding_remarks(target, finding))
+    remarks += remark_html(label, text);
+  if (finding.original) remarks += remark_html("shrunk", "from " + size_text(*finding.original));
+  remarks += remark_html("case", without_indent(inputs_text(c)), "well");
+  for (const auto& [label, command] : finding_commands(target, finding))
+    remarks += remark_html(label, command, "well command");
+  if (finding.path.empty()) remarks += remark_html("not saved", case_text(c), "well command");
+  const std::string figures = mask_html(c) + errors_html(job, target, finding);
+  const std::string& output = finding.failure.symptom.output;
+  return fmt::format(
+      "<details class=\"{}\"{}><summary><span class=\"tag\">{}</span><b>{}</b> "
+      "<span class=\"soft\">{}{} {}{}</span></summary>\n<div class=\"body\">"
+      "<pre class=\"detail\">{}</pre>\n{}<dl>\n{}</dl></div></details>\n",
+      class_of(section.standing), open ? " open" : "", section.label,
+      markup_text(headline(target, finding)), markup_text(output.empty() ? "" : output + ", "),
+      name_of(c.dtype), markup_text(size_text(c)), finding.extreme.empty() ? "" : ", extreme input",
+      markup_text(finding.failure.detail),
+      figures.empty() ? "" : fmt::format("<div class=\"figures\">{}</div>\n", figures), remarks);
+}
+
+std::string section_html(Job& job, const Section& section) {
+  std::string html = fmt::format("<h2>{} <span class=\"soft\">{}</span></h2>\n", section.title,
+                                 section.findings.size());
+  for (size_t i = 0; i < section.findings.size(); ++i) {
+    const auto [target, finding] = section.findings[i];
+    html += finding_html(job, section, *target, *finding,
+                         section.standing == Standing::failed && i < kOpenFindings);
+  }
+  return html;
+}
+
+}  // namespace
+
+std::string table_html(const Table& table) {
+  const auto row_html = [&](const Names& cells, const char* tag) {
+    std::string html = "<tr>";
+    for (size_t i = 0; i < cells.size(); ++i) {
+      html += fmt::format("<{0}{1}>{2}</{0}>", tag, table.alignment[i] == 'r' ? " class=\"r\"" : "",
+                          markup_text(cells[i]));
+    }
+    return html + "</tr>\n";
+  };
+  std::string html;
+  for (const Names& row : table.rows) html += row_html(row, "td");
+  if (!html.empty())
+    html = fmt::format("<div class=\"scroll\"><table>\n{}{}</table></div>\n",
+                       row_html(table.header, "th"), html);
+  for (const std::string& note : table.notes)
+    html += fmt::format("<p class=\"note\">{}</p>\n", markup_text(note));
+  return html;
+}
+
+std::string document_html(const Document& document) {
+  std::string facts;
+  for (const auto& [label, fact] : document.facts) facts += remark_html(label, fact);
+  std::string html = fmt::format(
+      "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
+      "'unsafe-inline'\">\n"
+      "<title>kernfuzz {0}: {1}</title>\n<style>{2}</style>\n</head>\n<body>\n"
+      "<header class=\"{3}\"><div class=\"soft\">kernfuzz "
+      "{0}</div><h1>{1}</h1><dl>\n{4}</dl></header>\n<main>\n",
+      document.command, markup_text(document.verdict), kPageStyle, class_of(document.standing),
+      facts);
+  Job job;
+  for (const Section& section : document.sections) html += section_html(job, section);
+  for (const Table& table : document.tables)
+    html +=
+        fmt::format("<h2>{}</h2>\n<div class=\"panel\">{}</div>\n", table.title, table_html(table));
+  if (!document.surveyed.empty()) html += "<h2>Kinds of input reached</h2>\n";
+  for (const TargetReport* report : document.surveyed)
+    html += reach_html(*report, document.surveyed.size() == 1);
+  return html + "</main>\n<footer>kernfuzz " KERNFUZZ_VERSION "</footer>\n</body>\n</html>\n";
+}
+
+}  // namespace kernfuzz

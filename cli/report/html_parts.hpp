@@ -1,0 +1,16 @@
+// The parts of the HTML page. Each is markup, or empty if there is nothing to show.
+#pragma once
+
+#include "cli/report/document.hpp"
+
+namespace kernfuzz {
+
+std::string table_html(const Table& table);
+/// Which keys each query may see, or which entries of a softmax take part.
+std::string mask_html(const Case& c);
+/// Runs the finding's case, and draws the error over the bound, and the worst values.
+std::string errors_html(Job& job, const Target& target, const Finding& finding);
+/// The kinds of input that were and were not reached.
+std::string reach_html(const TargetReport& report, bool open);
+
+}  // namespace kernfuzz

@@ -1,0 +1,78 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "cli/finding_text.hpp"
+#include "cli/report/document.hpp"
+#include "cli/report/escape.hpp"
+
+namespace kernfuzz {
+namespace {
+
+// CI servers follow a test by its name, so this holds what is the same from one run to the next.
+std::string test_name(const Section& section, const Finding& finding) {
+  const auto& [check, output] = finding.failure.symptom;
+  Names needs;
+  for (const Need& need : finding.analysis.needs) needs.push_back(need.name);
+  if (needs.empty() || finding.known) needs = {finding.path.filename().string()};
+  return fmt::format("{}: {}{} ({})", section.label, check, output.empty() ? "" : " of " + output,
+                     fmt::join(needs, ", "));
+}
+
+std::string test_case(const Check& test, const std::string& name) {
+  constexpr std::array kElements{"system-out", "failure", "skipped", "error"};
+  const char* element = kElements[static_cast<size_t>(test.standing)];
+  const std::string message =
+      test.standing == Standing::passed
+          ? ""
+          : fmt::format(" message=\"{}\"", markup_text(test.text.substr(0, test.text.find('\n'))));
+  return fmt::format(
+      "    <testcase classname=\"{}\" name=\"{}\" time=\"0\">\n      <{}{}>{}</{}>\n    "
+      "</testcase>\n",
+      markup_text(test.suite), markup_text(name), element, message, markup_text(test.text),
+      element);
+}
+
+std::string counts_of(const std::vector<Check>& tests) {
+  const auto count = [&](Standing s) { return std::ranges::count(tests, s, &Check::standing); };
+  return fmt::format(R"(tests="{}" failures="{}" errors="{}")", tests.size(),
+                     count(Standing::failed), count(Standing::untested));
+}
+
+}  // namespace
+
+std::string document_junit(const Document& document) {
+  std::vector<Check> tests;
+  for (const Section& section : document.sections) {
+    for (const auto& [target, finding] : section.findings) {
+      // The first line is the message.
+      tests.push_back({target->label, test_name(section, *finding), section.standing,
+                       fmt::format("{}\n\n{}", finding->known.value_or(finding->failure.detail),
+                                   finding_text(*target, *finding))});
+    }
+  }
+  tests.insert(tests.end(), document.checks.begin(), document.checks.end());
+  std::map<std::string, std::vector<Check>> suites;
+  for (const Check& test : tests) suites[test.suite].push_back(test);
+
+  std::string xml = fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"kernfuzz {}\" {} "
+      "time=\"{:.3f}\">\n",
+      document.command, counts_of(tests), document.seconds);
+  for (const auto& [suite, own] : suites) {
+    xml += fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\" time=\"{:.3f}\">\n",
+                       markup_text(suite), counts_of(own),
+                       std::ranges::count(own, Standing::excused, &Check::standing),
+                       document.seconds / static_cast<double>(suites.size()));
+    std::map<std::string, int> uses;
+    for (const Check& test : own) {
+      const int use = ++uses[test.name];
+      xml += test_case(test, use == 1 ? test.name : fmt::format("{} {}", test.name, use));
+    }
+    xml += "  </testsuite>\n";
+  }
+  return xml + "</testsuites>\n";
+}
+
+}  // namespace kernfuzz
