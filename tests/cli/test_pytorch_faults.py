@@ -60,6 +60,17 @@ def test_sdpa_with_no_keys_in_fp16():
     assert sdpa(column(32768, 32768, dtype=torch.float16), none, none).isnan().all()
 
 
+@pytest.mark.parametrize(
+    ("heads", "incoming", "right"), [(300, [1], 300), (1, [4] * 64 + [1 / 64] * 640, 266)]
+)
+def test_sdpa_adds_grad_v_in_16_bits(heads, incoming, right):
+    grad_out = column(*incoming, dtype=torch.bfloat16).repeat(1, heads, 1, 1)
+    v = torch.ones(1, 1, 1, 1, dtype=torch.bfloat16, requires_grad=True)
+    sdpa(torch.zeros_like(grad_out), torch.zeros_like(v), v, enable_gqa=True).backward(grad_out)
+    assert grad_out.float().sum().bfloat16().item() == right  # the one key has all the weight
+    assert v.grad.item() == 256
+
+
 def test_layer_norm_adds_its_bias_gradient_in_16_bits():
     x = torch.zeros(300, 2, dtype=torch.bfloat16)
     bias = torch.zeros(2, dtype=torch.bfloat16, requires_grad=True)
