@@ -4,6 +4,7 @@
 
 #include "fuzz/catalog.hpp"
 #include "fuzz/corpus.hpp"
+#include "fuzz/known.hpp"
 #include "fuzz/replay.hpp"
 #include "tests/support/fixtures.hpp"
 
@@ -146,6 +147,38 @@ TEST_F(Fuzzing, SavedFindingsReplayAndSupersededOnesGo) {
       << "another run adds no twin, and removes nothing";
   corpus.save({&again});
   EXPECT_EQ(case_files_in({folder.path()}), std::vector{again.findings[0].path});
+}
+
+TEST_F(Fuzzing, AFileThatAnotherRunCountsOnIsNotRemoved) {
+  const TemporaryFolder folder;
+  TargetReport first = fuzz("throws", 5);
+  TargetReport second = first;
+  Corpus corpus(folder.path());
+  corpus.save({&first});
+  Corpus(folder.path()).save({&second});
+  first.findings.clear();
+  corpus.save({&first});
+  EXPECT_EQ(case_files_in({folder.path()}), std::vector{second.findings.at(0).path});
+}
+
+TEST_F(Fuzzing, AKnownFaultMayVaryByChanceButMayNotWiden) {
+  const Domain domain(full_declaration(Op::rms_norm));
+  const auto needing = [](Needs needs) {
+    Finding finding{case_from(R"("op": "rms_norm", "dtype": "bf16", "tensors": {
+                        "x": {"shape": [40, 2]}, "residual": {"shape": [40, 2]}})"),
+                    {{"mismatch", "out"}},
+                    {{"mismatch", "out"}}};
+    finding.analysis.needs = std::move(needs);
+    return finding;
+  };
+  const std::array known{needing({{"residual"}, {"bf16"}, {"rows", 40}})};
+  const Runner passes = [](const Case&, const Names&) { return Verdict{}; };
+  const Runner fails = [&](const Case&, const Names&) { return Verdict{{known[0].failure}}; };
+  const Finding variant = needing({{"residual"}, {"fp16"}, {"rows", 12}});
+  EXPECT_EQ(find_known(domain, known, variant, passes), 0);
+  EXPECT_FALSE(find_known(domain, known, variant, fails)) << "the entry's case needs less by now";
+  EXPECT_FALSE(find_known(domain, known, needing({{"residual"}, {"rows", 9}}), passes));
+  EXPECT_FALSE(find_known(domain, known, needing({{"bf16"}, {"rows", 40}}), passes));
 }
 
 }  // namespace
