@@ -47,8 +47,8 @@ def test_merged_shards_hold_each_fault_once(kernfuzz, tmp_path):
 
 
 def test_merge_keeps_the_smallest_of_a_finding_and_replaces_nothing(kernfuzz, tmp_path):
-    saved(tmp_path / "a/large.json", 9, ["residual", "bf16", "16_bit"])
-    saved(tmp_path / "b/small.json", 1, ["residual", "16_bit", "rows>=2"])
+    saved(tmp_path / "a/large.json", 9, ["strides", "bf16", "16_bit"])
+    saved(tmp_path / "b/small.json", 1, ["strides", "16_bit", "rows>=2"])
     saved(tmp_path / "a/same-name.json", 3, ["rows>=3"])
     saved(tmp_path / "b/same-name.json", 300, ["rows>=300"])
     saved(tmp_path / "b/other-target.json", 3, ["rows>=3"], target="j")

@@ -63,7 +63,7 @@ def test_inputs_carry_over_apart_from_the_corpus_and_can_be_pruned(kernfuzz, tmp
 
 
 def test_sanitizers_see_what_guard_pages_cannot(kernfuzz, tmp_path):
-    line = "volatile float tile[8] = {}; if (x.size(1) == 2) (void)+(&tile[0])[x.size(1) + 6];"
+    line = "volatile float tile[8] = {}; (void)+(&tile[0])[x.size(0) > 0 ? 8 : 0];"
     target = adapter_with(tmp_path, line)
     result = kernfuzz("fuzz", target, "--sanitize", "--seed", 1, "--cases", 10, "--jobs", 1)
     (finding,) = result.report["findings"]

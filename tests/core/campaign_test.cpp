@@ -165,19 +165,19 @@ TEST_F(Fuzzing, AKnownFaultMayVaryByChanceButMayNotWiden) {
   const Domain domain(full_declaration(Op::rms_norm));
   const auto needing = [](Needs needs) {
     Finding finding{case_from(R"("op": "rms_norm", "dtype": "bf16", "tensors": {
-                        "x": {"shape": [40, 2]}, "residual": {"shape": [40, 2]}})"),
+                        "x": {"shape": [40, 2], "strides": [4, 1]}})"),
                     {{"mismatch", "out"}},
                     {{"mismatch", "out"}}};
     finding.analysis.needs = std::move(needs);
     return finding;
   };
-  const std::array known{needing({{"residual"}, {"bf16"}, {"rows", 40}})};
+  const std::array known{needing({{"strides"}, {"bf16"}, {"rows", 40}})};
   const Runner passes = [](const Case&, const Names&) { return Verdict{}; };
   const Runner fails = [&](const Case&, const Names&) { return Verdict{{known[0].failure}}; };
-  const Finding variant = needing({{"residual"}, {"fp16"}, {"rows", 12}});
+  const Finding variant = needing({{"strides"}, {"fp16"}, {"rows", 12}});
   EXPECT_EQ(find_known(domain, known, variant, passes), 0);
   EXPECT_FALSE(find_known(domain, known, variant, fails)) << "the entry's case needs less by now";
-  EXPECT_FALSE(find_known(domain, known, needing({{"residual"}, {"rows", 9}}), passes));
+  EXPECT_FALSE(find_known(domain, known, needing({{"strides"}, {"rows", 9}}), passes));
   EXPECT_FALSE(find_known(domain, known, needing({{"bf16"}, {"rows", 40}}), passes));
 }
 
