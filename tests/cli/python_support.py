@@ -7,8 +7,10 @@ import subprocess
 import sys
 import textwrap
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
-from conftest import BUILD, ROOT
+from conftest import BUILD, CORPUS, ROOT
 
 EXAMPLES = ROOT / "examples"
 PACKAGE_PATH = BUILD / "lib/kernfuzz/python"
@@ -90,3 +92,39 @@ def assert_finds_the_unwritten_gradient(kernfuzz, seed, *options):
     (finding,) = fuzz(kernfuzz, target, *options, cases=60, seed=seed).report["findings"]
     assert finding["check"] == "unwritten"
     assert "spare_tokens" in finding["needs"]
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def new_environment(folder):
+    """It borrows this interpreter's pip, NumPy, pytest and PyTorch."""
+    run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", folder / "venv")
+    return folder / "venv"
+
+
+def assert_installation_works(environment, folder):
+    options = {"cwd": folder, "env": {"PATH": f"{environment}/bin:/usr/bin:/bin"}}
+    prefix = Path(
+        run("python", "-c", "import kernfuzz; print(kernfuzz.get_prefix())", **options).strip()
+    )
+    assert prefix.is_relative_to(environment)
+    assert (prefix / "include/kernfuzz/target.hpp").exists()
+    assert (prefix.parent / "py.typed").exists()
+    for file in [prefix / "bin/kernfuzz", *(prefix / "lib/kernfuzz").glob("*")]:
+        if file.is_file() and file.suffix != ".a":
+            libraries = run("ldd", file)
+            assert "not found" not in libraries
+            assert "/build/" not in libraries.replace(str(environment), "")
+
+    file = write(folder, "@target\ndef mine(x): return softmax(x)")
+    assert "0 findings in 20 cases" in run("kernfuzz", "fuzz", file, "--cases=20", **options)
+    command = ["pytest", "-q", "--kernfuzz-target", file, write_case(folder)]
+    assert "1 passed" in run("python", "-m", *command, **options)
+    if find_spec("torch"):
+        command = ["kernfuzz", "replay", "pytorch.mha", CORPUS / "attention/mha-empty-row.json"]
+        result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        assert "non-finite gradient in pytorch.mha" in result.stdout

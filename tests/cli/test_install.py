@@ -2,18 +2,15 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from conftest import BUILD, ROOT
+from python_support import assert_installation_works, new_environment, run, write
 
 CMAKE = Path(os.environ.get("KERNFUZZ_CMAKE", "cmake"))
-
-
-def run(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +50,42 @@ def test_a_cmake_project_registers_a_target_and_uses_the_library(prefix, tmp_pat
     run(CMAKE, "--build", tmp_path / "build")
     output = run(CMAKE.with_name("ctest"), "--test-dir", tmp_path / "build", "--output-on-failure")
     assert "out of 3" in output
+
+
+def test_it_carries_the_python_package(prefix, tmp_path):
+    pytest.importorskip("numpy")
+    file = write(tmp_path, "target(softmax)")
+    run(
+        prefix / "bin/kernfuzz", "fuzz", file, "--cases=5", "--python", sys.executable, cwd=tmp_path
+    )
+
+
+@pytest.mark.skipif(
+    BUILD != ROOT / "build/release" or not find_spec("scikit_build_core"),
+    reason="the wheel would need a build of its own",
+)
+def test_a_wheel_works_outside_the_checkout(tmp_path):
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    run(sys.executable, "-m", "pip", "wheel", *offline, "--wheel-dir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("kernfuzz-*-py3-none-linux_*.whl")
+    environment = new_environment(tmp_path)
+    run(environment / "bin/python", "-m", "pip", "install", *offline, wheel)
+    assert_installation_works(environment, tmp_path)
+
+
+def test_with_nothing_to_build_with_a_source_install_names_what_is_missing(tmp_path):
+    for folder in ["ci", "python/wheel"]:
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "environment.yml", tmp_path)
+    (tmp_path / "bin").mkdir()
+    for tool in ["bash", "dirname", "mkdir", "sed"]:
+        (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
+    result = subprocess.run(
+        [tmp_path / "python/wheel/stage.sh", tmp_path / "native"],
+        env={"PATH": str(tmp_path / "bin")},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 3
+    assert "found no micromamba, mamba or conda, and no cmake" in result.stderr

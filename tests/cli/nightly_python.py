@@ -1,0 +1,63 @@
+"""What ci/python-nightly runs."""
+
+import sys
+
+import pytest
+from conftest import ROOT
+from python_support import (
+    EXAMPLES,
+    assert_clean,
+    assert_finds_the_empty_row_nan,
+    assert_finds_the_unwritten_gradient,
+    assert_installation_works,
+    elements,
+    framework,
+    fuzz,
+    new_environment,
+    run,
+    write,
+)
+
+JAX_SOFTMAX = EXAMPLES / "jax_softmax.py"
+
+
+def test_the_masked_softmax_gradient_is_found_on_an_old_jax(kernfuzz, tmp_path):
+    result = fuzz(kernfuzz, JAX_SOFTMAX, "--python", framework("jax-0.4.25"), cases=2000)
+    (finding,) = [f for f in result.report["findings"] if f["output"] == "grad_x"]
+    assert finding["check"] == "non_finite"
+    assert elements(tmp_path, finding, "x") <= 2
+    assert_clean(kernfuzz("replay", "jax.softmax", finding["case"], "--python", framework("jax")))
+
+
+def test_it_is_absent_on_a_current_jax(kernfuzz):
+    assert_clean(fuzz(kernfuzz, JAX_SOFTMAX, "--python", framework("jax"), cases=2000), judged=1900)
+
+
+@pytest.mark.parametrize("name", ["torch-2.1", "torch-2.4"])
+def test_the_empty_row_nan_is_found_on_an_old_pytorch(kernfuzz, tmp_path, name):
+    assert_finds_the_empty_row_nan(kernfuzz, tmp_path, "--python", framework(name))
+    assert_finds_the_unwritten_gradient(kernfuzz, 0, "--python", framework(name))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_gradients_left_in_empty_memory_are_found(kernfuzz, seed):
+    assert_finds_the_unwritten_gradient(kernfuzz, seed, "--python", sys.executable)
+
+
+def test_compilers_are_given_time(kernfuzz, tmp_path):
+    source = """
+        @kernfuzz.target("rms_norm", sizes={"rows": 4, "width": 16})
+        @torch.compile
+        def compiled(x):
+            return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-5)
+    """
+    file = write(tmp_path, source, prelude="import kernfuzz, torch\n")
+    options = ["--python", sys.executable, "--timeout", "1s"]
+    assert_clean(fuzz(kernfuzz, file, *options, cases=10))
+    assert_clean(fuzz(kernfuzz, "pytorch.flex_attention", *options, cases=2))
+
+
+def test_pip_installs_from_git(tmp_path):
+    environment = new_environment(tmp_path)
+    run(environment / "bin/python", "-m", "pip", "install", f"git+file://{ROOT}")
+    assert_installation_works(environment, tmp_path)
