@@ -28,7 +28,7 @@ create_environment() {
   local conda=$1 create=(env create)
   [[ ${conda##*/} == micromamba ]] && create=(create --override-channels --channel conda-forge)
   echo "kernfuzz: creating the environment in $env_dir (once; up to 4 GB)" >&2
-  rm -rf "$env_dir" "${env_dir%/*}/release" "${env_dir%/*}/sanitize"
+  rm -rf "$env_dir" "$root/build/release" "$root/build/sanitize"
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
     "$conda" "${create[@]}" --quiet --prefix "$env_dir" --file "$env_file" >&2 </dev/null ||
     give_up "$conda could not create the environment from environment.yml; its error is above"
@@ -89,8 +89,8 @@ prepare() {
   flavour=$1
   lock_build
   choose_toolchain
-  build_dir=${env_dir%/*}/$flavour
-  [[ $toolchain == system ]] && build_dir=$root/build/$flavour-system
+  build_dir=$root/build/$flavour
+  [[ $toolchain == system ]] && build_dir+=-system
   try_to_configure && return
   [[ $toolchain == system && -n $missing ]] && nothing_to_build_with "no $missing"
   cat "$build_dir/configure.log" >&2
@@ -104,8 +104,7 @@ prepare_for_wheel() {
     lock_build
     flavour=release toolchain=system tools='' build_dir=$root/build/release-system
     has_system_tools && try_to_configure && return
-    env_dir=$root/build/wheel/env env_file=$root/build/wheel/environment.yml
-    mkdir -p "$root/build/wheel"
+    env_file=$root/build/wheel-environment.yml
     sed -E '/# Kernels under test/,$ { /- (libhwy|benchmark)=/!d }' "$root/environment.yml" >"$env_file"
   fi
   prepare release
