@@ -30,25 +30,49 @@ uint64_t load(std::string_view bytes, size_t position, size_t size) {
 
 }  // namespace
 
-std::string write_safetensors(const Tensors& tensors) {
+void SafetensorsWriter::add(const std::string& name, const Tensor& tensor) {
+  const size_t size = bytes_of(tensor.dtype);
+  Entry entry{name, kStoredTypes[static_cast<size_t>(tensor.dtype)], tensor.shape};
+  for (const float value : tensor.values) append(entry.data, encode(tensor.dtype, value), size);
+  entries_.emplace(size, std::move(entry));
+}
+
+void SafetensorsWriter::add(const std::string& name, const Shape& shape,
+                            const std::vector<int32_t>& values) {
+  Entry entry{name, "I32", shape};
+  for (const int32_t value : values) append(entry.data, value, sizeof(value));
+  entries_.emplace(sizeof(int32_t), std::move(entry));
+}
+
+void SafetensorsWriter::add(const std::string& name, const Shape& shape,
+                            const std::vector<double>& values) {
+  Entry entry{name, "F64", shape};
+  for (const double value : values)
+    append(entry.data, std::bit_cast<uint64_t>(value), sizeof(value));
+  entries_.emplace(sizeof(double), std::move(entry));
+}
+
+std::string SafetensorsWriter::bytes(const std::map<std::string, std::string>& metadata) const {
   Json header = Json::object();
+  if (!metadata.empty()) header["__metadata__"] = metadata;
   std::string data;
-  // Widest first, so that every tensor is aligned to its element size.
-  for (const DType dtype : {DType::fp32, DType::fp16, DType::bf16, DType::boolean}) {
-    for (const auto& [name, tensor] : tensors) {
-      if (tensor.dtype != dtype) continue;
-      const size_t begin = data.size();
-      for (const float value : tensor.values) append(data, encode(dtype, value), bytes_of(dtype));
-      header[name] = {{"dtype", kStoredTypes[static_cast<size_t>(dtype)]},
-                      {"shape", tensor.shape},
-                      {"data_offsets", {begin, data.size()}}};
-    }
+  for (const auto& [size, entry] : entries_) {
+    header[entry.name] = {{"dtype", entry.dtype},
+                          {"shape", entry.shape},
+                          {"data_offsets", {data.size(), data.size() + entry.data.size()}}};
+    data += entry.data;
   }
   std::string text = json_text(header);
   text.resize((text.size() + 7) / 8 * 8, ' ');
   std::string bytes;
   append(bytes, text.size(), kLengthBytes);
   return bytes + text + data;
+}
+
+std::string write_safetensors(const Tensors& tensors) {
+  SafetensorsWriter writer;
+  for (const auto& [name, tensor] : tensors) writer.add(name, tensor);
+  return writer.bytes();
 }
 
 std::vector<StoredTensor> list_safetensors(std::string_view bytes) {

@@ -9,7 +9,26 @@
 
 namespace kernfuzz {
 
-/// Values in row-major order; strides and offsets are not stored.
+/// Values go in row-major order; strides and offsets are not stored.
+class SafetensorsWriter {
+ public:
+  void add(const std::string& name, const Tensor& tensor);
+  void add(const std::string& name, const Shape& shape, const std::vector<int32_t>& values);
+  void add(const std::string& name, const Shape& shape, const std::vector<double>& values);
+  std::string bytes(const std::map<std::string, std::string>& metadata = {}) const;
+
+ private:
+  struct Entry {
+    std::string name;
+    std::string_view dtype;
+    Shape shape;
+    std::string data;
+  };
+
+  /// Widest first, so that every tensor is aligned to its element size.
+  std::multimap<size_t, Entry, std::greater<>> entries_;
+};
+
 std::string write_safetensors(const Tensors& tensors);
 
 /// What the header says of one tensor.

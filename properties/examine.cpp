@@ -105,7 +105,7 @@ class RerunJudge {
     const Reply together = call(rerun.call);
     const Reply alone = call(*rerun.alone);
     if (!together.has_results() || !alone.has_results()) return std::nullopt;
-    return difference("out", part_of(together.results, rerun), alone.results.outputs.at("out"),
+    return difference("out", entry_in(together.results, rerun), alone.results.outputs.at("out"),
                       rerun.circumstance);
   }
 
@@ -141,13 +141,6 @@ class RerunJudge {
                     first.values[i], second.values[i], when)};
   }
 
-  static Tensor part_of(const Results& results, const Rerun& rerun) {
-    Tensor part{rerun.alone->dtype, schema_of(rerun.alone->op).out_shape(*rerun.alone)};
-    for (const int64_t i : rerun.elements)
-      part.values.push_back(results.outputs.at("out").values[i]);
-    return part;
-  }
-
   MaybeFailure first_failure(const Case& c, const Reply& reply) const {
     const Verdict verdict = verdict_of(declared(), domain_.as_called(c), reply);
     return verdict.failures.empty() || !verdict.extreme.empty()
@@ -170,8 +163,8 @@ class RerunJudge {
     const Reply reply = call(rerun.call);
     if (!reply.has_results())
       return reply.mishap ? MaybeFailure(failure_of(*reply.mishap)) : std::nullopt;
-    const Tensor part = part_of(reply.results, rerun);
-    if (first_difference(part.values, part_of(results_, rerun).values) < 0) return std::nullopt;
+    const Tensor part = entry_in(reply.results, rerun);
+    if (first_difference(part.values, entry_in(results_, rerun).values) < 0) return std::nullopt;
     Declaration only_out = declared();
     only_out.lse = false;
     const Verdict verdict = judge(domain_.as_called(*rerun.alone), only_out, {{{"out", part}}});

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cases/schema.hpp"
 #include "properties/variants.hpp"
 
 namespace kernfuzz {
@@ -92,6 +93,12 @@ constexpr std::array<std::pair<const char*, void (*)(const Domain&, const Case&,
                       {"out_of_bounds", add_out_of_bounds}}};
 
 }  // namespace
+
+Tensor entry_in(const Results& results, const Rerun& rerun) {
+  Tensor part{rerun.alone->dtype, schema_of(rerun.alone->op).out_shape(*rerun.alone)};
+  for (const int64_t i : rerun.elements) part.values.push_back(results.outputs.at("out").values[i]);
+  return part;
+}
 
 const Names& rerun_properties() {
   static const Names names = [] {

@@ -28,6 +28,9 @@ struct Rerun {
   std::optional<Case> alone;      ///< One batch entry, segment or row of it.
 };
 
+/// The `elements` of the `out` of a rerun, in the shape that `alone` gives them.
+Tensor entry_in(const Results& results, const Rerun& rerun);
+
 /// The properties of a valid call that rerun the kernel, by the name of their check.
 const Names& rerun_properties();
 inline constexpr const char* kHistoryIndependence = "history_independence";

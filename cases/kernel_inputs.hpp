@@ -1,0 +1,27 @@
+// A case in the form that a kernel is handed it.
+#pragma once
+
+#include <vector>
+
+#include "cases/case.hpp"
+#include "cases/json_reader.hpp"
+
+namespace kernfuzz {
+
+/// `dtype` is that of an additive mask.
+Tensor encoded_mask(Tensor mask, MaskEncoding encoding, DType dtype);
+
+struct IntegerInput {
+  std::string name;
+  Shape shape;
+  std::vector<int32_t> values;
+};
+
+/// Those of `cu_seqlens_q`, `cu_seqlens_k`, `seqused_k` and `page_table` that the case has.
+std::vector<IntegerInput> integer_inputs(const Case& c);
+
+/// The other parameters and the options, with every default worked out, so that no kernel needs to
+/// know one.
+Json kernel_params(const Case& c);
+
+}  // namespace kernfuzz

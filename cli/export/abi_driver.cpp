@@ -1,0 +1,192 @@
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cases/kernel_inputs.hpp"
+#include "cli/export/driver.hpp"
+#include "cli/text.hpp"
+
+namespace kernfuzz {
+namespace {
+
+class AbiDriver : public Driver {
+ public:
+  AbiDriver(Source& source, const ExportRequest& request) : source_(source), request_(request) {}
+
+  std::string instructions() const override {
+    const std::string file = path_word(request_.file_name);
+    std::string text = built_from_source() ? "It builds the kernel's source each time, with $CXX, "
+                                             "so run it in the folder where it was exported. "
+                                           : "It loads the kernel's shared library. ";
+    text +=
+        "To test another build, set KERNFUZZ_LIBRARY to its shared library; and to test another "
+        "target in that, set KERNFUZZ_TARGET to its name.\n";
+    std::string preload;
+    if (const Path note = sanitizer_note(plugin()); exists(note))
+      preload = "LD_PRELOAD=" + shell_word(read_bytes(note)) + " ";
+    if (source_.python()) return fmt::format("{}    {}pytest {}", text, preload, file);
+    return fmt::format(
+        "{}    c++ -std=c++17 {} -o kernel_test {} -lgtest -lgtest_main -ldl\n    {}./kernel_test",
+        text, file, include_flag(), preload);
+  }
+
+  Names settings() override {
+    source_.use("abi");
+    std::string constants =
+        constant("TARGET", "const char* kTarget", source_.string(request_.target.name)) +
+        constant("TIMEOUT_SECONDS", "unsigned kTimeoutSeconds",
+                 fmt::format("{:.0f}", std::clamp(std::ceil(request_.timeout.count()), 1.0, 1e9)));
+    if (!built_from_source()) {
+      constants += constant("LIBRARY", "const char* kLibrary", source_.string(library_path()));
+      return {constants,
+              source_.pick(
+                  "def load_library():\n    return "
+                  "ctypes.CDLL(os.path.abspath(os.environ.get(\"KERNFUZZ_LIBRARY\", LIBRARY)))\n",
+                  "void* load_library() {\n  const char* other = getenv(\"KERNFUZZ_LIBRARY\");\n"
+                  "  return dlopen(std::filesystem::absolute(other ? other : kLibrary).c_str(), "
+                  "RTLD_NOW);\n}\n")};
+    }
+    source_.use("build_library");
+    return {constants + constant("BUILD", "const char* kBuild", source_.string(build_command())),
+            source_.pick(
+                "def load_library():\n    other = os.environ.get(\"KERNFUZZ_LIBRARY\")\n"
+                "    return ctypes.CDLL(os.path.abspath(other)) if other else build_library()\n",
+                "void* build_library();\n\nvoid* load_library() {\n  const char* other = "
+                "getenv(\"KERNFUZZ_LIBRARY\");\n"
+                "  return other ? dlopen(std::filesystem::absolute(other).c_str(), RTLD_NOW) : "
+                "build_library();\n}\n")};
+  }
+
+  bool isolated() const override { return true; }
+
+  CallCode call(const Case& called, MemorySetup setup, const std::string& suffix) override {
+    Names outputs;
+    for (const OutputSpec& spec : output_specs(called, request_.target.domain.declaration().lse)) {
+      outputs.push_back(buffer(spec.name, {type_name(spec.dtype), source_.integers(spec.shape)}));
+    }
+    Names arguments{source_.enclosed(source_.pick("inputs={", "{"), inputs_of(called), "}"),
+                    source_.enclosed(source_.pick("outputs={", "{"), outputs, "}")};
+    add_params(arguments, called);
+    if (setup.guard_after || setup.finite_poison) {
+      arguments.push_back(source_.pick("guard_after=", "/*guard_after=*/") +
+                          source_.boolean(setup.guard_after));
+    }
+    if (setup.finite_poison)
+      arguments.push_back(
+          fmt::format("{}{:#x}", source_.pick("poison=", "/*poison=*/"), kFinitePoison));
+    return {
+        {},
+        {source_.define("results" + suffix, source_.enclosed(source_.pick("run(", "run({"),
+                                                             arguments, source_.pick(")", "})")))}};
+  }
+
+  std::string values_of(const std::string& output, const std::string& suffix) override {
+    const std::string key = source_.string(output);
+    return "results" + suffix + source_.pick("[" + key + "]", ".at(" + key + ")");
+  }
+
+  std::string refusal() const override { return "Refusal"; }
+
+ private:
+  std::string file() const { return file_of(request_.target); }
+  bool built_from_source() const { return is_source_file(file()); }
+  Path plugin() const { return request_.target.command.back(); }
+  std::string library_path() const { return file().empty() ? plugin().string() : file(); }
+  std::string include_flag() const {
+    return "-I" + shell_word((request_.prefix / "include").string());
+  }
+
+  std::string constant(const char* python_name, const char* cpp_declaration,
+                       const std::string& value) const {
+    return source_.pick(fmt::format("{} = {}\n", python_name, value),
+                        fmt::format("constexpr {} = {};\n", cpp_declaration, value));
+  }
+
+  /// For `sh`. It writes $OUT/kernel.so.
+  std::string build_command() const {
+    const BuildOptions& build = request_.target.build;
+    std::string flags;
+    std::string c_flags;
+    for (const std::string& flag : build.flags) {
+      flags += " " + shell_word(flag);
+      if (!flag.starts_with("-std=c++")) c_flags += " " + shell_word(flag);
+    }
+    Names files{file()};
+    files.insert(files.end(), build.sources.begin(), build.sources.end());
+    const std::string compiler = "${CXX:-c++} -O2 -fPIC " + include_flag();
+    std::string command;
+    for (size_t i = 0; i < files.size(); ++i) {
+      const bool is_c = files[i].ends_with(".c");
+      files[i] = path_word(files[i].starts_with('@') ? "./" + files[i] : files[i]);
+      if (!is_c) continue;
+      const std::string object = fmt::format("\"$OUT/{}.o\"", i);
+      command += fmt::format("{} -std=gnu17{} -x c -c {} -o {} && ", compiler, c_flags,
+                             std::exchange(files[i], object), object);
+    }
+    return fmt::format("{}{} -std=gnu++20 -shared -o \"$OUT/kernel.so\" {}{}", command, compiler,
+                       fmt::join(files, " "), flags);
+  }
+
+  static std::string type_name(DType dtype) {
+    constexpr std::array kNames{"FP32", "FP16", "BF16", "BOOL"};
+    return kNames[static_cast<size_t>(dtype)];
+  }
+
+  std::string buffer(const std::string& name, Names arguments) const {
+    if (source_.python()) return source_.call(source_.string(name) + ": Buffer", arguments);
+    arguments.insert(arguments.begin(), source_.string(name));
+    return source_.list(arguments);
+  }
+
+  Names inputs_of(const Case& called) {
+    Names inputs;
+    for (const auto& [name, given] : called.tensors) {
+      const Tensor tensor = given.dtype == DType::boolean
+                                ? encoded_mask(given, *called.call.mask_encoding, called.dtype)
+                                : given;
+      Names arguments{type_name(tensor.dtype), source_.integers(tensor.shape),
+                      source_.values(tensor)};
+      if (!tensor.strides.empty() || tensor.offset != 0) {
+        arguments.push_back(source_.pick("strides=", "/*strides=*/") +
+                            source_.integers(strides_of(tensor)));
+      }
+      if (tensor.offset != 0)
+        arguments.push_back(source_.pick("offset=", "/*offset=*/") + std::to_string(tensor.offset));
+      inputs.push_back(buffer(name, arguments));
+    }
+    for (const IntegerInput& input : integer_inputs(called)) {
+      const Shape wrapped(input.values.begin(), input.values.end());
+      inputs.push_back(
+          buffer(input.name, {"INT32", source_.integers(input.shape), source_.integers(wrapped)}));
+    }
+    return inputs;
+  }
+
+  void add_params(Names& arguments, const Case& called) {
+    Names numbers;
+    Names texts;
+    const Json params = kernel_params(called);
+    for (const auto& [name, value] : params.items()) {
+      const std::string literal = value.is_string()    ? source_.string(value.get<std::string>())
+                                  : value.is_boolean() ? source_.boolean(value.get<bool>())
+                                                       : source_.number(value.get<double>());
+      const std::string key = source_.string(name);
+      (value.is_string() && !source_.python() ? texts : numbers)
+          .push_back(source_.pick(fmt::format("{}: {}", key, literal),
+                                  fmt::format("{{{}, {}}}", key, literal)));
+    }
+    arguments.push_back(source_.enclosed(source_.pick("params={", "{"), numbers, "}"));
+    if (!source_.python()) arguments.push_back(source_.list(texts));
+  }
+
+  Source& source_;
+  const ExportRequest& request_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> abi_driver(Source& source, const ExportRequest& request) {
+  return std::make_unique<AbiDriver>(source, request);
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,35 @@
+// What an exported test asserts about the results of a call.
+#pragma once
+
+#include "properties/checks.hpp"
+
+namespace kernfuzz {
+
+struct Assertion {
+  enum class Kind : uint8_t {
+    within,      ///< Each element is within its tolerance of what is expected.
+    sum_within,  ///< Their sum is.
+    finite,
+    not_finite,
+    same_as_first,  ///< All of the output has the bits of `elements` in the test's first call.
+  };
+
+  Kind kind;
+  std::string output;
+  std::vector<int64_t> elements;  ///< Flat indices; empty for all.
+  std::vector<double> expected;   ///< NaN where any value passes.
+  std::vector<double> tolerance;  ///< One, or one for each element.
+  Shape shape;
+  std::string remark;
+};
+
+/// Restates the checks of a call: those that `results` fail, or all of them if they fail none or
+/// are null. `with_sums` adds that weights sum to one, which is otherwise left out unless it fails.
+std::vector<Assertion> assertions_for(const Case& called, const Declaration& declaration,
+                                      const Results* results, bool with_sums);
+
+/// That every element of an output is right, with a tolerance for each.
+Assertion elementwise(const std::string& output, const OutputRule& rule,
+                      const Tensor* seen = nullptr);
+
+}  // namespace kernfuzz

@@ -1,0 +1,19 @@
+// The files that `kernfuzz export` writes: see docs/export.md.
+#pragma once
+
+#include "cli/export/driver.hpp"
+
+namespace kernfuzz {
+
+struct ExportedTest {
+  std::string text;
+  int64_t literals = 0;  ///< How many numbers of tensors it holds.
+};
+
+/// Throws InputError if the target cannot be called from that language, or the case is too large.
+ExportedTest test_file(const ExportRequest& request, const ExportPlan& plan, Language language);
+
+/// The bytes of a .safetensors file with the inputs of the plan's last call, and its right answer.
+std::string tensors_file(const Target& target, const ExportPlan& plan);
+
+}  // namespace kernfuzz

@@ -1,0 +1,253 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "cases/error.hpp"
+#include "cases/fill.hpp"
+#include "cli/export/export.hpp"
+#include "cli/text.hpp"
+
+namespace kernfuzz {
+namespace {
+
+constexpr const char* kFirstSuffix = "_first";
+
+/// What the test is about. Its first two lines, where Python looks for an encoding, are fixed.
+std::string head_of(const ExportRequest& request, const ExportPlan& plan,
+                    const std::string& instructions) {
+  std::string versions;
+  for (const auto& [name, version] : request.target.domain.declaration().versions) {
+    versions += fmt::format("{}{} {}", versions.empty() ? " (" : ", ", name, version);
+  }
+  const std::string target = request.target.label + versions + (versions.empty() ? "" : ")");
+  std::string head = "A regression test, written by kernfuzz " KERNFUZZ_VERSION ".\n\n";
+  head += plan.failure
+              ? fmt::format("It fails on {}:\n{}", target, indented(plan.failure->detail, 4))
+              : fmt::format("It passes on {}.\n", target);
+  if (!plan.original.note.empty()) head += fmt::format("\n{}\n", plan.original.note);
+  if (!plan.original.expect_error) {
+    head +=
+        "\nExpected values are computed in FP64. Tolerances are twice a bound on the rounding "
+        "error of a kernel that accumulates in FP32.\n";
+  }
+  return head + "\n" + instructions;
+}
+
+/// The case's hash keeps the names of two exported files apart in one program.
+std::string test_name(const ExportPlan& plan, size_t index) {
+  std::string name =
+      fmt::format("{}_{:06x}", plan.check.empty() ? "matches_fp64" : plan.check.substr(0, 40),
+                  hash_text(case_text(plan.tests[index].call)) & 0xffffffU);
+  std::ranges::replace_if(
+      name, [](uint8_t byte) { return byte > 0x7f || std::isalnum(byte) == 0; }, '_');
+  if (std::isalpha(static_cast<uint8_t>(name[0])) == 0) name.insert(0, "case");
+  return index == 0 ? name : fmt::format("{}_{}", name, index + 1);
+}
+
+class TestWriter {
+ public:
+  TestWriter(Source& source, Driver& driver) : source_(source), driver_(driver) {}
+
+  std::string test(const std::string& name, const PlannedTest& planned) {
+    std::string body = statements(planned);
+    const std::string_view op = name_of(planned.call.op);
+    if (driver_.isolated()) source_.use("in_own_process");
+    if (source_.python()) {
+      return fmt::format("{}def test_{}_{}():\n{}", driver_.isolated() ? "@in_own_process\n" : "",
+                         op, name, block(body));
+    }
+    if (driver_.isolated()) body = fmt::format("in_own_process([] {{\n{}}});\n", block(body));
+    return fmt::format("TEST({}, {}) {{\n{}}}\n", op, name, block(body));
+  }
+
+ private:
+  static std::string lines_of(const Names& statements) {
+    return statements.empty() ? "" : fmt::format("{}\n", fmt::join(statements, "\n"));
+  }
+
+  /// Indented, but for its blank lines.
+  std::string block(std::string_view text) const {
+    std::string result;
+    for (size_t i = 0; i < text.size(); ++i) {
+      if ((i == 0 || text[i - 1] == '\n') && text[i] != '\n') result += source_.pick("    ", "  ");
+      result += text[i];
+    }
+    return result;
+  }
+
+  std::string statements(const PlannedTest& planned) {
+    std::string body;
+    if (planned.first) {
+      const CallCode first = driver_.call(*planned.first, {}, kFirstSuffix);
+      body = lines_of(first.setup) + lines_of(first.action) + "\n";
+    }
+    if (!planned.circumstance.empty())
+      body += source_.comment("The case " + planned.circumstance + ".");
+    const CallCode code = driver_.call(planned.call, planned.setup, "");
+    body += lines_of(code.setup) + (code.setup.empty() ? "" : "\n");
+    if (planned.call.expect_error) return body + refused(lines_of(code.action));
+    body += lines_of(code.action);
+    if (!planned.assertions.empty()) body += "\n";
+    for (const Assertion& assertion : planned.assertions) {
+      body += source_.comment(assertion.remark) + source_.statement(asserted(assertion)) + "\n";
+    }
+    return body;
+  }
+
+  std::string refused(const std::string& action) {
+    if (!source_.python()) {
+      return fmt::format("const auto call = [&] {{\n{}}};\nEXPECT_THROW(call(), {});\n",
+                         block(action), driver_.refusal());
+    }
+    source_.import("pytest");
+    return fmt::format("with pytest.raises({}):\n{}", driver_.refusal(), block(action));
+  }
+
+  /// These elements of a list, as slices.
+  std::string picked(const std::string& all, const std::vector<int64_t>& elements) {
+    if (elements.empty()) return all;
+    Names slices;
+    for (size_t first = 0, last = 0; first < elements.size(); first = ++last) {
+      const int64_t step = first + 1 < elements.size()
+                               ? std::max<int64_t>(elements[first + 1] - elements[first], 1)
+                               : 1;
+      while (last + 1 < elements.size() && elements[last + 1] == elements[last] + step) ++last;
+      slices.push_back(source_.pick(
+          fmt::format("{}[{}:{}{}]", all, elements[first], elements[last] + 1,
+                      step == 1 ? "" : fmt::format(":{}", step)),
+          fmt::format("slice({}, {}, {}, {})", all, elements[first], elements[last] + 1, step)));
+    }
+    source_.use("slice");
+    if (slices.size() == 1) return slices[0];
+    source_.use("join");
+    return source_.python() ? source_.call("sum", {source_.list(slices), "[]"})
+                            : source_.call("join", {source_.list(slices)});
+  }
+
+  std::string asserted(const Assertion& assertion) {
+    using Kind = Assertion::Kind;
+    const std::string all = driver_.values_of(assertion.output, "");
+    if (assertion.kind == Kind::same_as_first) {
+      const std::string first =
+          picked(driver_.values_of(assertion.output, kFirstSuffix), assertion.elements);
+      source_.use("same_bits");
+      return source_.pick(fmt::format("assert repr({}) == repr({})", all, first),
+                          fmt::format("EXPECT_TRUE(same_bits({}, {}))", all, first));
+    }
+    const std::string actual = picked(all, assertion.elements);
+    if (assertion.kind == Kind::within) return within(assertion, actual);
+    if (assertion.kind == Kind::sum_within) {
+      source_.use("sum");
+      return within(assertion, source_.list({"sum(" + actual + ")"}));
+    }
+    source_.use("all_finite");
+    if (source_.python()) source_.import("math");
+    const bool finite = assertion.kind == Kind::finite;
+    return source_.pick(
+        fmt::format("assert {}(map(math.isfinite, {}))", finite ? "all" : "not any", actual),
+        fmt::format("{}(all_finite({}))", finite ? "EXPECT_TRUE" : "EXPECT_FALSE", actual));
+  }
+
+  std::string within(const Assertion& assertion, const std::string& actual) {
+    const std::string expected = source_.values(assertion.expected, assertion.shape);
+    const bool one_tolerance = assertion.tolerance.size() == 1;
+    const std::string tolerance = one_tolerance && source_.python()
+                                      ? source_.number(assertion.tolerance[0])
+                                      : source_.values(assertion.tolerance, assertion.shape);
+    const bool all_defined =
+        std::ranges::none_of(assertion.expected, [](double value) { return std::isnan(value); });
+    if (source_.python() && one_tolerance && all_defined && std::isfinite(assertion.tolerance[0])) {
+      source_.import("pytest");
+      return fmt::format("assert {} == {}", actual,
+                         source_.call("pytest.approx", {expected, "abs=" + tolerance}));
+    }
+    source_.use("assert_within");
+    const std::string name =
+        (assertion.kind == Assertion::Kind::sum_within ? "the sum of " : "") + assertion.output;
+    return source_.call(
+        source_.pick("assert_within", "expect_within"),
+        {source_.string(name), actual, source_.pick("expected=", "/*expected=*/") + expected,
+         source_.pick("tolerance=", "/*tolerance=*/") + tolerance});
+  }
+
+  Source& source_;
+  Driver& driver_;
+};
+
+/// A Python function gets guarded and poisoned memory only from the harness, so the test runs that.
+std::string replaying_test(const ExportRequest& request, const ExportPlan& plan) {
+  const Source source(Language::python);
+  const PythonOptions& options = request.target.python->options;
+  const std::string instructions = fmt::format(
+      "The fault shows only in the harness's own memory, so the test runs `kernfuzz replay`. To "
+      "test "
+      "another function, set KERNFUZZ_TARGET to its FILE.py:name. PYTHONPATH is needed only if the "
+      "kernfuzz package is not installed.\n    PYTHONPATH={} pytest {}",
+      shell_word(request.target.python->package.parent_path().string()),
+      path_word(request.file_name));
+  Case quiet = plan.original;
+  quiet.note.clear();
+  std::string lines;
+  const std::string text = case_text(quiet);
+  for (size_t first = 0, end = 0; (end = text.find('\n', first)) != std::string::npos;
+       first = end + 1) {
+    lines += "    " + source.string(text.substr(first, end - first)) + "\n";
+  }
+  return fmt::format(
+      R"({}import os
+import subprocess
+import sys
+
+import kernfuzz
+
+TARGET = os.environ.get("KERNFUZZ_TARGET", {})
+CASE = (
+{})
+
+
+def test_{}_{}(tmp_path):
+    (tmp_path / "case.json").write_text(CASE, encoding="utf-8")
+    program = kernfuzz.get_prefix() / "bin/kernfuzz"
+    options = ["--python", sys.executable{}]
+    subprocess.run([program, "replay", *options, "--", TARGET, tmp_path / "case.json"], check=True)
+)",
+      source.comment(head_of(request, plan, instructions)), source.string(request.target.label),
+      lines, name_of(quiet.op), test_name(plan, 0),
+      options.device.empty() ? "" : ", \"--device\", " + source.string(options.device));
+}
+
+}  // namespace
+
+bool is_about_memory(const ExportPlan& plan) {
+  const Names checks{"out_of_bounds", "input_modified", "buffer_independence"};
+  return contains(checks, plan.check) || contains(checks, plan.tests.back().mishap);
+}
+
+ExportedTest test_file(const ExportRequest& request, const ExportPlan& plan, Language language) {
+  Source source(language);
+  if (request.target.python && !source.python())
+    reject(request.target.label, "a Python target is exported --as pytest");
+  if (request.target.python && is_about_memory(plan)) return {replaying_test(request, plan)};
+  std::unique_ptr<Driver> driver = request.target.python ? python_driver(source, request, plan)
+                                                         : torch_driver(source, request, plan);
+  if (!driver) driver = abi_driver(source, request);
+
+  Names parts = driver->settings();
+  Names tests;
+  for (size_t i = 0; i < plan.tests.size(); ++i) {
+    tests.push_back(TestWriter(source, *driver).test(test_name(plan, i), plan.tests[i]));
+  }
+  source.use("Values");
+  if (!source.python()) source.import("gtest/gtest.h");
+  std::ranges::move(source.helpers(), std::back_inserter(parts));
+  std::ranges::move(tests, std::back_inserter(parts));
+  const std::string body = fmt::format("{}", fmt::join(parts, source.pick("\n\n", "\n")));
+  const bool starts_with_function = body.starts_with("def ") || body.starts_with('@');
+  return {source.comment(head_of(request, plan, driver->instructions())) + source.imports() +
+              source.pick((starts_with_function ? "\n\n" : "\n") + body,
+                          "\nnamespace {\n\n" + body + "\n}  // namespace\n"),
+          source.literals()};
+}
+
+}  // namespace kernfuzz
