@@ -23,8 +23,6 @@ foreach(folder cases readers oracles properties explain runner fuzz minimize ver
   endif()
 endforeach()
 
-target_link_libraries(kernfuzz_fuzz PUBLIC kernfuzz_explain)
-
 # Built so that they are linted; the tests compile them as users do.
 add_library(examples OBJECT examples/attention.cpp examples/group_norm.cpp examples/layer_norm.cpp
   examples/rms_norm.cpp examples/softmax.cpp)

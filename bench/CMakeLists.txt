@@ -1,6 +1,7 @@
 add_executable(scorecard scorecard.cpp usual_test.cpp)
 target_link_libraries(scorecard PRIVATE kernfuzz_fuzz)
-target_compile_definitions(scorecard PRIVATE KERNFUZZ_BUILD_DIR="${PROJECT_BINARY_DIR}")
+target_compile_definitions(scorecard PRIVATE KERNFUZZ_BUILD_DIR="${PROJECT_BINARY_DIR}"
+  KERNFUZZ_CAUSES="${CMAKE_CURRENT_SOURCE_DIR}/causes.txt")
 set_target_properties(scorecard PROPERTIES UNITY_BUILD ON)
 add_dependencies(scorecard kernfuzz-worker plugin_cpu plugin_faulty)
 if(NOT KERNFUZZ_SANITIZE)

@@ -1,15 +1,18 @@
 // scorecard [--quick] [--seeds N] [GLOB]: how well the harness finds each planted fault, as
-// Markdown. The quick form is a test: one seed, bounded by cases, and it only asks that every fault
-// is found.
+// Markdown. The quick form is a test: one seed, bounded by cases; it asks that every fault is
+// found, that most are explained, and that none is explained wrongly.
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <sstream>
 #include <thread>
 
 #include "bench/usual_test.hpp"
 #include "cases/schema.hpp"
+#include "cases/words.hpp"
 #include "fuzz/campaign.hpp"
 #include "fuzz/catalog.hpp"
+#include "fuzz/explain_findings.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -26,7 +29,32 @@ struct Score {
   double elements = INFINITY;
   double findings = 0;
   std::string check = "-";
+  bool explained = false;  ///< The first finding was given a true cause.
+  Names wrong_causes;      ///< Given to any of its findings.
+  std::string cause;
 };
+
+Names true_causes(const Target& target) {
+  std::istringstream lines(read_text(KERNFUZZ_CAUSES));
+  for (std::string line; std::getline(lines, line);) {
+    const Names words = line.starts_with('#') ? Names{} : split_words("causes.txt", line);
+    if (!words.empty() && "faulty." + words[0] == target.name)
+      return {words.begin() + 1, words.end()};
+  }
+  throw std::runtime_error("bench/causes.txt has no line for " + target.name);
+}
+
+void score_explanations(Job& job, const Target& target, const std::vector<Finding>& findings,
+                        Score& score) {
+  const Names truths = true_causes(target);
+  for (const Finding& finding : findings) {
+    const std::string cause =
+        explain_finding(job, target, finding, Seconds(2), [] { return false; }).cause;
+    if (&finding == &findings.front())
+      std::tie(score.cause, score.explained) = std::pair(cause, contains(truths, cause));
+    if (!cause.empty() && !contains(truths, cause)) score.wrong_causes.push_back(cause);
+  }
+}
 
 Score score_of(const Target& target, uint64_t seed, bool quick) {
   std::array<Job, 1> job;
@@ -34,9 +62,11 @@ Score score_of(const Target& target, uint64_t seed, bool quick) {
   const TargetReport& report = campaign.report();
   const auto start = Clock::now();
   Score score;
+  std::vector<Finding> findings;
   const auto on_finding = [&] {
     const Finding& first = report.findings.front();
     if (score.found) return;
+    findings = {first};
     score = {true,
              static_cast<double>(first.first_case),
              Seconds(Clock::now() - start).count(),
@@ -51,6 +81,10 @@ Score score_of(const Target& target, uint64_t seed, bool quick) {
   const int64_t last = report.tally.cases() + (score.found && !quick ? kFurtherCases : 0);
   while (report.tally.cases() < last) campaign.run_round(job, last, {});
   score.findings = static_cast<double>(report.findings.size());
+  for (const Finding& finding : report.findings) {
+    if (finding.smallest != findings.front().smallest) findings.push_back(finding);
+  }
+  score_explanations(job[0], target, findings, score);
   return score;
 }
 
@@ -65,13 +99,25 @@ double median(const std::vector<Score>& scores, double Score::* field) {
   return sorted(scores, field)[scores.size() / 2];
 }
 
+std::string explained_text(const std::vector<Score>& scores) {
+  std::string text =
+      fmt::format("{}/{}", std::ranges::count(scores, true, &Score::explained), scores.size());
+  const auto right = std::ranges::find(scores, true, &Score::explained);
+  if (right != scores.end()) text += fmt::format(" `{}`", right->cause);
+  for (const Score& score : scores) {
+    for (const std::string& cause : score.wrong_causes) text += fmt::format(", WRONG `{}`", cause);
+  }
+  return text;
+}
+
 void print_row(const Target& target, const std::vector<Score>& scores, bool usual) {
-  fmt::print("| `{}` | {} | {}/{} | {} | {:.2f} | {:.2f} | {} | {} | {} |\n",
+  fmt::print("| `{}` | {} | {}/{} | {} | {:.2f} | {:.2f} | {} | {} | {} | {} |\n",
              target.name.substr(target.name.find('.') + 1), scores[0].check,
              std::ranges::count(scores, true, &Score::found), scores.size(),
              median(scores, &Score::cases), median(scores, &Score::seconds),
              sorted(scores, &Score::seconds).back(), median(scores, &Score::elements),
-             fmt::join(sorted(scores, &Score::findings), " "), usual ? "yes" : "no");
+             fmt::join(sorted(scores, &Score::findings), " "), explained_text(scores),
+             usual ? "yes" : "no");
 }
 
 int run(const std::string& glob, int64_t seeds, bool quick) {
@@ -88,9 +134,10 @@ int run(const std::string& glob, int64_t seeds, bool quick) {
   std::map<Op, UsualTest> usual_tests;
   int64_t usual = 0;
   fmt::print(
-      "| Fault | First check | Found | Cases | Seconds | Slowest | Elements | Findings | Usual "
+      "| Fault | First check | Found | Cases | Seconds | Slowest | Elements | Findings | Explained "
+      "| Usual "
       "test |\n"
-      "|---|---|---|---|---|---|---|---|---|\n");
+      "|---|---|---|---|---|---|---|---|---|---|\n");
   for (int64_t i = 0; i < std::ssize(faults); ++i) {
     const Op op = faults[i].domain.declaration().op;
     const std::vector<Target> correct =
@@ -108,7 +155,13 @@ int run(const std::string& glob, int64_t seeds, bool quick) {
       found, all.size(), median(all, &Score::seconds), sorted(all, &Score::seconds).back(),
       std::ranges::count_if(all, [](const Score& s) { return s.found && s.findings <= 2; }), usual,
       faults.size());
-  return found == std::ssize(all) ? 0 : 1;
+  const int64_t explained = std::ranges::count(all, true, &Score::explained);
+  const int64_t misled =
+      std::ranges::count_if(all, [](const Score& s) { return !s.wrong_causes.empty(); });
+  fmt::print(
+      "In {} runs the first finding had the right cause; in {} some finding had a wrong one.\n",
+      explained, misled);
+  return found == std::ssize(all) && 5 * explained >= 4 * found && misled == 0 ? 0 : 1;
 }
 
 }  // namespace

@@ -65,6 +65,12 @@ void MaskStack::read_row(int64_t batch, int64_t head, int64_t query, Flags& row)
   }
 }
 
+bool is_small_enough_to_stack(const Case& c) {
+  const AttentionShape s = attention_shape(c);
+  const int64_t copies = c.params.seqused_k.empty() || s.packed ? 1 : s.sequences;
+  return static_cast<double>(copies * s.queries) * static_cast<double>(s.keys) <= 0x1p28;
+}
+
 MaskStack stack_of(const Case& c, int64_t sequence) {
   const AttentionMask mask(c);
   std::span<const Sequence> sequences = mask.sequences();

@@ -27,13 +27,6 @@ auto each_tensor(Change change) {
   };
 }
 
-void change_dtype(Case& c, DType dtype) {
-  for (auto& [name, tensor] : c.tensors) {
-    if (tensor.dtype == c.dtype) convert(tensor, dtype);
-  }
-  c.dtype = dtype;
-}
-
 Condition exact_dtype(DType dtype, std::string phrase, DType other) {
   return {std::string(name_of(dtype)),
           std::move(phrase),
@@ -132,6 +125,13 @@ void scale_by_power_of_two(Tensor& tensor, int exponent) {
   for (float& value : tensor.values) {
     if (std::isfinite(value)) value = saturate(tensor.dtype, value * factor);
   }
+}
+
+void change_dtype(Case& c, DType dtype) {
+  for (auto& [name, tensor] : c.tensors) {
+    if (tensor.dtype == c.dtype) convert(tensor, dtype);
+  }
+  c.dtype = dtype;
 }
 
 void fill_empty_axes(Case& c) {

@@ -49,6 +49,8 @@ void drop_tensor(Case& c, const std::string& name);
 
 /// Makes tensors with a stride of 0 contiguous, so that their values are free to differ.
 void store_broadcast_tensors(Case& c);
+/// Converts each tensor that is in the case's dtype.
+void change_dtype(Case& c, DType dtype);
 /// Takes away the backward pass.
 void drop_backward(Case& c);
 /// Gives each empty axis one entry, which is zero, or in a mask allowed.

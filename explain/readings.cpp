@@ -1,0 +1,202 @@
+// The readings of every op, and the test of which one a kernel follows.
+#include "explain/readings.hpp"
+
+#include <fmt/format.h>
+
+#include "cases/schema.hpp"
+#include "properties/generators.hpp"
+#include "properties/mutate.hpp"
+
+namespace kernfuzz {
+namespace {
+
+constexpr int kGeneratedWitnesses = 64;
+constexpr int kMutantWitnesses = 48;
+constexpr double kMostWitnessBulk = 1.0 / 32;
+constexpr int kLeastSupport = 4;
+
+void add_polarities(const Declaration& declaration, const Case& c, Readings& readings) {
+  const MaskEncoding encoding = c.call.mask_encoding.value_or(declaration.conventions.mask.front());
+  const char* other = encoding == MaskEncoding::blocked ? "allowed" : "blocked";
+  for (const Names& names : {Names{"mask", "key_mask"}, Names{"key_mask"}, Names{"mask"}}) {
+    if (encoding == MaskEncoding::additive) break;
+    const bool all = names.size() > 1;
+    if (!all && !(declaration.can("mask") && declaration.can("key_mask"))) continue;
+    readings.push_back(as_other_case(
+        "polarity", fmt::format("it takes true in {} to mean {}", all ? "a mask" : names[0], other),
+        all ? fmt::format(R"(If so, declare "conventions": {{"mask": "{}"}}.)", other)
+            : fmt::format("Invert {} in the adapter.", names[0]),
+        [names](Case& e) {
+          for (const std::string& name : names) {
+            if (!e.has(name)) continue;
+            for (float& value : e.at(name).values) value = 1 - value;
+          }
+        }));
+  }
+}
+
+// Anything that can be taken out of a case without a change of shape, the kernel may overlook.
+void add_omissions(const Domain& domain, const Case& c, Readings& readings) {
+  for (const Condition& condition : domain.conditions()) {
+    const bool is_tensor = find_input(c.op, condition.name) != nullptr;
+    const bool is_param =
+        contains(schema_of(c.op).params, condition.name) && condition.name != "axis";
+    if (!(is_tensor || is_param) || !condition.holds(c)) continue;
+    const std::string& name = condition.name;
+    const bool by_default = name == "scale" || name == "eps";
+    readings.push_back(as_other_case(
+        "ignores_" + name,
+        by_default ? fmt::format("it uses the default {}, and not the one given", name)
+                   : "it ignores " + name,
+        condition.kind == Kind::feature
+            ? fmt::format(R"(Pass it on in the adapter, or drop "{}" from "takes".)", name)
+            : "Pass it on in the adapter.",
+        [&condition, is_tensor](Case& e) {
+          if (is_tensor) drop_tensor(e, condition.name);
+          if (!is_tensor && condition.holds(e)) condition.remove(e);
+        }));
+  }
+}
+
+struct Witness {
+  Trial trial;
+  bool fails;
+  bool kin;  ///< It is the finding's own case, but for its values or sizes.
+};
+
+/// Empty if the reading says nothing of this output.
+std::optional<Verdict> judged_as(const Lab& lab, const Reading& reading, const Trial& trial,
+                                 const std::string& output) {
+  std::optional<Expected> expected = reading.answer(trial.called, lab.declared().precision);
+  if (!expected || !expected->extreme.empty()) return std::nullopt;
+  std::erase_if(expected->outputs, [&](const auto& entry) {
+    return entry.first != output || entry.second.shape != trial.output(output)->shape;
+  });
+  if (expected->outputs.empty()) return std::nullopt;
+  return judge(trial.called, lab.declared(), {trial.reply.results.outputs}, std::move(*expected));
+}
+
+// A shrunk case is all zeros and ones, on which many readings agree.
+std::vector<Witness> gather_witnesses(const Lab& lab, const Case* original,
+                                      const std::string& output) {
+  std::vector<Witness> witnesses;
+  const auto add = [&](const Case& c, bool kin) {
+    std::optional<Trial> trial =
+        kin || bulk_of(c) <= kMostWitnessBulk ? lab.observe(c) : std::nullopt;
+    if (!trial || trial->output(output) == nullptr || !trial->verdict.extreme.empty()) return;
+    const bool fails = std::ranges::any_of(
+        trial->verdict.failures, [&](const Failure& f) { return f.symptom.output == output; });
+    witnesses.push_back({std::move(*trial), fails, kin});
+  };
+  const Case& smallest = lab.smallest();
+  add(smallest, true);
+  for (uint64_t seed = 1; seed <= 3; ++seed) add(with_plain_values(smallest, seed), true);
+  if (original != nullptr) {
+    add(*original, false);
+    add(with_plain_values(*original, 1), false);
+  }
+  Draw draw{rc::Random(0)};
+  for (int i = 0; i < kMutantWitnesses; ++i) {
+    const Case mutant = mutate(lab.domain(), mutate(lab.domain(), smallest, draw), draw);
+    add(i % 4 == 0 ? mutant : with_plain_values(mutant, i), false);
+  }
+  const rc::Gen<Case> generator = cases(lab.domain());
+  for (int i = 0; i < kGeneratedWitnesses; ++i)
+    add(with_plain_values(generator(rc::Random(i), i % 20).value(), i), false);
+  return witnesses;
+}
+
+struct Standing {
+  const Reading* reading;
+  int explained = 0;     ///< Failures that it gives exactly.
+  int unexplained = 0;   ///< Failures that it does not.
+  int contradicted = 0;  ///< Cases that are right, though it says that they would not be.
+
+  int score() const { return explained - unexplained - contradicted; }
+  bool is_constant() const { return 8 * contradicted <= explained; }
+  bool is_credible() const {
+    return explained >= kLeastSupport &&
+           (is_constant() ? 3 * unexplained <= explained : unexplained == 0);
+  }
+};
+
+// A failure that the reading would not touch may be of some other fault, and says nothing.
+bool bears_on(const Lab& lab, const Reading& reading, const Trial& trial,
+              const std::string& output) {
+  const std::optional<Expected> other = reading.answer(trial.called, lab.declared().precision);
+  return other && other->outputs.at(output).value !=
+                      run_oracle(trial.called, lab.declared().precision).outputs.at(output).value;
+}
+
+Standing standing_of(const Lab& lab, const Reading& reading, const std::vector<Witness>& witnesses,
+                     const std::string& output) {
+  Standing standing{&reading};
+  for (const Witness& witness : witnesses) {
+    const std::optional<Verdict> verdict = judged_as(lab, reading, witness.trial, output);
+    if (!verdict) continue;
+    if (verdict->failures.empty()) {
+      standing.explained += witness.fails && !verdict->vacuous() ? 1 : 0;
+    } else if (!witness.fails) {
+      ++standing.contradicted;
+    } else if (witness.kin || bears_on(lab, reading, witness.trial, output)) {
+      ++standing.unexplained;
+    }
+  }
+  return standing;
+}
+
+}  // namespace
+
+Reading as_other_case(std::string id, std::string text, std::string advice, const Change& change) {
+  return {std::move(id), std::move(text), std::move(advice),
+          [change](const Case& c, const Precision& precision) {
+            const Case other = changed(c, change);
+            return is_valid(other) ? std::optional(run_oracle(other, precision)) : std::nullopt;
+          }};
+}
+
+Readings readings_for(const Domain& domain, const Case& c) {
+  Readings readings;
+  if (c.op == Op::attention) readings = attention_readings(domain.declaration(), c);
+  if (c.op != Op::attention && c.op != Op::softmax) readings = norm_readings(c);
+  if (c.has("mask") || c.has("key_mask")) add_polarities(domain.declaration(), c, readings);
+  add_omissions(domain, c, readings);
+  return readings;
+}
+
+MaybeCause other_reading(const Lab& lab, const Case* original) {
+  const Trial* trial = lab.trial();
+  if (trial == nullptr || trial->verdict.find(lab.symptom()) == nullptr ||
+      lab.symptom().check == "unwritten")
+    return std::nullopt;
+  const std::string& output = lab.symptom().output;
+  if (trial->output(output) == nullptr) return std::nullopt;
+  Readings readings = readings_for(lab.domain(), lab.smallest());
+  std::erase_if(readings, [&](const Reading& reading) {
+    const std::optional<Verdict> verdict = judged_as(lab, reading, *trial, output);
+    return !verdict || !verdict->failures.empty();
+  });
+  if (readings.empty()) return std::nullopt;
+  const std::vector<Witness> witnesses = gather_witnesses(lab, original, output);
+  std::vector<Standing> standings;
+  for (const Reading& reading : readings) {
+    const Standing standing = standing_of(lab, reading, witnesses, output);
+    if (standing.is_credible()) standings.push_back(standing);
+  }
+  std::ranges::stable_sort(standings, std::greater(), &Standing::score);
+  if (standings.empty()) return std::nullopt;
+  const Standing& best = standings.front();
+  const auto is_rival = [&](const Standing& other) {
+    return other.score() == best.score() && other.reading->id != best.reading->id;
+  };
+  if (std::ranges::any_of(standings, is_rival)) return std::nullopt;
+  const bool only_backward = trial->verdict.failures.front().symptom.output.starts_with("grad_");
+  const bool advise = best.is_constant() && !only_backward && !best.reading->advice.empty();
+  return Cause{best.reading->id,
+               fmt::format("{}{}{}: that gives its {} on {} different failing cases.{}",
+                           only_backward ? "in the backward pass " : "", best.reading->text,
+                           best.is_constant() ? "" : ", though not on every input", output,
+                           best.explained, advise ? " " + best.reading->advice : "")};
+}
+
+}  // namespace kernfuzz

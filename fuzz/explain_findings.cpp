@@ -1,0 +1,62 @@
+#include "fuzz/explain_findings.hpp"
+
+#include "explain/explain.hpp"
+#include "fuzz/investigate.hpp"
+
+namespace kernfuzz {
+namespace {
+
+// In the units of `cost_of`: about three seconds.
+constexpr int64_t kExplainBudget = 100'000'000;
+// For kernels that are far slower than their cases suggest, as when each shape is compiled.
+constexpr Seconds kLongestExplanation{10};
+constexpr Seconds kLongestExplanations{30};
+
+}  // namespace
+
+Explanation explain_finding(Job& job, const Target& target, const Finding& finding, Seconds timeout,
+                            const std::function<bool()>& stop) {
+  const Case& c = finding.repro();
+  const Case* original = finding.original && !c.expect_error ? &*finding.original : nullptr;
+  const Symptom& symptom = finding.failure.symptom;
+  Explanation result;
+  if (finding.flaky) {
+    // An experiment that passes may have been lucky.
+    result.remarks = mask_remarks(c, original);
+  } else {
+    const Subject subject =
+        job.subject(target, symptom.check == "timeout" ? timeout * kHangPatience : timeout);
+    const Verdict likely_outcome{{finding.failure}};
+    int64_t spent = 0;
+    const auto may_run = [&](const Case& next) {
+      const int64_t cost = cost_of(next, likely_outcome);
+      if (stop() || spent + cost > kExplainBudget) return false;
+      spent += cost;
+      return true;
+    };
+    subject.restart();
+    result = explain(Lab(target.domain, subject, c, symptom, may_run), original);
+  }
+  if (!finding.extreme.empty()) result.remarks.push_back({"extreme", finding.extreme});
+  return result;
+}
+
+void explain_findings(Job& job, std::span<TargetReport> reports, Seconds timeout) {
+  const auto start = Clock::now();
+  for (const bool known : {false, true}) {
+    for (TargetReport& report : reports) {
+      for (Finding& finding : report.findings) {
+        if (finding.known.has_value() != known) continue;
+        const auto end = std::min(Clock::now() + kLongestExplanation, start + kLongestExplanations);
+        try {
+          finding.explanation = explain_finding(job, *report.target, finding, timeout,
+                                                [&] { return Clock::now() > end; });
+        } catch (const TargetError& error) {
+          finding.explanation.remarks = {{"note", std::string("not explained: ") + error.what()}};
+        }
+      }
+    }
+  }
+}
+
+}  // namespace kernfuzz

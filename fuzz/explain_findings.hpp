@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "fuzz/tally.hpp"
+
+namespace kernfuzz {
+
+/// Runs the experiments of `explain`, within a budget of work and until `stop`.
+Explanation explain_finding(Job& job, const Target& target, const Finding& finding, Seconds timeout,
+                            const std::function<bool()>& stop);
+
+/// Fills in each finding's `explanation`. Those that are not known come first, and all of them
+/// together get half a minute at most.
+void explain_findings(Job& job, std::span<TargetReport> reports, Seconds timeout);
+
+}  // namespace kernfuzz

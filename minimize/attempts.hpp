@@ -1,0 +1,34 @@
+// The cases that might show what went wrong in a saved call.
+#pragma once
+
+#include <functional>
+
+#include "minimize/saved_call.hpp"
+#include "properties/domain.hpp"
+
+namespace kernfuzz {
+
+struct Attempt {
+  Case c;
+  std::string origin;  ///< Which part of the input it is, and what was made up.
+  Names properties;
+  /// Its values are the user's own, so it counts even if it is extreme.
+  bool given = false;
+  /// It was made unusual in ways of its own, so it counts only if its failure needs the masks.
+  bool must_need_masks = false;
+};
+
+/// A fixed sequence, with the likeliest and cheapest attempts first.
+struct Attempts {
+  int64_t count = 0;
+  std::function<Attempt(int64_t)> at;
+  std::string left_out;  ///< What is too large to run, if anything is.
+};
+
+/// Single batch entries and heads come before the whole. What the call lacks is first plain, and
+/// then drawn at random, `variants` times. Both arguments must outlive the result.
+Attempts attempts_of(const Domain& domain, const SavedCall& call, uint64_t seed, int64_t variants);
+/// `c` must outlive the result.
+Attempts attempts_of(const Case& c);
+
+}  // namespace kernfuzz

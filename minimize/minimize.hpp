@@ -1,0 +1,28 @@
+// Finds a failure among attempts, and shrinks it as far as it goes.
+#pragma once
+
+#include "fuzz/investigate.hpp"
+#include "fuzz/tally.hpp"
+#include "minimize/attempts.hpp"
+
+namespace kernfuzz {
+
+struct MinimizeOptions {
+  Seconds timeout{10};
+  std::optional<Symptom> wanted;  ///< The failure to follow, if the case has several.
+  std::function<bool()> stop = [] { return false; };
+  std::function<void(const std::string& stage, const Case&)> on_progress = [](const auto&,
+                                                                              const auto&) {};
+};
+
+struct Minimized {
+  TargetReport report;    ///< With one finding, or none.
+  std::string origin;     ///< Of the attempt that failed.
+  int64_t untried = 0;    ///< Attempts that there was no time for.
+  int64_t unrelated = 0;  ///< Attempts that failed, but would have with no mask too.
+};
+
+Minimized minimize(Job& job, const Target& target, const Attempts& attempts,
+                   const MinimizeOptions& options);
+
+}  // namespace kernfuzz

@@ -1,0 +1,158 @@
+#include "minimize/saved_call.hpp"
+
+#include <fmt/ranges.h>
+
+#include "cases/case_file.hpp"
+#include "cases/error.hpp"
+#include "cases/json_reader.hpp"
+#include "cases/schema.hpp"
+#include "cases/words.hpp"
+#include "minimize/mask_forms.hpp"
+#include "minimize/saved_parts.hpp"
+
+namespace kernfuzz {
+namespace {
+
+Params read_settings(const Names& settings, Op op) {
+  Names members;
+  for (const std::string& setting : settings) {
+    const size_t equals = setting.find('=');
+    if (equals == std::string::npos || equals + 1 == setting.size())
+      reject("--set", "\"{}\" is not NAME=VALUE", setting);
+    const std::string name = setting.substr(0, equals);
+    std::string value = setting.substr(equals + 1);
+    if (name.starts_with("cu_seqlens") || name == "seqused_k" || name == "page_table")
+      reject("--set", "{} cannot be set here; use --cu-seqlens, or a case file", name);
+    if (value.starts_with('.')) value.insert(0, "0");
+    if (name == "causal" && value == "true") value = "top_left";
+    if (name == "window" && !value.starts_with('[')) value = "[" + value + "]";
+    const bool is_word = std::isalpha(static_cast<unsigned char>(value[0])) != 0 &&
+                         value != "true" && value != "false";
+    members.push_back(json_string(name) + ":" + (is_word ? json_string(value) : value));
+  }
+  try {
+    return parse_params(fmt::format("{{{}}}", fmt::join(members, ",")), op);
+  } catch (const InputError& error) {
+    reject("--set", "{}", error.what());
+  }
+}
+
+// A packed kernel takes no mask. One that is only a band becomes a parameter; otherwise the
+// boundaries become one more mask.
+void reconcile_packing(const Declaration& declaration, SavedCall& call) {
+  const MaskStructure structure = find_structure(call.stack);
+  const MaskMatrix& matrix = structure.matrices.front();
+  const bool only_band = structure.holes == 0 && structure.matrices.size() == 1 &&
+                         matrix.documents.empty() && matrix.empty_rows.empty() &&
+                         !contains(matrix.real_keys, 0);
+  const bool has_bias = std::ranges::any_of(
+      call.masks, [](const SavedMask& mask) { return mask.values == MaskValues::bias; });
+  Params& p = call.params;
+  if (only_band && !has_bias && p.cu_seqlens_q == p.cu_seqlens_k && declaration.can("packed") &&
+      state_band(declaration, structure, p)) {
+    call.reading.push_back({"structure", structure_text(structure) + ", within each segment"});
+    call.masks.clear();
+    call.stack = {};
+    return;
+  }
+  if (call.stack.queries * call.stack.keys > int64_t{1} << 31)
+    reject("--mask", "with cu_seqlens it would need over 2^31 entries");
+  Flags allowed(call.stack.queries * call.stack.keys);
+  for (size_t s = 1; s < p.cu_seqlens_q.size(); ++s) {
+    for (int64_t i = p.cu_seqlens_q[s - 1]; i < p.cu_seqlens_q[s]; ++i) {
+      const auto row = allowed.begin() + i * call.stack.keys;
+      std::fill(row + p.cu_seqlens_k[s - 1], row + p.cu_seqlens_k[s], 1);
+    }
+  }
+  call.stack.layers.push_back(
+      {"cu_seqlens", {1, 1, call.stack.queries, call.stack.keys}, std::move(allowed)});
+  call.masks.emplace_back();
+  p.cu_seqlens_q = p.cu_seqlens_k = {};
+}
+
+std::string packed_empty_rows(const Params& p) {
+  Indices segments;
+  for (size_t s = 1; s < p.cu_seqlens_q.size(); ++s) {
+    const int64_t queries = p.cu_seqlens_q[s] - p.cu_seqlens_q[s - 1];
+    const int64_t keys = p.cu_seqlens_k[s] - p.cu_seqlens_k[s - 1];
+    if (queries > keys && (keys == 0 || p.causal == Causal::bottom_right))
+      segments.push_back(static_cast<int64_t>(s) - 1);
+  }
+  if (segments.empty()) return "";
+  return fmt::format(
+      "some queries of {} have no key: there are too few keys. Such tokens are not "
+      "padding, so the boundaries are probably wrong",
+      numbered_text("segment", segments));
+}
+
+// `causal` and `window` empty rows together with the masks, though they are not among them.
+MaskLayer band_layer(const SavedCall& call) {
+  const Params& p = call.params;
+  const int64_t shift = p.causal == Causal::bottom_right ? call.stack.keys - call.stack.queries : 0;
+  const int64_t right = p.causal != Causal::none ? 0 : p.window.right;
+  return make_layer(p.window == Window{} ? "causal masking" : "the window",
+                    {1, 1, call.stack.queries, call.stack.keys}, [&](auto, auto, auto i, auto key) {
+                      return (right < 0 || key <= i + shift + right) &&
+                             (p.window.left < 0 || key >= i + shift - p.window.left);
+                    });
+}
+
+void analyse_masks(SavedCall& call) {
+  const bool banded = call.params.causal != Causal::none || call.params.window != Window{};
+  const double entries =
+      static_cast<double>(call.stack.queries) * static_cast<double>(call.stack.keys);
+  if (banded && entries > 0x1p31)
+    reject("--mask", "with causal masking it would need over 2^31 entries");
+  if (banded) call.stack.layers.push_back(band_layer(call));
+  call.structure = find_structure(call.stack);
+  call.empty_runs = find_empty_runs(call.stack, call.structure);
+  if (banded) call.stack.layers.pop_back();
+  call.reading.push_back({"structure", structure_text(call.structure)});
+  int64_t rows = 0;
+  for (const EmptyRun& run : call.empty_runs) rows += run.count;
+  call.reading.push_back({"empty", rows == 0
+                                       ? "no row: every query has a key"
+                                       : counted(rows, "row") + " with no key:\n" +
+                                             empty_runs_text(call.empty_runs, call.structure)});
+}
+
+}  // namespace
+
+SavedCall masks_of(const Case& c) {
+  SavedCall call{c.op};
+  if (c.op != Op::attention || c.expect_error || c.packed() || c.paged() ||
+      !is_small_enough_to_stack(c))
+    return call;
+  call.stack = stack_of(c);
+  analyse_masks(call);
+  return call;
+}
+
+SavedCall read_saved_call(const Import& import, const Declaration& declaration) {
+  SavedCall call{declaration.op, read_settings(import.settings, declaration.op)};
+  if (!import.masks.empty() && find_input(call.op, "mask") == nullptr)
+    reject("--mask", "{} has no mask; give its activations with --tensors", name_of(call.op));
+  if (call.op != Op::attention && !(import.cu_seqlens.empty() && import.lengths.empty()))
+    reject("--cu-seqlens", "only attention is packed, and this target is {}", name_of(call.op));
+  const SavedArrays arrays = gather_arrays(import, call);
+  read_tensors(arrays, import, call);
+  auto& [batch, heads, queries, keys] = call.scores;
+  if (import.heads > 0 && heads > 0 && heads != import.heads)
+    reject("--heads", "it is {}, and the tensors have {}", import.heads, heads);
+  heads = std::max(heads, import.heads);
+  read_boundaries(arrays, import, call);
+  read_masks(arrays, import, declaration.conventions.mask.front(), call);
+  batch = std::max<int64_t>(batch, 1);
+  heads = std::max({heads, int64_t{1}});
+  if (!call.packed() && queries == 0) queries = call.op == Op::attention ? keys : 1;
+  if (!call.packed() && keys == 0) keys = queries;
+  call.stack.queries = queries;
+  call.stack.keys = keys;
+  if (call.packed() && !call.masks.empty()) reconcile_packing(declaration, call);
+  if (!call.masks.empty()) analyse_masks(call);
+  if (const std::string empty = packed_empty_rows(call.params); !empty.empty())
+    call.reading.push_back({"empty", empty});
+  return call;
+}
+
+}  // namespace kernfuzz
