@@ -23,7 +23,7 @@ std::string needs_text(const Domain& domain, const Needs& needs) {
 std::string history_line(const Finding& finding) {
   if (finding.flaky && !finding.original)
     return "  not shrunk, because it did not fail often enough when it was run again\n";
-  if (!finding.original) return "";
+  if (!finding.original) return finding.cut_short ? "  not yet shrunk when time ran out\n" : "";
   return fmt::format("  shrunk from {} to {} in {:.1f} s{}\n", size_text(*finding.original),
                      size_text(finding.repro()), finding.shrink_seconds,
                      finding.cut_short ? ", when time ran out" : "");
@@ -79,7 +79,7 @@ std::vector<Remark> finding_remarks(const Target& target, const Finding& finding
   add("also", other_symptoms(finding));
   for (const Remark& remark : finding.explanation.remarks) remarks.push_back(remark);
   add("known", finding.known.value_or(""));
-  if (finding.failures > 0) add("seen", "in " + counted(finding.failures, "case"));
+  if (finding.first_case > 0) add("seen", "in " + counted(finding.failures, "case"));
   return remarks;
 }
 

@@ -181,7 +181,7 @@ int run_minimize(const MinimizeArguments& a) {
       save_error = error.what();
     }
   }
-  explain_findings(job, report.targets, a.timeout);
+  explain_findings(job, report.targets, a.timeout, options.stop);
   progress.clear();
   report.seconds = Seconds(Clock::now() - start).count();
   if (!a.json.empty()) write_atomically(a.json, minimize_json(report, call));

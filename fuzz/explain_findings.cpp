@@ -11,6 +11,7 @@ constexpr int64_t kExplainBudget = 100'000'000;
 // For kernels that are far slower than their cases suggest, as when each shape is compiled.
 constexpr Seconds kLongestExplanation{10};
 constexpr Seconds kLongestExplanations{30};
+constexpr Seconds kInAHurry{1};
 
 }  // namespace
 
@@ -41,7 +42,8 @@ Explanation explain_finding(Job& job, const Target& target, const Finding& findi
   return result;
 }
 
-void explain_findings(Job& job, std::span<TargetReport> reports, Seconds timeout) {
+void explain_findings(Job& job, std::span<TargetReport> reports, Seconds timeout,
+                      const std::function<bool()>& hurry) {
   const auto start = Clock::now();
   for (const bool known : {false, true}) {
     for (TargetReport& report : reports) {
@@ -49,8 +51,9 @@ void explain_findings(Job& job, std::span<TargetReport> reports, Seconds timeout
         if (finding.known.has_value() != known) continue;
         const auto end = std::min(Clock::now() + kLongestExplanation, start + kLongestExplanations);
         try {
-          finding.explanation = explain_finding(job, *report.target, finding, timeout,
-                                                [&] { return Clock::now() > end; });
+          finding.explanation = explain_finding(job, *report.target, finding, timeout, [&] {
+            return Clock::now() > (hurry() ? start + kInAHurry : end);
+          });
         } catch (const TargetError& error) {
           finding.explanation.remarks = {{"note", std::string("not explained: ") + error.what()}};
         }

@@ -11,7 +11,8 @@ Explanation explain_finding(Job& job, const Target& target, const Finding& findi
                             const std::function<bool()>& stop);
 
 /// Fills in each finding's `explanation`. Those that are not known come first, and all of them
-/// together get half a minute at most.
-void explain_findings(Job& job, std::span<TargetReport> reports, Seconds timeout);
+/// together get half a minute at most; or one second, while `hurry` is true.
+void explain_findings(Job& job, std::span<TargetReport> reports, Seconds timeout,
+                      const std::function<bool()>& hurry);
 
 }  // namespace kernfuzz

@@ -105,6 +105,7 @@ void note_ambiguity(const std::vector<Arrangement>& found, size_t i, bool stated
                      layer.name)});
     return;
   }
+  if (stated || chosen.dims[i] == "BH,Lq,Lk") return;
   // Nobody would take a square causal mask for a batch of sequences.
   if (layer.shape.size() == 2 && layer.shape[0] == layer.shape[1] && !looks_like_padding(layer))
     return;

@@ -16,15 +16,29 @@ Seconds timeout_for(const Case& c, Seconds timeout) {
              : timeout * std::max(static_cast<double>(cost_of(c, {})) / kCostPerTimeout, 1.0);
 }
 
-bool fails_without_masks(Job& job, const Target& target, const Lead& lead, Seconds timeout) {
-  Case plain = lead.c;
+bool fails_without_masks(Job& job, const Target& target, const Case& c, const Symptom& symptom,
+                         Seconds timeout) {
+  Case plain = c;
   for (const char* name : {"packed", "masked_key", "mask_like_bias", "mask", "infinite_logit"}) {
     const Condition* condition = target.domain.condition(name);
-    if (condition != nullptr) plain = target.domain.without(plain, *condition).value_or(plain);
+    if (condition == nullptr || !condition->holds(plain)) continue;
+    const std::optional<Case> unmasked = target.domain.without(plain, *condition);
+    if (!unmasked) return false;
+    plain = *unmasked;
   }
-  const Symptom& symptom = lead.failure.symptom;
-  return plain != lead.c &&
-         job.run(target, plain, timeout, {symptom.check}).find(symptom) != nullptr;
+  return job.run(target, plain, timeout, {symptom.check}).find(symptom) != nullptr;
+}
+
+// A mask can bring out a fault by chance, as by hiding the one ordinary score of a row. Then the
+// shrunk case has no need of it.
+bool is_unrelated(Job& job, const Target& target, const Lead& lead, const MinimizeOptions& options,
+                  int64_t& cost) {
+  const Seconds timeout = timeout_for(lead.c, options.timeout);
+  if (fails_without_masks(job, target, lead.c, lead.failure.symptom, timeout)) return true;
+  const Investigation quick = investigate(job, target, lead, timeout, options.stop);
+  cost += quick.cost;
+  return !quick.finding || fails_without_masks(job, target, quick.finding->smallest,
+                                               quick.finding->failure.symptom, timeout);
 }
 
 /// The same failure with its dense mask as the rules that made it, if it shows that way too.
@@ -72,7 +86,7 @@ Minimized minimize(Job& job, const Target& target, const Attempts& attempts,
     const Failure* wanted = options.wanted ? verdict.find(*options.wanted) : nullptr;
     Lead lead{std::move(attempt.c), verdict,
               wanted != nullptr ? *wanted : verdict.failures.front()};
-    if (attempt.must_need_masks && fails_without_masks(job, target, lead, timeout)) {
+    if (attempt.must_need_masks && is_unrelated(job, target, lead, options, cost)) {
       ++result.unrelated;
       continue;
     }

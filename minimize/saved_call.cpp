@@ -50,7 +50,7 @@ void reconcile_packing(const Declaration& declaration, SavedCall& call) {
   Params& p = call.params;
   if (only_band && !has_bias && p.cu_seqlens_q == p.cu_seqlens_k && declaration.can("packed") &&
       state_band(declaration, structure, p)) {
-    call.reading.push_back({"structure", structure_text(structure) + ", within each segment"});
+    call.reading.push_back({"pattern", structure_text(structure) + ", within each segment"});
     call.masks.clear();
     call.stack = {};
     return;
@@ -107,7 +107,7 @@ void analyse_masks(SavedCall& call) {
   call.structure = find_structure(call.stack);
   call.empty_runs = find_empty_runs(call.stack, call.structure);
   if (banded) call.stack.layers.pop_back();
-  call.reading.push_back({"structure", structure_text(call.structure)});
+  call.reading.push_back({"pattern", structure_text(call.structure)});
   int64_t rows = 0;
   for (const EmptyRun& run : call.empty_runs) rows += run.count;
   call.reading.push_back({"empty", rows == 0

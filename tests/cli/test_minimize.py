@@ -203,7 +203,7 @@ def test_one_bad_row_is_found_among_many_activations(minimize, tmp_path):
 
 @pytest.mark.parametrize(("name", "check"), [("crashes", "crash"), ("hangs", "timeout")])
 def test_crashes_and_hangs_shrink(minimize, tmp_path, name, check):
-    arguments = ["--tensors", "x.npy", "--tensors", "weight=w.npy", "--timeout", "1s"]
+    arguments = ["--tensors", "x.npy", "--tensors", "weight=w.npy", "--timeout", "500ms"]
     result = minimize(f"{TOY}:{name}", *arguments, x=np.ones((9, 11)), w=np.ones(11))
     case = saved(result, tmp_path)
     assert case["finding"]["check"] == check
@@ -220,8 +220,7 @@ def test_ctrl_c_writes_the_best_so_far(tmp_path):
         "x.npy",
         "--out",
         "o.json",
-        "--timeout",
-        "3s",
+        "--timeout", "2s",
     ]
     with subprocess.Popen(
         command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
