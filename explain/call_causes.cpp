@@ -72,10 +72,11 @@ MaybeCause unwritten_tokens(const Lab& lab) {
           R"(call; if callers must do that, declare "conventions": {"spare_tokens": "untouched"}.)"};
     }
   }
-  if (!lab.cured_without("empty_segment")) return std::nullopt;
+  if (lab.smallest().op != Op::attention) return std::nullopt;
+  if (!lab.cured_without("empty_segment") && !lab.cured_without("zero_size")) return std::nullopt;
   return Cause{
       "empty_segment",
-      "a segment with no queries or no keys is skipped, though its other side still has results "
+      "a sequence with no queries or no keys is skipped, though its other side still has results "
       "to write. They should be zero."};
 }
 
@@ -237,7 +238,8 @@ MaybeCause skipped_output(const Lab& lab) {
                     "it is right when all are asked for.",
                     lab.symptom().output)};
   }
-  if (!lab.cured_without("empty_row")) return std::nullopt;
+  if (lab.holds("empty_segment") || lab.holds("zero_size") || !lab.cured_without("empty_row"))
+    return std::nullopt;
   return Cause{
       "skipped_empty_row",
       R"(it returns early on a row with no key. Write zeros first, or declare "conventions": {"empty_row": "undefined"}.)"};
