@@ -92,11 +92,11 @@ runs:
         CORPUS: ${{ inputs.corpus }}
         KNOWN: ${{ inputs.known }}
       run: |
-        mapfile -t targets < <(grep . <<<"$TARGETS")
+        mapfile -t names < <(grep . <<<"$TARGETS")
         mapfile -t options < <(grep . <<<"$TARGET_OPTIONS")
         "$ROOT/ci/nightly" --time "$TIME" --seed "$GITHUB_RUN_ID" --shard "$SHARD" \
           --corpus "$CORPUS" --known "$KNOWN" --out "$OUT" --pool "$POOL" \
-          "${targets[@]}" -- "${options[@]}"
+          "${names[@]}" -- "${options[@]}"
 
     - name: Summary
       if: always()
