@@ -45,6 +45,17 @@ Path case_path_in(const Node& entry, const Path& list) {
   return equivalent(shorter, beside, error) ? shorter : beside;
 }
 
+// Such an entry would never apply, and nothing would say why.
+void expect_exact_names(const KnownEntry& entry, const Node& node) {
+  const auto& [check, output] = entry.symptoms.front();
+  if (check.empty() || check.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos)
+    reject(node.place() + ".check", "\"{}\" is not the name of a check, as \"non_finite\" is", check);
+  for (const auto& [key, text] : {std::pair{"target", entry.target}, {"output", output}}) {
+    if (text.starts_with(' ') || text.ends_with(' '))
+      reject(node.place() + "." + key, "\"{}\" has a space at one end", text);
+  }
+}
+
 KnownEntry read_entry(const Node& node, const Path& list) {
   // A finding that was copied whole from a JSON report has "known", and more that is of no use.
   if (!node.find("known")) {
@@ -69,6 +80,7 @@ KnownEntry read_entry(const Node& node, const Path& list) {
   };
   entry.target = text("target", &FindingRecord::target);
   entry.symptoms = {{text("check", &FindingRecord::check), text("output", &FindingRecord::output)}};
+  expect_exact_names(entry, node);
   entry.needs = file.finding && !node.find("needs")
                     ? needs_in(*file.finding)
                     : parse_needs(node.at("needs").texts(), node.at("needs").place());

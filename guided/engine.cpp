@@ -13,6 +13,8 @@ namespace {
 
 constexpr Seconds kGuidePatience{120};
 constexpr int kMaxFailedStarts = 3;
+// A pool may hold inputs from before the declaration changed, but not this many.
+constexpr int kMaxUselessInputs = 1'000'000;
 constexpr size_t kMaxHints = 4096;
 constexpr const char* kNothingLearnt = "[]\n";
 
@@ -79,7 +81,8 @@ void GuidedEngine::start(Job& job, Fuzzer& fuzzer) {
 
 Case GuidedEngine::next(Job& job) {
   Fuzzer& fuzzer = fuzzer_of(job);
-  for (int failures = 0;;) {
+  int failures = 0;
+  for (int tries = 0; tries < kMaxUselessInputs; ++tries) {
     if (!fuzzer.process) start(job, fuzzer);
     const bool sent = fuzzer.process->send(std::exchange(fuzzer.answer, kNothingLearnt));
     if (const auto bytes = sent ? fuzzer.process->receive(kGuidePatience) : std::nullopt) {
@@ -94,6 +97,7 @@ Case GuidedEngine::next(Job& job) {
                                     lost->take_output()));
     }
   }
+  throw TargetError(target_->label + ": libFuzzer gives no case that it takes");
 }
 
 void GuidedEngine::learn(Job& job, const Case& c, const Verdict& verdict,

@@ -118,6 +118,8 @@ def test_accepting_twice_adds_one_entry(kernfuzz, accept, tmp_path):
         ({"needs": ["colums>=2"]}, 'has no size "colums"'),
         ({"needs": ["rows>=many"]}, 'known[0].needs: in "rows>=many"'),
         ({"case": "gone.json"}, "known[0].case: gone.json: cannot open"),
+        ({"check": "Mismatch"}, 'known[0].check: "Mismatch" is not'),
+        ({"target": "toy.so "}, "has a space"),
         ({"neds": []}, "neds"),
     ],
 )
