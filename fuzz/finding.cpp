@@ -135,6 +135,14 @@ Finding merged(Finding kept, const Finding& other) {
   return kept;
 }
 
+/// For a symptom with no failure upstream of it. A gradient that is not finite though the forward
+/// results are right has a cause in the backward pass, which no forward fault explains.
+bool is_beyond(const Finding& finding, const Symptom& symptom) {
+  const Symptom& own = finding.failure.symptom;
+  return symptom.check == "non_finite" && is_gradient(symptom) && own.check == "non_finite" &&
+         own.output == "out";
+}
+
 std::optional<Finding> try_to_merge(const Domain& domain, const Finding& old,
                                     const Finding& fresh) {
   if (old.known) return std::nullopt;
@@ -147,7 +155,10 @@ std::optional<Finding> try_to_merge(const Domain& domain, const Finding& old,
     const bool same = old.flaky == fresh.flaky && old.failure.symptom == fresh.failure.symptom;
     return same ? std::optional(merged(old, fresh)) : std::nullopt;
   }
-  if (!are_related(old, fresh)) return std::nullopt;
+  if (!are_related(old, fresh) || is_beyond(old, fresh.failure.symptom) ||
+      is_beyond(fresh, old.failure.symptom)) {
+    return std::nullopt;
+  }
   const bool old_covers = covers(domain, old, fresh);
   const bool fresh_covers = covers(domain, fresh, old);
   if (!old_covers && !fresh_covers) return std::nullopt;
@@ -164,6 +175,7 @@ bool kills_worker(const Symptom& symptom) {
 bool is_gradient(const Symptom& symptom) { return symptom.output.starts_with("grad_"); }
 
 bool shows(const Finding& finding, const Symptom& symptom) {
+  if (!finding.known && is_beyond(finding, symptom)) return false;
   return std::ranges::any_of(finding.symptoms, [&](const Symptom& own) {
     if (!finding.known || own == symptom) return own == symptom;
     return fnmatch(own.output.c_str(), symptom.output.c_str(), 0) == 0 &&
