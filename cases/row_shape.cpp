@@ -38,16 +38,20 @@ size_t softmax_dim(const Case& c) {
   return c.params.axis + (c.params.axis < 0 ? std::ssize(c.at("x").shape) : 0);
 }
 
-std::vector<bool> live_logits(const Case& c) {
+std::vector<bool> unmasked_logits(const Case& c) {
   const Tensor& x = c.at("x");
-  std::vector<bool> live(x.values.size());
-  for (size_t i = 0; i < live.size(); ++i) live[i] = x.values[i] != -INFINITY;
+  std::vector<bool> unmasked(x.values.size(), true);
   if (const Tensor* mask = c.find("mask")) {
     for_each_position(x.shape, broadcast_strides(mask->shape, x.shape.size()),
-                      [&](int64_t i, int64_t entry) {
-                        if (mask->values[entry] == 0) live[i] = false;
-                      });
+                      [&](int64_t i, int64_t entry) { unmasked[i] = mask->values[entry] != 0; });
   }
+  return unmasked;
+}
+
+std::vector<bool> live_logits(const Case& c) {
+  const std::vector<float>& x = c.at("x").values;
+  std::vector<bool> live = unmasked_logits(c);
+  for (size_t i = 0; i < live.size(); ++i) live[i] = live[i] && x[i] != -INFINITY;
   return live;
 }
 

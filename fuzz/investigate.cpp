@@ -50,7 +50,8 @@ class Inquiry {
 
   std::optional<Finding> conclude() {
     Rate before{1, 1};
-    if (!hang_ && confirm(lead_.c).find(symptom_) == nullptr) {
+    // A large case is confirmed once it is small.
+    if (!hang_ && !is_large(lead_.c) && confirm(lead_.c).find(symptom_) == nullptr) {
       before = repeat(lead_.c, kRateRuns);
       if (before.failed == 0) return unshrunk(before);
       repeats_ = before.runs_to_be_sure();
@@ -73,6 +74,8 @@ class Inquiry {
  private:
   bool exhausted() { return (cut_short_ = out_of_time_()) || cost_ > budget_; }
 
+  bool is_large(const Case& c) const { return thorough_ && cost_of(c, {}) > 4 * kRestartCost; }
+
   /// How many runs a shrunk case must fail in a row to count as steady.
   int steadiness_runs() const { return hang_ ? 1 : (kills_worker(symptom_) && !thorough_ ? 2 : 6); }
 
@@ -83,11 +86,21 @@ class Inquiry {
     return finding;
   }
 
-  Case shrunk(const Case& c) {
+  Case shrunk(Case c) {
     const double least = least_excess(lead_.failure.excess);
     const auto stop = [&] { return exhausted(); };
     if (!thorough_)
       return shrink(target_.domain, c, [&](const Case& e) { return excess(e) >= least; }, stop);
+    // Which masks it needs is learnt on a case that is quick to run, and empties its rows alike.
+    const Names emptying = emptying_masks(c);
+    bool large = is_large(c);
+    const auto fails_alike = [&](const Case& e) {
+      const bool fails = emptying_masks(e) == emptying && excess(e) >= least;
+      if (fails) thorough_->on_progress(e);
+      large = fails ? is_large(e) : large;
+      return fails;
+    };
+    if (large) c = shrink(target_.domain, c, fails_alike, [&] { return !large || exhausted(); });
     const Names joint = joint_masks(c);
     const auto still_fails = [&](const Case& e) {
       const auto has = [&](const std::string& mask) {
@@ -107,12 +120,28 @@ class Inquiry {
     return changed && excess(*changed) == 0.0;
   }
 
+  Names masks_in(const Case& c) const {
+    Names masks;
+    for (const char* name : kMaskConditions) {
+      if (c.op == Op::attention && meets(target_.domain, c, Need{name})) masks.emplace_back(name);
+    }
+    return masks;
+  }
+
+  /// The masks without any one of which no row is empty.
+  Names emptying_masks(const Case& c) const {
+    Names masks = masks_in(c);
+    std::erase_if(masks, [&](const std::string& mask) {
+      const std::optional<Case> rest = without(target_.domain, c, Need{mask});
+      return !rest || !meets(target_.domain, c, Need{"empty_row"}) ||
+             meets(target_.domain, *rest, Need{"empty_row"});
+    });
+    return masks;
+  }
+
   /// The masks that the failure needs, if it needs more than one.
   Names joint_masks(const Case& c) {
-    Names masks;
-    for (const std::string& name : target_.domain.held(c)) {
-      if (c.op == Op::attention && contains(kMaskConditions, name)) masks.push_back(name);
-    }
+    Names masks = masks_in(c);
     if (masks.size() > 1)
       std::erase_if(masks,
                     [&](const auto& mask) { return exhausted() || !passes_without(c, mask); });

@@ -34,10 +34,5 @@ Investigation investigate(Job& job, const Target& target, const Lead& lead, Seco
 
 /// The finding that a failing case is as it stands, with `failure` as its main symptom.
 Finding describe_failure(const Case& c, const Verdict& verdict, const Failure& failure);
-inline Finding describe_failure(Job& /*job*/, const Target& /*target*/, const Case& c,
-                                const Verdict& verdict, const Failure& failure,
-                                Seconds /*timeout*/) {
-  return describe_failure(c, verdict, failure);
-}
 
 }  // namespace kernfuzz

@@ -103,6 +103,7 @@ Expected softmax_oracle(const Case& c, const Precision& precision, const Tensor*
   const Tensor& x = c.at("x");
   const Rows rows = rows_of(c);
   const std::vector<bool> live = live_logits(c);
+  const std::vector<bool> unmasked = unmasked_logits(c);
   Expected expected;
   Reference& out = add_output(expected, "out", c.dtype, x.shape);
   Reference* grad_x = add_gradient(expected, c, "x");
@@ -112,9 +113,11 @@ Expected softmax_oracle(const Case& c, const Precision& precision, const Tensor*
   for (int64_t r = 0; r < rows.count; ++r) {
     gather(x, live, rows, r, row);
     if (row.elements.empty()) {
-      for (int64_t j = 0; j < rows.width; ++j) out.empty.push_back(rows.at(r, j));
-      // Only a mask says that a row is padding; without one its softmax is 0/0.
-      extreme_if(expected, !c.has("mask"), "every logit of a row is -inf");
+      for (int64_t j = 0; j < rows.width; ++j) {
+        out.empty.push_back(rows.at(r, j));
+        // Only a mask says that a row is padding; otherwise its softmax is 0/0.
+        extreme_if(expected, unmasked[rows.at(r, j)], "every logit of a row is -inf");
+      }
       continue;
     }
     extreme_if(expected, !std::isfinite(row.weights.lse), "a logit is not finite");

@@ -143,5 +143,16 @@ TEST(KnownAnswers, LogitsThatAreAllMinusInfinityAreExtremeWithoutAMask) {
   EXPECT_NE(run_oracle(c, {}).extreme, "");
 }
 
+TEST(SoftmaxOracle, ARowOfMinusInfinityIsPaddingOnlyIfItsMaskSaysSo) {
+  const auto is_extreme = [](const std::string& mask) {
+    const Case c = case_from(R"("op": "softmax", "dtype": "fp32", "tensors": {
+        "x": {"shape": [2], "values": ["-inf", "-inf"]}, "mask": {"shape": [2], "rows": [")" +
+                             mask + R"("]}})");
+    return !run_oracle(c, {}).extreme.empty();
+  };
+  EXPECT_FALSE(is_extreme("00"));
+  EXPECT_TRUE(is_extreme("01"));
+}
+
 }  // namespace
 }  // namespace kernfuzz
