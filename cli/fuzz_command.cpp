@@ -12,6 +12,7 @@
 #include "cli/text.hpp"
 #include "fuzz/campaign.hpp"
 #include "fuzz/corpus.hpp"
+#include "fuzz/explain_findings.hpp"
 #include "guided/engine.hpp"
 #include "guided/pool.hpp"
 
@@ -196,7 +197,9 @@ int run_fuzz(const FuzzArguments& arguments) {
     complain(error.what());
     complete = false;
   }
-  const Report report = run.finish();
+  Report report = run.finish();
+  explain_findings(jobs.front(), report.targets, arguments.campaign.timeout,
+                   [] { return interrupted_at().has_value(); });
   publish(report, arguments.reports);
   print(run.guidance_text(targets));
   if (std::ranges::any_of(report.targets, &TargetReport::has_new_finding)) return kExitFindings;

@@ -5,6 +5,7 @@
 #include "cli/target_options.hpp"
 #include "cli/text.hpp"
 #include "fuzz/corpus.hpp"
+#include "fuzz/explain_findings.hpp"
 #include "fuzz/replay.hpp"
 
 namespace kernfuzz {
@@ -32,10 +33,11 @@ int run_replay(const ReplayArguments& arguments) {
       catalog_for(arguments.target_options).resolve({arguments.target}, job);
   catch_interrupts();
   const auto start = Clock::now();
-  Replay result = replay(
-      job, targets, files, arguments.timeout, [] { return interrupted_at().has_value(); }, known);
-  const Report report{std::move(result.reports), Seconds(Clock::now() - start).count(),
-                      std::nullopt, interrupted_at().has_value()};
+  const auto interrupted = [] { return interrupted_at().has_value(); };
+  Replay result = replay(job, targets, files, arguments.timeout, interrupted, known);
+  Report report{std::move(result.reports), Seconds(Clock::now() - start).count(), std::nullopt,
+                interrupted()};
+  explain_findings(job, report.targets, arguments.timeout, interrupted);
   publish(report, arguments.reports);
   if (result.other_ops > 0)
     print("skipped " + counted(result.other_ops, "file") + " of another op\n");

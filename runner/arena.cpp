@@ -7,10 +7,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <system_error>
 #include <utility>
+
+#include "cases/kernel_inputs.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -20,13 +21,6 @@ constexpr int64_t kGuardBytes = int64_t{1} << 16;
 constexpr int64_t kMaxPoisonedGapBytes = int64_t{1} << 26;
 
 int64_t round_up(int64_t bytes, int64_t step) { return (bytes + step - 1) / step * step; }
-
-Tensor encoded_mask(Tensor mask, MaskEncoding encoding, DType dtype) {
-  const bool additive = encoding == MaskEncoding::additive;
-  if (additive) mask.dtype = dtype;
-  for (float& value : mask.values) value = value != 0 ? 0 : (additive ? -INFINITY : 1);
-  return mask;
-}
 
 template <typename Bits>
 void store_elements(char* first, const Tensor& tensor) {
@@ -119,12 +113,10 @@ void Arena::store(const std::string& name, const Tensor& tensor) {
   if (bytes == 4) store_elements<uint32_t>(first, tensor);
 }
 
-void Arena::store(const std::string& name, Shape shape, const std::vector<int64_t>& integers) {
-  if (integers.empty()) return;
+void Arena::store(const std::string& name, Shape shape, const std::vector<int32_t>& integers) {
   inputs_.push_back(allocate(name, "int32", 4, {.shape = std::move(shape)}, kGapPoison));
-  std::ranges::transform(
-      integers, reinterpret_cast<int32_t*>(mapping_.data() + inputs_.back().elements.first),
-      [](int64_t entry) { return static_cast<int32_t>(entry); });
+  std::ranges::copy(integers,
+                    reinterpret_cast<int32_t*>(mapping_.data() + inputs_.back().elements.first));
 }
 
 std::string Arena::contents(const Slot& slot) const {
@@ -152,14 +144,7 @@ void Arena::load(const Case& called, const std::vector<OutputSpec>& outputs, Mem
       store(name, tensor);
     }
   }
-  const Params& p = called.params;
-  store("cu_seqlens_q", {std::ssize(p.cu_seqlens_q)}, p.cu_seqlens_q);
-  store("cu_seqlens_k", {std::ssize(p.cu_seqlens_k)}, p.cu_seqlens_k);
-  store("seqused_k", {std::ssize(p.seqused_k)}, p.seqused_k);
-  std::vector<int64_t> pages;
-  for (const auto& row : p.page_table) pages.insert(pages.end(), row.begin(), row.end());
-  if (called.paged())
-    store("page_table", {std::ssize(p.page_table), std::ssize(p.page_table[0])}, pages);
+  for (const auto& [name, shape, values] : integer_inputs(called)) store(name, shape, values);
   for (const OutputSpec& spec : outputs) {
     outputs_.push_back(allocate(spec.name, name_of(spec.dtype), bytes_of(spec.dtype),
                                 {.shape = spec.shape}, kOutputPoison));

@@ -54,7 +54,7 @@ class Arena {
   Slot allocate(std::string name, std::string_view dtype, int64_t element_bytes, const Tensor& like,
                 uint16_t poison);
   void store(const std::string& name, const Tensor& tensor);
-  void store(const std::string& name, Shape shape, const std::vector<int64_t>& integers);
+  void store(const std::string& name, Shape shape, const std::vector<int32_t>& integers);
   void release(Region region);
   std::string contents(const Slot& slot) const;
 
