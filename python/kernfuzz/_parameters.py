@@ -64,6 +64,8 @@ def unknown_name(kind: str, name: object, known: Collection[str]) -> TargetError
 
 def read_parameters(function: Callable[..., Any], op: str, options: Collection[str]) -> Parameters:
     """An unknown name is an error even with a default: `epsilon=1e-6` would fail every case."""
+    if isinstance(function, type):
+        raise TargetError(f"{function.__name__} is a class; declare a function that calls it")
     try:
         # A module's own signature is (*args, **kwargs).
         parameters = inspect.signature(getattr(function, "forward", function)).parameters

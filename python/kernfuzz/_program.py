@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import sys
 from pathlib import Path
@@ -23,15 +22,9 @@ def get_prefix() -> Path:
 
 
 def program() -> str:
-    """This package's own; in a checkout, the launcher; failing those, the one on PATH."""
-    try:
-        return str(get_prefix() / "bin/kernfuzz")
-    except TargetError:
-        launcher = _PACKAGE.parent.parent / "kernfuzz"
-        found = str(launcher) if launcher.is_file() else shutil.which("kernfuzz")
-        if found is None:
-            raise
-        return found
+    """This package's own; or the launcher, if the package is run from a checkout."""
+    launcher = _PACKAGE.parent.parent / "kernfuzz"
+    return str(launcher if launcher.is_file() else get_prefix() / "bin/kernfuzz")
 
 
 def main() -> NoReturn:
@@ -40,4 +33,4 @@ def main() -> NoReturn:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.environ.setdefault("KERNFUZZ_PYTHON", sys.executable)
-    os.execv(get_prefix() / "bin/kernfuzz", ["kernfuzz", *sys.argv[1:]])
+    os.execv(program(), ["kernfuzz", *sys.argv[1:]])

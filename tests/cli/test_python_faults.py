@@ -35,6 +35,17 @@ def test_jagged_sdpa_backward_takes_a_storage_for_its_tensor():
         jagged_sdpa(x, x, x).backward(torch.ones(2, 1, 1)[1:])
 
 
+@pytest.mark.parametrize("norm", ["layer_norm", "group_norm"])
+def test_an_fp32_bias_with_no_weight_passes_forward_and_raises_backward(norm):
+    x = torch.zeros(2, 2, dtype=torch.bfloat16, requires_grad=True)
+    weight, bias = torch.ones(2), torch.zeros(2, requires_grad=True)
+    function, extent = getattr(torch.nn.functional, norm), [2] if norm == "layer_norm" else 1
+    function(x, extent, weight, bias).sum().backward()
+    out = function(x, extent, None, bias)
+    with pytest.raises(RuntimeError, match="expected scalar type"):
+        out.sum().backward()
+
+
 IN_JAX = """
 import jax
 import numpy as np

@@ -69,6 +69,7 @@ def test_saved_findings_fail_through_python_too(kernfuzz):
         and file.name != "mha-equal-inputs.json"  # only the C++ module has that one
     }
     saved |= {("pytorch.sdpa.jagged", file) for file in CORPUS.rglob("jagged-*.json")}
+    saved |= {(f"pytorch.{file.parent.name}", file) for file in CORPUS.rglob("fp32-bias-*.json")}
     result = kernfuzz("replay", "pytorch.[!f]*", *sorted({file for _, file in saved}), *ON_CPU)
     found = {(finding["target"], finding["case"]) for finding in result.report["findings"]}
     assert len(saved) > 10

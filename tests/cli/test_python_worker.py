@@ -67,6 +67,7 @@ def test_a_declared_refusal_is_counted_and_is_no_finding(kernfuzz, tmp_path, ref
         ("@target\ndef f(x): ...\n@target\ndef f(x): ...", '2 targets are named "f"'),
         ("@target\ndef f(x):\n  import late_library", "No module named 'late_library'"),
         ("@kernfuzz.target\ndef f(x): ...", "name the op"),
+        ("@target\nclass Mine: ...", "Mine is a class"),
         ("kernfuzz.target('rmsnorm')", 'did you mean "rms_norm"'),
         ("kernfuzz.target('softmax', dtype='fp32')", "dtype"),
         ("kernfuzz.target('softmax', takes=['log'])(softmax)", 'needs the parameter "log"'),
