@@ -6,9 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "cases/attention_shape.hpp"
 #include "cases/json_reader.hpp"
-#include "cases/row_shape.hpp"
+#include "cases/kernel_inputs.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -29,27 +28,6 @@ std::string slots_text(const std::vector<Slot>& slots) {
         slot.pages.last));
   }
   return fmt::format("[{}]", fmt::join(items, ","));
-}
-
-// With every default worked out, so that no kernel needs to know one.
-Json params_of(const Case& c) {
-  const Params& p = c.params;
-  Json params = Json::object();
-  for (const auto& [option, value] : c.call.options) params[option] = value;
-  params["inference"] = c.call.inference;
-  params["mask_encoding"] = name_of(c.call.mask_encoding.value_or(MaskEncoding::allowed));
-  if (c.op == Op::attention) {
-    params.update({{"scale", scale_of(c)},
-                   {"causal", name_of(p.causal)},
-                   {"window_left", p.window.left},
-                   {"window_right", p.window.right},
-                   {"softcap", p.softcap}});
-  } else if (c.op == Op::softmax) {
-    params.update({{"axis", softmax_dim(c)}, {"log", p.log}});
-  } else {
-    params.update({{"eps", p.eps}, {"weight_offset", p.weight_offset}, {"groups", p.groups}});
-  }
-  return params;
 }
 
 std::string with_output(std::string message, const std::string& output) {
@@ -204,7 +182,7 @@ Reply Worker::run(const std::string& target, const Case& called,
   const std::string request = fmt::format(
       R"({{"target":{},"arena_bytes":{},"inputs":{},"outputs":{},"params":{},"poison":{},"isolate":{},"guard_after":{}}})",
       json_string(target), arena_.size(), slots_text(arena_.inputs()), slots_text(arena_.outputs()),
-      json_text(params_of(called)), setup.finite_poison ? kFinitePoison : kGapPoison,
+      json_text(kernel_params(called)), setup.finite_poison ? kFinitePoison : kGapPoison,
       called.expect_error, setup.guard_after);
   process_->take_output();
   const std::optional<std::string> frame =

@@ -8,6 +8,7 @@ from pathlib import Path
 _OWN = tuple(str(Path(__file__).parent / part) for part in ("_", "pytest_plugin"))
 _READY = str(Path(__file__).parent / "_ready")
 _MAX_FRAMES = 12
+_MAX_MESSAGE_LINES = 20
 
 
 class Refusal(Exception):
@@ -26,18 +27,23 @@ def _is_plumbing(file: str) -> bool:
     return file.startswith((*_OWN, "<frozen importlib")) and not file.startswith(_READY)
 
 
+def _message(error: BaseException) -> list[str]:
+    """A compiler's may quote a whole graph."""
+    whole = "".join(traceback.format_exception_only(type(error), error))
+    lines = (str(error) if isinstance(error, TargetError) else whole).splitlines()
+    left_out = len(lines) - _MAX_MESSAGE_LINES
+    return lines if left_out < 2 else [*lines[:_MAX_MESSAGE_LINES], f"({left_out} more lines)"]
+
+
 def describe(error: BaseException) -> str:
     """Its type and message, and then its traceback without this package's own frames."""
-    report = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in report.stack if not _is_plumbing(frame.filename)]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_plumbing(f.filename)]
     if len(frames) > _MAX_FRAMES:
         del frames[_MAX_FRAMES // 2 : -_MAX_FRAMES // 2]
-    lines = list(report.format_exception_only())
+    lines = _message(error)
     for frame in frames:
-        lines.append(f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n')
-        lines.append(f"    {frame.line}\n" if frame.line else "")
-    if isinstance(error, TargetError):
-        lines[0] = f"{error}\n"
-    elif error.__cause__ is not None:
-        lines += ["caused by ", *traceback.format_exception_only(None, error.__cause__)]
-    return "".join(lines).rstrip()
+        lines.append(f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}')
+        lines += [f"    {frame.line}"] if frame.line else []
+    if error.__cause__ is not None:
+        lines += ["caused by:", *_message(error.__cause__)]
+    return "\n".join(lines)
