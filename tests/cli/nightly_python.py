@@ -16,6 +16,7 @@ from python_support import (
     new_environment,
     run,
     write,
+    write_case,
 )
 
 JAX_SOFTMAX = EXAMPLES / "jax_softmax.py"
@@ -52,9 +53,14 @@ def test_compilers_are_given_time(kernfuzz, tmp_path):
             return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-5)
     """
     file = write(tmp_path, source, prelude="import kernfuzz, torch\n")
-    options = ["--python", sys.executable, "--timeout", "1s"]
-    assert_clean(fuzz(kernfuzz, file, *options, cases=10))
-    assert_clean(fuzz(kernfuzz, "pytorch.flex_attention", *options, cases=2))
+    assert_clean(fuzz(kernfuzz, file, "--python", sys.executable, "--timeout", "1s", cases=10))
+
+
+def test_flex_attention_takes_masks_a_bias_and_a_softcap(kernfuzz, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", f"{sys.prefix}/lib/libsleef.so")
+    shapes = {"q": [1, 2, 5, 16], "k": [1, 1, 7, 16], "v": [1, 1, 7, 16], "bias": [5, 7]}
+    case = write_case(tmp_path, "attention", params={"causal": "top_left", "softcap": 2}, **shapes)
+    assert_clean(kernfuzz("replay", "pytorch.flex_attention", case, "--python", sys.executable))
 
 
 def test_pip_installs_from_git(tmp_path):

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._errors import Refusal
 from ..._target import target
 from .. import ALL_DTYPES, UNTRIED, absent
 from .masks import all_of, band, per_key
@@ -23,6 +24,15 @@ def _functions() -> tuple[Any, Any]:
     return torch.compile(module.flex_attention), module.create_block_mask
 
 
+@cache
+def _compiles_for_the_cpu() -> bool:
+    """Its CPU kernel needs a C++ compiler whose vector code loads. Finding out takes seconds."""
+    try:
+        return bool(importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa())
+    except RuntimeError:
+        return False
+
+
 def flex(
     q: Tensor,
     k: Tensor,
@@ -34,6 +44,8 @@ def flex(
     mask: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
+    if q.device.type == "cpu" and not _compiles_for_the_cpu():
+        raise Refusal("Inductor cannot build vector code here; conda's needs libsleef.so preloaded")
     attend, create_block_mask = _functions()
     shape = (*q.shape[:3], k.shape[2])
     allowed = all_of(mask, per_key(key_mask), band(q, k, causal, window))
