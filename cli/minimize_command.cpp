@@ -138,8 +138,9 @@ int report_no_failure(const Minimized& result, const Attempts& attempts) {
 }
 
 int run_minimize(const MinimizeArguments& a) {
-  if (a.case_path.empty() == a.import.empty())
-    reject("minimize", "give either a case file, or any of --mask, --cu-seqlens and --tensors");
+  if (a.case_path.empty() ? a.import.empty() : a.import != Import{})
+    reject("minimize",
+           "give either a case file alone, or any of --mask, --cu-seqlens and --tensors");
   check_report_files({a.json});
   a.out.empty() ? expect_writable_folder(a.corpus) : check_out_path(a);
   const auto start = Clock::now();

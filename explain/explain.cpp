@@ -12,7 +12,7 @@ namespace {
 
 // A guess that makes an exact prediction comes before one that only says what cures the failure.
 MaybeCause find_cause(const Lab& lab, const Case* original) {
-  if (MaybeCause cause = broken_property(lab); cause || lab.smallest().expect_error) return cause;
+  if (MaybeCause cause = broken_property(lab); cause || lab.trial() == nullptr) return cause;
   for (const auto guess : {narrow_index, assumed_layout, assumed_dtype, absent_tensor,
                            skipped_output, other_empty_lse}) {
     if (MaybeCause cause = guess(lab)) return cause;

@@ -46,7 +46,7 @@ Lab::Lab(const Domain& domain, const Subject& subject, const Case& c, const Symp
   trial_ = observe(c);
   if (trial_ && trial_->reply.has_results() && trial_->verdict.find(symptom) != nullptr)
     wrong_ = wrong_elements(trial_->called, declared(), trial_->reply.results, symptom.output);
-  for (uint64_t seed = 1; seed <= kPlainDraws; ++seed) {
+  for (uint64_t seed = 1; trial_ && seed <= kPlainDraws; ++seed) {
     Case plain = with_plain_values(c, seed);
     const std::optional<bool> failed = outcome(domain, plain);
     plain_runs_ += failed ? 1 : 0;

@@ -84,11 +84,7 @@ Case attention_inputs(const Declaration& d, const SavedCall& call, const CallPar
                       const Guess& guess, Recipe& recipe) {
   Case c{Op::attention, guess.dtype, call.params};
   const int64_t all_kv_heads = saved_size(call, {"k", "v"}, 1, call.scores[1]);
-  const bool by_keys_alone = !call.tensors.contains("q") && call.scores[1] < all_kv_heads;
-  if (call.scores[1] % all_kv_heads != 0 && !by_keys_alone)
-    reject("--tensors", "the {} heads of k do not divide the {} of q; see --layout", all_kv_heads,
-           call.scores[1]);
-  const int64_t group = std::max<int64_t>(call.scores[1] / all_kv_heads, 1);
+  const int64_t group = call.scores[1] / all_kv_heads;
   const Stretch kv_heads{part.heads.first / group, std::max<int64_t>(part.heads.count / group, 1)};
   Stretch queries = part.rows;
   Stretch keys{0, call.scores[3]};
@@ -104,7 +100,7 @@ Case attention_inputs(const Declaration& d, const SavedCall& call, const CallPar
                          head_dim, saved_size(call, {"v", "grad_out"}, 3, head_dim)},
                         guess.hard, c);
   for (const auto& [name, array] : call.tensors) {
-    Array view = sliced(array, 0, part.heads);
+    Array view = array.shape.size() == 4 ? array : sliced(array, 0, part.heads);
     if (array.shape.size() == 4) {
       const bool of_keys = name == "k" || name == "v";
       view = sliced(sliced(array, 1, of_keys ? kv_heads : part.heads), 2, of_keys ? keys : queries);
@@ -188,7 +184,7 @@ Case row_case(const Declaration& d, const SavedCall& call, const CallPart& part,
     if (name == "weight" || name == "bias") {
       c.tensors[name] = load_tensor(array, dtype, {count});
     } else if (name.starts_with("mod_")) {
-      if (count % width != 0 || count < (part.batch.first + part.batch.count) * width)
+      if (count != part.batches * width || element_count(saved_shape) % count != 0)
         reject("--tensors", "{} must have one row of {} for each batch entry", name, width);
       c.tensors[name] =
           load_tensor(array, dtype, {part.batch.count, width}, part.batch.first * width);

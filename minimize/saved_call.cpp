@@ -70,6 +70,26 @@ void reconcile_packing(const Declaration& declaration, SavedCall& call) {
   p.cu_seqlens_q = p.cu_seqlens_k = {};
 }
 
+void settle_heads(SavedCall& call) {
+  int64_t& heads = call.scores[1];
+  int64_t kv_heads = 0;
+  for (const char* name : {"k", "v"}) {
+    if (!call.tensors.contains(name)) continue;
+    const int64_t own = call.tensors.at(name).shape[1];
+    if (kv_heads != 0 && own != kv_heads)
+      reject("--tensors", "k has {} heads, and v has {}", kv_heads, own);
+    kv_heads = own;
+  }
+  if (heads == 0) heads = std::max<int64_t>(kv_heads, 1);
+  if (kv_heads != 0 && heads % kv_heads != 0)
+    reject("--tensors", "the {} heads of k and v do not divide the {} of q; see --layout", kv_heads,
+           heads);
+  for (const char* name : {"alibi_slopes", "sinks"}) {
+    if (call.tensors.contains(name) && call.tensors.at(name).shape != Shape{heads})
+      reject("--tensors", "{} must have one value for each of the {} heads", name, heads);
+  }
+}
+
 std::string packed_empty_rows(const Params& p) {
   Indices segments;
   for (size_t s = 1; s < p.cu_seqlens_q.size(); ++s) {
@@ -142,8 +162,19 @@ SavedCall read_saved_call(const Import& import, const Declaration& declaration) 
   heads = std::max(heads, import.heads);
   read_boundaries(arrays, import, call);
   read_masks(arrays, import, declaration.conventions.mask.front(), call);
+  if (call.masks.empty() && !call.packed() && queries + keys == 0 && !call.tensors.contains("x"))
+    reject("--tensors", "none of them is one of the main inputs of {}", name_of(call.op));
+  if (call.params.axis != -1 && !call.masks.empty())
+    reject("--set", "with a mask, the softmax is along the last axis");
   batch = std::max<int64_t>(batch, 1);
-  heads = std::max({heads, int64_t{1}});
+  if (call.op == Op::attention) settle_heads(call);
+  heads = std::max<int64_t>(heads, 1);
+  if (call.op != Op::attention && call.op != Op::softmax) {
+    const std::string groups =
+        call.op == Op::group_norm ? fmt::format(", groups {}", call.params.groups) : "";
+    call.reading.push_back(
+        {"params", fmt::format("eps {}{} (see --set)", call.params.eps, groups)});
+  }
   if (!call.packed() && queries == 0) queries = call.op == Op::attention ? keys : 1;
   if (!call.packed() && keys == 0) keys = queries;
   call.stack.queries = queries;

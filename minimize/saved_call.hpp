@@ -24,6 +24,7 @@ struct Import {
   int64_t heads = 0;
   int64_t tokens = 0;
 
+  bool operator==(const Import&) const = default;
   bool empty() const {
     return masks.empty() && cu_seqlens.empty() && lengths.empty() && tensors.empty();
   }

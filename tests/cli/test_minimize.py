@@ -220,7 +220,8 @@ def test_ctrl_c_writes_the_best_so_far(tmp_path):
         "x.npy",
         "--out",
         "o.json",
-        "--timeout", "2s",
+        "--timeout",
+        "2s",
     ]
     with subprocess.Popen(
         command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
@@ -259,11 +260,15 @@ def test_a_case_file_is_minimized_and_keeps_its_original(kernfuzz, tmp_path):
         (["--cu-seqlens", "0,9,4"], "falls from 9 to 4"),
         (["--cu-seqlens", "0,1.5"], "not a count of tokens"),
         (["--tensors", "m.npy"], "--tensors q=m.npy"),
+        (["--tensors", "q=m.npy"], "must be floating-point"),
+        (["--tensors", "k=one.npy", "--tensors", "v=two.npy", "--layout", "bhld"], "v has 2"),
+        (["--tensors", "q=two.npy", "--tensors", "sinks=nan.npy", "--mask", "m.npy"], "no reading"),
         ([CORPUS / "layer_norm/near-constant-row.json"], "it is a case of layer_norm"),
     ],
 )
 def test_bad_input_exits_2_with_the_cause(minimize, arguments, message):
     arrays = {"m": causal(4), "nan": np.array([0, np.nan]), "ids": np.array([1, 1, 2])}
+    arrays |= {"one": np.ones((1, 1, 3, 2)), "two": np.ones((1, 2, 3, 2))}
     result = minimize("cpu.attention", *arguments, **arrays)
     assert result.returncode == 2
     assert message in result.stderr
