@@ -18,9 +18,7 @@ add_custom_target(plugins ALL)
 
 foreach(folder cases readers oracles properties explain runner fuzz minimize verify guided cli kernels
         python)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 # Built so that they are linted; the tests compile them as users do.

@@ -4,19 +4,12 @@ kernfuzz_sources(shared *.cpp)
 list(REMOVE_ITEM shared ${commands} main.cpp command_line.cpp)
 kernfuzz_library(cli ${shared} USES kernfuzz_fuzz)
 
-set(parts)
-foreach(folder export report)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-    list(APPEND parts kernfuzz_${folder})
-  endif()
-endforeach()
+add_subdirectory(export)
+add_subdirectory(report)
 
 add_executable(kernfuzz main.cpp command_line.cpp ${commands})
-target_link_libraries(kernfuzz PRIVATE kernfuzz_cli ${parts} CLI11::CLI11)
-foreach(part readers minimize verify guided)
-  target_link_libraries(kernfuzz PRIVATE $<TARGET_NAME_IF_EXISTS:kernfuzz_${part}>)
-endforeach()
+target_link_libraries(kernfuzz PRIVATE kernfuzz_cli kernfuzz_export kernfuzz_guided kernfuzz_minimize
+  kernfuzz_report CLI11::CLI11)
 # None of this is hot, and most of its time in the compiler goes on headers.
 target_compile_options(kernfuzz PRIVATE -O1)
 target_compile_options(kernfuzz_cli PRIVATE -O1)

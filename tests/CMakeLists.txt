@@ -1,8 +1,6 @@
 kernfuzz_plugin(toy ${CMAKE_CURRENT_BINARY_DIR} support/toy_plugin.cpp)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/support/patched_norms.cpp)
-  kernfuzz_plugin(patched ${CMAKE_CURRENT_BINARY_DIR} support/patched_norms.cpp)
-endif()
+kernfuzz_plugin(patched ${CMAKE_CURRENT_BINARY_DIR} support/patched_norms.cpp)
 
 add_library(test_support INTERFACE)
 target_link_libraries(test_support INTERFACE kernfuzz_fuzz GTest::gtest_main)
@@ -15,10 +13,7 @@ include(GoogleTest)
 
 kernfuzz_sources(core_sources core/*_test.cpp)
 add_executable(core_tests ${core_sources} support/naive.cpp)
-target_link_libraries(core_tests PRIVATE test_support)
-foreach(part readers minimize verify guided)
-  target_link_libraries(core_tests PRIVATE $<TARGET_NAME_IF_EXISTS:kernfuzz_${part}>)
-endforeach()
+target_link_libraries(core_tests PRIVATE test_support kernfuzz_guided kernfuzz_minimize)
 target_compile_options(core_tests PRIVATE -O1)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 add_dependencies(core_tests plugin_toy kernfuzz-worker)
@@ -32,9 +27,7 @@ if(KERNFUZZ_HAVE_TORCH)
   gtest_discover_tests(libtorch_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
 endif()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/parsers/CMakeLists.txt)
-  add_subdirectory(parsers)
-endif()
+add_subdirectory(parsers)
 
 # The tests of the program as users run it.
 find_package(Python3 COMPONENTS Interpreter QUIET)
