@@ -63,8 +63,9 @@ std::string target_lines(const TargetReport& report) {
   std::string text = fmt::format(
       "{}: {}; {} judged ({} failed), {} refused, {} ill-conditioned; {:.1f}% of elements "
       "unjudged\n",
-      report.target->label + device_phrase(*report.target), findings_phrase({&report, 1}), grouped(tally.judged),
-      grouped(tally.failed), grouped(tally.refused), grouped(tally.ill_conditioned), unjudged);
+      report.target->label + device_phrase(*report.target), findings_phrase({&report, 1}),
+      grouped(tally.judged), grouped(tally.failed), grouped(tally.refused),
+      grouped(tally.ill_conditioned), unjudged);
   std::vector<std::pair<std::string, int64_t>> reasons(tally.refusals.begin(),
                                                        tally.refusals.end());
   std::ranges::stable_sort(reasons, std::greater(), &std::pair<std::string, int64_t>::second);

@@ -46,8 +46,8 @@ Json target_json(const TargetReport& report) {
             {"ill_conditioned_elements", tally.ill_conditioned_elements},
             {"worst_passing_share", tally.worst_passing_share},
             {"refusals", tally.refusals},
-{"device", device_of(*report.target)},
-{"versions", report.target->domain.declaration().versions}};
+            {"device", device_of(*report.target)},
+            {"versions", report.target->domain.declaration().versions}};
   if (tally.reached) json["reached"] = *tally.reached;
   return json;
 }

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <cstdlib>
 #include <limits>
 
 #include "cases/error.hpp"
@@ -54,7 +55,7 @@ double parse_slowdown(const std::string& text) {
   return share;
 }
 
-void check_usage(const VerifyArguments& a) {
+void check_verify_usage(const VerifyArguments& a) {
   if (a.file.empty() && (a.before.name.empty() || a.after.name.empty())) {
     throw InputError(
         "name two targets with --before and --after, or one file and its git revisions; see "
@@ -72,6 +73,21 @@ struct NamedTarget {
   Target target;
   std::string name;
 };
+
+/// A Python target whose workers import from a revision.
+Target python_target_at(const Revision& revision, const Catalog& catalog,
+                        const std::string& pattern) {
+  const char* variable = std::getenv("PYTHONPATH");
+  const std::string given = variable != nullptr ? variable : "";
+  const std::string path = revision.python_path(given);
+  // The worker that lists the targets needs it too, and the catalog starts that one.
+  setenv("PYTHONPATH", path.c_str(), 1);
+  Job job;
+  Target target = one_target(catalog, pattern, job);
+  setenv("PYTHONPATH", given.c_str(), 1);
+  target.command.insert(target.command.begin(), {"env", "PYTHONPATH=" + path});
+  return target;
+}
 
 /// The target as it was at a revision. Commands in reports name it as the user did.
 NamedTarget target_at(const VerifyArguments& a, const std::string& name, const TargetOptions& typed,
@@ -91,8 +107,9 @@ NamedTarget target_at(const VerifyArguments& a, const std::string& name, const T
   TargetOptions moved = typed;
   moved.flag_lists.clear();
   moved.build = revision.moved(build);
-  Target target = one_target(catalog_for(moved),
-                             revision.file(file).string() + a.file.substr(file.size()), job);
+  const std::string pattern = revision.file(file).string() + a.file.substr(file.size());
+  Target target = is_source_file(file) ? one_target(catalog_for(moved), pattern, job)
+                                       : python_target_at(revision, catalog_for(moved), pattern);
   target.label = file + ":" + target.name;
   if (is_source_file(file)) target.build = build;
   if (target.python) target.python->file = file;
@@ -105,9 +122,10 @@ NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job) {
   TargetOptions options = a.target_options;
   if (!side.python.empty()) options.python.interpreter = side.python;
   const bool two_pythons = !a.before.python.empty() || !a.after.python.empty();
-  const std::string name = is_before && side.name.empty() && !two_pythons ? "HEAD" : side.name;
+  const bool has_revisions = !two_pythons || !a.before.name.empty() || !a.after.name.empty();
+  const std::string name = is_before && side.name.empty() ? "HEAD" : side.name;
   NamedTarget named = [&] {
-    if (!a.file.empty() && !name.empty()) return target_at(a, name, options, job);
+    if (!a.file.empty() && has_revisions) return target_at(a, name, options, job);
     Target target = one_target(catalog_for(options), a.file.empty() ? name : a.file, job);
     const std::string label = target.label;
     return NamedTarget{std::move(target), label};
@@ -131,7 +149,7 @@ std::vector<Workload> workloads_for(const VerifyArguments& a, const Target& befo
   return all;
 }
 
-VerifyOptions options_for(const VerifyArguments& a) {
+VerifyOptions verify_options(const VerifyArguments& a) {
   VerifyOptions options = a.options;
   options.cases = a.cases.value_or(std::numeric_limits<int64_t>::max());
   options.count_kinds = !a.reports.html.empty();
@@ -142,11 +160,11 @@ VerifyOptions options_for(const VerifyArguments& a) {
   return options;
 }
 
-void show_status(const std::string& line) {
+void show_verify_status(const std::string& line) {
   if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\x1b[K{}", line);
 }
 
-void save_findings(Corpus& corpus, Comparison& c) {
+void save_compared(Corpus& corpus, Comparison& c) {
   try {
     corpus.save({&c.regressed, &c.refused, &c.surviving, &c.shared, &c.fixed});
   } catch (const InputError& error) {
@@ -155,11 +173,11 @@ void save_findings(Corpus& corpus, Comparison& c) {
 }
 
 int run_verify(const VerifyArguments& a) {
-  check_usage(a);
+  check_verify_usage(a);
   check_report_files(a.reports);
   // Without --corpus, nothing is written in the user's tree.
   Corpus corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus));
-  const VerifyOptions options = options_for(a);
+  const VerifyOptions options = verify_options(a);
   std::vector<Job> before_jobs(a.jobs);
   std::vector<Job> after_jobs(a.jobs);
   const NamedTarget before = resolve_side(a, true, before_jobs.front());
@@ -177,14 +195,14 @@ int run_verify(const VerifyArguments& a) {
   Comparison result =
       compare_targets(before.target, after.target, before_jobs, after_jobs, options,
                       {[&] { return is_over(Seconds(0)); }, [&] { return is_over(kTimeToWindUp); }},
-                      [](int64_t cases) { show_status(counted(cases, "case")); });
-  save_findings(corpus, result);
+                      [](int64_t cases) { show_verify_status(counted(cases, "case")); });
+  save_compared(corpus, result);
   before_jobs.clear();
   after_jobs.clear();
-  show_status("timing");
+  show_verify_status("timing");
   result.speed = compare_speed(before.target, after.target, workloads, a.rounds, options.timeout,
                                [] { return interrupted_at().has_value(); });
-  show_status("");
+  show_verify_status("");
   if (workloads.empty() && !a.no_speed) {
     result.speed.left_out.emplace_back(
         can_measure_speed() ? "no usual shape suits both kernels; give one with --shape"

@@ -1,11 +1,13 @@
 #include "verify/revision.hpp"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
+#include <sstream>
 #include <utility>
 
 #include "cases/error.hpp"
@@ -61,7 +63,8 @@ void remove_unused_revisions(const Path& folder) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const auto used = entry.last_write_time(error);
-    if (!error && fs::file_time_type::clock::now() - used > kKeptUnused) fs::remove_all(entry, error);
+    if (!error && fs::file_time_type::clock::now() - used > kKeptUnused)
+      fs::remove_all(entry, error);
   }
 }
 
@@ -83,8 +86,9 @@ Revision::Revision(const Path& file, const std::string& name, const Names& kept)
   Path folder = fs::weakly_canonical(fs::absolute(file)).parent_path();
   while (!fs::exists(folder)) folder = folder.parent_path();
   const std::optional<std::string> top = run_git(folder, {"rev-parse", "--show-toplevel"});
-  if (!top) reject(file.string(), "it is not in a git repository, so it has no revision \"{}\"", name);
-  top_ = fs::canonical(*top);
+  if (!top) reject(file.string(), "it is not in a git repository, so it has no revisions");
+  root_ = top_ = fs::canonical(*top);
+  if (name.empty()) return;
   // In two steps, since a suffix would become part of a search such as ":/fix".
   std::optional<std::string> commit =
       name.starts_with('-') ? std::nullopt : run_git(top_, {"rev-parse", "--verify", "-q", name});
@@ -113,7 +117,8 @@ void Revision::unpack(const Names& kept) const {
   fs::remove_all(work);
   fs::create_directories(copy);
   if (!run_git(top_, {"read-tree", "--no-recurse-submodules", commit_}, work / "index") ||
-      !run_git(top_, {"checkout-index", "--all", "--prefix=" + (copy / "").string()}, work / "index")) {
+      !run_git(top_, {"checkout-index", "--all", "--prefix=" + (copy / "").string()},
+               work / "index")) {
     fs::remove_all(work);
     throw TargetError(fmt::format("git could not unpack {} in {}", name_, work.string()));
   }
@@ -131,6 +136,7 @@ void Revision::unpack(const Names& kept) const {
 }
 
 std::string Revision::title() const {
+  if (name_.empty()) return "the working tree";
   return commit_.starts_with(name_) ? name_ : fmt::format("{} ({:.7})", name_, commit_);
 }
 
@@ -140,7 +146,7 @@ Path Revision::within(const Path& path) const {
 }
 
 Path Revision::file(const Path& path) const {
-  if (within(path).empty()) return path;
+  if (name_.empty() || within(path).empty()) return path;
   Path copy = root_ / within(path);
   if (std::error_code error; !fs::is_regular_file(copy, error)) {
     reject(path.string(), "{} has no such file{}", title(),
@@ -153,8 +159,21 @@ Path Revision::file(const Path& path) const {
 
 std::string Revision::moved_if_there(const std::string& path) const {
   std::error_code error;
-  const Path relative = path.empty() ? Path() : within(path);
-  return !relative.empty() && fs::exists(root_ / relative, error) ? (root_ / relative).string() : path;
+  const Path relative = path.empty() || name_.empty() ? Path() : within(path);
+  return !relative.empty() && fs::exists(root_ / relative, error) ? (root_ / relative).string()
+                                                                  : path;
+}
+
+std::string Revision::python_path(std::string_view given) const {
+  Names folders;
+  std::istringstream entries{std::string(given)};
+  for (std::string entry; std::getline(entries, entry, ':');)
+    folders.push_back(moved_if_there(entry));
+  for (const Path& folder : {within("."), Path("."), Path("src"), Path("python")}) {
+    if (std::error_code error; !folder.empty() && fs::is_directory(root_ / folder, error))
+      folders.push_back((root_ / folder).lexically_normal());
+  }
+  return fmt::format("{}", fmt::join(folders, ":"));
 }
 
 BuildOptions Revision::moved(BuildOptions options) const {

@@ -9,9 +9,9 @@ namespace kernfuzz {
 
 class Revision {
  public:
-  /// `name` is a revision of the repository that holds `file`. The files in `kept` are copied from
-  /// the working tree. Throws InputError if there is no such repository or revision, and
-  /// TargetError if git cannot be run or the files cannot be written.
+  /// `name` is a revision of the repository that holds `file`, or empty for its working tree. The
+  /// files in `kept` are copied from the working tree. Throws InputError if there is no such
+  /// repository or revision, and TargetError if git cannot be run or the files cannot be written.
   Revision(const Path& file, const std::string& name, const Names& kept);
 
   /// "HEAD~1 (3f9a1c2)"
@@ -21,6 +21,9 @@ class Revision {
   /// With each source, header and include folder of the repository taken from this revision.
   /// Libraries and objects stay as they are.
   BuildOptions moved(BuildOptions options) const;
+  /// A PYTHONPATH that finds this revision's packages before any that are installed, which an
+  /// editable install would take from the working tree. `given` is the user's own.
+  std::string python_path(std::string_view given) const;
 
  private:
   /// Empty for a path outside the repository.

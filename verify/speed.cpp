@@ -117,7 +117,8 @@ struct Samples {
     timing.low = ratios.empty() ? estimate.low : std::min(timing.low, estimate.low);
     timing.high = ratios.empty() ? estimate.high : std::max(timing.high, estimate.high);
     std::ranges::copy(own, std::back_inserter(ratios));
-    for (const size_t side : {0, 1}) std::ranges::copy(session[side], std::back_inserter(seconds[side]));
+    for (const size_t side : {0, 1})
+      std::ranges::copy(session[side], std::back_inserter(seconds[side]));
     timing.median = estimate_median(ratios).median;
     timing.before_seconds = estimate_median(seconds[0]).median;
     timing.after_seconds = estimate_median(seconds[1]).median;

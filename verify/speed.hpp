@@ -34,7 +34,9 @@ struct Timing : Estimate {
   double after_seconds = 0;
   int rounds = 0;
 
-  bool measurable() const { return low > 1 + kLeastMeasurable || high < 1 / (1 + kLeastMeasurable); }
+  bool measurable() const {
+    return low > 1 + kLeastMeasurable || high < 1 / (1 + kLeastMeasurable);
+  }
 };
 
 struct SpeedReport {

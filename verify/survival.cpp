@@ -7,7 +7,7 @@ namespace {
 
 /// What a finding needs, apart from what a partial fix may have left out.
 struct Marks {
-  Needs definite;  ///< Such as an empty row.
+  Needs definite;   ///< Such as an empty row.
   Needs of_degree;  ///< Such as an offset row. One fault shows under several of these.
   Needs coarse;     ///< A 16-bit dtype, or a size of more than a few.
 };
@@ -21,7 +21,8 @@ Marks marks_of(const Domain& domain, const Finding& finding) {
     }
     if (need.is_size() || need.name == "backward" || need.name.starts_with("unequal_")) continue;
     const Kind kind = domain.condition(need.name)->kind;
-    if (kind != Kind::dtype) (kind == Kind::values ? marks.of_degree : marks.definite).push_back(need);
+    if (kind != Kind::dtype)
+      (kind == Kind::values ? marks.of_degree : marks.definite).push_back(need);
   }
   return marks;
 }
@@ -46,8 +47,8 @@ bool is_untouched(const Pair& pair, const Finding& now) {
   const PairVerdict both = pair.run(now.original.value_or(now.smallest));
   const auto before = both.before_results.outputs.find(now.failure.symptom.output);
   const auto after = both.after_results.outputs.find(now.failure.symptom.output);
-  return before != both.before_results.outputs.end() &&
-         after != both.after_results.outputs.end() && same_bits(before->second, after->second);
+  return before != both.before_results.outputs.end() && after != both.after_results.outputs.end() &&
+         same_bits(before->second, after->second);
 }
 
 }  // namespace
@@ -59,16 +60,20 @@ bool lives_on(const Pair& pair, const Finding& old, const Finding& now) {
     return old.failure.symptom == symptom;
   const Marks marks = marks_of(pair.before.domain(), old);
   const auto is_needed = [&](const Need& need) { return depends_on(now, need); };
-  bool alike = std::ranges::all_of(marks.definite.empty() ? marks.coarse : marks.definite, is_needed);
+  bool alike =
+      std::ranges::all_of(marks.definite.empty() ? marks.coarse : marks.definite, is_needed);
   if (marks.definite.empty() && !marks.of_degree.empty())
     alike = std::ranges::any_of(marks.of_degree, is_needed);
   if (!alike) return false;
-  const Pair brisk = pair.with_timeout(pair.before.timeout *
-                                       (old.failure.symptom.check == "timeout" ? 0.1 : 1));
+  const Pair brisk =
+      pair.with_timeout(pair.before.timeout * (old.failure.symptom.check == "timeout" ? 0.1 : 1));
   if (!shares_an_output(old, brisk.before.run(now.smallest, {old.failure.symptom.check})))
     return false;
   if (!marks.definite.empty() || !marks.of_degree.empty()) return true;
-  return kills_worker(symptom) ? old.failure.symptom == symptom : is_untouched(pair, now);
+  // With so little to go by, any mark of its own makes `now` another fault.
+  const Marks own = marks_of(pair.after.domain(), now);
+  if (marks.coarse.empty() && !(own.definite.empty() && own.of_degree.empty())) return false;
+  return contains(old.symptoms, symptom) && (kills_worker(symptom) || is_untouched(pair, now));
 }
 
 }  // namespace kernfuzz

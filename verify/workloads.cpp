@@ -96,13 +96,15 @@ class Planner {
   }
 
   void lay_out_attention(const Plan& plan, Case& c) const {
-    if (plan.shape.size() != 4) reject("q", "it needs four sizes: batch, heads, length and head size");
+    if (plan.shape.size() != 4)
+      reject("q", "it needs four sizes: batch, heads, length and head size");
     Shape q = plan.shape;
     const int64_t batch = q[0];
     const int64_t heads = q[1];
     const int64_t queries = q[2];
     const int64_t keys = plan.keys > 0 ? plan.keys : queries;
-    if (std::ranges::max(q) > kMaxElements || batch * keys > kMaxElements) reject("q", "it is too large");
+    if (std::ranges::max(q) > kMaxElements || batch * keys > kMaxElements)
+      reject("q", "it is too large");
     Shape kv{batch, is_required("gqa") ? heads / std::gcd<int64_t>(heads, 4) : heads, keys, q[3]};
     Params& p = c.params;
     if (is_required("packed")) {
@@ -116,7 +118,8 @@ class Planner {
       kv[2] = snap("page_size", 16);
       const int64_t pages = (keys + kv[2] - 1) / kv[2];
       kv[0] *= pages;
-      for (int64_t i = 0; i < batch; ++i) p.page_table.push_back(index_range(i * pages, (i + 1) * pages));
+      for (int64_t i = 0; i < batch; ++i)
+        p.page_table.push_back(index_range(i * pages, (i + 1) * pages));
     }
     if (c.paged() || is_required("seqused_k")) p.seqused_k.assign(batch, keys);
     c.tensors = {{"q", {c.dtype, q}}, {"k", {c.dtype, kv}}, {"v", {c.dtype, kv}}};
@@ -149,7 +152,8 @@ std::array<Plan, 3> usual_plans(const Planner& p, Op op) {
     main = {p.snap("batch", 1), 320, 32, 32};
     other.shape = {p.snap("batch", 2), 640, 16, 16};
   } else if (op == Op::attention) {
-    main = {p.snap("batch", 1), p.snap("kv_heads", 4), p.snap("queries", 256), p.snap("head_dim", 64)};
+    main = {p.snap("batch", 1), p.snap("kv_heads", 4), p.snap("queries", 256),
+            p.snap("head_dim", 64)};
     other.shape = {main[0], main[1], p.snap("queries", 512), p.snap("head_dim", 128)};
     if (p.both_take("unequal_lengths")) {
       other.keys = p.snap("keys", 1024);
@@ -171,7 +175,8 @@ Plan parse_plan(std::string_view text, DType dtype) {
   const char* end = text.data() + text.size();
   for (const char* next = text.data();; ++next) {
     const auto [rest, error] = std::from_chars(next, end, plan.shape.emplace_back());
-    if (error != std::errc() || plan.shape.back() < 1 || (rest != end && *rest != 'x' && *rest != ','))
+    if (error != std::errc() || plan.shape.back() < 1 ||
+        (rest != end && *rest != 'x' && *rest != ','))
       throw InputError("give sizes such as 512x4096 or 1x8x1024x64:bf16, or a .json case file");
     if ((next = rest) == end) return plan;
   }

@@ -22,9 +22,10 @@ Table targets_table(const Report& report) {
     const Tally& tally = target.tally;
     const int64_t known =
         std::ranges::count_if(target.findings, [](const Finding& f) { return !!f.known; });
-    table.rows.push_back({target.target->label + device_phrase(*target.target), grouped(std::ssize(target.findings) - known),
-                          grouped(known), grouped(tally.judged), grouped(tally.failed),
-                          grouped(tally.refused), grouped(tally.ill_conditioned),
+    table.rows.push_back({target.target->label + device_phrase(*target.target),
+                          grouped(std::ssize(target.findings) - known), grouped(known),
+                          grouped(tally.judged), grouped(tally.failed), grouped(tally.refused),
+                          grouped(tally.ill_conditioned),
                           percent_text(tally.ill_conditioned_elements, tally.elements)});
     if (tally.refusals.empty()) continue;
     const auto& [reason, count] = *std::ranges::max_element(

@@ -122,6 +122,36 @@ def test_verify_fails_what_is_new_and_skips_what_is_shared(kernfuzz, tmp_path):
             assert part in text
 
 
+def test_known_findings_are_skipped_and_fixed_ones_are_named(kernfuzz, tmp_path):
+    target = f"{TOY}:skips_a_row"
+    for name, rows in [("failing.json", 7), ("passing.json", 2)]:
+        case = {
+            "format": 1,
+            "op": "rms_norm",
+            "dtype": "fp32",
+            "tensors": {"x": {"shape": [rows, 1]}},
+        }
+        (tmp_path / name).write_text(json.dumps(case))
+    entry = {"target": target, "check": "unwritten", "output": "out", "needs": ["rows>=7"]}
+    entries = [
+        entry | {"case": "failing.json", "reason": "will not fix"},
+        entry
+        | {"case": "passing.json", "reason": "mended since", "check": "mismatch", "needs": []},
+    ]
+    (tmp_path / "known.json").write_text(json.dumps({"format": 1, "known": entries}))
+    result = kernfuzz("replay", target, "failing.json", "--known", "known.json", *FORMATS)
+    assert result.returncode == 0, result.stderr
+    assert "1 finding (1 known)" in result.stdout
+    assert result.report["findings"][0]["reason"] == "will not fix"
+    assert [fixed["reason"] for fixed in result.report["fixed"]] == ["mended since"]
+    tags = [result.tag for result in junit_results(tmp_path / "r.xml")]
+    assert tags == ["skipped", "system-out", "system-out"]
+    files = [(tmp_path / name).read_text(encoding="utf-8") for name in FORMATS[1::2]]
+    for text in [result.stdout, *files]:
+        assert "will not fix" in text
+        assert "mended since" in text
+
+
 @needs_faulty
 def test_markdown_fits_in_a_comment_however_many_findings_there_are(kernfuzz, tmp_path):
     case = CORPUS / "attention/mha-empty-row.json"

@@ -128,12 +128,9 @@ def test_the_faults_of_pytorch_are_shared_with_itself(verify, tmp_path):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("one_pass", "one_pass"),
         ("racy", "racy"),
         # Other roundings move the failures about.
         ("one_pass", "one_pass_backwards"),
-        # The NaN hid the other fault in some cases.
-        ("nan_and_bias_dropped", "bias_dropped"),
         # A partial fix is no worse than none.
         ("one_pass", "one_pass_when_wide"),
     ],
@@ -159,6 +156,16 @@ def test_another_fault_near_the_fixed_one_does_not_reject(verify):
     expect_accepted(result)
     assert result.report["fixed"]
     assert all("bias" in finding["needs"] for finding in result.report["shared"])
+
+
+def test_an_old_fault_that_the_fixed_one_hid_is_shared_and_not_new(verify, tmp_path):
+    (tmp_path / "odd.json").write_text(
+        json.dumps(OFFSET_ROW | {"tensors": {"x": {"shape": [3, 4]}}})
+    )
+    result = verify("nan_and_bias_dropped", "bias_dropped", "--fixes", "odd.json", cases=100)
+    expect_accepted(result)
+    assert [finding["check"] for finding in result.report["fixed"]] == ["non_finite"]
+    assert [finding["check"] for finding in result.report["shared"]] == ["mismatch"]
 
 
 def test_a_case_said_to_be_fixed_must_fail_before_and_pass_after(verify):

@@ -84,10 +84,13 @@ def test_each_revision_builds_with_its_own_headers_and_the_tree_is_untouched(ker
     assert repository.state() == state
 
 
-def test_by_default_head_is_compared_with_the_working_tree(kernfuzz, repository):
-    repository.commit({"kernel.py": SOFTMAX, "shift.py": SOUND_SHIFT})
-    repository.write({"shift.py": NO_SHIFT})
-    result = kernfuzz("verify", "my repo/kernel.py", "--python", sys.executable, *QUICK)
+def test_by_default_head_with_its_own_modules_is_compared_with_the_working_tree(
+    kernfuzz, repository, monkeypatch
+):
+    repository.commit({"tests/kernel.py": SOFTMAX, "lib/shift.py": SOUND_SHIFT})
+    repository.write({"lib/shift.py": NO_SHIFT})
+    monkeypatch.setenv("PYTHONPATH", str(repository.path / "lib"))
+    result = kernfuzz("verify", "my repo/tests/kernel.py", "--python", sys.executable, *QUICK)
     assert result.returncode == 1, result.stderr
 
 

@@ -1,4 +1,5 @@
-// One layer norm with several faults that can be switched on, as the states of a kernel under repair.
+// One layer norm with several faults that can be switched on, as the states of a kernel under
+// repair.
 #include <cmath>
 #include <kernfuzz/target.hpp>
 #include <random>
@@ -24,7 +25,8 @@ float variance_of(unsigned faults, const float* x, int64_t width, float& mean) {
   mean = 0;
   for (int64_t i = 0; i < width; ++i) mean += at(i);
   mean /= count;
-  const bool one_pass = (faults & kOnePass) != 0 || ((faults & kOnePassWhenWide) != 0 && width > 200);
+  const bool one_pass =
+      (faults & kOnePass) != 0 || ((faults & kOnePassWhenWide) != 0 && width > 200);
   const float centre = one_pass ? 0 : mean;
   float squares = 0;
   for (int64_t i = 0; i < width; ++i) squares += (at(i) - centre) * (at(i) - centre);
@@ -35,7 +37,8 @@ void normalise(unsigned faults, const kernfuzz::KernelCall& call) {
   const int64_t rows = call.input("x").size(0);
   const int64_t width = call.input("x").size(1);
   if ((faults & kRefusesWide) != 0 && width > 100) throw kernfuzz::Refusal("too wide");
-  const float* bias = (faults & kWideBiasDropped) != 0 && width > 8 ? nullptr : call.input("bias").data<float>();
+  const float* bias =
+      (faults & kWideBiasDropped) != 0 && width > 8 ? nullptr : call.input("bias").data<float>();
   const float eps = call.number("eps");
   auto* out = call.output("out").data<float>();
   for (int64_t row = 0; row < rows; ++row) {
@@ -53,7 +56,8 @@ void normalise(unsigned faults, const kernfuzz::KernelCall& call) {
 
 bool add(const char* name, unsigned faults) {
   return kernfuzz::add_target(
-      name, R"({"op": "layer_norm", "dtypes": ["fp32"], "takes": ["bias"], "precision": {"lanes": 1}})",
+      name,
+      R"({"op": "layer_norm", "dtypes": ["fp32"], "takes": ["bias"], "precision": {"lanes": 1}})",
       [faults](const kernfuzz::KernelCall& call) {
         for (int i = 0; i < ((faults & kSlow) != 0 ? 4 : 1); ++i) normalise(faults, call);
       });
