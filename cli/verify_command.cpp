@@ -10,6 +10,7 @@
 #include "cli/target_options.hpp"
 #include "cli/text.hpp"
 #include "fuzz/corpus.hpp"
+#include "fuzz/explain_findings.hpp"
 #include "verify/revision.hpp"
 #include "verify/verifier.hpp"
 #include "verify/workloads.hpp"
@@ -164,6 +165,20 @@ void show_verify_status(const std::string& line) {
   if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\x1b[K{}", line);
 }
 
+/// The explanation comes first, and then what the comparison has remarked.
+void explain_compared(Job& job, Seconds timeout, Comparison& c) {
+  const std::array own{&c.regressed, &c.surviving, &c.shared};
+  std::array explained{c.regressed, c.surviving, c.shared};
+  explain_findings(job, explained, timeout, [] { return interrupted_at().has_value(); });
+  for (size_t i = 0; i < own.size(); ++i) {
+    for (size_t j = 0; j < own[i]->findings.size(); ++j) {
+      std::ranges::move(own[i]->findings[j].explanation.remarks,
+                        std::back_inserter(explained[i].findings[j].explanation.remarks));
+    }
+    *own[i] = std::move(explained[i]);
+  }
+}
+
 void save_compared(Corpus& corpus, Comparison& c) {
   try {
     corpus.save({&c.regressed, &c.refused, &c.surviving, &c.shared, &c.fixed});
@@ -197,6 +212,7 @@ int run_verify(const VerifyArguments& a) {
                       {[&] { return is_over(Seconds(0)); }, [&] { return is_over(kTimeToWindUp); }},
                       [](int64_t cases) { show_verify_status(counted(cases, "case")); });
   save_compared(corpus, result);
+  explain_compared(after_jobs.front(), options.timeout, result);
   before_jobs.clear();
   after_jobs.clear();
   show_verify_status("timing");

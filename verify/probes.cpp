@@ -43,6 +43,8 @@ std::optional<Probe> Probes::draw(const Domain& domain, uint64_t seed) const {
   if (kills_worker(focus.symptom) && !draw.chance(focus.claimed ? 0.25 : 0.05)) return std::nullopt;
   const size_t among = draw.chance(0.3) ? focus.founders : focus.cases.size();
   const Case& parent = focus.cases[draw.between(0, static_cast<int64_t>(among) - 1)];
+  // A saved case may be of a model's size. Its shrunk form has a focus of its own.
+  if (!draw.chance(kCostlyBulk / std::max(bulk_of(parent), kCostlyBulk))) return std::nullopt;
   Case c = mutate(domain, parent, draw);
   if (bulk_of(c) > kCostlyBulk && draw.chance(0.75)) c = mutate(domain, parent, draw);
   return Probe{index, std::move(c), focus.symptom.check};

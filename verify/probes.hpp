@@ -25,8 +25,8 @@ class Probes {
   /// If the old kernel fails a probe as it does its focus, later ones may start from it, and so get
   /// farther.
   void learn(const Probe& probe, const Verdict& before);
-  /// Depends only on the seed and on the calls above. Empty for most probes of a crash or a hang,
-  /// which cost a new worker each.
+  /// Depends only on the seed and on the calls above. Empty for most probes of a large case, and of
+  /// a crash or a hang, which cost a new worker each.
   std::optional<Probe> draw(const Domain& domain, uint64_t seed) const;
 
  private:

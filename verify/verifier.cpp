@@ -45,10 +45,14 @@ class Verifier {
   }
 
   void replay(const Path& path, bool claimed) {
-    const Case c = read_case_file(path).content;
+    const CaseFile file = read_case_file(path);
+    const Case& c = file.content;
     if (c.op != before_.domain.declaration().op && !claimed) return;
     const Pair pair = pair_of(before_jobs_.front());
-    Slot slot{docket_.try_case(pair, c, rerun_properties())};
+    // Together the properties cost a dozen runs, which for a case of a model's size is a minute.
+    Names properties = rerun_properties();
+    if (bulk_of(c) > 1 && !claimed) properties = {file.finding ? file.finding->check : ""};
+    Slot slot{docket_.try_case(pair, c, properties)};
     const Verdict& before = slot.trial.both.before;
     if (claimed && before.failures.empty()) {
       reject(path.string(), "--fixes needs a case that fails before the patch, but {} {}",
