@@ -141,7 +141,7 @@ void Worker::start() {
     read_hello(*frame);
     process_ = std::move(process);
   } catch (const std::runtime_error& error) {
-    throw TargetError(fmt::format("it does not load: {}", error.what()));
+    throw TargetError(fmt::format("cannot load it: {}", error.what()));
   }
 }
 
