@@ -128,6 +128,9 @@ class CsvTable {
       const auto first = std::ranges::find_if_not(row.cells, &std::string_view::empty);
       first_column_ = std::min<size_t>(first_column_, first - row.cells.begin());
     }
+    if (first_column_ > 0 || std::ranges::all_of(rows_, &CsvRow::ends_empty)) {
+      notes_.emplace_back("empty columns beside the table were left out");
+    }
   }
 
   /// Whether 0, 1, 2... are labels, going by the values from this row and column on.

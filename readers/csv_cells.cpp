@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMaxCsvRows = size_t{1} << 24U;
 
 bool is_csv_comment(std::string_view line) {
-  return line.starts_with('#') && !is_spreadsheet_error(line);
+  return (line.starts_with('#') && !is_spreadsheet_error(line)) || line.starts_with("```");
 }
 
 /// Told from the last line of values, since a title or a header may hold any punctuation.
@@ -50,7 +50,9 @@ class CsvSplitter {
       if (is_csv_comment(text_))
         text_.remove_prefix(std::min(text_.find_first_of("\r\n"), text_.size()));
       if (!rows.empty()) row.cells.reserve(rows.back().cells.size());
+      const char* const start = text_.data();
       while (!at_line_end()) row.cells.push_back(take_cell());
+      row.ends_empty = text_.data() != start && delimiter_ != ' ' && text_.data()[-1] == delimiter_;
       text_.remove_prefix(text_.starts_with("\r\n") ? 2 : std::min<size_t>(1, text_.size()));
       while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
       if (!row.cells.empty()) rows.push_back(std::move(row));

@@ -10,6 +10,7 @@ namespace kernfuzz {
 struct CsvRow {
   size_t line = 0;                      ///< From 1.
   std::vector<std::string_view> cells;  ///< Without quotes and spaces. The last is not empty.
+  bool ends_empty = false;              ///< Empty cells followed those.
 };
 
 struct CsvCells {

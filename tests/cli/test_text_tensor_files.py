@@ -100,7 +100,8 @@ def test_several_tensors_in_one_text(saved):
     path = saved("{'ids': [[1], [2, 3]], 'attention_mask': tensor([[1, 0]], device='cuda:0')}")
     assert "ids: line 1, column 20: this list has 2 items" in refusal(path)
     assert_reads(f"{path}:attention_mask", [[1, 0]])
-    assert_reads(f"{saved('q = tensor([1])\nk = tensor([2])')}:k", [2])
+    path = saved("q = tensor([1])\nk = tensor([2])")
+    assert_reads(f"{path}:k", [2])
 
 
 @pytest.mark.parametrize(
@@ -123,6 +124,7 @@ def test_several_tensors_in_one_text(saved):
         ("0,1\n1,1\n", [[0, 1], [1, 1]]),
         (",0\n0,0\n1,5\n2,133\n", [0, 5, 133]),
         ("0,1,2,3\n", [0, 1, 2, 3]),
+        ("```csv\n1,0\n```\n", [1, 0]),
         ("lengths\n5\n0\n128\n", [5, 0, 128]),
         ("0,5;-inf\n-1.234,25;0\n", REALS),
         ('"0,5",-Inf\n"-1234,25",0\n', REALS),
@@ -138,6 +140,7 @@ def test_csv(saved, text, expected):
 def test_what_was_taken_for_labels_is_said(saved):
     notes = read(saved(",0,1\n0,1,0\n1,1,1\n"))["notes"]
     assert notes == "line 1 was taken for a header\ncolumn 1 was taken for row labels"
+    assert "empty columns" in read(saved("1,0,\n1,1,\n"))["notes"]
 
 
 @pytest.mark.parametrize(
