@@ -74,10 +74,9 @@ class AbiDriver : public Driver {
     if (setup.finite_poison)
       arguments.push_back(
           fmt::format("{}{:#x}", source_.pick("poison=", "/*poison=*/"), kFinitePoison));
-    return {
-        {},
-        {source_.define("results" + suffix, source_.enclosed(source_.pick("run(", "run({"),
-                                                             arguments, source_.pick(")", "})")))}};
+    const std::string run =
+        source_.enclosed(source_.pick("run(", "run({"), arguments, source_.pick(")", "})"));
+    return {{}, {source_.define("results" + suffix, run)}, source_.statement(run)};
   }
 
   std::string values_of(const std::string& output, const std::string& suffix) override {
@@ -155,9 +154,9 @@ class AbiDriver : public Driver {
       inputs.push_back(buffer(name, arguments));
     }
     for (const IntegerInput& input : integer_inputs(called)) {
-      const Shape wrapped(input.values.begin(), input.values.end());
+      const Shape values(input.values.begin(), input.values.end());
       inputs.push_back(
-          buffer(input.name, {"INT32", source_.integers(input.shape), source_.integers(wrapped)}));
+          buffer(input.name, {"INT32", source_.integers(input.shape), source_.integers(values)}));
     }
     return inputs;
   }

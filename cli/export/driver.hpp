@@ -19,6 +19,8 @@ struct ExportRequest {
 struct CallCode {
   Names setup;
   Names action;  ///< These throw if the call is refused.
+  /// If not empty, the one statement to use instead of `action` when no result is read.
+  std::string bare_action;
 };
 
 /// Writes into one `Source`. A `suffix` keeps the variables of a test's two calls apart.

@@ -53,8 +53,9 @@ class PythonDriver : public Driver {
                                        std::min(kStartSeconds + request_.timeout.count(), 1e9)));
     }
     const std::string& device = request_.target.python->options.device;
-    code.action = {fmt::format("results{0} = kernfuzz.call(TARGET, case{0}{1})", suffix,
-                               device.empty() ? "" : ", device=" + source_.string(device))};
+    code.bare_action = fmt::format("kernfuzz.call(TARGET, case{}{})", suffix,
+                                   device.empty() ? "" : ", device=" + source_.string(device));
+    code.action = {source_.define("results" + suffix, code.bare_action)};
     return code;
   }
 

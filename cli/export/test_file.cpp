@@ -26,7 +26,8 @@ std::string head_of(const ExportRequest& request, const ExportPlan& plan,
               ? fmt::format("It fails on {}:\n{}", target, indented(plan.failure->detail, 4))
               : fmt::format("It passes on {}.\n", target);
   if (!plan.original.note.empty()) head += fmt::format("\n{}\n", plan.original.note);
-  if (!plan.original.expect_error) {
+  const auto has_values = [](const Assertion& assertion) { return !assertion.expected.empty(); };
+  if (std::ranges::any_of(plan.tests.front().assertions, has_values)) {
     head +=
         "\nExpected values are computed in FP64. Tolerances are twice a bound on the rounding "
         "error of a kernel that accumulates in FP32.\n";
@@ -66,6 +67,11 @@ class TestWriter {
     return statements.empty() ? "" : fmt::format("{}\n", fmt::join(statements, "\n"));
   }
 
+  static std::string action_of(const CallCode& code, bool results_are_read) {
+    return lines_of(results_are_read || code.bare_action.empty() ? code.action
+                                                                 : Names{code.bare_action});
+  }
+
   /// Indented, but for its blank lines.
   std::string block(std::string_view text) const {
     std::string result;
@@ -80,14 +86,19 @@ class TestWriter {
     std::string body;
     if (planned.first) {
       const CallCode first = driver_.call(*planned.first, {}, kFirstSuffix);
-      body = lines_of(first.setup) + lines_of(first.action) + "\n";
+      const bool read = std::ranges::any_of(planned.assertions, [](const Assertion& assertion) {
+        return assertion.kind == Assertion::Kind::same_as_first;
+      });
+      body = lines_of(first.setup) + action_of(first, read) + "\n";
     }
-    if (!planned.circumstance.empty())
-      body += source_.comment("The case " + planned.circumstance + ".");
+    if (std::string how = planned.circumstance; !how.empty()) {
+      how[0] = static_cast<char>(std::toupper(how[0]));
+      body += source_.comment(how + ":");
+    }
     const CallCode code = driver_.call(planned.call, planned.setup, "");
     body += lines_of(code.setup) + (code.setup.empty() ? "" : "\n");
-    if (planned.call.expect_error) return body + refused(lines_of(code.action));
-    body += lines_of(code.action);
+    if (planned.call.expect_error) return body + refused(action_of(code, false));
+    body += action_of(code, !planned.assertions.empty());
     if (!planned.assertions.empty()) body += "\n";
     for (const Assertion& assertion : planned.assertions) {
       body += source_.comment(assertion.remark) + source_.statement(asserted(assertion)) + "\n";

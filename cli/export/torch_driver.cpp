@@ -236,10 +236,15 @@ class TorchCallWriter {
       arguments.push_back(
           fmt::format("{}.permute({}).flatten(2)", var(name), source_.integers({2, 0, 1, 3})));
     }
-    arguments.push_back(keyword("key_padding_mask", optional("key_mask")));
+    MaskCode mask = additive(allowed(shape[2], keys, true, false));
+    std::string padding = optional("key_mask");
+    // Python's module wants both masks of one type.
+    if (source_.python() && case_.has("key_mask") && !mask.text.empty())
+      padding = fmt::format("torch.where({}, {}, 0.0)", padding, source_.number(-INFINITY));
+    arguments.push_back(keyword("key_padding_mask", padding));
     arguments.push_back(
         keyword("need_weights", source_.boolean(case_.call.options.at("need_weights") == "true")));
-    if (MaskCode mask = additive(allowed(shape[2], keys, true, false)); !mask.text.empty()) {
+    if (!mask.text.empty()) {
       // The module takes a 2-D mask, which is not broadcast.
       if (case_.has("mask") || case_.has("bias"))
         mask.text += ".expand(" + source_.integers({1, 1, shape[2], keys}) + ")[0][0]";
@@ -309,8 +314,8 @@ class TorchDriver : public Driver {
         for (size_t dot = 0; !source_.python() && (dot = tensor.find('.')) != std::string::npos;)
           tensor.replace(dot, 1, "->");
       }
-      source_.use("gradient");
-      tensor = "gradient(" + tensor + ")";
+      source_.use("grad_of");
+      tensor = "grad_of(" + tensor + ")";
     }
     source_.use("values_of");
     return source_.pick(tensor + ".flatten().tolist()", "values_of(" + tensor + ")");
