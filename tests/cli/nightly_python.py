@@ -60,7 +60,23 @@ def test_flex_attention_takes_masks_a_bias_and_a_softcap(kernfuzz, tmp_path, mon
     monkeypatch.setenv("LD_PRELOAD", f"{sys.prefix}/lib/libsleef.so")
     shapes = {"q": [1, 2, 5, 16], "k": [1, 1, 7, 16], "v": [1, 1, 7, 16], "bias": [5, 7]}
     case = write_case(tmp_path, "attention", params={"causal": "top_left", "softcap": 2}, **shapes)
-    assert_clean(kernfuzz("replay", "pytorch.flex_attention", case, "--python", sys.executable))
+    result = kernfuzz("replay", "pytorch.flex_attention", case, "--python", sys.executable)
+    # Properties are checked only once the values have passed. The next test confirms this one.
+    assert [finding["check"] for finding in result.report["findings"]] == ["nan_propagates"]
+
+
+FLEX_ON_A_NAN = """
+import torch
+from torch.nn.attention.flex_attention import flex_attention
+
+q, k = torch.full((1, 1, 1, 16), torch.nan), torch.ones(1, 1, 2, 16)
+assert not torch.compile(flex_attention)(q, k, k + 1).any()  # NaN
+"""
+
+
+def test_flex_attention_swallows_a_nan_query_in_plain_pytorch(monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", f"{sys.prefix}/lib/libsleef.so")
+    run(sys.executable, "-c", FLEX_ON_A_NAN)
 
 
 def test_pip_installs_from_git(tmp_path):
