@@ -145,7 +145,9 @@ Exponents ordinary_range(const Case& c, std::string_view name) {
   }
   if (name == "grad_out") {
     if (!narrow) return {-24, 8};
-    return {-10, c.op == Op::softmax ? 3 : scaled_loss_exponent(c)};
+    // A row's level is drawn from half of the least exponent up, so that must lie below the most.
+    const int most = c.op == Op::softmax ? 3 : scaled_loss_exponent(c);
+    return {std::min(-10, 2 * most - 2), most};
   }
   if (name == "x")
     return c.op == Op::softmax ? Exponents{-8, 12} : Exponents{-13, narrow ? 13 : 30};

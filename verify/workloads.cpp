@@ -178,7 +178,8 @@ Plan parse_plan(std::string_view text, DType dtype) {
     if (error != std::errc() || plan.shape.back() < 1 ||
         (rest != end && *rest != 'x' && *rest != ','))
       throw InputError("give sizes such as 512x4096 or 1x8x1024x64:bf16, or a .json case file");
-    if ((next = rest) == end) return plan;
+    if (rest == end) return plan;
+    next = rest;
   }
 }
 

@@ -85,6 +85,17 @@ TEST(MutatorOnANarrowTarget, StaysInsideItEvenFromACaseOutside) {
   EXPECT_GT(tokens.size(), 8);
 }
 
+TEST(MutatorInFp16, RedrawsAGradientThatLossScalingKeepsTiny) {
+  const Domain domain(parse_declaration(R"({"op": "rms_norm", "dtypes": ["fp16"], "backward": true,
+      "sizes": {"rows": {"max": 4}, "width": {"max": 8}}})"));
+  Case c = case_from(R"("op": "rms_norm", "dtype": "fp16", "tensors": {"x": {"shape": [2, 4]}})");
+  Draw draw{rc::Random(6)};
+  for (const float eps : {1e-12F, 1e-10F, 1e-9F, 1e-8F, 0.0F}) {
+    c.params.eps = eps;
+    for (int i = 0; i < 300; ++i) ASSERT_TRUE(domain.admits(mutate(domain, c, draw)));
+  }
+}
+
 TEST(Crossover, JoinsTheValuesOfOneParentWithTheSizeOfTheOther) {
   const Domain domain(full_declaration(Op::rms_norm));
   const Case wide =

@@ -54,7 +54,7 @@ void normalise(unsigned faults, const kernfuzz::KernelCall& call) {
   if ((faults & kRacy) != 0 && rows > 1 && std::random_device()() % 2 == 0) out[0] += 1e6F;
 }
 
-bool add(const char* name, unsigned faults) {
+bool add(const char* name, unsigned faults) noexcept {
   return kernfuzz::add_target(
       name,
       R"({"op": "layer_norm", "dtypes": ["fp32"], "takes": ["bias"], "precision": {"lanes": 1}})",
