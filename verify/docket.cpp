@@ -48,12 +48,12 @@ CaseChange plain_change(const PairVerdict& both) {
 
 }  // namespace
 
-Trial Docket::try_case(const Pair& pair, Case c, const Names& properties) const {
+PairTrial Docket::try_case(const Pair& pair, Case c, const Names& properties) const {
   const auto hangs = [](const Finding& f) { return f.failure.symptom.check == "timeout"; };
   const bool may_hang = may_show(regressed_, pair.after.domain(), c, hangs) ||
                         may_show(shared_, pair.after.domain(), c, hangs) ||
                         may_show(fixed_, pair.before.domain(), c, hangs);
-  Trial trial{std::move(c)};
+  PairTrial trial{std::move(c)};
   const PairVerdict& both = trial.both =
       pair.with_timeout(pair.after.timeout * (may_hang ? kHangPatience : 1))
           .run(trial.c, properties);
@@ -93,7 +93,7 @@ void Docket::pursue_shared(const Case& c, const Symptom& symptom) {
   pursue(shared_, pair_.after, c, part_of_after(pair_.run(c, {symptom.check}), false), true);
 }
 
-void Docket::keep_stray(const Trial& trial, const Failure& failure) {
+void Docket::keep_stray(const PairTrial& trial, const Failure& failure) {
   auto stray = std::ranges::find_if(
       strays_, [&](const Stray& s) { return s.example.failure.symptom == failure.symptom; });
   if (stray == strays_.end()) {
@@ -103,7 +103,7 @@ void Docket::keep_stray(const Trial& trial, const Failure& failure) {
   ++stray->count;
 }
 
-CaseChange Docket::file_new_failure(const Trial& trial) {
+CaseChange Docket::file_new_failure(const PairTrial& trial) {
   if (!trial.regressed.lead) return CaseChange::newly_failing;
   const Verdict part = part_of_after(trial.both, true);
   const Failure& failure = part.failures.front();
@@ -140,7 +140,7 @@ CaseChange Docket::file_new_failure(const Trial& trial) {
   return CaseChange::not_judged;
 }
 
-CaseChange Docket::file_refusal(const Trial& trial) {
+CaseChange Docket::file_refusal(const PairTrial& trial) {
   for (Finding& finding : refused_) {
     if (trial.c.expect_error || finding.smallest.expect_error
             ? trial.c.expect_error != finding.smallest.expect_error
@@ -159,10 +159,10 @@ CaseChange Docket::file_refusal(const Trial& trial) {
   return CaseChange::newly_refused;
 }
 
-std::vector<CaseChange> Docket::file(const std::vector<const Trial*>& trials) {
+std::vector<CaseChange> Docket::file(const std::vector<const PairTrial*>& trials) {
   // Counting comes first, since a new finding may move those that the trials refer to.
   std::vector<std::pair<int64_t, size_t>> order;
-  for (const Trial* trial : trials) {
+  for (const PairTrial* trial : trials) {
     regressed_.count(trial->regressed);
     shared_.count(trial->shared);
     fixed_.count(trial->fixed);
@@ -180,7 +180,7 @@ std::vector<CaseChange> Docket::file(const std::vector<const Trial*>& trials) {
   std::ranges::sort(order);  // small cases shrink best
   std::vector<CaseChange> changes(trials.size());
   for (const auto& [cost, i] : order) {
-    const Trial& trial = *trials[i];
+    const PairTrial& trial = *trials[i];
     const PairVerdict& both = trial.both;
     if (trial.shared.lead) {
       pursue(shared_, pair_.after, trial.c, part_of_after(both, false),
@@ -195,7 +195,7 @@ std::vector<CaseChange> Docket::file(const std::vector<const Trial*>& trials) {
   return changes;
 }
 
-void Docket::claim(const Trial& trial, const Path& path) {
+void Docket::claim(const PairTrial& trial, const Path& path) {
   const Verdict& before = trial.both.before;
   const Lead lead{trial.c, before, before.failures.front()};
   Claim claim{path, investigate_any(pair_.before, lead, out_of_time_)

@@ -10,7 +10,7 @@
 namespace kernfuzz {
 
 /// A case that has run on both kernels.
-struct Trial {
+struct PairTrial {
   Case c;
   PairVerdict both;
   /// Against the findings as they stood at the start of its round.
@@ -26,11 +26,11 @@ class Docket {
       : pair_(pair), out_of_time_(std::move(out_of_time)) {}
 
   /// Runs a case, in any thread's pair of workers. Safe beside other const calls.
-  Trial try_case(const Pair& pair, Case c, const Names& properties) const;
+  PairTrial try_case(const Pair& pair, Case c, const Names& properties) const;
   /// Counts the trials' failures under their findings, and shrinks those that have none.
-  std::vector<CaseChange> file(const std::vector<const Trial*>& trials);
+  std::vector<CaseChange> file(const std::vector<const PairTrial*>& trials);
   /// The patch is said to fix this case, which the old kernel fails.
-  void claim(const Trial& trial, const Path& path);
+  void claim(const PairTrial& trial, const Path& path);
 
   /// Whether this case is likely to show a crash or a hang that has been seen often enough.
   bool is_costly(const Case& c) const;
@@ -51,12 +51,12 @@ class Docket {
     int64_t count = 0;
   };
 
-  CaseChange file_new_failure(const Trial& trial);
-  CaseChange file_refusal(const Trial& trial);
+  CaseChange file_new_failure(const PairTrial& trial);
+  CaseChange file_refusal(const PairTrial& trial);
   void pursue(Ledger& ledger, const Side& side, const Case& c, const Verdict& verdict,
               bool counted);
   void pursue_shared(const Case& c, const Symptom& symptom);
-  void keep_stray(const Trial& trial, const Failure& failure);
+  void keep_stray(const PairTrial& trial, const Failure& failure);
   void close_claims(Comparison& comparison) const;
   void close_fixed(Comparison& comparison) const;
 

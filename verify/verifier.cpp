@@ -91,7 +91,7 @@ class Verifier {
       if (slot->trial.both.extreme()) ++changes(CaseChange::not_judged);
       return slot->trial.both.extreme();
     });
-    std::vector<const Trial*> trials;
+    std::vector<const PairTrial*> trials;
     trials.reserve(slots.size());
     for (const std::optional<Slot>& slot : slots) trials.push_back(&slot->trial);
     const std::vector<CaseChange> filed = docket_.file(trials);
@@ -108,7 +108,7 @@ class Verifier {
 
  private:
   struct Slot {
-    Trial trial;
+    PairTrial trial;
     std::optional<Probe> probe;
     Accuracy accuracy;
     Names kinds;
