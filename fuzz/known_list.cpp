@@ -49,7 +49,8 @@ Path case_path_in(const Node& entry, const Path& list) {
 void expect_exact_names(const KnownEntry& entry, const Node& node) {
   const auto& [check, output] = entry.symptoms.front();
   if (check.empty() || check.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos)
-    reject(node.place() + ".check", "\"{}\" is not the name of a check, as \"non_finite\" is", check);
+    reject(node.place() + ".check", "\"{}\" is not the name of a check, as \"non_finite\" is",
+           check);
   for (const auto& [key, text] : {std::pair{"target", entry.target}, {"output", output}}) {
     if (text.starts_with(' ') || text.ends_with(' '))
       reject(node.place() + "." + key, "\"{}\" has a space at one end", text);

@@ -25,7 +25,8 @@ def kernfuzz(tmp_path):
         result = subprocess.run(
             [PROGRAM, *map(str, arguments), *extra],
             cwd=tmp_path,
-            env=os.environ | {"KERNFUZZ_CACHE": str(tmp_path / "cache"), "KERNFUZZ_PYTHON": sys.executable},
+            env=os.environ
+            | {"KERNFUZZ_CACHE": str(tmp_path / "cache"), "KERNFUZZ_PYTHON": sys.executable},
             capture_output=True,
             text=True,
             check=False,

@@ -50,7 +50,8 @@ int64_t narrowest_by_brute_force(Job& job, const Target& target, Case c, const S
 // In FP32 two elements are enough, so the hard search is that of a kernel that takes only BF16.
 TEST(Minimizing, ANearConstantRowGetsWithinTwiceTheNarrowest) {
   const Catalog catalog(KERNFUZZ_BUILD_DIR);
-  if (!catalog.has({"faulty"})) GTEST_SKIP() << "this build has no planted faults";
+  if (!exists(Path(KERNFUZZ_BUILD_DIR) / "lib/kernfuzz/faulty.so"))
+    GTEST_SKIP() << "this build has no planted faults";
   Job job;
   Target target = catalog.resolve({"faulty.one_pass_variance"}, job).front();
   Declaration only_bf16 = target.domain.declaration();
