@@ -61,6 +61,12 @@ bool cured_in_every_dtype(const Lab& lab, const Change& change) {
   });
 }
 
+bool has_keyless_sequence(const Case& c) {
+  if (c.op != Op::attention) return false;
+  const AttentionMask mask(c);
+  return std::ranges::any_of(mask.sequences(), [](const Sequence& s) { return s.keys == 0; });
+}
+
 MaybeCause unwritten_tokens(const Lab& lab) {
   if (lab.cured_without("spare_tokens")) {
     const bool declarable =
@@ -73,7 +79,9 @@ MaybeCause unwritten_tokens(const Lab& lab) {
     }
   }
   if (lab.smallest().op != Op::attention) return std::nullopt;
-  if (!lab.cured_without("empty_segment") && !lab.cured_without("zero_size")) return std::nullopt;
+  const bool keyless = has_keyless_sequence(lab.smallest()) && lab.cured_without("empty_row");
+  if (!keyless && !lab.cured_without("empty_segment") && !lab.cured_without("zero_size"))
+    return std::nullopt;
   return Cause{
       "empty_segment",
       "a sequence with no queries or no keys is skipped, though its other side still has results "
@@ -238,8 +246,7 @@ MaybeCause skipped_output(const Lab& lab) {
                     "it is right when all are asked for.",
                     lab.symptom().output)};
   }
-  if (lab.holds("empty_segment") || lab.holds("zero_size") || !lab.cured_without("empty_row"))
-    return std::nullopt;
+  if (has_keyless_sequence(lab.smallest()) || !lab.cured_without("empty_row")) return std::nullopt;
   return Cause{
       "skipped_empty_row",
       R"(it returns early on a row with no key. Write zeros first, or declare "conventions": {"empty_row": "undefined"}.)"};

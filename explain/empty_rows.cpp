@@ -13,6 +13,7 @@ namespace {
 std::vector<const MaskLayer*> guilty_layers(const MaskStack& stack, int64_t batch, int64_t head,
                                             int64_t query) {
   std::vector<const MaskLayer*> guilty;
+  guilty.reserve(stack.layers.size());
   for (const MaskLayer& layer : stack.layers) guilty.push_back(&layer);
   for (size_t i = guilty.size(); i-- > 0 && guilty.size() > 1;) {
     Flags row(stack.keys, 1);

@@ -186,10 +186,10 @@ std::string MaskStructure::place(int64_t matrix) const {
 
 MaskStructure find_structure(const MaskStack& stack) {
   MaskStructure structure{stack.queries, stack.keys, stack.extent(1)};
-  std::vector<RowSpans> spans;
-  for (int64_t m = 0; m < stack.extent(0) * structure.heads; ++m) {
-    spans.push_back(scan_matrix(stack, m / structure.heads, m % structure.heads,
-                                structure.matrices.emplace_back()));
+  std::vector<RowSpans> spans(stack.extent(0) * structure.heads);
+  for (int64_t m = 0; m < std::ssize(spans); ++m) {
+    spans[m] = scan_matrix(stack, m / structure.heads, m % structure.heads,
+                           structure.matrices.emplace_back());
   }
   fit_band(structure, spans);
   fit_documents(structure, spans);

@@ -90,8 +90,8 @@ std::vector<Path> merge_into(const Path& folder, std::vector<SavedCase> cases) {
   sort_best_first(cases);
   std::vector<Path> added;
   for (SavedCase& saved : cases) {
-    const auto makes_it_needless = [&](const SavedCase& other) {
-      return has_same_cause(other, saved) || is_copy(other.file, saved.file);
+    const auto makes_it_needless = [&](const SavedCase& old) {
+      return has_same_cause(old, saved) || is_copy(old.file, saved.file);
     };
     if (std::ranges::any_of(kept, makes_it_needless)) continue;
     added.push_back(copy_into(folder, saved));
@@ -102,9 +102,9 @@ std::vector<Path> merge_into(const Path& folder, std::vector<SavedCase> cases) {
 
 std::vector<Path> redundant_among(std::vector<SavedCase> cases, const std::vector<Path>& kept) {
   const auto is_among = [](const Path& path, const auto& others, auto path_of) {
-    return std::ranges::any_of(others, [&](const auto& other) {
+    return std::ranges::any_of(others, [&](const auto& old) {
       std::error_code error;
-      return equivalent(path, std::invoke(path_of, other), error);
+      return equivalent(path, std::invoke(path_of, old), error);
     });
   };
   const auto is_protected = [&](const SavedCase& saved) {
@@ -115,8 +115,8 @@ std::vector<Path> redundant_among(std::vector<SavedCase> cases, const std::vecto
   std::vector<SavedCase> staying;
   std::vector<Path> redundant;
   for (SavedCase& saved : cases) {
-    const auto makes_it_needless = [&](const SavedCase& other) {
-      return is_same_finding(other, saved) || is_copy(other.file, saved.file);
+    const auto makes_it_needless = [&](const SavedCase& old) {
+      return is_same_finding(old, saved) || is_copy(old.file, saved.file);
     };
     // A link, or a folder that is named twice, must not make a file its own twin.
     if (is_protected(saved) || std::ranges::none_of(staying, makes_it_needless)) {

@@ -150,8 +150,11 @@ Attempts attempts_of(const Case& c) {
     singles *= axis.size;
   }
   singles = axes.empty() ? 0 : std::min(singles, kMostSingles);
+  const int64_t count = singles + (costly ? 1 : kOwnCaseRuns);
   const auto at = [=, &c](int64_t index) {
-    if (index >= singles) return Attempt{c, "", rerun_properties(), true};
+    // The properties come last, so that none is blamed for a flaky failure that falls in its rerun.
+    if (index >= singles)
+      return Attempt{c, "", index + 1 == count ? rerun_properties() : Names{}, true};
     std::optional<Case> part;
     Names places;
     for (const auto& [name, size] : axes) {
@@ -161,7 +164,7 @@ Attempts attempts_of(const Case& c) {
     }
     return Attempt{std::move(*part), fmt::format("{}", fmt::join(places, ", ")), {}, true};
   };
-  return {singles + (costly ? 1 : kOwnCaseRuns), at};
+  return {count, at};
 }
 
 }  // namespace kernfuzz

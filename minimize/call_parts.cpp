@@ -14,7 +14,7 @@ constexpr int64_t kQuickSize = 1 << 16;
 constexpr int64_t kLargestPart = 1 << 25;
 constexpr int64_t kRowBlock = 1 << 20;
 
-void add_whole(CallParts& parts, CallPart whole, double size) {
+void add_whole(CallParts& parts, const CallPart& whole, double size) {
   if (size > kLargestPart) {
     parts.left_out = "the whole input was not run in one call, only its parts";
   } else if (parts.faithful.size() == 1 && parts.faithful[0].batch == whole.batch &&

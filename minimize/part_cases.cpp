@@ -137,8 +137,8 @@ Case attention_case(const Domain& domain, const SavedCall& call, const CallPart&
   if (additive && contains(std::span(d.conventions.mask).subspan(1), MaskEncoding::additive))
     c.call.mask_encoding = MaskEncoding::additive;
   std::optional<Case> apart;
-  if (!guess.restated && domain.admits(*(apart = with_masks_apart(d, c, stack))))
-    return std::move(*apart);
+  if (!guess.restated) apart = with_masks_apart(d, c, stack);
+  if (apart && domain.admits(*apart)) return std::move(*apart);
   if (std::optional<Case> restated = with_masks_restated(domain, c, stack))
     return std::move(*restated);
   return apart ? std::move(*apart) : with_masks_apart(d, c, stack);

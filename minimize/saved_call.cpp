@@ -25,7 +25,7 @@ Params read_settings(const Names& settings, Op op) {
       reject("--set", "{} cannot be set here; use --cu-seqlens, or a case file", name);
     if (value.starts_with('.')) value.insert(0, "0");
     if (name == "causal" && value == "true") value = "top_left";
-    if (name == "window" && !value.starts_with('[')) value = "[" + value + "]";
+    if (name == "window" && !value.starts_with('[')) value = fmt::format("[{}]", value);
     const bool is_word = std::isalpha(static_cast<unsigned char>(value[0])) != 0 &&
                          value != "true" && value != "false";
     members.push_back(json_string(name) + ":" + (is_word ? json_string(value) : value));

@@ -158,9 +158,10 @@ Case shrink_further(const Domain& domain, Case c,
                     const std::function<bool(const Case&)>& still_fails,
                     const std::function<bool()>& stop) {
   FurtherSearch search(domain, still_fails, stop);
-  for (std::optional<Case> next = std::move(c); next; next = search.smaller(c))
-    c = shrink(domain, std::move(*next), still_fails, stop);
-  return search.with_short_literals(std::move(c));
+  Case best = shrink(domain, std::move(c), still_fails, stop);
+  while (std::optional<Case> next = search.smaller(best))
+    best = shrink(domain, std::move(*next), still_fails, stop);
+  return search.with_short_literals(std::move(best));
 }
 
 }  // namespace kernfuzz

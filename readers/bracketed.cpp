@@ -251,8 +251,8 @@ class BracketParser {
 
   void add(const std::string& name, Grid grid) {
     if (grid.problem.empty()) {
-      const Array array = std::move(grid.values).to_array(grid.shape, grid.element);
-      contents_.add({name, [array] { return array; }});
+      Array array = std::move(grid.values).to_array(grid.shape, grid.element);
+      contents_.add({name, [array = std::move(array)] { return Array(array); }});
     } else if (grid.has_numbers || name.empty()) {
       contents_.add(
           {name, [cursor = cursor_, at = grid.problem_position, problem = grid.problem]() -> Array {

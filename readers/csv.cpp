@@ -74,9 +74,10 @@ class CsvTable {
     // As np.loadtxt does, a single row or column is a vector.
     Shape shape{std::ssize(rows_), std::ssize(cells_of(rows_[0]))};
     if (shape[0] == 1 || shape[1] == 1) shape = {shape[0] * shape[1]};
-    const Array array = std::move(values).to_array(shape);
-    return {
-        delimiter_ == ' ' ? "text table" : "CSV", {{.load = [array] { return array; }}}, notes_};
+    Array array = std::move(values).to_array(shape);
+    return {delimiter_ == ' ' ? "text table" : "CSV",
+            {{.load = [array = std::move(array)] { return Array(array); }}},
+            notes_};
   }
 
  private:

@@ -15,7 +15,7 @@ kernfuzz_sources(core_sources core/*_test.cpp)
 add_executable(core_tests ${core_sources} support/naive.cpp)
 target_link_libraries(core_tests PRIVATE test_support kernfuzz_guided kernfuzz_minimize
   kernfuzz_verify)
-target_compile_options(core_tests PRIVATE -O1)
+target_compile_options(core_tests PRIVATE $<IF:$<BOOL:${KERNFUZZ_SANITIZE}>,-O0,-O1>)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 add_dependencies(core_tests plugin_toy kernfuzz-worker)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)

@@ -59,7 +59,7 @@ Names words_of(const std::string& line) {
 
 /// Many items to a line, as suits numbers.
 std::string packed_list(char open, Names items, char close) {
-  const std::string line = fmt::format("{}{}{}", open, fmt::join(items, ", "), close);
+  std::string line = fmt::format("{}{}{}", open, fmt::join(items, ", "), close);
   if (line.size() <= kExpressionWidth && line.find('\n') == std::string::npos) return line;
   for (std::string& item : items) item += ',';
   const std::string body =
@@ -184,7 +184,7 @@ std::string Source::list_with_repeats(const Names& literals, size_t row_length) 
 
 std::string Source::enclosed(std::string_view open, const Names& items,
                              std::string_view close) const {
-  const std::string line = fmt::format("{}{}{}", open, fmt::join(items, ", "), close);
+  std::string line = fmt::format("{}{}{}", open, fmt::join(items, ", "), close);
   if (items.empty() || (line.size() <= kExpressionWidth && line.find('\n') == std::string::npos))
     return line;
   const bool last_comma = python() || close.starts_with('}');

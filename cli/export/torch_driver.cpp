@@ -163,7 +163,7 @@ class TorchCallWriter {
 
   /// The bias, and -inf where `mask` does not allow.
   MaskCode additive(const MaskCode& mask) {
-    const MaskCode bias =
+    MaskCode bias =
         case_.has("bias") ? MaskCode{var("bias"), case_.at("bias").shape.size()} : MaskCode{};
     if (mask.text.empty()) return bias;
     const std::string zero = var("q") + ".new_zeros(" + source_.integers({}) + ")";

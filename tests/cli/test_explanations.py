@@ -79,7 +79,7 @@ def test_the_reading_is_named_and_an_unknown_one_is_not_guessed(
     kernfuzz, tmp_path, name, cause, advice
 ):
     (tmp_path / "kernels.py").write_text(KERNELS)
-    result = kernfuzz("fuzz", f"kernels.py:{name}", "--cases", 20, "--seed", 1, "--jobs", 1)
+    result = kernfuzz("fuzz", f"kernels.py:{name}", "--cases", 100, "--seed", 1, "--jobs", 1)
     assert {finding["cause"] for finding in result.report["findings"]} == {cause}
     assert advice in " ".join(result.stdout.split())
     assert ("likely:" in result.stdout) == bool(cause)
