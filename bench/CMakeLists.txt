@@ -6,7 +6,7 @@ set_target_properties(scorecard PROPERTIES UNITY_BUILD ON)
 add_dependencies(scorecard kernfuzz-worker plugin_cpu plugin_faulty)
 if(NOT KERNFUZZ_SANITIZE)
   add_test(NAME scorecard.quick COMMAND scorecard --quick)
-  set_tests_properties(scorecard.quick PROPERTIES PROCESSORS 2)
+  set_tests_properties(scorecard.quick PROPERTIES PROCESSORS 2 COST 300)
 endif()
 
 find_package(benchmark CONFIG QUIET)

@@ -35,12 +35,12 @@ function(kernfuzz_library name)
   add_library(kernfuzz_${name} STATIC ${arg_UNPARSED_ARGUMENTS})
   target_include_directories(kernfuzz_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(kernfuzz_${name} PUBLIC ${arg_USES})
-  # Optimising instrumented code is slow, and the tests spend their time in these few folders.
-  if(KERNFUZZ_SANITIZE AND NOT name MATCHES "^(cases|oracles|properties|readers)$")
+  # Optimising instrumented code is slow, and the tests spend little time in these folders.
+  if(KERNFUZZ_SANITIZE AND name MATCHES "^(explain|guided|minimize|verify)$")
     target_compile_options(kernfuzz_${name} PRIVATE -O0)
   endif()
   # Most of a file's time in the compiler and in clang-tidy goes on library headers.
-  set_target_properties(kernfuzz_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+  set_target_properties(kernfuzz_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 # kernfuzz_plugin(FAMILY FOLDER SOURCES...): builds FOLDER/FAMILY.so as the target plugin_FAMILY.

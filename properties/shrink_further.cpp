@@ -43,7 +43,7 @@ bool is_worth_a_try(int64_t size) {
 // deals it out again.
 void jostle(Draw& draw, const Tensor& source, Tensor& tensor) {
   const double top = peak(source);
-  if (top == 0 || tensor.values.empty()) return;
+  if (tensor.values.empty()) return;
   const bool deal = draw.chance(0.5);
   const double shift = draw.chance(0.7) ? top * (draw.fraction() - 0.5) : 0;
   const double scale = draw.chance(0.5) ? draw.magnitude(-1, 4) : 1;
@@ -112,8 +112,11 @@ class FurtherSearch {
         std::ssize(main_input(start.current()).values) / std::max<int64_t>(axis.size, 1) + 1;
     Names data;
     for (const Input& input : schema_of(start.current().op).inputs) {
-      if (input.role == Role::data) data.emplace_back(input.name);
+      // Values that shrank to zeros do not matter.
+      if (input.role == Role::data && peak(*start.current().find(input.name)) > 0)
+        data.emplace_back(input.name);
     }
+    if (data.empty()) return std::nullopt;
     for (int64_t rung = 1; rung < axis.size; rung += (rung + 2) / 3) {
       const int64_t tries = std::min(kElementsPerRung / (rung * per_step), kMostTriesPerRung);
       for (int64_t i = 0; i < tries && !stop_(); ++i) {

@@ -12,12 +12,13 @@ namespace kernfuzz {
 namespace {
 
 // It fits FP16, and its products fit FP32.
-constexpr float kLarge = 4096;
+constexpr float kLargeFiller = 4096;
 
 /// Spoils each run of `width` values that is not in use. Returns whether there was one.
 bool spoil(Tensor& tensor, const std::vector<bool>& in_use, size_t width, bool with_nan) {
   for (size_t i = 0; i < tensor.values.size(); ++i) {
-    if (!in_use[i / width]) tensor.values[i] = with_nan ? NAN : (i % 3 == 2 ? -kLarge : kLarge);
+    if (!in_use[i / width])
+      tensor.values[i] = with_nan ? NAN : (i % 3 == 2 ? -kLargeFiller : kLargeFiller);
   }
   return contains(in_use, false);
 }

@@ -2,7 +2,6 @@ kernfuzz_library(readers
   array.cpp bracketed.cpp contents.cpp csv.cpp csv_cells.cpp npy.cpp pickle.cpp safetensors.cpp
   tensor_file.cpp text_cursor.cpp text_values.cpp torch_save.cpp zip_archive.cpp
   USES kernfuzz_cases)
-set_target_properties(kernfuzz_readers PROPERTIES UNITY_BUILD_BATCH_SIZE 16)
 if(KERNFUZZ_HAVE_LIBZIP)
   target_compile_definitions(kernfuzz_readers PRIVATE KERNFUZZ_HAVE_LIBZIP)
   target_include_directories(kernfuzz_readers SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})

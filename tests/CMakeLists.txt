@@ -15,8 +15,8 @@ kernfuzz_sources(core_sources core/*_test.cpp)
 add_executable(core_tests ${core_sources} support/naive.cpp)
 target_link_libraries(core_tests PRIVATE test_support kernfuzz_guided kernfuzz_minimize
   kernfuzz_verify)
-target_compile_options(core_tests PRIVATE $<IF:$<BOOL:${KERNFUZZ_SANITIZE}>,-O0,-O1>)
-set_target_properties(core_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
+target_compile_options(core_tests PRIVATE -O1)
+set_target_properties(core_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(core_tests plugin_toy kernfuzz-worker)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
 
@@ -43,7 +43,12 @@ elseif(NOT KERNFUZZ_SANITIZE)
     string(REGEX REPLACE "^cli/test_(.*)\\.py$" "\\1" name ${module})
     add_test(NAME cli.${name}
       COMMAND ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${name}.py)
-    set_tests_properties(cli.${name} PROPERTIES COST 100 ENVIRONMENT
+    # The longest start first, so that no core is idle at the end.
+    set(cost 100)
+    if(name MATCHES "torch|jax|verify")
+      set(cost 200)
+    endif()
+    set_tests_properties(cli.${name} PROPERTIES COST ${cost} ENVIRONMENT
       "KERNFUZZ_BUILD_DIR=${PROJECT_BINARY_DIR};KERNFUZZ_CMAKE=${CMAKE_COMMAND};KERNFUZZ_CXX=${CMAKE_CXX_COMPILER}")
   endforeach()
 endif()

@@ -13,6 +13,6 @@ def test_the_correct_kernels_raise_no_alarm(kernfuzz):
 
 
 def test_they_pass_every_case_in_the_corpus(kernfuzz):
-    result = kernfuzz("replay", "cpu.*", CORPUS)
+    result = kernfuzz("replay", "cpu.*", CORPUS, "--timeout", "2m")
     assert result.returncode == 0, result.stdout
     assert result.report["refused"] == 0

@@ -60,7 +60,7 @@ def test_every_saved_finding_fails_as_recorded(kernfuzz):
         for file in CORPUS.rglob("*.json")
         if (record := json.loads(file.read_text()).get("finding"))
     }
-    findings = kernfuzz("replay", "torch.*", CORPUS).report["findings"]
+    findings = kernfuzz("replay", "torch.*", CORPUS, "--timeout", "2m").report["findings"]
     assert saved
     assert saved <= {(f["target"], f["check"], f["output"], f["case"]) for f in findings}
     assert not [f for f in findings if f["target"] == "torch.sdpa.math"]
