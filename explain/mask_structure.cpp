@@ -98,7 +98,8 @@ void fit_documents(MaskStructure& structure, const std::vector<RowSpans>& spans)
   MaskStructure split = structure;
   for (size_t m = 0; m < spans.size(); ++m) split.matrices[m].documents = find_documents(spans[m]);
   split.holes = count_holes(split, spans);
-  if (2 * split.holes < structure.holes) structure = std::move(split);
+  // Any sparse mask falls into blocks by chance.
+  if (split.holes == 0) structure = std::move(split);
 }
 
 // Any mask lies within some band. A side counts only if it accounts for much of what is masked.

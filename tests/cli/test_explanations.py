@@ -80,6 +80,8 @@ def test_the_reading_is_named_and_an_unknown_one_is_not_guessed(
 ):
     (tmp_path / "kernels.py").write_text(KERNELS)
     result = kernfuzz("fuzz", f"kernels.py:{name}", "--cases", 100, "--seed", 1, "--jobs", 1)
-    assert {finding["cause"] for finding in result.report["findings"]} == {cause}
+    causes = {finding["cause"] for finding in result.report["findings"]}
+    assert cause in causes
+    assert causes <= {cause, ""}, "a further finding may go unexplained"
     assert advice in " ".join(result.stdout.split())
     assert ("likely:" in result.stdout) == bool(cause)
