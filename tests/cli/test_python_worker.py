@@ -1,6 +1,5 @@
 """How Python targets load, fail and are debugged. These use NumPy, which starts fastest."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -183,7 +182,10 @@ def test_no_worker_outlives_a_harness_that_is_killed(tmp_path):
         harness.send_signal(signal.SIGKILL)
     status = Path(f"/proc/{(tmp_path / 'pid').read_text()}/cmdline")
     for _ in range(1000):
-        if not os.access(status, os.R_OK) or not status.read_bytes():
+        try:
+            if not status.read_bytes():
+                return
+        except OSError:  # it is gone
             return
         time.sleep(0.02)
     pytest.fail("the worker is still running")
