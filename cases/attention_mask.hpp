@@ -49,6 +49,15 @@ class AttentionMask {
     return key_mask_.value(query, key, 1) != 0 && mask_.value(query, key, 1) != 0 &&
            bias(query, key) != -INFINITY;
   }
+  /// Whether the band is all that masks.
+  bool is_band_only() const {
+    return key_mask_.tensor == nullptr && mask_.tensor == nullptr && bias_.tensor == nullptr;
+  }
+  /// Whether `unmasked` is the same for all the queries of one sequence and head.
+  bool is_same_for_queries() const {
+    return (mask_.tensor == nullptr || mask_.strides[2] == 0) &&
+           (bias_.tensor == nullptr || bias_.strides[2] == 0);
+  }
   /// The first key that the query may see; -1 for an empty row.
   int64_t first_key(const Query& query) const;
   float bias(const Query& query, int64_t key) const { return bias_.value(query, key, 0); }

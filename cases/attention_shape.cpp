@@ -10,9 +10,6 @@
 namespace kernfuzz {
 namespace {
 
-// The oracle's time grows with this product; past it one case would take hours.
-constexpr double kMaxScoreTerms = 0x1p38;
-
 void check_boundaries(std::string_view name, const Indices& boundaries, int64_t tokens) {
   const std::string place = fmt::format("params.{}", name);
   if (boundaries.size() < 2) reject(place, "needs at least two entries, such as [0, {}]", tokens);
@@ -87,7 +84,7 @@ void check_work(const Case& c, const AttentionShape& s) {
     scores += static_cast<double>(queries * s.heads) * static_cast<double>(stored_keys(c, s, i));
   }
   if (scores * static_cast<double>(s.head_dim + s.value_dim) > kMaxScoreTerms) {
-    reject("tensors", "the shapes are too large: scores x (D + Dv) must not exceed 2^38");
+    reject("tensors", "the shapes are too large: scores x (D + Dv) must not exceed 2^44");
   }
 }
 

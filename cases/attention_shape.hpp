@@ -9,6 +9,9 @@
 
 namespace kernfuzz {
 
+/// The most scores x (D + Dv) in a case. Past it, even a sample would take the oracle many minutes.
+inline constexpr double kMaxScoreTerms = 0x1p44;
+
 struct AttentionShape {
   bool packed;
   int64_t sequences;  ///< Batch entries, or segments.

@@ -43,21 +43,32 @@ inline double underflow(DType dtype) {
 }
 
 /// The distance from `value` to the next number of greater magnitude.
-inline double ulp(DType dtype, double value) {
+inline double ulp(const NumberFormat& format, double value) {
   constexpr uint64_t kExponentBits = 0x7ffULL << 52U;
   const auto binade = std::bit_cast<double>(std::bit_cast<uint64_t>(value) & kExponentBits);
-  return std::max(binade, format_of(dtype).least_normal) * format_of(dtype).epsilon;
+  return (binade < format.least_normal ? format.least_normal : binade) * format.epsilon;
+}
+inline double ulp(DType dtype, double value) { return ulp(format_of(dtype), value); }
+
+/// Rounds a finite magnitude to nearest, with ties to even and no greatest number.
+inline double round_magnitude(const NumberFormat& format, double exact) {
+  // Doubles near this shift are one ulp of the format apart, so the sum does the rounding.
+  const double shift = ulp(format, exact) * 0x1p52;
+  return (exact + shift) - shift;
 }
 
 /// Rounds once, to nearest with ties to even. Every value of every dtype is exact in a float.
 inline float round_to(DType dtype, double value) {
   if (dtype == DType::boolean) return value != 0 ? 1 : 0;
   if (std::isnan(value)) return NAN;
-  // Doubles near this shift are one ulp of the dtype apart, so the sum does the rounding.
-  const double exact = std::min(std::abs(value), 0x1p128);
-  const double shift = ulp(dtype, exact) * 0x1p52;
-  const double rounded = (exact + shift) - shift;
+  const double rounded = round_magnitude(format_of(dtype), std::min(std::abs(value), 0x1p128));
   return static_cast<float>(std::copysign(rounded > largest(dtype) ? INFINITY : rounded, value));
+}
+
+/// The nearest finite value of a floating-point format. It has no branch, so loops vectorise.
+inline float saturate(const NumberFormat& format, double value) {
+  const double magnitude = std::abs(value) > format.largest ? format.largest : std::abs(value);
+  return static_cast<float>(std::copysign(round_magnitude(format, magnitude), value));
 }
 
 /// The nearest finite value of `dtype`.
@@ -74,9 +85,12 @@ inline uint32_t encode(DType dtype, float value) {
   if (dtype == DType::boolean) return value != 0 ? 1 : 0;
   if (dtype != DType::fp16) return bits >> (dtype == DType::bf16 ? 16U : 0U);
   const uint32_t sign = (bits >> 16U) & 0x8000U;
-  if (!std::isfinite(value)) return sign | (std::isnan(value) ? 0x7e00U : 0x7c00U);
-  if (std::abs(value) < 0x1p-14F) return sign | static_cast<uint32_t>(std::abs(value) * 0x1p24F);
-  return sign | (((bits & 0x7fffffffU) >> 13U) - kFp16Rebias);
+  const uint32_t magnitude = bits & 0x7fffffffU;
+  // In the sum, FP16's least subnormal is the last bit.
+  const uint32_t subnormal = std::bit_cast<uint32_t>(std::abs(value) + 0.5F) & 0x3ffU;
+  const uint32_t finite = magnitude < 0x38800000U ? subnormal : (magnitude >> 13U) - kFp16Rebias;
+  const uint32_t special = magnitude > 0x7f800000U ? 0x7e00U : 0x7c00U;
+  return sign | (magnitude < 0x7f800000U ? finite : special);
 }
 
 inline float decode(DType dtype, uint32_t bits) {
@@ -84,10 +98,11 @@ inline float decode(DType dtype, uint32_t bits) {
   if (dtype != DType::fp16) return std::bit_cast<float>(bits << (dtype == DType::bf16 ? 16U : 0U));
   const uint32_t sign = (bits & 0x8000U) << 16U;
   const uint32_t magnitude = bits & 0x7fffU;
-  if (magnitude >= 0x7c00U) return std::bit_cast<float>(sign | 0x7f800000U | (magnitude << 13U));
-  if (magnitude >= 0x400U) return std::bit_cast<float>(sign | ((magnitude + kFp16Rebias) << 13U));
+  const uint32_t wide =
+      magnitude >= 0x7c00U ? 0x7f800000U | (magnitude << 13U) : (magnitude + kFp16Rebias) << 13U;
+  const float subnormal = static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24F;
   return std::bit_cast<float>(sign |
-                              std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
+                              (magnitude < 0x400U ? std::bit_cast<uint32_t>(subnormal) : wide));
 }
 
 }  // namespace kernfuzz

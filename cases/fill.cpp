@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "cases/vectorised.hpp"
+
 namespace kernfuzz {
 
 uint64_t hash_text(std::string_view text) {
@@ -10,13 +12,21 @@ uint64_t hash_text(std::string_view text) {
   return hash;
 }
 
-Tensor fixed_fill(std::string_view name, DType dtype, Shape shape) {
+Tensor bell_tensor(uint64_t seed, DType dtype, Shape shape, double scale) {
   Tensor tensor = filled(dtype, std::move(shape), 0);
-  const uint64_t seed = hash_text(name);
-  for (size_t i = 0; i < tensor.values.size(); ++i) {
-    const double value = bell(split_mix(seed, i));
-    tensor.values[i] = dtype == DType::boolean ? (value >= 0 ? 1 : 0) : round_to(dtype, value);
-  }
+  vectorised([=, values = std::span(tensor.values), format = format_of(dtype)](auto /*bytes*/) {
+#pragma omp simd
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = saturate(format, scale * bell(split_mix(seed, i)));
+  });
+  return tensor;
+}
+
+Tensor fixed_fill(std::string_view name, DType dtype, Shape shape) {
+  if (dtype != DType::boolean) return bell_tensor(hash_text(name), dtype, std::move(shape), 1);
+  Tensor tensor = bell_tensor(hash_text(name), DType::fp32, std::move(shape), 1);
+  tensor.dtype = dtype;
+  for (float& value : tensor.values) value = value >= 0 ? 1 : 0;
   return tensor;
 }
 

@@ -22,10 +22,13 @@ inline uint64_t split_mix(uint64_t seed, uint64_t index) {
 /// The four 16-bit fields of `bits`, added, centred and divided by 2^15: a bell shape within
 /// (-4, 4), with mean 0 and deviation 1.15.
 inline double bell(uint64_t bits) {
-  uint64_t sum = 0;
-  for (unsigned shift = 0; shift < 64; shift += 16) sum += (bits >> shift) & 0xffffU;
-  return (static_cast<double>(sum) - 2 * 0xffff) * 0x1p-15;
+  constexpr uint64_t kEvenFields = 0x0000ffff0000ffff;
+  const uint64_t pairs = (bits & kEvenFields) + ((bits >> 16U) & kEvenFields);
+  return (static_cast<int32_t>(pairs + (pairs >> 32U)) - 2 * 0xffff) * 0x1p-15;
 }
+
+/// Element i is `scale * bell(split_mix(seed, i))`, as the nearest finite value of a float dtype.
+Tensor bell_tensor(uint64_t seed, DType dtype, Shape shape, double scale);
 
 /// Element i is `bell(split_mix(hash_text(name), i))`, rounded to the dtype. A boolean element is
 /// true when that number is not negative.

@@ -15,7 +15,9 @@ struct Rows {
   int64_t step;  ///< Between a row's elements: more than 1 for a softmax along an inner axis.
 
   /// The flat index of element `i` of a row.
-  int64_t at(int64_t row, int64_t i) const { return (row / step * width + i) * step + row % step; }
+  int64_t at(int64_t row, int64_t i) const {
+    return step == 1 ? row * width + i : (row / step * width + i) * step + row % step;
+  }
 };
 
 Rows rows_of(const Case& c);

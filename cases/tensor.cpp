@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "cases/vectorised.hpp"
+
 namespace kernfuzz {
 namespace {
 
@@ -26,6 +28,15 @@ Shape strides_after_resize(const Tensor& before, const Shape& shape) {
   return strides == contiguous_strides(shape) ? Shape{} : strides;
 }
 
+template <typename Test>
+bool all_values(const Tensor& tensor, Test test) {
+  return vectorised([values = std::span(tensor.values), test](auto /*bytes*/) {
+    int32_t failed = 0;
+    for (const float value : values) failed |= test(value) ? 0 : 1;
+    return failed == 0;
+  });
+}
+
 }  // namespace
 
 int64_t element_count(std::span<const int64_t> shape) {
@@ -40,9 +51,41 @@ Tensor filled(DType dtype, Shape shape, float value) {
 
 void convert(Tensor& tensor, DType dtype) {
   tensor.dtype = dtype;
-  for (float& value : tensor.values) {
-    if (std::isfinite(value)) value = saturate(dtype, value);
+  if (dtype == DType::boolean) {
+    for (float& value : tensor.values)
+      value = std::isfinite(value) ? round_to(dtype, value) : value;
+    return;
   }
+  vectorised([values = std::span(tensor.values), format = format_of(dtype)](auto /*bytes*/) {
+    for (float& value : values) value = std::isfinite(value) ? saturate(format, value) : value;
+  });
+}
+
+// Magnitudes are ordered as their bits are, and a maximum of integers vectorises.
+double peak(const Tensor& tensor) {
+  return vectorised([values = std::span(tensor.values)](auto /*bytes*/) {
+    int32_t greatest = 0;
+    for (const float value : values) {
+      const int32_t bits = std::bit_cast<int32_t>(value) & INT32_MAX;
+      greatest = std::max(greatest, bits < std::bit_cast<int32_t>(INFINITY) ? bits : 0);
+    }
+    return std::bit_cast<float>(greatest);
+  });
+}
+
+bool all_below(const Tensor& tensor, float limit) {
+  return all_values(tensor, [limit](float value) { return std::abs(value) < limit; });
+}
+
+bool all_normal(const Tensor& tensor) {
+  return all_values(tensor, [](float value) {
+    const uint32_t bits = std::bit_cast<uint32_t>(value) & INT32_MAX;
+    return bits == 0 || bits - 0x00800000U < 0x7f000000U;
+  });
+}
+
+bool all_below_infinity(const Tensor& tensor) {
+  return all_values(tensor, [](float value) { return value < INFINITY; });
 }
 
 Shape contiguous_strides(const Shape& shape) {

@@ -32,6 +32,16 @@ Tensor filled(DType dtype, Shape shape, float value);
 /// Changes the dtype. Finite values stay finite.
 void convert(Tensor& tensor, DType dtype);
 
+/// The greatest finite magnitude.
+double peak(const Tensor& tensor);
+/// Whether no value is NaN, and no magnitude is `limit` or more.
+bool all_below(const Tensor& tensor, float limit);
+inline bool all_finite(const Tensor& tensor) { return all_below(tensor, INFINITY); }
+/// Whether each value is zero, or finite and not subnormal in FP32.
+bool all_normal(const Tensor& tensor);
+/// Whether each value is finite or -inf.
+bool all_below_infinity(const Tensor& tensor);
+
 Shape contiguous_strides(const Shape& shape);
 Shape strides_of(const Tensor& tensor);
 /// Strides that read a tensor of `shape` as one of `rank` dimensions, broadcast as NumPy does.
@@ -46,11 +56,14 @@ Shape unravel(int64_t flat, const Shape& shape);
 template <typename Visit>
 void for_each_position(const Shape& shape, const Shape& strides, Visit visit) {
   const int64_t count = element_count(shape);
-  Shape index(shape.size(), 0);
+  const size_t outer = shape.empty() ? 0 : shape.size() - 1;
+  const int64_t width = shape.empty() ? 1 : shape.back();
+  const int64_t step = shape.empty() ? 0 : strides.back();
+  Shape index(outer, 0);
   int64_t position = 0;
-  for (int64_t flat = 0; flat < count; ++flat) {
-    visit(flat, position);
-    for (size_t dim = shape.size(); dim-- > 0;) {
+  for (int64_t flat = 0; flat < count; flat += width) {
+    for (int64_t i = 0; i < width; ++i) visit(flat + i, position + i * step);
+    for (size_t dim = outer; dim-- > 0;) {
       position += strides[dim];
       if (++index[dim] < shape[dim]) break;
       position -= strides[dim] * shape[dim];

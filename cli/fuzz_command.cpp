@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "cases/error.hpp"
+#include "cli/aim_options.hpp"
 #include "cli/commands.hpp"
 #include "cli/publish.hpp"
 #include "cli/target_options.hpp"
@@ -22,6 +23,7 @@ namespace {
 struct FuzzArguments {
   Names targets;
   TargetOptions target_options;
+  AimOptions aim;
   CampaignOptions campaign;
   std::optional<Seconds> time;   ///< For all targets together.
   std::optional<int64_t> cases;  ///< For each target, and for all shards together.
@@ -69,13 +71,14 @@ class Progress {
 /// Shares the time evenly among the targets, and saves findings as they come.
 class Run {
  public:
-  Run(const FuzzArguments& arguments, const std::vector<Target>& targets, Corpus corpus,
-      const KnownList& known)
+  Run(const FuzzArguments& arguments, const std::vector<Target>& targets,
+      std::vector<std::vector<Domain>> aimed, Corpus corpus, const KnownList& known)
       : arguments_(arguments), corpus_(std::move(corpus)), spent_(targets.size()) {
     campaigns_.reserve(targets.size());
     CampaignOptions options = arguments.campaign;
     options.known = &known;
     for (const Target& target : targets) {
+      options.aimed = std::move(aimed[campaigns_.size()]);
       if (arguments.guided) {
         engines_.emplace_back(guide_program(own_prefix()), target, options,
                               pool_folder(arguments.pool, target));
@@ -93,6 +96,9 @@ class Run {
                              [&] { return is_over(kGrace); }};
       const Seconds before = elapsed();
       campaign.run_round(jobs, case_limit(), stop, [&] {
+        for (Finding& finding : campaign.report().findings) {
+          if (finding.found_at == 0 && !finding.known) finding.found_at = elapsed().count();
+        }
         save();
         progress.show(campaigns_, campaign, elapsed());
       });
@@ -178,18 +184,22 @@ class Run {
 
 int run_fuzz(const FuzzArguments& arguments) {
   check_report_files(arguments.reports);
+  const Aim aim = parse_aim(arguments.aim);
+  if (arguments.guided && !aim.empty())
+    reject("--engine", "guided does not go with --dtype, --size, --shape, --with or --without");
   const KnownList known = arguments.known.empty() ? KnownList{} : read_known_list(arguments.known);
   Corpus corpus(arguments.corpus);
   std::vector<Job> jobs(arguments.jobs);
-  const std::vector<Target> targets =
+  std::vector<Target> targets =
       catalog_for(arguments.target_options).resolve(arguments.targets, jobs.front());
   if (arguments.sanitize && std::ranges::all_of(targets, [](const Target& target) {
         return target.build.flags.empty();
       })) {
     reject("--sanitize", "none of the targets is built from C or C++ source");
   }
+  std::vector<std::vector<Domain>> aimed = aim_targets(targets, aim, arguments.jobs);
   catch_interrupts();
-  Run run(arguments, targets, std::move(corpus), known);
+  Run run(arguments, targets, std::move(aimed), std::move(corpus), known);
   std::string failure;
   try {
     run.fuzz(jobs);
@@ -257,9 +267,11 @@ void add_fuzz_command(Command& program) {
                  "extreme adds magnitudes up to the limits of each dtype (default: ordinary)",
                  [a](size_t kind) { a->campaign.inputs = static_cast<Inputs>(kind); });
   command.text("--known", "FILE", "Accepted findings, which do not fail the run", a->known);
+  add_aim_options(command, a->aim);
   add_engine_options(command, *a);
   add_timeout_option(command, a->campaign.timeout);
   add_report_options(command, a->reports);
+  add_sample_option(command, a->target_options);
   add_target_options(command, a->target_options);
   command.on_run([a] {
     if (!a->time && !a->cases) a->time = Seconds(60);

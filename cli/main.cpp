@@ -1,4 +1,4 @@
-#include <malloc.h>
+
 
 #include "cases/error.hpp"
 #include "cli/commands.hpp"
@@ -6,12 +6,6 @@
 
 namespace kernfuzz {
 namespace {
-
-// Handing each case's memory back to the system, and faulting it in again, costs a sixth of a run.
-void keep_freed_memory() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-}
 
 int run(int argc, char** argv) {
   keep_freed_memory();

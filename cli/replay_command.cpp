@@ -88,6 +88,7 @@ void add_replay_command(Command& program) {
                  [a, tools](size_t index) { a->sanitizer = tools[index]; });
   add_timeout_option(command, a->timeout);
   add_report_options(command, a->reports);
+  add_sample_option(command, a->target_options);
   add_target_options(command, a->target_options);
   command.on_run([a] { return run_replay(*a); });
 }

@@ -89,6 +89,13 @@ std::string target_lines(const TargetReport& report) {
       report.target->label + device_phrase(*report.target), findings_phrase({&report, 1}),
       grouped(tally.judged), grouped(tally.failed), grouped(tally.refused),
       grouped(tally.ill_conditioned), unjudged);
+  if (tally.sampled > 0) {
+    text += fmt::format(
+        "  sampled {}: {:.1f}% of those elements were judged exactly, the rest by cheap checks\n",
+        counted(tally.sampled, "large case"),
+        100.0 * static_cast<double>(tally.sampled_elements) /
+            static_cast<double>(tally.sampled_elements + tally.skipped_elements));
+  }
   std::vector<std::pair<std::string, int64_t>> reasons(tally.refusals.begin(),
                                                        tally.refusals.end());
   std::ranges::stable_sort(reasons, std::greater(), &std::pair<std::string, int64_t>::second);

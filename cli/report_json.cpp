@@ -32,6 +32,7 @@ Json finding_json(const Target& target, const Finding& finding) {
             {"device", name_of(target.device.kind)}};
   if (finding.failure.site) json["site"] = site_json(*finding.failure.site);
   if (target.emulated()) json["needs_fusing"] = finding.explanation.needs_fusing;
+  if (finding.found_at > 0) json["seconds"] = finding.found_at;
   if (finding.known) json["reason"] = *finding.known;
   if (finding.runs > 0) json.update({{"runs", finding.runs}, {"failed_runs", finding.failed_runs}});
   return json;
@@ -48,6 +49,9 @@ Json target_json(const TargetReport& report) {
             {"unexamined", tally.unexamined},
             {"elements", tally.elements},
             {"ill_conditioned_elements", tally.ill_conditioned_elements},
+            {"sampled", tally.sampled},
+            {"sampled_elements", tally.sampled_elements},
+            {"skipped_elements", tally.skipped_elements},
             {"worst_passing_share", tally.worst_passing_share},
             {"refusals", tally.refusals},
             {"device", name_of(report.target->device.kind)},

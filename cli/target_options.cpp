@@ -28,15 +28,27 @@ void add_target_options(Command& command, TargetOptions& options) {
       options.python.device);
 }
 
+void add_sample_option(Command& command, TargetOptions& options) {
+  command.count(
+      "--sample-above", 1, uint64_t{1} << 44U,
+      "Of attention with more scores, judge a sample (default: 16384 x 16384)",
+      [&options](uint64_t scores) { options.sample_above = static_cast<int64_t>(scores); });
+}
+
 Path own_prefix() {
   return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
 }
 
-Catalog catalog_for(const TargetOptions& options) {
+BuildOptions build_options_of(const TargetOptions& options) {
   BuildOptions build = options.build;
   for (const std::string& list : options.flag_lists)
     std::ranges::move(split_words("--cxxflags", list), std::back_inserter(build.flags));
-  Catalog catalog(own_prefix(), build, options.python);
+  return build;
+}
+
+Catalog catalog_for(const TargetOptions& options) {
+  Catalog catalog(own_prefix(), build_options_of(options), options.python);
+  catalog.sample_above(options.sample_above);
   catalog.on_absence([](const Absence& absence) { complain(absence_text(absence)); });
   return catalog;
 }

@@ -14,13 +14,17 @@ struct TargetOptions {
   Names flag_lists;  ///< Each `--cxxflags`, as typed.
   BuildOptions build;
   PythonOptions python;
+  int64_t sample_above = kSampleAbove;
 };
 
 void add_device_option(Command& command, const std::string& name, const std::string& help,
                        std::string& device);
 void add_target_options(Command& command, TargetOptions& options);
+void add_sample_option(Command& command, TargetOptions& options);
 /// The root of the installation or build tree that this program is in.
 Path own_prefix();
+/// With the flags of each `--cxxflags`.
+BuildOptions build_options_of(const TargetOptions& options);
 Catalog catalog_for(const TargetOptions& options);
 /// Throws InputError unless the pattern names exactly one target.
 Target one_target(const Catalog& catalog, const std::string& pattern, Job& job);

@@ -11,8 +11,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 add_compile_definitions(KERNFUZZ_VERSION="${PROJECT_VERSION}")
 # Without contraction, a seed gives the same values whether or not the machine has FMA.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fopenmp-simd -ffp-contract=off
-                    -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -fopenmp-simd -ffp-contract=off
+                    -fno-math-errno -fno-trapping-math)
 
 if(KERNFUZZ_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")

@@ -13,7 +13,8 @@
 namespace kernfuzz {
 namespace {
 
-constexpr int64_t kLongestRound = 256;
+constexpr int64_t kUsualRound = 256;
+constexpr int64_t kLongestRound = 2048;
 constexpr int64_t kCostlyCase = 100'000;
 constexpr int kMaxShrinksPerCase = 8;
 // Shrinks that lead back to known findings may cost this, plus a third of what fuzzing has.
@@ -33,13 +34,12 @@ Names properties_for(int64_t index, int64_t cost) {
 }  // namespace
 
 Campaign::Campaign(const Target& target, CampaignOptions options, Guide* guide)
-    : target_(&target), options_(options), guide_(guide), report_{&target} {
-  if (options.count_conditions) report_.tally.reached.emplace();
-  if (options.known != nullptr) check_known_list(*options.known, target);
+    : target_(&target), options_(std::move(options)), guide_(guide), report_{&target} {
+  if (options_.count_conditions) report_.tally.reached.emplace();
+  if (options_.known != nullptr) check_known_list(*options_.known, target);
 }
 
-bool Campaign::steer(Case& c, int64_t index) const {
-  const Domain& domain = target_->domain;
+bool Campaign::steer(const Domain& domain, Case& c, int64_t index) const {
   bool changed = false;
   Draw draw{rc::Random(split_mix(options_.seed, index))};
   const double fate = draw.fraction();
@@ -76,9 +76,11 @@ Runner Campaign::runner(Job& job) const {
 
 Campaign::Outcome Campaign::try_case(Job& job, int64_t index, CaseId id) const {
   const int64_t number = options_.shard.number_of(index);
-  Case c = guide_ != nullptr ? guide_->next(job)
-                             : case_of(target_->domain, options_.inputs, options_.seed, id);
-  const bool steered = steer(c, number);
+  const std::vector<Domain>& aimed = options_.aimed;
+  const Domain& domain = aimed.empty() ? target_->domain : aimed[id.number % aimed.size()];
+  Case c =
+      guide_ != nullptr ? guide_->next(job) : case_of(domain, options_.inputs, options_.seed, id);
+  const bool steered = steer(domain, c, number);
   Outcome outcome{.index = index, .cost = cost_of(c, {})};
   Verdict& verdict = outcome.verdict;
   std::optional<Trace> trace;
@@ -215,8 +217,10 @@ void Campaign::run_round(std::span<Job> jobs, int64_t case_limit, const StopSign
                          const std::function<void()>& on_change) {
   if (options_.known != nullptr) review_known_list(jobs.front(), stop, on_change);
   // Short rounds at first, so that a kernel that always hangs is known to before it is run often.
+  // Long ones later, since at the end of each all jobs wait for the slowest case.
+  const int64_t usual = std::clamp<int64_t>(next_index_ / 2, 1, kUsualRound);
   const int64_t length =
-      std::min(std::clamp<int64_t>(next_index_ / 2, 1, kLongestRound), case_limit - next_index_);
+      std::min(std::clamp(next_index_ / 8, usual, kLongestRound), case_limit - next_index_);
   std::vector<std::optional<Outcome>> slots(length);
   const std::vector<CaseId> ids = budget_.plan_round(options_.shard, next_index_, length);
   const int64_t compiled_before = target_->compiled->count();

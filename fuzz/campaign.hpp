@@ -19,6 +19,8 @@ struct CampaignOptions {
   bool count_conditions = false;  ///< Fills `Tally::reached`, which costs time.
   Shard shard;
   const KnownList* known = nullptr;  ///< It must outlive the campaign.
+  /// If not empty: the parts of the target's domain that cases are drawn from.
+  std::vector<Domain> aimed;
 };
 
 /// Chooses cases by what became of earlier ones. Each job calls it from a thread of its own.
@@ -70,7 +72,7 @@ class Campaign {
   };
 
   /// Returns whether it changed the case.
-  bool steer(Case& c, int64_t index) const;
+  bool steer(const Domain& domain, Case& c, int64_t index) const;
   Seconds patience_for(const Case& c) const;
   Runner runner(Job& job) const;
   Outcome try_case(Job& job, int64_t index, CaseId id) const;

@@ -80,6 +80,7 @@ Path Catalog::build(const Path& source) const {
 Target Catalog::target_of(const Source& source, const TargetEntry& entry) const {
   DeviceInfo device = entry.device.value_or(DeviceInfo{});
   Declaration declaration = parse_declaration(entry.declaration, device.kind != DeviceKind::cpu);
+  declaration.sample_above = sample_above_;
   std::map<std::string, std::string>& versions = declaration.versions;
   if (entry.device) versions["device"] = name_of(device.kind);
   if (source.python && versions["device"] == "gpu") device.kind = DeviceKind::gpu;

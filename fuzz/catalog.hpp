@@ -37,6 +37,7 @@ class Catalog {
       : prefix_(std::move(prefix)), build_(std::move(build)), python_(std::move(python)) {}
 
   void on_absence(AbsenceListener listener) { on_absence_ = std::move(listener); }
+  void sample_above(int64_t scores) { sample_above_ = scores; }
   /// Each pattern is a built-in name, a glob of those, or `FILE[:name]`. Throws InputError if one
   /// matches nothing, and TargetError if all that it matches is absent, or does not build or load.
   std::vector<Target> resolve(const Names& patterns, Job& job) const;
@@ -60,6 +61,7 @@ class Catalog {
   Path prefix_;
   BuildOptions build_;
   PythonOptions python_;
+  int64_t sample_above_ = kSampleAbove;
   AbsenceListener on_absence_ = [](const Absence&) {};
 };
 

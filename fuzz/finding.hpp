@@ -26,6 +26,7 @@ struct Finding {
   std::optional<Case> original;
   Symptoms seen_together;  ///< Every symptom of the cases that were shrunk for this finding.
   double shrink_seconds = 0;
+  double found_at = 0;     ///< Seconds into its run at which it was first saved, shrunk.
   bool cut_short = false;  ///< Shrinking ran out of time.
   bool flaky = false;      ///< The case passed when it was run again, so it was not shrunk.
   int runs = 0;            ///< If not 0: how often its case was run, to learn how often it fails.

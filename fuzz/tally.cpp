@@ -22,6 +22,11 @@ void Tally::add(const Verdict& verdict, const Names& kinds) {
   }
   elements += verdict.elements;
   ill_conditioned_elements += verdict.ill_conditioned;
+  if (verdict.skipped > 0) {
+    ++sampled;
+    sampled_elements += verdict.elements;
+    skipped_elements += verdict.skipped;
+  }
   const bool passed = verdict.failures.empty();
   const bool says_little = passed && verdict.vacuous();
   ++(says_little ? ill_conditioned : judged);

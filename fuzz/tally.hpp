@@ -19,6 +19,9 @@ struct Tally {
   int64_t unexamined = 0;  ///< Failures that there was no time left to assign to a finding.
   int64_t elements = 0;
   int64_t ill_conditioned_elements = 0;
+  int64_t sampled = 0;             ///< Cases too large to judge whole.
+  int64_t sampled_elements = 0;    ///< Theirs that were judged exactly; they are among `elements`.
+  int64_t skipped_elements = 0;    ///< Theirs that had only the cheap checks.
   double worst_passing_share = 0;  ///< The greatest error over bound in a case that passed.
   std::map<std::string, int64_t> refusals;  ///< By reason.
   /// If asked for: the judged cases of each kind of input, by its id. Absent means none.

@@ -4,7 +4,21 @@
 #include <atomic>
 #include <future>
 
+#include "cases/attention_shape.hpp"
+#include "cases/schema.hpp"
+
 namespace kernfuzz {
+namespace {
+
+/// 1 for the largest case that the plain time-out is meant for; a plain loop takes seconds for it.
+double relative_size(const Case& c) {
+  if (c.expect_error) return 0;
+  const auto elements = static_cast<double>(main_input(c).values.size());
+  if (c.op != Op::attention) return elements * 0x1p-24;
+  return elements * std::max(static_cast<double>(attention_shape(c).keys), 16.0) * 0x1p-28;
+}
+
+}  // namespace
 
 std::map<std::string, std::string> versions_of(const Target& target) {
   std::map<std::string, std::string> versions = target.domain.declaration().versions;
@@ -15,11 +29,14 @@ std::map<std::string, std::string> versions_of(const Target& target) {
 
 Subject Job::subject(const Target& target, Seconds timeout, bool fuse) {
   Worker& own = worker(target.command);
-  const CallOptions options{target.device.kind, fuse,           target.hopper_sums, target.log,
-                            target.sanitizer,   target.compiled};
-  const auto call = [&own, &target, timeout, options](const Case& called, MemorySetup setup) {
+  CallOptions options{target.device.kind, fuse,           target.hopper_sums, target.log,
+                      target.sanitizer,   target.compiled};
+  const auto call = [&own, &target, timeout, options](const Case& called,
+                                                      MemorySetup setup) mutable {
+    const double size = relative_size(called);
+    options.is_large = size > 1;
     return own.run(target.name, called, output_specs(called, target.domain.declaration().lse),
-                   setup, timeout, options);
+                   setup, timeout * std::max(size, 1.0), options);
   };
   return {call, [&own] { own.restart(); }};
 }

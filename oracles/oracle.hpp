@@ -15,6 +15,8 @@ namespace kernfuzz {
 inline constexpr double kMargin = 2;
 /// A bias or logit this far from zero stands in for a mask.
 inline constexpr double kMaskLike = 1000;
+/// Of attention with more scores than this, 16,384 x 16,384, only a sample is computed.
+inline constexpr int64_t kSampleAbove = int64_t{1} << 28;
 
 /// How attention multiplies FP32 matrices, the most exact first. Tensor cores take 10 bits of each
 /// operand, or split it in two and add three such products.
@@ -52,6 +54,8 @@ struct Reference {
 
   std::vector<int64_t> empty;  ///< Elements that belong to a row with no key.
   std::vector<int64_t> spare;  ///< Elements of tokens past the last `cu_seqlens` entry.
+  int64_t skipped =
+      0;  ///< Elements outside the sample. Their value is 0, and their bound infinite.
 };
 
 struct Expected {

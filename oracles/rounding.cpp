@@ -2,11 +2,28 @@
 
 #include <algorithm>
 
+#include "cases/pack.hpp"
+
 namespace kernfuzz {
 
+Reference zero_output(DType dtype, const Shape& shape) {
+  Reference output{dtype, shape};
+  const int64_t count = element_count(shape);
+  for (std::vector<double>* part : {&output.value, &output.bound, &output.size}) {
+    part->reserve(count + kWidestPack);
+    part->resize(count);
+  }
+  return output;
+}
+
+void set_slack(Reference& output, int64_t elements) {
+  const int64_t count = element_count(output.shape);
+  for (std::vector<double>* part : {&output.value, &output.bound, &output.size})
+    part->resize(count + elements);
+}
+
 Reference& add_output(Expected& expected, std::string_view name, DType dtype, const Shape& shape) {
-  const std::vector<double> zeros(element_count(shape), 0.0);
-  return expected.outputs[std::string(name)] = {dtype, shape, zeros, zeros, zeros};
+  return expected.outputs[std::string(name)] = zero_output(dtype, shape);
 }
 
 Reference* add_gradient(Expected& expected, const Case& c, std::string_view name) {
@@ -19,17 +36,23 @@ bool store(Reference& output, int64_t terms) {
   const double unit = unit_roundoff(output.dtype);
   const double floor = underflow(output.dtype) + static_cast<double>(terms) * kFlush;
   const double limit = largest(output.dtype);
-  bool fits = true;
-  for (size_t i = 0; i < output.value.size(); ++i) {
-    const double error = output.bound[i];
-    const double magnitude = std::abs(output.value[i]);
-    double bound = error + unit * (magnitude + error) + floor;
-    if (!(bound < 0x1p128)) bound = INFINITY;
-    output.bound[i] = bound;
-    fits = fits && output.size[i] <= limit &&
-           magnitude + (std::isinf(bound) ? 0 : kMargin * bound) <= limit;
-  }
-  return fits;
+  const double* values = output.value.data();
+  const double* sizes = output.size.data();
+  double* bounds = output.bound.data();
+  return vectorised([=, count = std::ssize(output.value)](auto /*bytes*/) {
+    int64_t misfits = 0;
+#pragma omp simd reduction(+ : misfits)
+    for (int64_t i = 0; i < count; ++i) {
+      const double magnitude = std::abs(values[i]);
+      const double bound = bounds[i] + unit * (magnitude + bounds[i]) + floor;
+      const bool is_finite = bound < 0x1p128;
+      const bool size_fits = sizes[i] <= limit;
+      const bool result_fits = magnitude + (is_finite ? kMargin * bound : 0) <= limit;
+      bounds[i] = is_finite ? bound : INFINITY;
+      misfits += size_fits && result_fits ? 0 : 1;
+    }
+    return misfits == 0;
+  });
 }
 
 void store_or_extreme(Expected& expected, Reference* output, int64_t terms) {
@@ -39,12 +62,9 @@ void store_or_extreme(Expected& expected, Reference* output, int64_t terms) {
 
 void check_squares(Expected& expected, const Case& c,
                    std::initializer_list<std::string_view> names) {
-  const auto too_large = [](float value) {
-    return std::isfinite(value) && std::abs(value) > 0x1p50F;
-  };
   for (const std::string_view name : names) {
     const Tensor* tensor = c.find(name);
-    extreme_if(expected, tensor != nullptr && std::ranges::any_of(tensor->values, too_large),
+    extreme_if(expected, tensor != nullptr && peak(*tensor) > kMaxSquared,
                "a sum of squares may not fit FP32");
   }
 }

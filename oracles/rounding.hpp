@@ -32,6 +32,12 @@ inline double matmul_error(MatrixProduct kind, int64_t terms) {
   return (kind == MatrixProduct::tf32 ? 0x1p-9 : 0) + chain(terms);
 }
 
+/// Above this, a sum of squares may not fit FP32.
+inline constexpr float kMaxSquared = 0x1p50F;
+
+Reference zero_output(DType dtype, const Shape& shape);
+/// Gives an output so many elements past its end, up to a pack, without moving it.
+void set_slack(Reference& output, int64_t elements);
 /// Adds an output of zeros, into which an oracle sums values, errors and sizes.
 Reference& add_output(Expected& expected, std::string_view name, DType dtype, const Shape& shape);
 /// Adds `grad_NAME`; null if the case has no such input or no backward pass.

@@ -108,6 +108,7 @@ bool has_masked_key(const Case& c) {
     const KeyRange band = mask.band(query);
     const bool dense = !c.packed() && !c.paged();
     if (band.last - band.first < (dense ? mask.shape().keys : query.sequence.keys)) return true;
+    if (mask.is_band_only() || (query.index > 0 && mask.is_same_for_queries())) return false;
     int64_t key = band.first;
     while (key < band.last && mask.unmasked(query, key)) ++key;
     return key < band.last;

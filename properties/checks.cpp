@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "oracles/ops.hpp"
+#include "properties/survey.hpp"
+
 namespace kernfuzz {
 namespace {
 
@@ -29,7 +32,14 @@ class OutputJudge {
         verdict_(verdict) {}
 
   std::optional<Failure> run() {
-    count_ill_conditioned();
+    const Survey survey = survey_output(rule_, seen_);
+    verdict_.elements += survey.elements - reference_.skipped;
+    verdict_.ill_conditioned += survey.ill_conditioned - reference_.skipped;
+    verdict_.skipped += reference_.skipped;
+    if (survey.all_pass) {
+      verdict_.worst_share = std::max(verdict_.worst_share, survey.worst_share);
+      return wrong_sum();
+    }
     for (const auto check :
          {&OutputJudge::unwritten, &OutputJudge::non_finite, &OutputJudge::mismatch,
           &OutputJudge::out_of_range, &OutputJudge::wrong_sum}) {
@@ -42,22 +52,10 @@ class OutputJudge {
   std::string element(int64_t i) const { return element_name(name_, reference_.shape, i); }
 
   Failure wrong_element(const char* check, int64_t i, std::string_view what) const {
-    return {
-        {check, name_},
-        fmt::format("{} {}; it should be {}", element(i), what, value_text(reference_.value[i]))};
-  }
-
-  void count_ill_conditioned() {
-    if (seen_.empty()) return;
-    const double resolution = unit_roundoff(reference_.dtype) * std::ranges::max(reference_.size);
-    const double noise = 2 * underflow(reference_.dtype) + 0x1p16 * underflow(DType::fp32);
-    for (size_t i = 0; i < seen_.size(); ++i) {
-      if (rule_.undefined(i)) continue;
-      ++verdict_.elements;
-      const bool sharp =
-          kMargin * (reference_.bound[i] - noise) <= (reference_.size[i] + resolution) / 4;
-      if (!sharp && !std::isinf(reference_.value[i])) ++verdict_.ill_conditioned;
-    }
+    const bool is_known = reference_.skipped == 0 || !std::isinf(reference_.bound[i]);
+    return {{check, name_},
+            fmt::format("{} {}; it should be {}", element(i), what,
+                        is_known ? value_text(reference_.value[i]) : "finite")};
   }
 
   std::optional<Failure> unwritten() {
@@ -132,6 +130,11 @@ class OutputJudge {
   Verdict& verdict_;
 };
 
+Expected expected_of(const Case& called, const Declaration& declaration, const Results& results) {
+  return run_oracle(called, declaration.precision,
+                    {&results.outputs.at("out"), &results.outputs, declaration.sample_above});
+}
+
 void check_extras(const Tensors& extras, Verdict& verdict) {
   for (const auto& [name, tensor] : extras) {
     const auto bad = std::ranges::find_if(tensor.values, [](float v) { return !std::isfinite(v); });
@@ -163,8 +166,7 @@ const Failure* Verdict::find(const Symptom& symptom) const {
 }
 
 Verdict judge(const Case& called, const Declaration& declaration, const Results& results) {
-  return judge(called, declaration, results,
-               run_oracle(called, declaration.precision, &results.outputs.at("out")));
+  return judge(called, declaration, results, expected_of(called, declaration, results));
 }
 
 Verdict judge(const Case& called, const Declaration& declaration, const Results& results,
@@ -191,7 +193,7 @@ std::vector<int64_t> wrong_elements(const Case& called, const Declaration& decla
     }
     return wrong;
   }
-  Expected expected = run_oracle(called, declaration.precision, &results.outputs.at("out"));
+  Expected expected = expected_of(called, declaration, results);
   const OutputRule rule(output, declaration.conventions, std::move(expected.outputs.at(output)),
                         !expected.extreme.empty());
   const std::vector<float>& seen = results.outputs.at(output).values;

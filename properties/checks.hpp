@@ -60,6 +60,7 @@ struct Verdict {
   int64_t ill_conditioned =
       0;                   ///< Elements on which an error of a quarter of the terms would pass.
   double worst_share = 0;  ///< The greatest error over its bound.
+  int64_t skipped = 0;     ///< Elements outside a large case's sample; `elements` leaves them out.
 
   /// Null if the case does not fail in this way.
   const Failure* find(const Symptom& symptom) const;

@@ -6,6 +6,7 @@
 
 #include "cases/axes.hpp"
 #include "cases/schema.hpp"
+#include "cases/vectorised.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -112,19 +113,12 @@ Conditions call_conditions() {
 
 }  // namespace
 
-double peak(const Tensor& tensor) {
-  float greatest = 0;
-  for (const float value : tensor.values) {
-    if (std::isfinite(value)) greatest = std::max(greatest, std::abs(value));
-  }
-  return greatest;
-}
-
 void scale_by_power_of_two(Tensor& tensor, int exponent) {
-  const double factor = std::ldexp(1.0, exponent);
-  for (float& value : tensor.values) {
-    if (std::isfinite(value)) value = saturate(tensor.dtype, value * factor);
-  }
+  vectorised([values = std::span(tensor.values), format = format_of(tensor.dtype),
+              factor = std::ldexp(1.0, exponent)](auto /*bytes*/) {
+    for (float& value : values)
+      value = std::isfinite(value) ? saturate(format, value * factor) : value;
+  });
 }
 
 void change_dtype(Case& c, DType dtype) {

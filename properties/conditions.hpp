@@ -56,8 +56,6 @@ void drop_backward(Case& c);
 /// Gives each empty axis one entry, which is zero, or in a mask allowed.
 void fill_empty_axes(Case& c);
 
-/// The greatest finite magnitude.
-double peak(const Tensor& tensor);
 /// Multiplies by 2^exponent, keeping finite values finite.
 void scale_by_power_of_two(Tensor& tensor, int exponent);
 

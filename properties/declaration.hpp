@@ -51,6 +51,7 @@ struct Declaration {
   Precision precision;
   Conventions conventions;
   std::map<std::string, std::string> versions;  ///< Of the code under test.
+  int64_t sample_above = kSampleAbove;          ///< The user's choice, and not the target's.
 
   bool can(std::string_view feature) const { return contains(takes, feature); }
   SizeRule size_rule(std::string_view axis) const;

@@ -92,8 +92,8 @@ std::string Domain::objection(const Case& c) const {
                                              : "it does not promise to validate its input";
   }
   for (const Condition& condition : conditions_) {
-    if (condition.kind != Kind::feature) continue;
-    if (!d.can(condition.name) && condition.holds(c)) return "it does not take " + condition.phrase;
+    if (condition.kind == Kind::feature && !d.can(condition.name) && condition.holds(c))
+      return "it does not take " + condition.phrase;
     if (contains(d.required, condition.name) && !condition.holds(c)) {
       return "it requires " + condition.phrase;
     }
@@ -108,8 +108,8 @@ std::string Domain::objection(const Case& c) const {
       return fmt::format("it does not take {}", fmt::join(phrases, " together with "));
     }
   }
+  const std::vector<Axis> axes = d.sizes.empty() ? std::vector<Axis>{} : axes_of(c);
   for (const auto& [axis, rule] : d.sizes) {
-    const std::vector<Axis> axes = axes_of(c);
     const bool applies = std::ranges::find(axes, axis, &Axis::name) != axes.end();
     if (applies && !rule.allows(size_of(axes, axis))) {
       return fmt::format("it does not take {} = {}", axis, size_of(axes, axis));

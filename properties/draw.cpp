@@ -81,7 +81,8 @@ Shape Recipe::sizes(const std::vector<SizeWish>& wishes, int least_bits, int mos
   }
   // A target with large least sizes still gets some room on its other axes.
   const auto bits = static_cast<int>(least_bits + growth_ * (most_bits - least_bits));
-  double room = std::max(std::ldexp(1, bits) / floor, 4 + 60 * growth_);
+  const double most_room = std::max(std::ldexp(64, most_bits) / floor, 4.0);
+  double room = std::max(std::ldexp(1, bits) / floor, std::min(4 + 60 * growth_, most_room));
   Indices order = index_range(0, std::ssize(wishes));
   shuffle(order);
   for (const int64_t i : order) {

@@ -9,6 +9,8 @@
 namespace kernfuzz {
 namespace {
 
+constexpr int64_t kMostMaskElements = 1 << 24;
+
 AttentionShape draw_shape(Recipe& recipe) {
   const Declaration& d = recipe.declaration();
   const bool packed = recipe.use("packed", 0.25);
@@ -32,8 +34,10 @@ AttentionShape draw_shape(Recipe& recipe) {
   if (!unequal) {
     const double scores = static_cast<double>(s.queries) * static_cast<double>(s.keys);
     const int64_t most = std::llround(std::sqrt(scores)) + 1;
-    s.queries = s.keys =
+    const int64_t length =
         d.size_rule("keys").snap(recipe.chance(0.5) ? most - 1 : recipe.length(most));
+    if (d.size_rule("queries").allows(length) || !d.can("unequal_lengths"))
+      s.queries = s.keys = length;
   }
   if (recipe.use("unequal_dims", 0.2)) {
     s.value_dim =
@@ -70,6 +74,13 @@ void draw_packing(Recipe& recipe, AttentionShape& s, Params& p) {
   const size_t side = same ? 0 : recipe.weighted({2, 1, 1});
   if (side != 1) s.queries += spare;
   if (side != 2) s.keys += spare;
+}
+
+// A limit on the tokens is one on their total, so the segments are scaled to fit it.
+void fit_total(const SizeRule& rule, int64_t longest, int64_t& total, Indices& boundaries) {
+  if (rule.allows(total) || total == 0) return;
+  for (int64_t& boundary : boundaries) boundary = boundary * longest / total;
+  total = longest;
 }
 
 // Pages lie in any order, among some that no sequence uses; sequences may share their first.
@@ -118,6 +129,8 @@ Shape draw_mask_shape(Recipe& recipe, const AttentionShape& s) {
     shape.insert(shape.begin(), recipe.chance(0.4) ? s.heads : 1);
     if (recipe.chance(0.9)) shape.insert(shape.begin(), recipe.chance(0.8) ? s.sequences : 1);
   }
+  // At a model's sizes, a mask for every score would be most of the case.
+  for (size_t dim = 0; element_count(shape) > kMostMaskElements; ++dim) shape[dim] = 1;
   return shape;
 }
 
@@ -204,6 +217,20 @@ void ignore_padding(Recipe& recipe, Case& c) {
   });
 }
 
+// A case that is too large to judge whole can be, if few of its rows have a gradient.
+void thin_gradient(Recipe& recipe, Case& c) {
+  const AttentionMask mask(c);
+  const AttentionShape& s = mask.shape();
+  const double scores =
+      static_cast<double>(c.at("q").values.size() / s.head_dim) * static_cast<double>(s.keys);
+  const double share = static_cast<double>(recipe.declaration().sample_above) / scores;
+  if (share >= 1 || recipe.chance(0.5)) return;
+  mask.for_each_query([&](const Query& query) {
+    if (recipe.chance(share / 16) || query.index == query.sequence.queries - 1) return;
+    std::fill_n(&c.at("grad_out").values[mask.query_row(query) * s.value_dim], s.value_dim, 0.0F);
+  });
+}
+
 }  // namespace
 
 void draw_attention_values(Recipe& recipe, const AttentionShape& s, double hard, Case& c) {
@@ -225,11 +252,17 @@ void draw_attention_values(Recipe& recipe, const AttentionShape& s, double hard,
 Case draw_attention(Recipe& recipe) {
   Case c{Op::attention, recipe.dtype()};
   AttentionShape shape = draw_shape(recipe);
-  if (shape.packed) draw_packing(recipe, shape, c.params);
+  if (const AttentionShape longest = shape; shape.packed) {
+    draw_packing(recipe, shape, c.params);
+    const Declaration& d = recipe.declaration();
+    fit_total(d.size_rule("queries"), longest.queries, shape.queries, c.params.cu_seqlens_q);
+    fit_total(d.size_rule("keys"), longest.keys, shape.keys, c.params.cu_seqlens_k);
+  }
   draw_options(recipe, shape, c.params);
   draw_inputs(recipe, shape, c);
   if (!c.packed() && !c.paged()) draw_masks(recipe, shape, c);
   if (recipe.chance(0.35)) ignore_padding(recipe, c);
+  thin_gradient(recipe, c);
   return c;
 }
 

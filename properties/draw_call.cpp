@@ -73,7 +73,8 @@ void draw_huge_stride(Recipe& recipe, Case& c) {
 void draw_gradients(Recipe& recipe, Case& c) {
   Names possible = recipe.declaration().gradients;
   std::erase_if(possible, [&](const std::string& name) { return !c.has(name); });
-  if (possible.empty() || recipe.chance(0.12)) {
+  if (possible.empty() ||
+      (recipe.chance(0.12) && !contains(recipe.declaration().required, "backward"))) {
     c.call.gradients = Names{};
     c.call.inference = recipe.use("inference", 0.4);
     c.tensors.erase("grad_out");

@@ -25,8 +25,8 @@ void draw_activations(Recipe& recipe, const Shape& shape, Exponents range, doubl
   Tensor& grad_out = c.tensors["grad_out"] = draw_rows(recipe, c.dtype, shape, rows, gradient, 0.4);
   // A loss leaves out the padding rows.
   const int64_t real_rows = recipe.chance(0.1) ? recipe.cut(rows.count) : rows.count;
-  for (int64_t i = real_rows * rows.width; i < rows.count * rows.width; ++i) {
-    grad_out.values[rows.at(i / rows.width, i % rows.width)] = 0;
+  for (int64_t row = real_rows; row < rows.count; ++row) {
+    for (int64_t j = 0; j < rows.width; ++j) grad_out.values[rows.at(row, j)] = 0;
   }
 }
 
@@ -83,8 +83,9 @@ void draw_softmax_mask(Recipe& recipe, Case& c) {
   const Rows rows = rows_of({.op = c.op, .params = c.params, .tensors = {{"x", {c.dtype, shape}}}});
   const std::vector<float> allowed = draw_mask(recipe, 1, rows.count, rows.width);
   Tensor& mask = c.tensors["mask"] = filled(DType::boolean, shape, 0);
-  for (int64_t i = 0; i < std::ssize(allowed); ++i) {
-    mask.values[rows.at(i / rows.width, i % rows.width)] = allowed[i];
+  for (int64_t row = 0; row < rows.count; ++row) {
+    for (int64_t j = 0; j < rows.width; ++j)
+      mask.values[rows.at(row, j)] = allowed[row * rows.width + j];
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cases/fill.hpp"
+#include "cases/vectorised.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -27,7 +28,7 @@ struct Style {
   double level = 0;      ///< What an offset or constant row sits at.
   double spread = 1;     ///< Of an offset row, as a share of its level.
   double rarity = 1;     ///< The share of entries that stand out.
-  int64_t steps = 1;     ///< The most ulps by which they do in a near-constant row.
+  int32_t steps = 1;     ///< The most ulps by which they do in a near-constant row; a power of 2.
   bool leading = false;  ///< They are the row's first entries, and not scattered.
 };
 
@@ -42,18 +43,18 @@ Style draw_style(Recipe& recipe, DType dtype, Exponents range, int64_t width) {
   if (style.pattern == Pattern::constant && recipe.chance(0.4)) style.level = 1;
   style.spread = recipe.magnitude(std::max(std::ilogb(unit_roundoff(dtype)), -14), 0);
   style.rarity = static_cast<double>(recipe.logarithmic(width)) / static_cast<double>(width);
-  style.steps = recipe.one_of<int64_t>({1, 1, 2, 4, 32});
+  style.steps = recipe.one_of({1, 1, 2, 4, 32});
   style.leading = recipe.chance(0.3);
   return style;
 }
 
-double value_of(const Style& style, DType dtype, double position, uint64_t bits) {
+/// `step` is one ulp at the style's level.
+template <Pattern kPattern>
+KERNFUZZ_INLINE double value_of(const Style& style, double step, double position, uint64_t bits) {
   const double noise = bell(bits);
-  const auto stands_out = [&] {
-    return (style.leading ? position : static_cast<double>(split_mix(bits, 0) >> 11U) * 0x1p-53) <
-           style.rarity;
-  };
-  switch (style.pattern) {
+  const double lot = static_cast<double>(static_cast<int64_t>(split_mix(bits, 0) >> 11U)) * 0x1p-53;
+  const bool stands_out = (style.leading ? position : lot) < style.rarity;
+  switch (kPattern) {
     case Pattern::normal:
       return style.scale * noise;
     case Pattern::offset:
@@ -61,15 +62,15 @@ double value_of(const Style& style, DType dtype, double position, uint64_t bits)
     case Pattern::constant:
       return style.level;
     case Pattern::near_constant: {
-      const double steps = std::copysign(static_cast<double>(1 + bits % style.steps), noise);
-      return style.level + (stands_out() ? steps * ulp(dtype, style.level) : 0);
+      const double steps = 1 + (static_cast<int32_t>(bits) & (style.steps - 1));
+      return style.level + (stands_out ? std::copysign(steps, noise) * step : 0);
     }
     case Pattern::outliers:
-      return style.scale * noise * (stands_out() ? 1 : style.spread);
+      return style.scale * noise * (stands_out ? 1 : style.spread);
     case Pattern::integers:
-      return std::round(noise) + 0.0;
+      return static_cast<int32_t>(noise + std::copysign(0.5, noise));
     case Pattern::sparse:
-      return stands_out() ? style.scale * noise : 0;
+      return stands_out ? style.scale * noise : 0;
     case Pattern::ramp:
       return std::copysign(style.scale, style.level) * (4 * position - 2 + noise / 16);
     case Pattern::one_sign:
@@ -80,21 +81,51 @@ double value_of(const Style& style, DType dtype, double position, uint64_t bits)
   return 0;
 }
 
-/// One rule of a mask: whether row i may see column j.
-using Rule = std::function<bool(int64_t i, int64_t j)>;
+/// A row whose elements have the flat indices `first`, `first + step` and so on.
+struct RowPlace {
+  int64_t first;
+  int64_t step;
+  int32_t width;
+};
 
-Rule draw_padding(Recipe& recipe, int64_t columns) {
+template <Pattern kPattern>
+void fill_row(const Style& style, DType dtype, uint64_t seed, RowPlace row, float* values) {
+  vectorised([=, format = format_of(dtype)](auto /*bytes*/) {
+    const double step = ulp(format, style.level);
+#pragma omp simd simdlen(8)
+    for (int32_t j = 0; j < row.width; ++j) {
+      const uint64_t bits = split_mix(seed, row.first + j * row.step);
+      const double position = static_cast<double>(j) / row.width;
+      values[j] = saturate(format, value_of<kPattern>(style, step, position, bits));
+    }
+  });
+}
+
+template <size_t... kPatterns>
+constexpr auto row_fillers(std::index_sequence<kPatterns...> /*patterns*/) {
+  return std::array{fill_row<static_cast<Pattern>(kPatterns)>...};
+}
+
+/// One rule of a mask. It blocks the columns of row i that the row may not see.
+using Rule = std::function<void(int64_t i, std::span<float> row)>;
+
+/// Blocks all but columns `first` to `last` - 1, which may lie outside the row.
+void keep_columns(std::span<float> row, int64_t first, int64_t last) {
+  std::fill_n(row.begin(), std::clamp<int64_t>(first, 0, std::ssize(row)), 0.0F);
+  std::fill(row.begin() + std::clamp<int64_t>(last, 0, std::ssize(row)), row.end(), 0.0F);
+}
+
+std::pair<int64_t, int64_t> draw_unpadded(Recipe& recipe, int64_t length) {
   const size_t sides = recipe.weighted({4, 4, 1, 1});
-  const int64_t first = sides == 1 || sides == 2 ? recipe.cut(columns) : 0;
-  const int64_t last = sides == 0 || sides == 2 ? first + recipe.cut(columns - first) : columns;
-  return [=](int64_t, int64_t j) { return j >= first && j < last; };
+  const int64_t first = sides == 1 || sides == 2 ? recipe.cut(length) : 0;
+  return {first, sides == 0 || sides == 2 ? first + recipe.cut(length - first) : length};
 }
 
 Rule draw_documents(Recipe& recipe, int64_t rows, int64_t columns) {
   Indices ends(recipe.between(1, 4));
   for (int64_t& end : ends) end = recipe.cut(std::max(rows, columns));
-  return [ends](int64_t i, int64_t j) {
-    return std::ranges::none_of(ends, [&](int64_t end) { return (i < end) != (j < end); });
+  return [=](int64_t i, std::span<float> row) {
+    for (const int64_t end : ends) keep_columns(row, i < end ? 0 : end, i < end ? end : columns);
   };
 }
 
@@ -102,30 +133,38 @@ Rule draw_holes(Recipe& recipe, int64_t columns) {
   const uint64_t seed = recipe.bits();
   const auto kept = recipe.one_of<uint64_t>({1, 5, 9});
   const int64_t tile = recipe.chance(0.6) ? 1 : recipe.length(columns);
-  return [=](int64_t i, int64_t j) {
-    return split_mix(seed, i / tile * columns + j / tile) % 10 < kept;
+  return [=](int64_t i, std::span<float> row) {
+    for (int64_t j = 0, index = i / tile * columns; j < columns; ++index) {
+      const float factor = split_mix(seed, index) % 10 < kept ? 1 : 0;
+      for (const int64_t end = std::min(j + tile, columns); j < end; ++j) row[j] *= factor;
+    }
   };
 }
 
 Rule draw_rule(Recipe& recipe, int64_t rows, int64_t columns) {
+  using Row = std::span<float>;
   const double square = rows > 1 ? 1 : 0;
   switch (recipe.weighted({4, 2, 3 * square, 2 * square, 2 * square, square})) {
     case 0:
-      return draw_padding(recipe, columns);
+      return [keys = draw_unpadded(recipe, columns)](int64_t, Row row) {
+        keep_columns(row, keys.first, keys.second);
+      };
     case 1:
       return draw_holes(recipe, columns);
     case 2: {
       const auto shift = recipe.one_of<int64_t>({0, 0, columns - rows, -1});
-      return [=](int64_t i, int64_t j) { return j <= i + shift; };
+      return [=](int64_t i, Row row) { keep_columns(row, 0, i + shift + 1); };
     }
     case 3: {
       const int64_t reach = recipe.length(columns);
-      return [=](int64_t i, int64_t j) { return std::abs(i - j) < reach; };
+      return [=](int64_t i, Row row) { keep_columns(row, i - reach + 1, i + reach); };
     }
     case 4:
       return draw_documents(recipe, rows, columns);
     default:
-      return [padding = draw_padding(recipe, rows)](int64_t i, int64_t) { return padding(0, i); };
+      return [queries = draw_unpadded(recipe, rows)](int64_t i, Row row) {
+        if (i < queries.first || i >= queries.second) keep_columns(row, 0, 0);
+      };
   }
 }
 
@@ -140,19 +179,22 @@ Tensor styled_rows(Recipe& recipe, DType dtype, const Shape& shape, const Rows& 
     styles.resize(styles.size() * (diluted ? 5 : 2));
   const uint64_t seed = recipe.bits();
   Tensor tensor = filled(dtype, shape, 0);
+  constexpr auto kFillers =
+      row_fillers(std::make_index_sequence<static_cast<size_t>(Pattern::zeros) + 1>());
+  std::vector<float> apart(rows.step > 1 ? rows.width : 0);
   for (int64_t row = 0; row < rows.count; ++row) {
-    const Style& style = styles[split_mix(~seed, row) % styles.size()];
-    for (int64_t j = 0; j < rows.width; ++j) {
-      const int64_t i = rows.at(row, j);
-      const double position = static_cast<double>(j) / static_cast<double>(rows.width);
-      tensor.values[i] = saturate(dtype, value_of(style, dtype, position, split_mix(seed, i)));
-    }
+    const Style& style = styles[styles.size() > 1 ? split_mix(~seed, row) % styles.size() : 0];
+    const int64_t first = rows.step > 1 ? rows.at(row, 0) : row * rows.width;
+    kFillers[static_cast<size_t>(style.pattern)](
+        style, dtype, seed, {first, rows.step, static_cast<int32_t>(rows.width)},
+        apart.empty() ? &tensor.values[first] : apart.data());
+    for (size_t j = 0; j < apart.size(); ++j) tensor.values[first + j * rows.step] = apart[j];
   }
   return tensor;
 }
 
 std::vector<float> ruled_mask(Recipe& recipe, int64_t matrices, int64_t rows, int64_t columns) {
-  std::vector<float> values;
+  std::vector<float> values(matrices * rows * columns, 1);
   if (rows == 0 || columns == 0) return values;
   const bool two_rules = recipe.chance(0.3);
   const bool keep_a_column = recipe.chance(0.5);
@@ -160,13 +202,10 @@ std::vector<float> ruled_mask(Recipe& recipe, int64_t matrices, int64_t rows, in
     const Rule first = draw_rule(recipe, rows, columns);
     const Rule second = two_rules ? draw_rule(recipe, rows, columns) : nullptr;
     for (int64_t i = 0; i < rows; ++i) {
-      bool any = false;
-      for (int64_t j = 0; j < columns; ++j) {
-        const bool allowed = first(i, j) && (!two_rules || second(i, j));
-        any = any || allowed;
-        values.push_back(allowed ? 1 : 0);
-      }
-      if (keep_a_column && !any) values[values.size() - columns + std::min(i, columns - 1)] = 1;
+      const std::span row(&values[(matrix * rows + i) * columns], columns);
+      first(i, row);
+      if (two_rules) second(i, row);
+      if (keep_a_column && !contains(row, 1.0F)) row[std::min(i, columns - 1)] = 1;
     }
   }
   return values;
@@ -175,12 +214,7 @@ std::vector<float> ruled_mask(Recipe& recipe, int64_t matrices, int64_t rows, in
 }  // namespace
 
 Tensor draw_normal(Recipe& recipe, DType dtype, const Shape& shape, double scale) {
-  Tensor tensor = filled(dtype, shape, 0);
-  const uint64_t seed = recipe.bits();
-  for (size_t i = 0; i < tensor.values.size(); ++i) {
-    tensor.values[i] = saturate(dtype, scale * bell(split_mix(seed, i)));
-  }
-  return tensor;
+  return bell_tensor(recipe.bits(), dtype, shape, scale);
 }
 
 Tensor draw_rows(Recipe& recipe, DType dtype, const Shape& shape, const Rows& rows, Exponents range,

@@ -27,9 +27,14 @@ bool spoil_attention(Case& c, bool with_nan) {
   const AttentionMask mask(c);
   std::vector<bool> queries(c.at("q").values.size() / mask.shape().head_dim);
   std::vector<bool> keys(c.at("k").values.size() / mask.shape().head_dim);
+  int64_t visited = 0;
   mask.for_each_query([&](const Query& query) {
     queries[mask.query_row(query)] = true;
-    const KeyRange band = mask.band(query);
+    KeyRange band = mask.band(query);
+    // Bands only move on from one query to the next.
+    if (query.index == 0 || !mask.is_same_for_queries()) visited = 0;
+    band.first = std::max(band.first, visited);
+    visited = std::max(visited, band.last);
     const int64_t kv_head = mask.kv_head(query);
     for (int64_t key = band.first; key < band.last; ++key) {
       if (mask.unmasked(query, key)) keys[mask.key_row(query.sequence, kv_head, key)] = true;

@@ -12,38 +12,64 @@
 #include <utility>
 
 #include "cases/kernel_inputs.hpp"
+#include "cases/vectorised.hpp"
 
 namespace kernfuzz {
 namespace {
 
 // A multiple of every page size. It costs only address space, and a stray row seldom jumps it.
 constexpr int64_t kGuardBytes = int64_t{1} << 16;
+// Tensors start at multiples of this, and so mostly where those of the call before did.
+constexpr int64_t kSlotBytes = int64_t{1} << 21;
 constexpr int64_t kMaxPoisonedGapBytes = int64_t{1} << 26;
 
 int64_t round_up(int64_t bytes, int64_t step) { return (bytes + step - 1) / step * step; }
 
-template <typename Bits>
+template <DType kDType>
+using BitsOf = std::conditional_t<kDType == DType::fp32, uint32_t,
+                                  std::conditional_t<kDType == DType::boolean, uint8_t, uint16_t>>;
+
+template <DType kDType>
 void store_elements(char* first, const Tensor& tensor) {
-  const auto put = [&](int64_t i, int64_t position) {
-    const auto bits = static_cast<Bits>(encode(tensor.dtype, tensor.values[i]));
-    std::memcpy(first + position * sizeof(Bits), &bits, sizeof(Bits));
+  const auto put = [first, values = tensor.values.data()](int64_t i, int64_t position) {
+    const auto bits = static_cast<BitsOf<kDType>>(encode(kDType, values[i]));
+    std::memcpy(first + position * sizeof bits, &bits, sizeof bits);
   };
-  if (!tensor.strides.empty()) {
-    for_each_position(tensor.shape, tensor.strides, put);
-    return;
-  }
-  for (int64_t i = 0; i < std::ssize(tensor.values); ++i) put(i, i);
+  if (!tensor.strides.empty() && tensor.strides.back() != 1)
+    return for_each_position(tensor.shape, tensor.strides, put);
+  const auto put_run = [put](int64_t start, int64_t position, int64_t count) {
+    vectorised([=](auto /*bytes*/) {
+#pragma omp simd simdlen(16)
+      for (int64_t i = 0; i < count; ++i) put(start + i, position + i);
+    });
+  };
+  if (tensor.strides.empty()) return put_run(0, 0, std::ssize(tensor.values));
+  Shape rows = tensor.shape;
+  const int64_t width = std::exchange(rows.back(), 1);
+  for_each_position(rows, tensor.strides,
+                    [&](int64_t row, int64_t position) { put_run(row * width, position, width); });
 }
 
-template <typename Bits>
+template <DType kDType>
 void decode_elements(const char* bytes, Tensor& tensor) {
-  constexpr auto kPoison = static_cast<Bits>(kOutputPoison * 0x10001U);
-  for (size_t i = 0; i < tensor.values.size(); ++i) {
-    Bits bits = 0;
-    std::memcpy(&bits, bytes + i * sizeof(Bits), sizeof(Bits));
-    tensor.values[i] =
-        bits == kPoison ? std::bit_cast<float>(kUnwrittenBits) : decode(tensor.dtype, bits);
-  }
+  using Bits = BitsOf<kDType>;
+  vectorised([bytes, values = std::span(tensor.values)](auto /*bytes*/) {
+    constexpr auto kPoison = static_cast<Bits>(kOutputPoison * 0x10001U);
+#pragma omp simd simdlen(16)
+    for (size_t i = 0; i < values.size(); ++i) {
+      Bits bits = 0;
+      std::memcpy(&bits, bytes + i * sizeof bits, sizeof bits);
+      values[i] = bits == kPoison ? std::bit_cast<float>(kUnwrittenBits) : decode(kDType, bits);
+    }
+  });
+}
+
+/// The region must start and end at even bytes.
+void poison_region(char* arena, Region region, uint16_t poison) {
+  vectorised([=](auto /*bytes*/) {
+    std::fill_n(reinterpret_cast<uint16_t*>(arena + region.first), (region.last - region.first) / 2,
+                poison);
+  });
 }
 
 /// "1 element past the end of out"
@@ -87,9 +113,9 @@ Slot Arena::allocate(std::string name, std::string_view dtype, int64_t element_b
   const int64_t first =
       pages.first + lead + (setup_.guard_after ? slack / alignment_ * alignment_ : 0);
   const bool sparse = bytes - element_count(like.shape) * element_bytes > kMaxPoisonedGapBytes;
-  used_ = pages.last + kGuardBytes;
+  used_ = round_up(pages.last + kGuardBytes, kSlotBytes);
   if (std::cmp_greater(used_, mapping_.size())) {
-    const size_t size = std::bit_ceil(std::max<size_t>(used_, 1U << 22U));
+    const size_t size = std::bit_ceil(std::max<size_t>(used_, 32 * kSlotBytes));
     if (ftruncate(file_.get(), static_cast<off_t>(size)) != 0) {
       throw std::system_error(errno, std::generic_category(), "cannot grow the shared memory");
     }
@@ -98,9 +124,11 @@ Slot Arena::allocate(std::string name, std::string_view dtype, int64_t element_b
   if (setup_.finite_poison) poison = kFinitePoison;
   if (sparse) {
     release(pages);
+  } else if (like.values.empty() || !like.strides.empty()) {
+    poison_region(mapping_.data(), pages, poison);
   } else {
-    std::fill_n(reinterpret_cast<uint16_t*>(mapping_.data() + pages.first),
-                (pages.last - pages.first) / 2, poison);
+    poison_region(mapping_.data(), {pages.first, round_up(first, 2)}, poison);
+    poison_region(mapping_.data(), {(first + bytes) / 2 * 2, pages.last}, poison);
   }
   return {std::move(name),        dtype, element_bytes, like.shape, strides,
           {first, first + bytes}, pages, poison,        sparse};
@@ -110,9 +138,9 @@ void Arena::store(const std::string& name, const Tensor& tensor) {
   const int bytes = bytes_of(tensor.dtype);
   inputs_.push_back(allocate(name, name_of(tensor.dtype), bytes, tensor, kGapPoison));
   char* first = mapping_.data() + inputs_.back().elements.first;
-  if (bytes == 1) store_elements<uint8_t>(first, tensor);
-  if (bytes == 2) store_elements<uint16_t>(first, tensor);
-  if (bytes == 4) store_elements<uint32_t>(first, tensor);
+  constexpr std::array kStores{store_elements<DType::fp32>, store_elements<DType::fp16>,
+                               store_elements<DType::bf16>, store_elements<DType::boolean>};
+  kStores[static_cast<size_t>(tensor.dtype)](first, tensor);
 }
 
 void Arena::store(const std::string& name, Shape shape, const std::vector<int32_t>& integers) {
@@ -136,7 +164,7 @@ void Arena::load(const Case& called, const std::vector<OutputSpec>& outputs, Mem
   if (std::ranges::any_of(inputs_, &Slot::sparse)) release({kGuardBytes, used_});
   setup_ = setup;
   alignment_ = alignment;
-  used_ = 2 * kGuardBytes;  // past the header
+  used_ = kSlotBytes;  // past the header
   inputs_.clear();
   outputs_.clear();
   before_.clear();
@@ -173,10 +201,13 @@ std::optional<Mishap> Arena::find_damage() const {
                                Region{slot.elements.last, slot.pages.last}}) {
       const std::span words(reinterpret_cast<const uint16_t*>(mapping_.data() + slack.first),
                             (slack.last - slack.first) / 2);
+      // Words that each equal the next are all alike.
+      if (words.empty() || (words[0] == slot.poison && std::memcmp(words.data(), words.data() + 1,
+                                                                   words.size_bytes() - 2) == 0))
+        continue;
       const auto changed =
           std::ranges::find_if(words, [&](uint16_t word) { return word != slot.poison; });
-      if (changed != words.end())
-        return damage_at(slot, slack.first + 2 * (changed - words.begin()));
+      return damage_at(slot, slack.first + 2 * (changed - words.begin()));
     }
   }
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -192,25 +223,24 @@ std::optional<Mishap> Arena::find_damage() const {
 
 std::optional<Mishap> Arena::find_stray_access() const {
   const int64_t position = reinterpret_cast<const ArenaHeader*>(mapping_.data())->fault_position;
+  const Slot* nearest = nullptr;
+  int64_t least = kSlotBytes;
   for (const std::vector<Slot>* slots : {&inputs_, &outputs_}) {
     for (const Slot& slot : *slots) {
-      if (position >= slot.pages.first - kGuardBytes / 2 &&
-          position < slot.pages.last + kGuardBytes / 2) {
-        return Mishap{"out_of_bounds", slot.name,
-                      "it read or wrote " + place_beside(slot, position)};
-      }
+      const int64_t distance = std::max(slot.pages.first - position, position - slot.pages.last);
+      if (distance < least) std::tie(nearest, least) = std::pair(&slot, distance);
     }
   }
-  return std::nullopt;
+  if (nearest == nullptr) return std::nullopt;
+  return Mishap{"out_of_bounds", nearest->name,
+                "it read or wrote " + place_beside(*nearest, position)};
 }
 
 Tensor decode_tensor(const char* bytes, DType dtype, const Shape& shape) {
   Tensor tensor = filled(dtype, shape, 0);
-  if (dtype == DType::fp32) {
-    decode_elements<uint32_t>(bytes, tensor);
-  } else {
-    decode_elements<uint16_t>(bytes, tensor);
-  }
+  constexpr std::array kDecoders{decode_elements<DType::fp32>, decode_elements<DType::fp16>,
+                                 decode_elements<DType::bf16>};
+  kDecoders.at(static_cast<size_t>(dtype))(bytes, tensor);
   return tensor;
 }
 

@@ -9,7 +9,7 @@
 
 namespace kernfuzz {
 
-inline constexpr int kProtocolVersion = 1;
+inline constexpr int kProtocolVersion = 2;
 /// The descriptors that a worker is started with.
 inline constexpr int kSocketFd = 3;
 inline constexpr int kArenaFd = 4;
@@ -20,6 +20,20 @@ inline constexpr uint16_t kOutputPoison = 0x7fe5;
 inline constexpr uint16_t kGapPoison = 0x7fd3;
 /// A large number in each of them, for code that would swallow a NaN: max(NaN, x) is often x.
 inline constexpr uint16_t kFinitePoison = 0x7149;
+
+/// One tensor of a request. These follow its line of JSON, and spare each call most of the parsing.
+struct WireSlot {
+  std::array<char, 24> name{};  ///< Both end with a zero.
+  std::array<char, 8> dtype{};
+  int64_t is_output = 0;
+  int64_t sparse = 0;    ///< Its gaps are too large to copy.
+  int64_t position = 0;  ///< In bytes, as are the pages.
+  int64_t first_page = 0;
+  int64_t end_of_pages = 0;
+  int64_t rank = 0;
+  std::array<int64_t, 8> shape{};
+  std::array<int64_t, 8> strides{};  ///< In elements.
+};
 
 /// The start of the arena.
 struct ArenaHeader {

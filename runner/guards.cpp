@@ -40,18 +40,29 @@ GuardedArena::GuardedArena() {
   sigaction(SIGSEGV, &action, &earlier_action);
 }
 
-char* GuardedArena::open(const Json& request) {
-  mapping_.map(kArenaFd, request.at("arena_bytes").get<size_t>());
-  arena_start = mapping_.data();
-  arena_bytes = mapping_.size();
-  protect(mapping_.data(), mapping_.size(), PROT_NONE);
-  protect(mapping_.data(), kHeaderBytes, PROT_READ | PROT_WRITE);
-  for (const char* kind : {"inputs", "outputs"}) {
-    for (const Json& slot : request.at(kind)) {
-      const auto [first, last] = slot.at("pages").get<std::pair<size_t, size_t>>();
-      protect(mapping_.data() + first, last - first, PROT_READ | PROT_WRITE);
-    }
+// Tensors mostly start where those of the last call did, so only their ends need to move.
+char* GuardedArena::open(const Request& request) {
+  if (const auto bytes = request.json().at("arena_bytes").get<size_t>(); bytes != mapping_.size()) {
+    mapping_.map(kArenaFd, bytes);
+    arena_start = mapping_.data();
+    arena_bytes = bytes;
+    protect(mapping_.data(), bytes, PROT_NONE);
+    protect(mapping_.data(), kHeaderBytes, PROT_READ | PROT_WRITE);
+    open_.clear();
   }
+  for (auto& [first, end] : open_) {
+    const auto slot = std::ranges::find(request.slots(), first, &WireSlot::first_page);
+    const int64_t kept = slot == request.slots().end() ? first : std::min(end, slot->end_of_pages);
+    if (kept < end) protect(mapping_.data() + kept, end - kept, PROT_NONE);
+    end = kept;
+  }
+  for (const WireSlot& slot : request.slots()) {
+    int64_t& end = open_.try_emplace(slot.first_page, slot.first_page).first->second;
+    if (end < slot.end_of_pages)
+      protect(mapping_.data() + end, slot.end_of_pages - end, PROT_READ | PROT_WRITE);
+    end = slot.end_of_pages;
+  }
+  std::erase_if(open_, [](const auto& run) { return run.first == run.second; });
   return mapping_.data();
 }
 

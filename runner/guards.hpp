@@ -1,7 +1,6 @@
 #pragma once
 
-#include "cases/json_reader.hpp"
-#include "runner/channel.hpp"
+#include "runner/request.hpp"
 
 namespace kernfuzz {
 
@@ -12,10 +11,11 @@ class GuardedArena {
   GuardedArena();
 
   /// Opens the pages that the request lists, and returns the start of the arena.
-  char* open(const Json& request);
+  char* open(const Request& request);
 
  private:
   Mapping mapping_;
+  std::map<int64_t, int64_t> open_;  ///< From the start of each run of open pages to its end.
 };
 
 }  // namespace kernfuzz

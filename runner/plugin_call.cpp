@@ -6,7 +6,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
-#include <map>
+
 #include <nlohmann/json.hpp>
 
 #include "cases/tensor.hpp"
@@ -25,51 +25,51 @@ constexpr std::array<std::pair<std::string_view, DLDataType>, 5> kTypes{
      {"int32", {kDLInt, 32, 1}}}};
 
 struct View {
-  Shape shape;
-  Shape strides;
+  WireSlot slot;  ///< The kernel's own copy.
   DLTensor tensor;
 };
 
-using Views = std::map<std::string, View, std::less<>>;
+using Views = std::vector<View>;
 
-Views views_of(const Json& slots, bool are_outputs, char* arena, CallDevice& device) {
+Views views_of(const Request& request, char* arena, CallDevice& device) {
   Views views;
-  for (const Json& slot : slots) {
-    const auto name = slot.at("name").get<std::string>();
-    View& view = views[name];
-    slot.at("shape").get_to(view.shape);
-    slot.at("strides").get_to(view.strides);
-    const DLDataType type = std::ranges::find(kTypes, slot.at("dtype").get<std::string>(),
+  views.reserve(request.slots().size());
+  for (const WireSlot& given : request.slots()) {
+    View& view = views.emplace_back(View{given});
+    WireSlot& slot = view.slot;
+    const DLDataType type = std::ranges::find(kTypes, std::string_view(slot.dtype.data()),
                                               &std::pair<std::string_view, DLDataType>::first)
                                 ->second;
-    const int width = type.bits / 8;
-    const auto [first, last] = slot.at("pages").get<std::pair<size_t, size_t>>();
-    const std::span elements(arena + slot.at("position").get<int64_t>(),
-                             memory_extent(view.shape, view.strides) * width);
-    void* data = device.place({name,
-                               view.shape,
-                               view.strides,
-                               width,
-                               elements,
-                               {arena + first, arena + last},
-                               slot.contains("sparse"),
-                               are_outputs});
-    view.tensor = {data, device.id(),       static_cast<int>(view.shape.size()),
-                   type, view.shape.data(), view.strides.data(),
+    SharedTensor shared{.name = slot.name.data(),
+                        .shape = Shape(slot.shape.begin(), slot.shape.begin() + slot.rank),
+                        .strides = Shape(slot.strides.begin(), slot.strides.begin() + slot.rank),
+                        .element_bytes = type.bits / 8,
+                        .pages = {arena + slot.first_page, arena + slot.end_of_pages},
+                        .sparse = slot.sparse != 0,
+                        .is_output = slot.is_output != 0};
+    shared.elements = std::span(arena + slot.position,
+                                memory_extent(shared.shape, shared.strides) * shared.element_bytes);
+    view.tensor = {device.place(shared),
+                   device.id(),
+                   static_cast<int>(slot.rank),
+                   type,
+                   slot.shape.data(),
+                   slot.strides.data(),
                    0};
   }
   return views;
 }
 
-const DLTensor* find(const Views& views, const char* name) {
-  const auto found = views.find(name);
-  return found == views.end() ? nullptr : &found->second.tensor;
+const DLTensor* find(const Views& views, std::string_view name, bool is_output) {
+  const auto found = std::ranges::find_if(views, [&](const View& view) {
+    return (view.slot.is_output != 0) == is_output && name == view.slot.name.data();
+  });
+  return found == views.end() ? nullptr : &found->tensor;
 }
 
 /// What stands behind a `kernfuzz_call`.
 struct Host {
-  Views inputs;
-  Views outputs;
+  Views views;
   const Json* params;
   CallDevice* device;
   Json extras = Json::array();
@@ -155,20 +155,20 @@ std::string failure_frame(const std::string& message) {
   return json_text(plain_reply("failed", message)) + "\n";
 }
 
-std::string call_plugin(const PlacedTarget& placed, const Json& request, char* arena, bool last) {
+std::string call_plugin(const PlacedTarget& placed, const Request& request, char* arena,
+                        bool last) {
   CallDevice& device = *placed.device;
   if (device.id().device_type != kDLCPU) prepare_for_device_code();
-  device.begin(request);
-  Host host{views_of(request.at("inputs"), false, arena, device),
-            views_of(request.at("outputs"), true, arena, device), &request.at("params"), &device};
+  device.begin(request.json());
+  Host host{views_of(request, arena, device), &request.json().at("params"), &device};
   const kernfuzz_call call{
       .size = sizeof(kernfuzz_call),
       .device = device.id(),
       .stream = nullptr,
       .input = [](const kernfuzz_call* c,
-                  const char* name) { return find(host_of(c).inputs, name); },
+                  const char* name) { return find(host_of(c).views, name, false); },
       .output = [](const kernfuzz_call* c,
-                   const char* name) { return find(host_of(c).outputs, name); },
+                   const char* name) { return find(host_of(c).views, name, true); },
       .number = number,
       .text = text,
       .scratch = scratch,

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "runner/plugin_load.hpp"
+#include "runner/request.hpp"
 
 namespace kernfuzz {
 
@@ -11,7 +12,7 @@ inline constexpr int kReplied = 117;
 
 /// In the worker: makes the call that `request` describes, on tensors in `arena`, through the C
 /// ABI. Returns the reply's frame, which if `last` asks for this worker to be replaced.
-std::string call_plugin(const PlacedTarget& placed, const Json& request, char* arena, bool last);
+std::string call_plugin(const PlacedTarget& placed, const Request& request, char* arena, bool last);
 
 /// The frame of a reply that the call failed.
 std::string failure_frame(const std::string& message);

@@ -19,6 +19,8 @@ using Clock = std::chrono::steady_clock;
 std::string variable(const char* name);
 /// As `exec` takes it; it points into `command`.
 std::vector<char*> argument_vector(std::vector<std::string>& command);
+/// Handing each case's memory back to the system, and faulting it in again, costs a sixth of a run.
+void keep_freed_memory();
 /// "exited with status 1", for a status from waitpid.
 std::string ending_text(int status);
 
@@ -36,6 +38,8 @@ class Process {
   std::optional<std::string> receive(Seconds timeout);
   bool timed_out() const { return timed_out_; }
   bool has_leaked() { return memory_.has_leaked(); }
+
+  bool is_over_memory() const { return memory_.ending().has_value(); }
 
   /// Sends SIGABRT to it and to all that it has started.
   void abort() const;

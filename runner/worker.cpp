@@ -8,6 +8,7 @@
 
 #include "cases/json_reader.hpp"
 #include "cases/kernel_inputs.hpp"
+#include "cases/schema.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -26,15 +27,21 @@ constexpr Seconds kLeastEmulatedTimeout{5};
 constexpr int64_t kDeviceAlignment = 16;
 constexpr double kSanitizerSlowdown = 10;
 
-std::string slots_text(const std::vector<Slot>& slots) {
-  Names items;
+void append_slots(std::string& request, const std::vector<Slot>& slots, bool are_outputs) {
+  static_assert(std::tuple_size_v<decltype(WireSlot::shape)> == kMaxRank);
   for (const Slot& slot : slots) {
-    items.push_back(fmt::format(
-        R"({{"name":"{}","dtype":"{}","shape":{},"strides":{},"position":{},"pages":[{},{}]{}}})",
-        slot.name, slot.dtype, slot.shape, slot.strides, slot.elements.first, slot.pages.first,
-        slot.pages.last, slot.sparse ? R"(,"sparse":true)" : ""));
+    WireSlot wire{.is_output = are_outputs ? 1 : 0,
+                  .sparse = slot.sparse ? 1 : 0,
+                  .position = slot.elements.first,
+                  .first_page = slot.pages.first,
+                  .end_of_pages = slot.pages.last,
+                  .rank = std::ssize(slot.shape)};
+    slot.name.copy(wire.name.data(), wire.name.size() - 1);
+    slot.dtype.copy(wire.dtype.data(), wire.dtype.size() - 1);
+    std::ranges::copy(slot.shape, wire.shape.begin());
+    std::ranges::copy(slot.strides, wire.strides.begin());
+    request.append(reinterpret_cast<const char*>(&wire), sizeof wire);
   }
-  return fmt::format("[{}]", fmt::join(items, ","));
 }
 
 std::string emulation_text(const CallOptions& options, Seconds timeout) {
@@ -228,16 +235,20 @@ Reply Worker::run(const std::string& target, const Case& called,
   if (const auto gone = std::ranges::find(absent_, target, &Absence::name); gone != absent_.end())
     throw TargetError(fmt::format("{} cannot run: {}", target, gone->reason));
   arena_.load(called, outputs, setup, options.device == DeviceKind::cpu ? 1 : kDeviceAlignment);
-  const std::string request = fmt::format(
-      R"({{"target":{},"arena_bytes":{},"inputs":{},"outputs":{},"params":{},"poison":{},"isolate":{},"guard_after":{}{}}})",
-      json_string(target), arena_.size(), slots_text(arena_.inputs()), slots_text(arena_.outputs()),
-      json_text(kernel_params(called)), setup.finite_poison ? kFinitePoison : kGapPoison,
-      called.expect_error, setup.guard_after, emulation_text(options, timeout));
+  std::string request = fmt::format(
+      R"({{"target":{},"params":{},"arena_bytes":{},"poison":{},"isolate":{},"guard_after":{}{}}})"
+      "\n",
+      json_string(target), json_text(kernel_params(called)), arena_.size(),
+      setup.finite_poison ? kFinitePoison : kGapPoison, called.expect_error, setup.guard_after,
+      emulation_text(options, timeout));
+  append_slots(request, arena_.inputs(), false);
+  append_slots(request, arena_.outputs(), true);
   if (options.device == DeviceKind::emulated) timeout = std::max(timeout, kLeastEmulatedTimeout);
   if (!options.sanitizer.empty()) timeout *= kSanitizerSlowdown;
   process_->take_output();
   const std::optional<std::string> frame =
       process_->send(request) ? receive_answer(*process_, timeout) : std::nullopt;
+  if (!frame && options.is_large && process_->is_over_memory()) return {.refusal = lost().detail};
   if (!frame) return {.mishap = process_->timed_out() ? hung(timeout) : lost()};
   Answer answer = answer_in(*frame, options);
   Reply reply = std::move(answer.reply);

@@ -35,6 +35,7 @@ struct CallOptions {
   std::shared_ptr<EmulationLog> log;
   std::string sanitizer;  ///< The tool of the compute-sanitizer that the worker runs under, if any.
   std::shared_ptr<CompileLog> compiled;
+  bool is_large = false;  ///< A kernel may rightly need more memory for it than the limit.
 };
 
 /// A target that cannot run here.

@@ -64,6 +64,7 @@ void prepare_process() {
   for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}) {
     setenv(name, "1", 0);
   }
+  keep_freed_memory();
   end_with_harness();
 }
 
@@ -124,7 +125,7 @@ void serve_from_children() {
 
 // A malformed call may damage the heap. A fork contains that for far less than a new worker costs,
 // but is safe only if the plugin has started no thread.
-void call_in_isolation(const Plugin& plugin, const PlacedTarget& target, const Json& request,
+void call_in_isolation(const Plugin& plugin, const PlacedTarget& target, const Request& request,
                        char* arena) {
   const pid_t child = plugin.can_fork() && thread_count() == 1 ? fork() : -1;
   if (child <= 0) send_frame(kSocketFd, call_plugin(target, request, arena, child < 0));
@@ -147,12 +148,13 @@ void call_in_isolation(const Plugin& plugin, const PlacedTarget& target, const J
   send_frame(kSocketFd, json_text(hello));
   if (resets) serve_from_children();
   GuardedArena arena;
+  Request request;
   while (const std::optional<std::string> frame = receive_frame(kSocketFd)) {
-    const Json request = Json::parse(*frame);
-    if (request.contains("reset")) _exit(kReset);
+    request.read(*frame);
+    if (request.json().contains("reset")) _exit(kReset);
     char* memory = arena.open(request);
-    const PlacedTarget& target = plugin.at(request.at("target").get<std::string>());
-    if (request.at("isolate").get<bool>()) {
+    const PlacedTarget& target = plugin.at(request.json().at("target").get<std::string>());
+    if (request.json().at("isolate").get<bool>()) {
       call_in_isolation(plugin, target, request, memory);
     } else {
       send_frame(kSocketFd, call_plugin(target, request, memory, false));

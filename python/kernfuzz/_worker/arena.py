@@ -6,7 +6,8 @@ import ctypes
 import mmap
 import os
 import signal
-from collections.abc import Mapping
+import struct
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,12 @@ from .channel import ARENA_FD
 _PROT_NONE = 0
 _SA_SIGINFO = 4
 _SEGV_ACCERR = 2
+_SLOT = struct.Struct("=24s8s22q")  # `WireSlot` in runner/channel.hpp
+
+
+@cache
+def _text(field: bytes) -> str:
+    return field.rstrip(b"\0").decode()
 
 
 class _SignalInfo(ctypes.Structure):
@@ -48,6 +55,7 @@ class Arena:
         self._libc.mprotect.argtypes = [ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
         self._memory: Array = np.empty(0, np.uint8)
         self._start = 0
+        self._open: dict[int, int] = {}  # from the start of each run of open pages to its end
         # Python's own handlers run between bytecodes, which is too late, and are told no address.
         self._action = _SignalAction(_Handler(self._on_fault), flags=_SA_SIGINFO)
         self._earlier_action = _SignalAction()
@@ -68,20 +76,33 @@ class Arena:
         if self._libc.mprotect(self._start + first, last - first, access) != 0:
             raise OSError(ctypes.get_errno(), "mprotect failed")
 
-    def _open(self, slot: Mapping[str, Any]) -> Buffer:
-        first, last = slot["pages"]
-        self._protect(first, last, mmap.PROT_READ | mmap.PROT_WRITE)
-        offset = (slot["position"] - first) // STORAGE[slot["dtype"]].itemsize
-        shape, strides = tuple(slot["shape"]), tuple(slot["strides"])
-        return Buffer(slot["dtype"], shape, strides, offset, self._memory[first:last])
+    def _move_guards(self, wanted: dict[int, int]) -> None:
+        """Tensors mostly start where those of the last call did, so only their ends move."""
+        for first, end in self._open.items():
+            if (kept := wanted.get(first, first)) < end:
+                self._protect(kept, end, _PROT_NONE)
+        for first, end in wanted.items():
+            if (reached := self._open.get(first, first)) < end:
+                self._protect(reached, end, mmap.PROT_READ | mmap.PROT_WRITE)
+        self._open = wanted
 
-    def open(self, request: Mapping[str, Any]) -> tuple[dict[str, Buffer], dict[str, Buffer]]:
+    def open(self, size: int, slots: bytes) -> tuple[dict[str, Buffer], dict[str, Buffer]]:
         """The inputs and the outputs."""
-        if self._memory.size != request["arena_bytes"]:
-            self._memory = np.frombuffer(mmap.mmap(ARENA_FD, request["arena_bytes"]), np.uint8)
+        if self._memory.size != size:
+            self._memory = np.frombuffer(mmap.mmap(ARENA_FD, size), np.uint8)
             self._start = self._memory.ctypes.data
-        self._protect(mmap.PAGESIZE, self._memory.size, _PROT_NONE)
-        return (
-            {slot["name"]: self._open(slot) for slot in request["inputs"]},
-            {slot["name"]: self._open(slot) for slot in request["outputs"]},
-        )
+            self._protect(mmap.PAGESIZE, size, _PROT_NONE)
+            self._open = {}
+        buffers: tuple[dict[str, Buffer], dict[str, Buffer]] = ({}, {})
+        wanted = {}
+        for slot in _SLOT.iter_unpack(slots):
+            name, dtype, is_output, _, position, first, end, rank = slot[:8]
+            dtype = _text(dtype)
+            offset = (position - first) // STORAGE[dtype].itemsize
+            buffers[is_output][_text(name)] = Buffer(
+                dtype, slot[8 : 8 + rank], slot[16 : 16 + rank], offset, self._memory[first:end]
+            )
+            wanted[first] = end
+        if wanted != self._open:
+            self._move_guards(wanted)
+        return buffers

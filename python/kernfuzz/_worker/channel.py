@@ -14,7 +14,7 @@ from .._buffer import Array
 
 SOCKET_FD = 3
 ARENA_FD = 4
-PROTOCOL = 1
+PROTOCOL = 2
 
 
 class Channel:

@@ -77,10 +77,10 @@ class Server:
             **request.get("emulation", {}),
         )
 
-    def answer(self, request: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+    def answer(self, request: Mapping[str, Any], slots: bytes) -> tuple[dict[str, Any], bool]:
         """The fields of the reply, and whether this process is still to be trusted."""
         target, device = self._targets[request["target"]]
-        inputs, outputs = self._arena.open(request)
+        inputs, outputs = self._arena.open(request["arena_bytes"], slots)
         gradients = [name.removeprefix("grad_") for name in outputs if name.startswith("grad_")]
         emulation, call = self._emulation(request), None
         fields: dict[str, Any]
@@ -141,11 +141,12 @@ def serve(module: str, device: str | None, attached: bool) -> NoReturn:
     except BaseException as error:
         _give_up(channel, error)
     while True:
-        request = json.loads(channel.receive())
+        line, _, slots = channel.receive().partition(b"\n")
+        request = json.loads(line)
         if "reset" in request:
             lineage.reset()
         lineage.owe_reply(True)
-        fields, trusted = server.answer(request)
+        fields, trusted = server.answer(request, slots)
         if not trusted and not lineage.forks:
             fields["ends"] = True
         frame = reply_frame(**fields)
