@@ -19,5 +19,17 @@ inline constexpr uint32_t kDefaultSharedBytes = 48 * 1024;
 inline constexpr uint32_t kMaxSharedBytes = 163 * 1024;
 inline constexpr uint32_t kReservedSharedBytes = 1024;
 inline constexpr uint32_t kSharedBytesPerMultiprocessor = 164 * 1024;
+/// Shared memory is allotted in multiples of this.
+inline constexpr uint32_t kSharedUnitBytes = 128;
+
+inline uint64_t volume(const Dim3& sizes) { return uint64_t{sizes[0]} * sizes[1] * sizes[2]; }
+
+/// Empty if the device takes a grid of such blocks. `most_threads` is a kernel's own limit.
+std::string why_invalid_shape(const Dim3& grid, const Dim3& block,
+                              uint64_t most_threads = kMaxThreadsPerBlock);
+
+/// How many blocks a multiprocessor holds at once. `shared_bytes` is static and dynamic, without
+/// the reserved part. Registers are left out, as only ptxas knows how many a kernel takes.
+uint64_t blocks_per_multiprocessor(uint64_t threads, uint64_t shared_bytes);
 
 }  // namespace kernfuzz::emulator

@@ -15,19 +15,9 @@ namespace {
 
 constexpr size_t kPooledBlocks = 4;
 
-uint64_t volume(const Dim3& sizes) { return uint64_t{sizes[0]} * sizes[1] * sizes[2]; }
-
-bool fits(const Dim3& sizes, const Dim3& limits) {
-  return sizes[0] <= limits[0] && sizes[1] <= limits[1] && sizes[2] <= limits[2];
-}
-
-// Registers are left out, as only ptxas knows how many a kernel takes.
-uint64_t most_resident_blocks(const Kernel& kernel, const Launch& launch) {
-  const uint64_t warps = (volume(launch.block) + kWarpSize - 1) / kWarpSize;
-  const uint64_t shared = std::max(kernel.static_shared_bytes + launch.shared_bytes, 1U);
-  return kMultiprocessors * std::min({uint64_t{kMaxBlocksPerMultiprocessor},
-                                      kMaxThreadsPerMultiprocessor / kWarpSize / warps,
-                                      kSharedBytesPerMultiprocessor / shared});
+uint64_t most_resident_blocks(const Grid& grid) {
+  const uint64_t shared = uint64_t{grid.kernel.declared_shared_bytes()} + grid.launch.shared_bytes;
+  return kMultiprocessors * blocks_per_multiprocessor(grid.threads_per_block, shared);
 }
 
 void start_registers(Warp& warp, const Kernel& kernel, uint16_t poison) {
@@ -128,16 +118,9 @@ bool run_block(Block& block, const Grid& grid) {
 }  // namespace
 
 std::string why_invalid(const Kernel& kernel, const Launch& launch) {
-  if (volume(launch.grid) == 0) return text("the grid ", launch.grid, " is empty");
-  if (volume(launch.block) == 0) return text("the block ", launch.block, " is empty");
-  if (!fits(launch.grid, kMaxGrid))
-    return text("the grid ", launch.grid, " is past the limit of ", kMaxGrid);
-  if (!fits(launch.block, kMaxBlock))
-    return text("the block ", launch.block, " is past the limit of ", kMaxBlock);
-  const uint64_t most_threads = std::min<uint64_t>(
-      kMaxThreadsPerBlock, kernel.max_threads ? volume(*kernel.max_threads) : UINT64_MAX);
-  if (volume(launch.block) > most_threads)
-    return text("the block ", launch.block, " has more than ", most_threads, " threads");
+  const uint64_t most_threads = kernel.max_threads ? volume(*kernel.max_threads) : UINT64_MAX;
+  if (std::string why = why_invalid_shape(launch.grid, launch.block, most_threads); !why.empty())
+    return why;
   if (kernel.required_threads && launch.block != *kernel.required_threads)
     return text("the block is ", launch.block, ", and the kernel needs ", *kernel.required_threads);
   const uint64_t shared = uint64_t{kernel.declared_shared_bytes()} + launch.shared_bytes;
@@ -148,8 +131,6 @@ std::string why_invalid(const Kernel& kernel, const Launch& launch) {
     return text("a block has ", shared, " bytes of shared memory, which is more than ",
                 "cudaFuncAttributeMaxDynamicSharedMemorySize allows");
   }
-  if (launch.cooperative && volume(launch.grid) > most_resident_blocks(kernel, launch))
-    return text("the cooperative grid ", launch.grid, " does not fit on the device at once");
   return "";
 }
 
@@ -157,7 +138,7 @@ void run_grid(Grid& grid, std::vector<std::unique_ptr<Block>>& pool) {
   grid.threads_per_block = volume(grid.launch.block);
   grid.warps_per_block = (grid.threads_per_block + kWarpSize - 1) / kWarpSize;
   extend_deadline(grid);
-  const uint64_t most = most_resident_blocks(grid.kernel, grid.launch);
+  const uint64_t most = most_resident_blocks(grid);
   const uint64_t count = volume(grid.launch.grid);
   size_t resident = 0;  // the first so many of the pool
   for (uint64_t started = 0; started < count || resident > 0;) {

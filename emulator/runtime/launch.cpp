@@ -1,6 +1,5 @@
 // Every route to a launch, and what the host can ask or set about a kernel.
 #include <algorithm>
-#include <cstring>
 
 #include "emulator/limits.hpp"
 #include "emulator/runtime/registry.hpp"
@@ -50,30 +49,18 @@ constexpr int kRegistersPerThread = 32;
 /// Those of `<<<>>>` whose arguments are being evaluated, which may launch kernels themselves.
 thread_local std::vector<LaunchConfig> pending_configs;
 
-uint64_t volume_of(const Dim3& dim) { return uint64_t{dim[0]} * dim[1] * dim[2]; }
-
 uint32_t max_dynamic_shared(const RegisteredKernel& kernel) {
   return kernel.max_shared_bytes.value_or(
       kDefaultSharedBytes - std::min(kDefaultSharedBytes, kernel.info.static_shared_bytes));
 }
 
-/// Warps are allotted whole, and shared memory in units of 128 bytes.
 uint64_t resident_blocks(const RegisteredKernel& kernel, uint64_t threads, size_t shared_bytes) {
   if (threads > kMaxThreadsPerBlock || shared_bytes > max_dynamic_shared(kernel)) return 0;
-  const uint64_t warps = (threads + kWarpSize - 1) / kWarpSize;
-  const uint64_t units =
-      (kernel.info.static_shared_bytes + shared_bytes + kReservedSharedBytes + 127) / 128;
-  return std::min<uint64_t>({kMaxBlocksPerMultiprocessor,
-                             kMaxThreadsPerMultiprocessor / kWarpSize / warps,
-                             kSharedBytesPerMultiprocessor / 128 / units});
+  return blocks_per_multiprocessor(threads, kernel.info.static_shared_bytes + shared_bytes);
 }
 
 bool has_valid_shape(const LaunchConfig& config) {
-  for (size_t axis = 0; axis < 3; ++axis) {
-    if (config.grid[axis] == 0 || config.grid[axis] > kMaxGrid[axis]) return false;
-    if (config.block[axis] == 0 || config.block[axis] > kMaxBlock[axis]) return false;
-  }
-  return volume_of(config.block) <= kMaxThreadsPerBlock;
+  return why_invalid_shape(config.grid, config.block).empty();
 }
 
 Error refuse_cooperative(uint64_t blocks, uint64_t resident) {
@@ -90,9 +77,9 @@ Error launch_kernel(const void* function, const LaunchConfig& config, bool coope
   if (kernel == nullptr) return Error::invalid_device_function;
   if (cooperative && has_valid_shape(config)) {
     const uint64_t resident =
-        kMultiprocessors * resident_blocks(*kernel, volume_of(config.block), config.shared_bytes);
-    if (resident > 0 && volume_of(config.grid) > resident)
-      return refuse_cooperative(volume_of(config.grid), resident);
+        kMultiprocessors * resident_blocks(*kernel, volume(config.block), config.shared_bytes);
+    if (resident > 0 && volume(config.grid) > resident)
+      return refuse_cooperative(volume(config.grid), resident);
   }
   const Launch launch{config.grid, config.block,
                       static_cast<uint32_t>(std::min<size_t>(config.shared_bytes, UINT32_MAX)),
@@ -155,7 +142,7 @@ KFEMU_ENTRY Error cudaLaunchKernelExC(const LaunchConfig* config, const void* fu
     // The other attributes change only when and where blocks run.
     for (const auto& [id, value] : std::span(config->attributes, config->attribute_count)) {
       if (id == kCooperativeAttribute) cooperative = value[0] != 0;
-      if (id == kClusterDimensionAttribute && volume_of({value[0], value[1], value[2]}) > 1)
+      if (id == kClusterDimensionAttribute && volume({value[0], value[1], value[2]}) > 1)
         return lack("cudaLaunchKernelExC was asked for thread block clusters, which need sm_90");
     }
     return launch_kernel(function, *config, cooperative, arguments);
@@ -226,7 +213,8 @@ KFEMU_ENTRY Error cudaOccupancyAvailableDynamicSMemPerBlock(size_t* shared_bytes
     if (blocks <= 0 || threads <= 0 ||
         resident_blocks(kernel, threads, 0) < static_cast<uint64_t>(blocks))
       return Error::invalid_value;
-    const uint32_t share = kSharedBytesPerMultiprocessor / 128 / blocks * 128;
+    const uint32_t share =
+        kSharedBytesPerMultiprocessor / kSharedUnitBytes / blocks * kSharedUnitBytes;
     return give(shared_bytes,
                 std::min(share - kReservedSharedBytes - kernel.info.static_shared_bytes,
                          max_dynamic_shared(kernel)));
