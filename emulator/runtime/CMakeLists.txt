@@ -6,7 +6,8 @@ string(REGEX REPLACE "([A-Za-z0-9_]+)[ ;]*" "KFEMU_LACKING(\\1)\n" lacking "${la
 file(CONFIGURE OUTPUT lacking.inc CONTENT "${lacking}")
 
 add_library(kernfuzz-emulator SHARED allocation.cpp api.cpp attributes.cpp caller.cpp copies.cpp
-  errors.cpp fatbin.cpp lacking.cpp launch.cpp registry.cpp report_json.cpp streams.cpp)
+  errors.cpp fatbin.cpp kernel_attributes.cpp lacking.cpp launch.cpp registry.cpp report_json.cpp
+  streams.cpp)
 target_include_directories(kernfuzz-emulator PRIVATE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kernfuzz-emulator PRIVATE kernfuzz_executor Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(kernfuzz-emulator PRIVATE -O1)

@@ -1,4 +1,4 @@
-// Every route to a launch, and what the host can ask or set about a kernel.
+// Every route to a launch.
 #include <algorithm>
 
 #include "emulator/limits.hpp"
@@ -22,42 +22,13 @@ struct LaunchConfig {
   unsigned attribute_count;
 };
 
-/// cudaFuncAttributes, which has one size in CUDA 12 and 13.
-struct FunctionAttributes {
-  size_t shared_bytes;
-  size_t const_bytes;
-  size_t local_bytes;
-  int max_threads;
-  int registers;
-  int ptx_version;
-  int binary_version;
-  int cache_mode;
-  int max_dynamic_shared_bytes;
-  int carveout;
-  std::array<int, 22> rest;
-};
-
 namespace {
 
 constexpr int kCooperativeAttribute = 2;
 constexpr int kClusterDimensionAttribute = 4;
-constexpr int kMaxDynamicSharedAttribute = 8;
-constexpr int kCarveoutAttribute = 9;
-/// PTX does not say how many ptxas will use. With this many, registers never limit occupancy.
-constexpr int kRegistersPerThread = 32;
 
 /// Those of `<<<>>>` whose arguments are being evaluated, which may launch kernels themselves.
 thread_local std::vector<LaunchConfig> pending_configs;
-
-uint32_t max_dynamic_shared(const RegisteredKernel& kernel) {
-  return kernel.max_shared_bytes.value_or(
-      kDefaultSharedBytes - std::min(kDefaultSharedBytes, kernel.info.static_shared_bytes));
-}
-
-uint64_t resident_blocks(const RegisteredKernel& kernel, uint64_t threads, size_t shared_bytes) {
-  if (threads > kMaxThreadsPerBlock || shared_bytes > max_dynamic_shared(kernel)) return 0;
-  return blocks_per_multiprocessor(threads, kernel.info.static_shared_bytes + shared_bytes);
-}
 
 bool has_valid_shape(const LaunchConfig& config) {
   return why_invalid_shape(config.grid, config.block).empty();
@@ -77,7 +48,7 @@ Error launch_kernel(const void* function, const LaunchConfig& config, bool coope
   if (kernel == nullptr) return Error::invalid_device_function;
   if (cooperative && has_valid_shape(config)) {
     const uint64_t resident =
-        kMultiprocessors * resident_blocks(*kernel, volume(config.block), config.shared_bytes);
+        kMultiprocessors * kernel->resident_blocks(volume(config.block), config.shared_bytes);
     if (resident > 0 && volume(config.grid) > resident)
       return refuse_cooperative(volume(config.grid), resident);
   }
@@ -87,14 +58,6 @@ Error launch_kernel(const void* function, const LaunchConfig& config, bool coope
   if (runtime().device.launch(kernel->module, kernel->name, launch, arguments) != Outcome::rejected)
     return Error::success;
   return has_valid_shape(config) ? Error::invalid_value : Error::invalid_configuration;
-}
-
-template <typename Body>
-Error with_kernel(const void* function, const Body& body) {
-  return entry([&] {
-    RegisteredKernel* kernel = find_kernel(function);
-    return kernel == nullptr ? Error::invalid_device_function : body(*kernel);
-  });
 }
 
 }  // namespace
@@ -149,76 +112,5 @@ KFEMU_ENTRY Error cudaLaunchKernelExC(const LaunchConfig* config, const void* fu
   });
 }
 KFEMU_ALIAS(cudaLaunchKernelExC_ptsz, cudaLaunchKernelExC);
-
-KFEMU_ENTRY Error cudaFuncGetAttributes(FunctionAttributes* attributes, const void* function) {
-  return with_kernel(function, [&](const RegisteredKernel& kernel) {
-    const KernelInfo& info = kernel.info;
-    return give(attributes, FunctionAttributes{.shared_bytes = info.static_shared_bytes,
-                                               .local_bytes = info.local_bytes,
-                                               .max_threads = static_cast<int>(info.max_threads),
-                                               .registers = kRegistersPerThread,
-                                               .ptx_version = info.arch,
-                                               .binary_version = std::max(info.arch, kArch),
-                                               .max_dynamic_shared_bytes =
-                                                   static_cast<int>(max_dynamic_shared(kernel)),
-                                               .carveout = kernel.carveout});
-  });
-}
-
-KFEMU_ENTRY Error cudaFuncSetAttribute(const void* function, int attribute, int value) {
-  return with_kernel(function, [&](RegisteredKernel& kernel) {
-    if (attribute == kMaxDynamicSharedAttribute) {
-      if (value < 0 || value + kernel.info.static_shared_bytes > kMaxSharedBytes)
-        return Error::invalid_value;
-      kernel.max_shared_bytes = value;
-      return Error::success;
-    }
-    if (attribute != kCarveoutAttribute || value < -1 || value > 100) return Error::invalid_value;
-    kernel.carveout = value;
-    return Error::success;
-  });
-}
-
-KFEMU_ENTRY Error cudaKernelSetAttributeForDevice(const void* kernel, int attribute, int value,
-                                                  int device) {
-  if (device != 0) return query([] { return Error::invalid_device; });
-  return cudaFuncSetAttribute(kernel, attribute, value);
-}
-
-KFEMU_ENTRY Error cudaFuncSetCacheConfig(const void* function, int /*preference*/) {
-  return with_kernel(function, [](const RegisteredKernel&) { return Error::success; });
-}
-KFEMU_ALIAS(cudaFuncSetSharedMemConfig, cudaFuncSetCacheConfig);
-
-KFEMU_ENTRY Error cudaFuncGetName(const char** name, const void* function) {
-  return with_kernel(
-      function, [&](const RegisteredKernel& kernel) { return give(name, kernel.name.c_str()); });
-}
-
-KFEMU_ENTRY Error cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function,
-                                                                int threads, size_t shared_bytes) {
-  return with_kernel(function, [&](const RegisteredKernel& kernel) {
-    if (threads <= 0) return Error::invalid_value;
-    return give(blocks, resident_blocks(kernel, threads, shared_bytes));
-  });
-}
-// Its flag concerns caching alone.
-KFEMU_ALIAS(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
-            cudaOccupancyMaxActiveBlocksPerMultiprocessor);
-
-KFEMU_ENTRY Error cudaOccupancyAvailableDynamicSMemPerBlock(size_t* shared_bytes,
-                                                            const void* function, int blocks,
-                                                            int threads) {
-  return with_kernel(function, [&](const RegisteredKernel& kernel) {
-    if (blocks <= 0 || threads <= 0 ||
-        resident_blocks(kernel, threads, 0) < static_cast<uint64_t>(blocks))
-      return Error::invalid_value;
-    const uint32_t share =
-        kSharedBytesPerMultiprocessor / kSharedUnitBytes / blocks * kSharedUnitBytes;
-    return give(shared_bytes,
-                std::min(share - kReservedSharedBytes - kernel.info.static_shared_bytes,
-                         max_dynamic_shared(kernel)));
-  });
-}
 
 }  // namespace kernfuzz::emulator

@@ -1,5 +1,8 @@
 #include "emulator/runtime/registry.hpp"
 
+#include <algorithm>
+
+#include "emulator/limits.hpp"
 #include "emulator/runtime/fatbin.hpp"
 
 namespace kernfuzz::emulator {
@@ -41,6 +44,16 @@ std::span<std::byte> variable_of(const Symbol& symbol) {
 }
 
 }  // namespace
+
+uint32_t RegisteredKernel::max_dynamic_shared() const {
+  return max_shared_bytes.value_or(kDefaultSharedBytes -
+                                   std::min(kDefaultSharedBytes, info.static_shared_bytes));
+}
+
+uint64_t RegisteredKernel::resident_blocks(uint64_t threads, size_t dynamic_shared_bytes) const {
+  if (threads > kMaxThreadsPerBlock || dynamic_shared_bytes > max_dynamic_shared()) return 0;
+  return blocks_per_multiprocessor(threads, info.static_shared_bytes + dynamic_shared_bytes);
+}
 
 RegisteredKernel* find_kernel(const void* host_function) {
   const auto found = symbols().find(host_function);

@@ -11,6 +11,10 @@ struct RegisteredKernel {
   KernelInfo info;
   std::optional<uint32_t> max_shared_bytes;
   int carveout = -1;
+
+  uint32_t max_dynamic_shared() const;
+  /// On one multiprocessor; 0 if such a block cannot be launched.
+  uint64_t resident_blocks(uint64_t threads, size_t dynamic_shared_bytes) const;
 };
 
 /// Null if there is none. Each loads its module when first asked, and so may throw Unsupported.
