@@ -21,7 +21,10 @@ uint64_t next_check_of(const Grid& grid) {
 void extend_deadline(Grid& grid) {
   const uint64_t now = grid.counts.warp_instructions;
   grid.deadline = now + std::min(grid.options.warp_budget, UINT64_MAX - now);
-  if (grid.next_check != 0) return;
+}
+
+void start_pace(Grid& grid) {
+  extend_deadline(grid);
   grid.next_check = next_check_of(grid);
   if (grid.counts.launches % (kInstructionsBetweenChecks / kInstructionsPerLaunch) == 0)
     keep_alive(grid);

@@ -5,8 +5,11 @@
 
 namespace kernfuzz::emulator {
 
-/// Gives the launch its whole budget again. Call it at the start, and when a block ends.
+/// Gives the launch its whole budget again, as is due when a block ends.
 void extend_deadline(Grid& grid);
+/// Sets a new launch's deadline and first check. Some launches also call `keep_alive`, so that a
+/// long run of short ones is noticed.
+void start_pace(Grid& grid);
 /// Sends the heartbeat. Throws Unsupported if the call, though it makes progress, has gone on for
 /// longer than anyone would wait.
 void keep_alive(Grid& grid);

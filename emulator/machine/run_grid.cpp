@@ -24,12 +24,9 @@ void start_registers(Warp& warp, const Kernel& kernel, uint16_t poison) {
   warp.constants = kernel.constants.size();
   if (warp.cells.size() < kernel.widths.size() - warp.constants)
     warp.cells.resize(kernel.widths.size() - warp.constants);
-  warp.bases = {kernel.constants.data(), warp.cells.data()};
-  if (warp.junk_registers != 0)
-    std::fill(warp.junk_storage.begin(), warp.junk_storage.end(), Junk{});
-  if (warp.junk_storage.size() < kernel.widths.size())
-    warp.junk_storage.resize(kernel.widths.size());
-  warp.junk = warp.junk_storage.data();
+  warp.constant_cells = kernel.constants.data();
+  if (warp.junk_registers != 0) std::fill(warp.junk.begin(), warp.junk.end(), Junk{});
+  if (warp.junk.size() < kernel.widths.size()) warp.junk.resize(kernel.widths.size());
   warp.junk_registers = 0;
   for (const Slot slot : kernel.unset) {
     fill_with_poison(reinterpret_cast<std::byte*>(warp.cell_to_write(slot)),
@@ -137,7 +134,7 @@ std::string why_invalid(const Kernel& kernel, const Launch& launch) {
 void run_grid(Grid& grid, std::vector<std::unique_ptr<Block>>& pool) {
   grid.threads_per_block = volume(grid.launch.block);
   grid.warps_per_block = (grid.threads_per_block + kWarpSize - 1) / kWarpSize;
-  extend_deadline(grid);
+  start_pace(grid);
   const uint64_t most = most_resident_blocks(grid);
   const uint64_t count = volume(grid.launch.grid);
   size_t resident = 0;  // the first so many of the pool

@@ -64,10 +64,11 @@ struct Block;
 struct Grid;
 
 struct Warp {
-  std::array<const Cell*, 2> bases{};  ///< Of constants and of registers, indexed by slot.
+  const Cell* constant_cells = nullptr;  ///< Of the first `constants` slots.
+  std::vector<Cell> cells;               ///< Of the other slots.
+  std::vector<Junk> junk;                ///< By slot.
   uint32_t constants = 0;
   uint32_t junk_registers = 0;
-  Junk* junk = nullptr;  ///< By slot.
   Mask alive = 0;
   Mask group = 0;  ///< Those running now.
   uint32_t index = 0;
@@ -88,14 +89,12 @@ struct Warp {
   Lanes<uint32_t> committed{};  ///< Groups of copies.
 
   std::array<Lanes<uint32_t>, 3> thread_indices{};
-  Dim3 indexed_for{};  ///< The block size that those are for.
-  std::vector<Cell> cells;
-  std::vector<Junk> junk_storage;
+  Dim3 indexed_for{};            ///< The block size that those are for.
   std::vector<std::byte> local;  ///< One lane's after another's.
   std::vector<Mark> local_marks;
 
   const Cell* cell(Slot slot) const {
-    return slot < constants ? bases[0] + slot : bases[1] + (slot - constants);
+    return slot < constants ? constant_cells + slot : cells.data() + (slot - constants);
   }
   Cell* cell_to_write(Slot slot) { return &cells[slot - constants]; }
   /// Accesses before and after this count as ordered, whichever of its lanes made them.
