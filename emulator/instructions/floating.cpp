@@ -8,24 +8,6 @@
 namespace kernfuzz::emulator {
 namespace {
 
-struct Sum {
-  template <typename T>
-  static T of(T a, T b) {
-    return a + b;
-  }
-};
-struct Difference {
-  template <typename T>
-  static T of(T a, T b) {
-    return a - b;
-  }
-};
-struct Times {
-  template <typename T>
-  static T of(T a, T b) {
-    return a * b;
-  }
-};
 struct Fused {
   template <typename T>
   static T of(T a, T b, T c) {
@@ -130,9 +112,9 @@ void run_in_rounding_mode(Warp& warp, const Instruction& at, Mask active) {
 
 Step& emit_operation(Decoder& d, Mode mode) {
   const Type type = mode.type;
-  if (d.is("add")) return d.emit_uniform(for_float<Sum>(mode), type, 2, mode);
-  if (d.is("sub")) return d.emit_uniform(for_float<Difference>(mode), type, 2, mode);
-  if (d.is("mul")) return d.emit_uniform(for_float<Times>(mode), type, 2, mode);
+  if (d.is("add")) return d.emit_uniform(for_float<Add>(mode), type, 2, mode);
+  if (d.is("sub")) return d.emit_uniform(for_float<Subtract>(mode), type, 2, mode);
+  if (d.is("mul")) return d.emit_uniform(for_float<Multiply>(mode), type, 2, mode);
   if (d.is("fma") || d.is("mad")) return d.emit_uniform(for_float<Fused>(mode), type, 3, mode);
   if (d.is("abs")) return d.emit_uniform(for_float<Size>(mode), type, 1, mode);
   if (d.is("neg")) return d.emit_uniform(for_float<Negative>(mode), type, 1, mode);

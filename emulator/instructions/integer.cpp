@@ -18,24 +18,6 @@ using Doubled =
                        std::conditional_t<sizeof(T) == 8, Natural128,
                                           std::conditional_t<sizeof(T) == 4, uint64_t, uint32_t>>>;
 
-struct Add {
-  template <typename T>
-  static T of(T a, T b) {
-    return a + b;
-  }
-};
-struct Subtract {
-  template <typename T>
-  static T of(T a, T b) {
-    return a - b;
-  }
-};
-struct MultiplyLow {
-  template <typename T>
-  static T of(T a, T b) {
-    return a * b;
-  }
-};
 struct MultiplyAdd {
   template <typename T>
   static T of(T a, T b, T c) {
@@ -150,7 +132,7 @@ void decode_product(Decoder& d, Type type) {
   const uint8_t part = d.require_one({"lo", "hi", "wide"});
   if (part == 2 && type.bits == 64) d.lack();
   const Type result = part == 2 ? Type{type.kind, static_cast<uint8_t>(2 * type.bits)} : type;
-  Handler multiply = part == 0   ? for_width<MultiplyLow>(type)
+  Handler multiply = part == 0   ? for_width<Multiply>(type)
                      : part == 1 ? for_integer<MultiplyHigh>(type)
                                  : for_integer<MultiplyWide>(type);
   if (d.is("mul24") || d.is("mad24")) multiply = lanewise<multiply_24>;

@@ -87,6 +87,25 @@ struct Lanewise<kFunction, Result (*)(Arguments...)> {
 template <auto kFunction>
 inline constexpr Handler lanewise = Lanewise<kFunction>::run;
 
+// For integers and floats alike.
+struct Add {
+  template <typename T>
+  static T of(T a, T b) {
+    return a + b;
+  }
+};
+struct Subtract {
+  template <typename T>
+  static T of(T a, T b) {
+    return a - b;
+  }
+};
+struct Multiply {
+  template <typename T>
+  static T of(T a, T b) {
+    return a * b;
+  }
+};
 /// `Op::of<T>`, where only the low bits of its operands count, and so their sign does not.
 template <typename Op>
 Handler for_width(Type type) {

@@ -22,10 +22,9 @@ uint64_t pack_wide(uint32_t low, uint32_t high) { return uint64_t{high} << 32U |
 uint32_t part_of_wide(uint64_t whole, const Mode& mode) { return whole >> mode.op; }
 uint64_t into_window(uint64_t address, uint64_t window) { return address % kWindowBytes + window; }
 uint64_t out_of_window(uint64_t address) { return address % kWindowBytes; }
-bool is_in_window(uint64_t address, uint64_t window) { return address - window < kWindowBytes; }
 
 bool is_outside_windows(uint64_t address) {
-  return !is_in_window(address, kSharedWindow) && !is_in_window(address, kLocalWindow);
+  return !in_window(address, kSharedWindow) && !in_window(address, kLocalWindow);
 }
 
 Type part_type(Type whole, size_t count) {
@@ -70,8 +69,8 @@ void decode_address(Decoder& d) {
   const Value address = d.source(1, kB64);
   if (d.is("isspacep")) {
     if (!windowed && space != Space::global) d.lack();
-    d.emit(windowed ? lanewise<is_in_window> : lanewise<is_outside_windows>,
-           {d.destination(0, kPred)}, {address, window});
+    d.emit(windowed ? lanewise<in_window> : lanewise<is_outside_windows>, {d.destination(0, kPred)},
+           {address, window});
     return;
   }
   d.require_one({"u64"});

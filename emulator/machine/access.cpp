@@ -11,8 +11,6 @@ namespace {
 
 constexpr uint64_t kNullPageBytes = 1U << 16U;
 
-bool in_window(uint64_t address, uint64_t window) { return address - window < kWindowBytes; }
-
 uint64_t shared_bytes_of(const Grid& grid, const SharedVariable& variable) {
   return variable.dynamic ? grid.launch.shared_bytes : variable.bytes;
 }

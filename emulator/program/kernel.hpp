@@ -33,6 +33,8 @@ inline constexpr uint64_t kWindowBytes = uint64_t{1} << 32U;
 /// does not land in the next. So does a thread's local memory.
 inline constexpr uint64_t kVariableSpacing = uint64_t{1} << 20U;
 
+inline bool in_window(uint64_t address, uint64_t window) { return address - window < kWindowBytes; }
+
 enum class Rounding : uint8_t { nearest, zero, down, up };
 
 /// An instruction's modifiers. Each family uses those that it needs.
