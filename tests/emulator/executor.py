@@ -4,6 +4,7 @@ import ctypes
 import functools
 import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +14,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KERNFUZZ_BUILD_DIR", ROOT / "build/release"))
 FOLDER = BUILD / "lib/kernfuzz/emulator"
 INPUT, OUTPUT, SCRATCH, UNKNOWN = range(4)
-Heartbeat = ctypes.CFUNCTYPE(None)
 
-
-class Options(ctypes.Structure):
-    _fields_ = (
-        ("poison", ctypes.c_uint16),
-        ("fuse", ctypes.c_int32),
-        ("hopper_sums", ctypes.c_int32),
-        ("warp_budget", ctypes.c_uint64),
-        ("scope", ctypes.c_char_p),
-        ("counters", ctypes.c_void_p),
-        ("counter_count", ctypes.c_size_t),
-        ("heartbeat", Heartbeat),
-    )
+sys.path.insert(0, str(ROOT / "python"))
+from kernfuzz._triton.emulator import Options  # noqa: E402
 
 
 def aligned(values, dtype=None):

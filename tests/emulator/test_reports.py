@@ -244,7 +244,7 @@ def test_counts_lines_and_coverage():
 
 def test_a_long_kernel_gives_heartbeats():
     beats = []
-    heartbeat = executor.Heartbeat(lambda: beats.append(1))
+    heartbeat = ctypes.CFUNCTYPE(None)(lambda: beats.append(1))
     run("AGAIN: bra AGAIN;", warp_budget=10_000_000, heartbeat=heartbeat)
     assert beats
 

@@ -38,7 +38,9 @@ class DeviceStopped(RuntimeError):
     """A kernel had a fault, or needs something that the emulator lacks. The report says which."""
 
 
-class _Options(ctypes.Structure):
+class Options(ctypes.Structure):
+    """kfemu_options."""
+
     _fields_ = (
         ("poison", ctypes.c_uint16),
         ("fuse", ctypes.c_int32),
@@ -90,7 +92,7 @@ class Emulation:
 
     @contextmanager
     def session(self, scope: str) -> Iterator[None]:
-        options = _Options(self.poison, self.fuse, self.hopper_sums, self.warp_budget)
+        options = Options(self.poison, self.fuse, self.hopper_sums, self.warp_budget)
         options.scope, options.heartbeat = scope.encode(), _Heartbeat(self.heartbeat)
         _library().kfemu_begin(ctypes.byref(options))
         try:
