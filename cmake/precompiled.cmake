@@ -2,6 +2,8 @@
 # share precompiled ones. Clang wants the same code generation options on both sides: there is one
 # header for each set of options that several targets have.
 
+include(${CMAKE_CURRENT_LIST_DIR}/compiled_targets.cmake)
+
 # kernfuzz_links(VARIABLE TARGET LIBRARY): whether TARGET is LIBRARY or uses it, directly or not.
 function(kernfuzz_links variable target library)
   set(queue ${target})
@@ -20,24 +22,6 @@ function(kernfuzz_links variable target library)
   else()
     set(${variable} OFF PARENT_SCOPE)
   endif()
-endfunction()
-
-# The libraries and programs that `folder` and those below it compile.
-function(kernfuzz_compiled_targets variable folder)
-  set(found)
-  get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
-  foreach(target IN LISTS targets)
-    get_property(type TARGET ${target} PROPERTY TYPE)
-    if(NOT type MATCHES "UTILITY|INTERFACE_LIBRARY")
-      list(APPEND found ${target})
-    endif()
-  endforeach()
-  get_property(children DIRECTORY ${folder} PROPERTY SUBDIRECTORIES)
-  foreach(child IN LISTS children)
-    kernfuzz_compiled_targets(below ${child})
-    list(APPEND found ${below})
-  endforeach()
-  set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
 # kernfuzz_share_headers(NAME LIBRARY HEADERS... USES LIBRARIES...): for each target that links
