@@ -7,23 +7,32 @@ Tensor tensor_of(const MaskLayer& layer) {
   return {DType::boolean, layer.shape, {layer.allowed.begin(), layer.allowed.end()}};
 }
 
-/// Any bias that the case has is kept.
-void add_as_bias(Case& c, const Tensor& mask) {
-  Tensor old = c.has("bias") ? c.at("bias") : filled(c.dtype, {1}, 0);
+/// Replaces each entry of the case's bias by `combine(entry, that of other)`. The bias grows to the
+/// shape that both broadcast to.
+template <typename Combine>
+void combine_with_bias(Case& c, const Tensor& other, Combine combine) {
+  Tensor old = std::move(c.at("bias"));
   old.shape.insert(old.shape.begin(), 4 - old.shape.size(), 1);
   Shape shape(4);
-  for (size_t dim = 0; dim < 4; ++dim) shape[dim] = std::max(old.shape[dim], mask.shape[dim]);
-  Tensor& bias = c.tensors["bias"] = filled(old.dtype, shape, 0);
+  for (size_t dim = 0; dim < 4; ++dim) shape[dim] = std::max(old.shape[dim], other.shape[dim]);
+  Tensor& bias = c.at("bias") = filled(old.dtype, shape, 0);
   for_each_position(shape, broadcast_strides(old.shape, 4),
                     [&](int64_t i, int64_t from) { bias.values[i] = old.values[from]; });
-  for_each_position(shape, broadcast_strides(mask.shape, 4), [&](int64_t i, int64_t from) {
-    if (mask.values[from] == 0) bias.values[i] = -INFINITY;
+  for_each_position(shape, broadcast_strides(other.shape, 4), [&](int64_t i, int64_t from) {
+    bias.values[i] = combine(bias.values[i], other.values[from]);
   });
+}
+
+// Adding -inf would not do: it leaves +inf and NaN unmasked.
+void mask_in_bias(Case& c, const Tensor& mask) {
+  c.tensors.try_emplace("bias", filled(c.dtype, {1}, 0));
+  combine_with_bias(c, mask,
+                    [](float bias, float allowed) { return allowed != 0 ? bias : -INFINITY; });
 }
 
 void add_dense(const Declaration& declaration, Case& c, Tensor mask) {
   if (c.has("mask") || (!declaration.can("mask") && declaration.can("bias"))) {
-    add_as_bias(c, mask);
+    mask_in_bias(c, mask);
   } else {
     c.tensors["mask"] = std::move(mask);
   }
@@ -78,6 +87,13 @@ std::optional<Tensor> leftover(const MaskStack& stack, const MaskStructure& s, b
 }
 
 }  // namespace
+
+void add_to_bias(Case& c, const Tensor& addend) {
+  if (c.tensors.try_emplace("bias", addend).second) return;
+  const DType dtype = c.at("bias").dtype;
+  combine_with_bias(c, addend,
+                    [&](double bias, double term) { return round_to(dtype, bias + term); });
+}
 
 Tensor joined_mask(const MaskStack& stack) {
   Tensor mask{DType::boolean, {stack.extent(0), stack.extent(1), stack.extent(2), stack.keys}};

@@ -16,6 +16,8 @@ std::optional<Case> with_masks_restated(const Domain& domain, const Case& c,
 /// The same for a case that has a dense mask; empty if there is nothing to gain.
 std::optional<Case> with_structure_recovered(const Domain& domain, Case c);
 
+/// Adds a tensor of four dimensions to the case's `bias`, or makes it the bias if there is none.
+void add_to_bias(Case& c, const Tensor& addend);
 /// All layers in one boolean tensor of four dimensions.
 Tensor joined_mask(const MaskStack& stack);
 /// Sets `causal` and `window` to the structure's band. False, with no change, if the target cannot

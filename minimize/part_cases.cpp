@@ -23,20 +23,6 @@ Array part_of_scores(const Array& array, const CallPart& part) {
   return sliced(sliced(sliced(array, 0, part.batch), 1, part.heads), 2, part.rows);
 }
 
-void add_to_bias(const Tensor& addend, Case& c) {
-  const auto [entry, added] = c.tensors.try_emplace("bias", addend);
-  if (added) return;
-  const Tensor old = entry->second;
-  Shape shape(4);
-  for (size_t dim = 0; dim < 4; ++dim) shape[dim] = std::max(old.shape[dim], addend.shape[dim]);
-  Tensor& sum = entry->second = filled(old.dtype, shape, 0);
-  for (const Tensor* term : {&old, &addend}) {
-    for_each_position(shape, broadcast_strides(term->shape, 4), [&](int64_t i, int64_t from) {
-      sum.values[i] = round_to(sum.dtype, static_cast<double>(sum.values[i]) + term->values[from]);
-    });
-  }
-}
-
 /// Puts the additive masks that are not plain -inf into the case's `bias`, and returns the others.
 MaskStack split_masks(const SavedCall& call, const CallPart& part, bool as_boolean, Case& c) {
   MaskStack stack{part.rows.count, call.stack.keys};
@@ -44,7 +30,7 @@ MaskStack split_masks(const SavedCall& call, const CallPart& part, bool as_boole
     const SavedMask& mask = call.masks[i];
     if (mask.values == MaskValues::bias || (mask.values == MaskValues::finite && !as_boolean)) {
       const Array view = part_of_scores(mask.array, part);
-      add_to_bias(load_tensor(view, c.dtype, view.shape), c);
+      add_to_bias(c, load_tensor(view, c.dtype, view.shape));
       continue;
     }
     const MaskLayer& layer = call.stack.layers[i];
@@ -161,11 +147,11 @@ Case masked_softmax_case(const Declaration& d, const SavedCall& call, const Call
     } else {
       mask.dtype = c.dtype;
       for (float& value : mask.values) value = value != 0 ? 0 : -INFINITY;
-      add_to_bias(mask, c);
+      add_to_bias(c, mask);
     }
   }
   if (!c.has("bias")) return c;
-  add_to_bias(c.at("x"), c);
+  add_to_bias(c, c.at("x"));
   c.at("x") = std::move(c.tensors.extract("bias").mapped());
   return c;
 }
