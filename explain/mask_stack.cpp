@@ -9,21 +9,11 @@ void add_band_layers(const Case& c, const AttentionMask& mask, std::span<const S
                      MaskStack& stack) {
   const Params& p = c.params;
   const int64_t batch = p.seqused_k.empty() ? 1 : std::ssize(sequences);
-  const Shape shape{batch, 1, stack.queries, stack.keys};
-  const auto ahead = [&](int64_t b, int64_t i, int64_t key) {
-    return key - mask.diagonal({sequences[b], 0, i});
-  };
-  if (p.causal != Causal::none) {
-    stack.layers.push_back(make_layer("causal masking", shape, [&](auto b, auto, auto i, auto key) {
-      return ahead(b, i, key) <= 0;
-    }));
-  }
-  if (p.window != Window{}) {
-    stack.layers.push_back(make_layer("the window", shape, [&](auto b, auto, auto i, auto key) {
-      return (p.window.left < 0 || -ahead(b, i, key) <= p.window.left) &&
-             (p.window.right < 0 || ahead(b, i, key) <= p.window.right);
-    }));
-  }
+  Indices diagonals;
+  for (const Sequence& sequence : sequences.first(batch))
+    diagonals.push_back(mask.diagonal({sequence, 0, 0}));
+  if (p.causal != Causal::none) stack.add_band("causal masking", {.right = 0}, diagonals);
+  if (p.window != Window{}) stack.add_band("the window", p.window, diagonals);
   if (!p.seqused_k.empty()) {
     stack.layers.push_back(
         make_layer("seqused_k", {batch, 1, 1, stack.keys},
@@ -63,6 +53,15 @@ void MaskStack::read_row(int64_t batch, int64_t head, int64_t query, Flags& row)
     std::transform(row.begin(), row.end(), layer.row(batch, head, query), row.begin(),
                    std::bit_and<uint8_t>());
   }
+}
+
+void MaskStack::add_band(std::string name, Window window, const Indices& diagonals) {
+  const auto allows = [&](auto b, auto, auto i, auto key) {
+    const int64_t ahead = key - i - diagonals[b];
+    return (window.left < 0 || -ahead <= window.left) &&
+           (window.right < 0 || ahead <= window.right);
+  };
+  layers.push_back(make_layer(std::move(name), {std::ssize(diagonals), 1, queries, keys}, allows));
 }
 
 bool is_small_enough_to_stack(const Case& c) {

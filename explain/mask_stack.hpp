@@ -28,6 +28,9 @@ struct MaskStack {
   /// The greatest size that a layer has along dimension 0 or 1.
   int64_t extent(size_t dim) const;
   void read_row(int64_t batch, int64_t head, int64_t query, Flags& row) const;
+  /// Adds a layer that allows `window` around a diagonal. `diagonals` has the first query's own
+  /// key, for each batch entry or once for all.
+  void add_band(std::string name, Window window, const Indices& diagonals);
 };
 
 /// A layer of this shape, from `allows(batch, head, query, key)`.

@@ -105,28 +105,9 @@ std::string packed_empty_rows(const Params& p) {
       numbered_text("segment", segments));
 }
 
-// `causal` and `window` empty rows together with the masks, though they are not among them.
-MaskLayer band_layer(const SavedCall& call) {
-  const Params& p = call.params;
-  const int64_t shift = p.causal == Causal::bottom_right ? call.stack.keys - call.stack.queries : 0;
-  const int64_t right = p.causal != Causal::none ? 0 : p.window.right;
-  return make_layer(p.window == Window{} ? "causal masking" : "the window",
-                    {1, 1, call.stack.queries, call.stack.keys}, [&](auto, auto, auto i, auto key) {
-                      return (right < 0 || key <= i + shift + right) &&
-                             (p.window.left < 0 || key >= i + shift - p.window.left);
-                    });
-}
-
-void analyse_masks(SavedCall& call) {
-  const bool banded = call.params.causal != Causal::none || call.params.window != Window{};
-  const double entries =
-      static_cast<double>(call.stack.queries) * static_cast<double>(call.stack.keys);
-  if (banded && entries > 0x1p31)
-    reject("--mask", "with causal masking it would need over 2^31 entries");
-  if (banded) call.stack.layers.push_back(band_layer(call));
-  call.structure = find_structure(call.stack);
-  call.empty_runs = find_empty_runs(call.stack, call.structure);
-  if (banded) call.stack.layers.pop_back();
+void describe_masks(const MaskStack& stack, SavedCall& call) {
+  call.structure = find_structure(stack);
+  call.empty_runs = find_empty_runs(stack, call.structure);
   call.reading.push_back({"pattern", structure_text(call.structure)});
   int64_t rows = 0;
   for (const EmptyRun& run : call.empty_runs) rows += run.count;
@@ -136,6 +117,20 @@ void analyse_masks(SavedCall& call) {
                                              empty_runs_text(call.empty_runs, call.structure)});
 }
 
+// `causal` and `window` empty rows together with the masks, though they are not among them.
+void describe_masks_in_band(SavedCall& call) {
+  const Params& p = call.params;
+  MaskStack& stack = call.stack;
+  if (p.causal == Causal::none && p.window == Window{}) return describe_masks(stack, call);
+  if (static_cast<double>(stack.queries) * static_cast<double>(stack.keys) > 0x1p31)
+    reject("--mask", "with causal masking it would need over 2^31 entries");
+  stack.add_band(p.window == Window{} ? "causal masking" : "the window",
+                 {p.window.left, p.causal != Causal::none ? 0 : p.window.right},
+                 {p.causal == Causal::bottom_right ? stack.keys - stack.queries : 0});
+  describe_masks(stack, call);
+  stack.layers.pop_back();
+}
+
 }  // namespace
 
 SavedCall masks_of(const Case& c) {
@@ -143,8 +138,7 @@ SavedCall masks_of(const Case& c) {
   if (c.op != Op::attention || c.expect_error || c.packed() || c.paged() ||
       !is_small_enough_to_stack(c))
     return call;
-  call.stack = stack_of(c);
-  analyse_masks(call);
+  describe_masks(stack_of(c), call);
   return call;
 }
 
@@ -180,7 +174,7 @@ SavedCall read_saved_call(const Import& import, const Declaration& declaration) 
   call.stack.queries = queries;
   call.stack.keys = keys;
   if (call.packed() && !call.masks.empty()) reconcile_packing(declaration, call);
-  if (!call.masks.empty()) analyse_masks(call);
+  if (!call.masks.empty()) describe_masks_in_band(call);
   if (const std::string empty = packed_empty_rows(call.params); !empty.empty())
     call.reading.push_back({"empty", empty});
   return call;
