@@ -58,38 +58,53 @@ void add_omissions(const Domain& domain, const Case& c, Readings& readings) {
   }
 }
 
+/// Those that might bear on this case.
+Readings readings_for(const Domain& domain, const Case& c) {
+  Readings readings;
+  if (c.op == Op::attention) readings = attention_readings(domain.declaration(), c);
+  if (c.op != Op::attention && c.op != Op::softmax) readings = norm_readings(c);
+  if (c.has("mask") || c.has("key_mask")) add_polarities(domain.declaration(), c, readings);
+  add_omissions(domain, c, readings);
+  return readings;
+}
+
 struct Witness {
   Trial trial;
   bool fails;
   bool kin;  ///< It is the finding's own case, but for its values or sizes.
 };
 
-/// Empty if the reading says nothing of this output.
-std::optional<Verdict> judged_as(const Lab& lab, const Reading& reading, const Trial& trial,
-                                 const std::string& output) {
+/// With this output alone. Empty if the reading says nothing of it.
+std::optional<Expected> answer_of(const Lab& lab, const Reading& reading, const Trial& trial,
+                                  const std::string& output) {
   std::optional<Expected> expected = reading.answer(trial.called, lab.declared().precision);
   if (!expected || !expected->extreme.empty()) return std::nullopt;
   std::erase_if(expected->outputs, [&](const auto& entry) {
     return entry.first != output || entry.second.shape != trial.output(output)->shape;
   });
   if (expected->outputs.empty()) return std::nullopt;
-  return judge(trial.called, lab.declared(), {trial.reply.results.outputs}, std::move(*expected));
+  return expected;
+}
+
+Verdict judged_by(const Lab& lab, const Expected& answer, const Trial& trial) {
+  return judge(trial.called, lab.declared(), {trial.reply.results.outputs}, answer);
 }
 
 // A shrunk case is all zeros and ones, on which many readings agree.
 std::vector<Witness> gather_witnesses(const Lab& lab, const Case* original,
                                       const std::string& output) {
   std::vector<Witness> witnesses;
-  const auto add = [&](const Case& c, bool kin) {
-    std::optional<Trial> trial =
-        kin || bulk_of(c) <= kMostWitnessBulk ? lab.observe(c) : std::nullopt;
+  const auto add_trial = [&](std::optional<Trial> trial, bool kin) {
     if (!trial || trial->output(output) == nullptr || !trial->verdict.extreme.empty()) return;
     const bool fails = std::ranges::any_of(
         trial->verdict.failures, [&](const Failure& f) { return f.symptom.output == output; });
     witnesses.push_back({std::move(*trial), fails, kin});
   };
+  const auto add = [&](const Case& c, bool kin) {
+    if (kin || bulk_of(c) <= kMostWitnessBulk) add_trial(lab.observe(c), kin);
+  };
   const Case& smallest = lab.smallest();
-  add(smallest, true);
+  add_trial(*lab.trial(), true);
   for (uint64_t seed = 1; seed <= 3; ++seed) add(with_plain_values(smallest, seed), true);
   if (original != nullptr) {
     add(*original, false);
@@ -121,24 +136,24 @@ struct Standing {
 };
 
 // A failure that the reading would not touch may be of some other fault, and says nothing.
-bool bears_on(const Lab& lab, const Reading& reading, const Trial& trial,
+bool bears_on(const Lab& lab, const Expected& answer, const Trial& trial,
               const std::string& output) {
-  const std::optional<Expected> other = reading.answer(trial.called, lab.declared().precision);
-  return other && other->outputs.at(output).value !=
-                      run_oracle(trial.called, lab.declared().precision).outputs.at(output).value;
+  return answer.outputs.at(output).value !=
+         run_oracle(trial.called, lab.declared().precision).outputs.at(output).value;
 }
 
 Standing standing_of(const Lab& lab, const Reading& reading, const std::vector<Witness>& witnesses,
                      const std::string& output) {
   Standing standing{&reading};
   for (const Witness& witness : witnesses) {
-    const std::optional<Verdict> verdict = judged_as(lab, reading, witness.trial, output);
-    if (!verdict) continue;
-    if (verdict->failures.empty()) {
-      standing.explained += witness.fails && !verdict->vacuous() ? 1 : 0;
+    const std::optional<Expected> answer = answer_of(lab, reading, witness.trial, output);
+    if (!answer) continue;
+    const Verdict verdict = judged_by(lab, *answer, witness.trial);
+    if (verdict.failures.empty()) {
+      standing.explained += witness.fails && !verdict.vacuous() ? 1 : 0;
     } else if (!witness.fails) {
       ++standing.contradicted;
-    } else if (witness.kin || bears_on(lab, reading, witness.trial, output)) {
+    } else if (witness.kin || bears_on(lab, *answer, witness.trial, output)) {
       ++standing.unexplained;
     }
   }
@@ -155,15 +170,6 @@ Reading as_other_case(std::string id, std::string text, std::string advice, cons
           }};
 }
 
-Readings readings_for(const Domain& domain, const Case& c) {
-  Readings readings;
-  if (c.op == Op::attention) readings = attention_readings(domain.declaration(), c);
-  if (c.op != Op::attention && c.op != Op::softmax) readings = norm_readings(c);
-  if (c.has("mask") || c.has("key_mask")) add_polarities(domain.declaration(), c, readings);
-  add_omissions(domain, c, readings);
-  return readings;
-}
-
 MaybeCause other_reading(const Lab& lab, const Case* original) {
   const Trial* trial = lab.trial();
   if (trial == nullptr || trial->verdict.find(lab.symptom()) == nullptr ||
@@ -173,8 +179,8 @@ MaybeCause other_reading(const Lab& lab, const Case* original) {
   if (trial->output(output) == nullptr) return std::nullopt;
   Readings readings = readings_for(lab.domain(), lab.smallest());
   std::erase_if(readings, [&](const Reading& reading) {
-    const std::optional<Verdict> verdict = judged_as(lab, reading, *trial, output);
-    return !verdict || !verdict->failures.empty();
+    const std::optional<Expected> answer = answer_of(lab, reading, *trial, output);
+    return !answer || !judged_by(lab, *answer, *trial).failures.empty();
   });
   if (readings.empty()) return std::nullopt;
   const std::vector<Witness> witnesses = gather_witnesses(lab, original, output);

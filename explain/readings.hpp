@@ -17,7 +17,6 @@ struct Reading {
 using Readings = std::vector<Reading>;
 
 /// Those that might bear on this case.
-Readings readings_for(const Domain& domain, const Case& c);
 Readings attention_readings(const Declaration& declaration, const Case& c);
 Readings norm_readings(const Case& c);
 
