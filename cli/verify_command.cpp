@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include <charconv>
-#include <cstdlib>
 #include <limits>
+#include <utility>
 
 #include "cases/error.hpp"
 #include "cli/commands.hpp"
@@ -11,9 +11,9 @@
 #include "cli/text.hpp"
 #include "fuzz/corpus.hpp"
 #include "fuzz/explain_findings.hpp"
-#include "verify/revision.hpp"
+#include "verify/revision_target.hpp"
+#include "verify/speed_plan.hpp"
 #include "verify/verifier.hpp"
-#include "verify/workloads.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -71,52 +71,16 @@ void check_verify_usage(const VerifyArguments& a) {
     throw TargetError("speed cannot be measured: this build found no Google Benchmark");
 }
 
-struct NamedTarget {
-  Target target;
-  std::string name;
-};
-
-/// A Python target whose workers import from a revision.
-Target python_target_at(const Revision& revision, const Catalog& catalog,
-                        const std::string& pattern) {
-  const char* variable = std::getenv("PYTHONPATH");
-  const std::string given = variable != nullptr ? variable : "";
-  const std::string path = revision.python_path(given);
-  // The worker that lists the targets needs it too, and the catalog starts that one.
-  setenv("PYTHONPATH", path.c_str(), 1);
-  Job job;
-  Target target = one_target(catalog, pattern, job);
-  setenv("PYTHONPATH", given.c_str(), 1);
-  target.command.insert(target.command.begin(), {"env", "PYTHONPATH=" + path});
-  return target;
-}
-
-/// The target as it was at a revision. Commands in reports name it as the user did.
-NamedTarget target_at(const VerifyArguments& a, const std::string& name, const TargetOptions& typed,
-                      Job& job) {
-  std::error_code error;
-  const size_t colon =
-      std::filesystem::exists(a.file, error) ? std::string::npos : a.file.rfind(':');
-  const std::string file = a.file.substr(0, colon);
-  if (!is_source_file(file) && !file.ends_with(".py"))
-    reject(a.file,
-           "revisions are of a C, C++, CUDA or Python file; name other targets with --before and "
-           "--after");
-  const Revision revision(file, name, a.kept);
-  BuildOptions build = typed.build;
-  for (const std::string& list : typed.flag_lists)
+NamedTarget side_at(const VerifyArguments& a, const std::string& revision, TargetOptions options,
+                    Job& job) {
+  BuildOptions build = options.build;
+  for (const std::string& list : std::exchange(options.flag_lists, {}))
     std::ranges::move(split_words("--cxxflags", list), std::back_inserter(build.flags));
-  TargetOptions moved = typed;
-  moved.flag_lists.clear();
-  moved.build = revision.moved(build);
-  const std::string pattern = revision.file(file).string() + a.file.substr(file.size());
-  Target target = is_source_file(file) ? one_target(catalog_for(moved), pattern, job)
-                                       : python_target_at(revision, catalog_for(moved), pattern);
-  target.label = file + ":" + target.name;
-  if (is_source_file(file)) target.build = build;
-  if (target.python) target.python->file = file;
-  const std::string title = fmt::format("{} at {}", target.label, revision.title());
-  return {std::move(target), title};
+  return target_at(a.file, revision, a.kept, build, job,
+                   [&](const std::string& pattern, const BuildOptions& moved, Job& lister) {
+                     options.build = moved;
+                     return one_target(catalog_for(options), pattern, lister);
+                   });
 }
 
 NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job) {
@@ -129,7 +93,7 @@ NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job) {
   const bool has_revisions = !two_settings || !a.before.name.empty() || !a.after.name.empty();
   const std::string name = is_before && side.name.empty() ? "HEAD" : side.name;
   NamedTarget named = [&] {
-    if (!a.file.empty() && has_revisions) return target_at(a, name, options, job);
+    if (!a.file.empty() && has_revisions) return side_at(a, name, options, job);
     Target target = one_target(catalog_for(options), a.file.empty() ? name : a.file, job);
     const std::string label = target.label;
     return NamedTarget{std::move(target), label};
@@ -143,39 +107,9 @@ NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job) {
   return named;
 }
 
-/// Empty if the two can be timed, or their emulated work counted.
-std::string why_untimed(const Target& before, const Target& after) {
-  if (before.emulated() != after.emulated()) return "only one of the two is emulated";
-  return before.emulated() || can_measure_speed() ? "" : "this build found no Google Benchmark";
-}
-
-SpeedReport speed_of(const VerifyArguments& a, const Target& before, const Target& after,
-                     std::span<const Workload> workloads) {
-  if (a.no_speed) return {};
-  if (const std::string why = why_untimed(before, after); !why.empty()) return {.left_out = {why}};
-  if (workloads.empty())
-    return {.left_out = {"no usual shape suits both kernels; give one with --shape"}};
-  const auto stop = [] { return interrupted_at().has_value(); };
-  if (!before.emulated())
-    return compare_speed(before, after, workloads, a.rounds, a.options.timeout, stop);
-  SpeedReport report = compare_work(before, after, workloads, a.options.timeout, stop);
-  report.left_out.emplace_back("emulation says nothing of speed; that takes a GPU");
-  return report;
-}
-
 // Beside a GPU, the emulator's tensor cores add as that GPU's do.
 void match_arithmetic(Target& own, const Target& other) {
   own.hopper_sums = other.device.kind == DeviceKind::gpu && other.device.arch == "sm_90";
-}
-
-std::vector<Workload> workloads_for(const VerifyArguments& a, const Target& before,
-                                    const Target& after) {
-  if (a.no_speed || !why_untimed(before, after).empty()) return {};
-  if (a.shapes.empty()) return usual_workloads(before.domain, after.domain);
-  std::vector<Workload> all;
-  for (const std::string& shape : a.shapes)
-    std::ranges::move(given_workloads(before.domain, after.domain, shape), std::back_inserter(all));
-  return all;
 }
 
 VerifyOptions verify_options(const VerifyArguments& a) {
@@ -189,6 +123,8 @@ VerifyOptions verify_options(const VerifyArguments& a) {
   return options;
 }
 
+bool was_interrupted() { return interrupted_at().has_value(); }
+
 void show_verify_status(const std::string& line) {
   if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\x1b[K{}", line);
 }
@@ -197,7 +133,7 @@ void show_verify_status(const std::string& line) {
 void explain_compared(Job& job, Seconds timeout, Comparison& c) {
   const std::array own{&c.regressed, &c.surviving, &c.shared};
   std::array explained{c.regressed, c.surviving, c.shared};
-  explain_findings(job, explained, timeout, [] { return interrupted_at().has_value(); });
+  explain_findings(job, explained, timeout, was_interrupted);
   for (size_t i = 0; i < own.size(); ++i) {
     for (size_t j = 0; j < own[i]->findings.size(); ++j) {
       std::ranges::move(own[i]->findings[j].explanation.remarks,
@@ -230,7 +166,8 @@ int run_verify(const VerifyArguments& a) {
   match_arithmetic(after.target, before.target);
   if (a.max_slowdown && (before.target.emulated() || after.target.emulated()))
     throw TargetError("--max-slowdown needs a GPU: emulation says nothing of speed");
-  const std::vector<Workload> workloads = workloads_for(a, before.target, after.target);
+  std::vector<Workload> workloads;
+  if (!a.no_speed) workloads = workloads_for(before.target, after.target, a.shapes);
 
   catch_interrupts();
   const auto start = Clock::now();
@@ -248,13 +185,15 @@ int run_verify(const VerifyArguments& a) {
   before_jobs.clear();
   after_jobs.clear();
   show_verify_status("timing");
-  result.speed = speed_of(a, before.target, after.target, workloads);
+  if (!a.no_speed)
+    result.speed = speed_of(before.target, after.target, workloads, a.rounds, options.timeout,
+                            was_interrupted);
   show_verify_status("");
   result.before_name = before.name;
   result.after_name = after.name;
   result.max_slowdown = a.max_slowdown;
   result.seconds = Seconds(Clock::now() - start).count();
-  result.interrupted = interrupted_at().has_value();
+  result.interrupted = was_interrupted();
   publish(result, a.reports);
   if (!result.objections().empty()) return kExitFindings;
   return result.shortfall().empty() ? kExitClean : kExitCouldNotTest;
