@@ -1,13 +1,11 @@
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
-
 #include "cases/error.hpp"
-#include "cases/json_reader.hpp"
 #include "cli/case_view.hpp"
 #include "cli/commands.hpp"
 #include "cli/finding_text.hpp"
 #include "cli/publish.hpp"
+#include "cli/report/minimized.hpp"
 #include "cli/target_options.hpp"
 #include "cli/text.hpp"
 #include "fuzz/corpus.hpp"
@@ -76,27 +74,6 @@ void check_out_path(const MinimizeArguments& a) {
   }
 }
 
-Json empty_rows_json(const SavedCall& call) {
-  Json rows = Json::array();
-  for (const EmptyRun& run : call.empty_runs) {
-    rows.push_back({{"batch", run.matrix / call.structure.heads},
-                    {"head", run.matrix % call.structure.heads},
-                    {"queries", index_range(run.first, run.first + run.count)},
-                    {"token", kTokenNames[static_cast<size_t>(run.token)]},
-                    {"emptied_by", run.emptied_by}});
-  }
-  return rows;
-}
-
-std::string minimize_json(const Report& report, const SavedCall& call) {
-  Json json = Json::parse(report_json(report));
-  Json& reading = json["reading"] = Json::array();
-  for (const auto& [label, text] : call.reading)
-    reading.push_back({{"label", label}, {"text", text}});
-  json["empty_rows"] = empty_rows_json(call);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
 std::string source_note(const MinimizeArguments& a, const SavedCall& call,
                         const std::string& origin) {
   std::string note = a.case_path;
@@ -117,27 +94,11 @@ void save_minimum(const MinimizeArguments& a, TargetReport& report) {
 }
 
 int report_no_failure(const Minimized& result, const Attempts& attempts) {
-  const Tally& tally = result.report.tally;
-  const std::string& label = result.report.target->label;
-  const bool ran = tally.judged + tally.ill_conditioned > 0;
-  if (ran)
-    print(fmt::format("no failure: {} passed {} made from this input\n", label,
-                      counted(tally.judged + tally.ill_conditioned, "case")));
-  for (const auto& [reason, count] : tally.refusals)
-    print(fmt::format("  refused {}: {}\n", grouped(count), reason));
-  if (result.untried > 0)
-    print(fmt::format("  there was no time for {} more\n", grouped(result.untried)));
-  if (!attempts.left_out.empty()) print("  " + attempts.left_out + "\n");
-  if (result.unrelated > 0) {
-    print(fmt::format("  {} failed, but would have without these masks too; `fuzz` will show why\n",
-                      counted(result.unrelated, "other case")));
-  }
-  for (const auto& [reason, count] : result.extreme)
-    print(fmt::format("  {} failed, and did not count, as extreme input: {}\n",
-                      counted(count, "case"), reason));
+  print(no_failure_text(result, attempts));
   // Unrelated ones were judged too, so the answer is still that this input is not the cause.
-  if (ran || result.unrelated > 0) return kExitFindings;
-  complain(fmt::format("not one case made from this input was judged on {}", label));
+  if (result.passed() > 0 || result.unrelated > 0) return kExitFindings;
+  complain(fmt::format("not one case made from this input was judged on {}",
+                       result.report.target->label));
   return kExitCouldNotTest;
 }
 

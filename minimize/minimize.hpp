@@ -22,6 +22,9 @@ struct Minimized {
   int64_t unrelated = 0;  ///< Attempts that failed, but would have with no mask too.
   /// Made-up attempts that failed, which extreme input may; by the reason that it is extreme.
   std::map<std::string, int64_t> extreme;
+
+  /// If there is no finding: the attempts that the kernel passed.
+  int64_t passed() const { return report.tally.judged + report.tally.ill_conditioned; }
 };
 
 Minimized minimize(Job& job, const Target& target, const Attempts& attempts,
