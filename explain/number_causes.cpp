@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "cases/row_shape.hpp"
 #include "explain/causes.hpp"
 #include "explain/readings.hpp"

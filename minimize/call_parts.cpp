@@ -4,8 +4,6 @@
 
 #include <set>
 
-#include "cases/words.hpp"
-
 namespace kernfuzz {
 namespace {
 

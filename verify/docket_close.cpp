@@ -1,5 +1,4 @@
 // What the findings of a comparison amount to, once no more cases will run.
-#include <algorithm>
 
 #include "verify/docket.hpp"
 #include "verify/survival.hpp"

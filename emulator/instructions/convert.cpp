@@ -1,5 +1,4 @@
 // cvt. Halves come and go by way of FP32, and integers by way of 32 or 64 bits.
-#include <limits>
 
 #include "emulator/instructions/lanewise.hpp"
 #include "emulator/instructions/numbers.hpp"

@@ -1,6 +1,5 @@
 #include "emulator/machine/access.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "emulator/machine/faults.hpp"

@@ -1,5 +1,4 @@
 // Device, pinned and managed memory. Kernels reach all three, at the host's own addresses.
-#include <cstring>
 
 #include "emulator/runtime/attributes.hpp"
 #include "emulator/runtime/runtime.hpp"
