@@ -242,6 +242,20 @@ def test_counts_lines_and_coverage():
     assert any(counters)
 
 
+@pytest.mark.parametrize(("blocks", "kind"), [(108 * 3, None), (108 * 3 + 1, "endless_loop")])
+def test_blocks_can_wait_for_each_other_only_if_all_fit_on_the_device(blocks, kind):
+    # Four times 41 KB would fill a multiprocessor, but each block also takes a reserved kilobyte.
+    text = f""".visible .entry k(.param .u64 count) {{
+        .reg .b64 %at; .reg .b32 %seen; .reg .pred %p;
+        ld.param.u64 %at, [count]; atom.global.add.u32 %seen, [%at], 1;
+        WAIT: ld.volatile.global.u32 %seen, [%at]; setp.lt.u32 %p, %seen, {blocks}; @%p bra WAIT;
+        ret; }}"""
+    memory = {"count": (executor.aligned([0], np.uint32), executor.INPUT)}
+    report = executor.run(HEADER + text, memory, blocks, 1, shared=41 * 1024)
+    assert "lacks" not in report
+    assert report.get("fault", {}).get("kind") == kind
+
+
 def test_a_long_kernel_gives_heartbeats():
     beats = []
     heartbeat = ctypes.CFUNCTYPE(None)(lambda: beats.append(1))
