@@ -60,10 +60,23 @@ foreach(target kernfuzz ${parts} ${emulator_parts})
   # Unlike a RUNPATH, an RPATH also serves the libraries that the bundled ones need.
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
 endforeach()
+# A file of each library that is compiled in. bundle.cmake adds those that it copies.
+set(third_party ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h)
+foreach(package CLI11 nlohmann_json fmt rapidcheck)
+  file(GLOB config ${${package}_DIR}/*onfig.cmake)
+  list(APPEND third_party ${config})
+endforeach()
+if(KERNFUZZ_HAVE_LIBFUZZER)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include/fuzzer/FuzzedDataProvider.h
+    OUTPUT_VARIABLE libfuzzer_header OUTPUT_STRIP_TRAILING_WHITESPACE)
+  list(APPEND third_party ${libfuzzer_header})
+endif()
 install(CODE "set(build_dir [[${PROJECT_BINARY_DIR}]])
   set(bundled ${bundled})
+  set(third_party [[${third_party}]])
   set(bundle_rpath [[${bundle_rpath}]])")
 install(SCRIPT cmake/bundle.cmake)
+install(SCRIPT cmake/licences.cmake)
 
 # The generators, oracles and checks, as a library.
 install(TARGETS kernfuzz_cases kernfuzz_oracles kernfuzz_properties DESTINATION lib/kernfuzz)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,16 @@ def test_the_program_needs_nothing_from_the_checkout(prefix):
             libraries = run("ldd", file)
             assert "not found" not in libraries
             assert str(ROOT) not in libraries
+
+
+def test_the_notice_accounts_for_every_library_that_it_carries(prefix):
+    licences = prefix / "share/kernfuzz/licences"
+    notice = (licences / "NOTICE").read_text()
+    for library in (prefix / "lib/kernfuzz/deps").iterdir():
+        assert f"\n{library.name.partition('.so')[0]}" in notice
+    assert "\ndlpack.h: " in notice
+    for package in re.findall(r"; see (\S+)/$", notice, re.MULTILINE):
+        assert any(text.is_file() for text in (licences / package).rglob("*"))
 
 
 def test_it_writes_compiles_and_fuzzes_an_adapter(prefix, tmp_path):
