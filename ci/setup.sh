@@ -110,6 +110,21 @@ prepare_for_wheel() {
   prepare release
 }
 
+# Each built-in plugin, and how the names of its targets begin.
+# shellcheck disable=SC2034  # for the scripts that source this
+families=(torch:torch. cpu:cpu. cuda:cuda. faulty:faulty. faulty_cuda:faulty.cuda_)
+
+# A plugin is built when an argument could name one of its targets, which begin with $1.
+needs_plugin() {
+  local prefix=$1 argument start
+  shift
+  for argument; do
+    start=${argument%%[*?[]*}
+    [[ $start. == "$prefix"* || $start != "$argument" && $prefix == "$start"* ]] && return
+  done
+  return 1
+}
+
 # build TARGET...: silent when there is nothing to do.
 build() {
   if [[ $("${tools}ninja" -C "$build_dir" -n "$@" 2>&1) != *"no work to do"* ]]; then
