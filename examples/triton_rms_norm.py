@@ -1,5 +1,5 @@
 # A target to start from. Put your kernel in place of this one, and run: kernfuzz fuzz THIS_FILE
-# It runs on a GPU if there is one, and on the emulated device if not. See docs/triton.md.
+# It runs on a GPU if there is one, and on the emulated device if not. See docs/cuda.md.
 import torch
 import triton
 import triton.language as tl

@@ -8,7 +8,7 @@
 namespace kernfuzz {
 
 struct Cause {
-  std::string id;  ///< docs/explanations.md lists them.
+  std::string id;  ///< docs/findings.md lists them.
   std::string text;
 };
 

@@ -1,4 +1,4 @@
-// Tensors from the files that people save: see docs/tensor-files.md. Nothing in a file is run.
+// Tensors from the files that people save: see docs/minimize.md. Nothing in a file is run.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// The files that `kernfuzz export` writes: see docs/export.md.
+// The files that `kernfuzz export` writes: see docs/minimize.md.
 #pragma once
 
 #include "cli/export/driver.hpp"

@@ -1,4 +1,4 @@
-// Fused norms, softmax and flash attention for sm_80. See docs/cuda-kernels.md.
+// Fused norms, softmax and flash attention for sm_80. See docs/kernels.md.
 //
 // Pointers are to device memory, strides are in bytes, and sums are FP32. Optional inputs and
 // unwanted gradients are null. A backward pass follows its forward pass on the same stream.

@@ -1,5 +1,5 @@
 # Builds the torch.* plugin alone, against the PyTorch of a Python, for a kernfuzz that was built
-# elsewhere. If that PyTorch has CUDA, the targets run on a GPU too. See docs/gpu.md.
+# elsewhere. If that PyTorch has CUDA, the targets run on a GPU too. See docs/testing.md.
 cmake_minimum_required(VERSION 3.22)
 project(kernfuzz_libtorch LANGUAGES CXX)
 

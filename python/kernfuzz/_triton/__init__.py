@@ -1,4 +1,4 @@
-"""Targets that launch Triton kernels: see docs/triton.md.
+"""Targets that launch Triton kernels: see docs/cuda.md.
 
 This module is imported for every target, so it imports neither Triton nor PyTorch until needed.
 """
