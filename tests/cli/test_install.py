@@ -38,7 +38,7 @@ def test_the_notice_accounts_for_every_library_that_it_carries(prefix):
     licences = prefix / "share/kernfuzz/licences"
     notice = (licences / "NOTICE").read_text()
     for library in (prefix / "lib/kernfuzz/deps").iterdir():
-        assert f"\n{library.name.partition('.so')[0]}" in notice
+        assert f"\n{library.name.partition('.so')[0]}.so" in notice
     assert "\ndlpack.h: " in notice
     for package in re.findall(r"; see (\S+)/$", notice, re.MULTILINE):
         assert any(text.is_file() for text in (licences / package).rglob("*"))
