@@ -48,7 +48,7 @@ elseif(NOT KERNFUZZ_SANITIZE)
       COMMAND ${Python3_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${name}.py)
     # The longest start first, so that no core is idle at the end.
     set(cost 100)
-    if(name MATCHES "torch|jax|verify")
+    if(name MATCHES "torch|jax|verify|readme")
       set(cost 200)
     endif()
     set_tests_properties(cli.${name} PROPERTIES COST ${cost} SKIP_RETURN_CODE 77 ENVIRONMENT
