@@ -1,0 +1,190 @@
+// Each stage that a case goes through.
+//
+// A name that ends in an op runs over the same generated cases, and counts cases per second. Any
+// other gives one case's shape.
+#include <benchmark/benchmark.h>
+#include <fmt/format.h>
+
+#include "cases/case_file.hpp"
+#include "fuzz/catalog.hpp"
+#include "oracles/ops.hpp"
+#include "oracles/tuned/matrix.hpp"
+#include "properties/generators.hpp"
+
+namespace kernfuzz {
+namespace {
+
+using benchmark::DoNotOptimize;
+using benchmark::State;
+
+constexpr Seconds kTimeout{60};
+constexpr int64_t kCases = 500;
+/// The first cases of a seed are all small.
+constexpr int64_t kFirstCase = 1000;
+
+/// A `cpu.*` target, some cases for it, and its results on them.
+struct Workload {
+  explicit Workload(Op op)
+      : target(Catalog(KERNFUZZ_BUILD_DIR).resolve({fmt::format("cpu.{}", name_of(op))}, job)[0]) {
+    for (int64_t i = 0; i < kCases; ++i) {
+      cases.push_back(target.domain.as_called(generate(i)));
+      results.push_back(job.subject(target, kTimeout).call(cases.back(), {}).results);
+    }
+  }
+  Case generate(int64_t i) const {
+    return case_of(target.domain, Inputs::ordinary, 1, {kFirstCase + i});
+  }
+  Expected oracle(int64_t i, Method method) const {
+    return run_oracle(cases[i], target.domain.declaration().precision,
+                      OracleRequest{.method = method});
+  }
+
+  Job job;
+  Target target;
+  std::vector<Case> cases;
+  std::vector<Results> results;
+};
+
+template <typename Work>
+Seconds time_of(Work work) {
+  const auto start = Clock::now();
+  DoNotOptimize(work());
+  return Clock::now() - start;
+}
+
+template <typename... Arguments>
+void add(const std::string& name, Arguments... arguments) {
+  benchmark::RegisterBenchmark(name.c_str(), arguments...)
+      ->UseManualTime()
+      ->Unit(benchmark::kMicrosecond);
+}
+
+/// `stage` returns the time that it took for one case.
+void add_stage(const char* name, Seconds (*stage)(Workload&, int64_t)) {
+  for (size_t op = 0; op < kOpNames.size(); ++op) {
+    add(fmt::format("{}/{}", name, kOpNames[op]), [op, stage](State& state) {
+      Workload workload(static_cast<Op>(op));
+      while (state.KeepRunningBatch(kCases)) {
+        Seconds total{0};
+        for (int64_t i = 0; i < kCases; ++i) total += stage(workload, i);
+        state.SetIterationTime(total.count());
+      }
+      state.SetItemsProcessed(state.iterations());
+    });
+  }
+}
+
+void add_stages() {
+  add_stage("generate",
+            [](Workload& w, int64_t i) { return time_of([&] { return w.generate(i); }); });
+  add_stage("oracle", [](Workload& w, int64_t i) {
+    return time_of([&] { return w.oracle(i, Method::fastest); });
+  });
+  add_stage("plain_oracle", [](Workload& w, int64_t i) {
+    return time_of([&] { return w.oracle(i, Method::plain); });
+  });
+  add_stage("judge", [](Workload& w, int64_t i) {
+    Expected expected = w.oracle(i, Method::fastest);
+    return time_of([&] {
+      return judge(w.cases[i], w.target.domain.declaration(), w.results[i], std::move(expected));
+    });
+  });
+  add_stage("round_trip", [](Workload& w, int64_t i) {
+    Reply reply;
+    const Seconds all = time_of([&] {
+      reply = w.job.subject(w.target, kTimeout).call(w.cases[i], {});
+      return reply.seconds;
+    });
+    return all - Seconds(reply.seconds.value_or(0));
+  });
+  add_stage("kernel", [](Workload& w, int64_t i) {
+    return Seconds(w.job.subject(w.target, kTimeout).call(w.cases[i], {}).seconds.value_or(0));
+  });
+}
+
+Case attention_case(int length) {
+  return parse_case_file(
+             fmt::format(R"({{"format": 1, "op": "attention", "dtype": "bf16", "tensors": {{
+      "q": {{"shape": [1, 1, {0}, 64]}}, "k": {{"shape": [1, 1, {0}, 64]}},
+      "v": {{"shape": [1, 1, {0}, 64]}}}}}})",
+                         length))
+      .content;
+}
+
+void oracle_of(State& state, const Case& c, Method method) {
+  const OracleRequest request{.method = method};
+  for ([[maybe_unused]] auto iteration : state)
+    state.SetIterationTime(time_of([&] { return run_oracle(c, {}, request); }).count());
+}
+
+/// Values and bounds share their passes over a row, but not their matrix products.
+template <typename T>
+void products(State& state, int count) {
+  Matrix<T> left;
+  Matrix<T> right;
+  Matrix<double> sums;
+  left.make_zero(512, 512);
+  right.make_zero(512, 64);
+  sums.make_zero(512, 64);
+  for ([[maybe_unused]] auto iteration : state) {
+    state.SetIterationTime(time_of([&] {
+                             for (int i = 0; i < count; ++i)
+                               multiply({512, 64, 512}, left.from(0, 0), right.from(0, 0),
+                                        sums.from(0, 0), Into::add);
+                             return sums[0];
+                           }).count());
+  }
+}
+
+/// An emulated call, with all its checks on, is a whole round trip through the worker.
+void executor(State& state, const std::string& name, const Case& given) {
+  Job job;
+  const Target target =
+      Catalog(KERNFUZZ_BUILD_DIR, {}, {.device = "emulated"}).resolve({name}, job).front();
+  const Case c = target.domain.as_called(given);
+  const Subject subject = job.subject(target, kTimeout);
+  const Reply first = subject.call(c, {});  // translates the kernels
+  if (!first.has_results() || !first.work) return state.SkipWithError("the call failed");
+  Seconds emulated{0};
+  Seconds tuned{0};
+  Seconds plain{0};
+  for ([[maybe_unused]] auto iteration : state) {
+    const Seconds call = time_of([&] { return subject.call(c, {}); });
+    tuned += time_of([&] { return run_oracle(c, {}); });
+    plain += time_of([&] { return run_oracle(c, {}, OracleRequest{.method = Method::plain}); });
+    emulated += call;
+    state.SetIterationTime(call.count());
+  }
+  const auto instructions = static_cast<double>(first.work->instructions);
+  state.counters["vs_oracle"] = emulated / tuned;
+  state.counters["vs_plain_oracle"] = emulated / plain;
+  state.counters["warp_instructions"] = instructions;
+  state.counters["per_second"] = instructions * state.iterations() / emulated.count();
+}
+
+void add_single_cases() {
+  add("oracle/attention/512x512x64", oracle_of, attention_case(512), Method::fastest);
+  add("plain_oracle/attention/512x512x64", oracle_of, attention_case(512), Method::plain);
+  add("values/attention/512x512x64", products<double>, 6);
+  add("bounds/attention/512x512x64", products<float>, 10);
+  if (!KERNFUZZ_HAVE_CUDA) return;
+  add("executor/layer_norm/1x5120/forward", executor, "cuda.layer_norm_5120",
+      parse_case_file(R"({"format": 1, "op": "layer_norm", "dtype": "bf16",
+          "call": {"gradients": []}, "tensors": {"x": {"shape": [1, 5120]}}})")
+          .content);
+  add("executor/attention/128x128x64/train", executor, "cuda.attention", attention_case(128));
+  add("executor/attention/512x512x64/train", executor, "cuda.attention", attention_case(512));
+}
+
+}  // namespace
+}  // namespace kernfuzz
+
+int main(int argc, char** argv) {
+  kernfuzz::keep_freed_memory();
+  kernfuzz::add_stages();
+  kernfuzz::add_single_cases();
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+}
