@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -31,6 +32,7 @@ class Bench:
     build: Path
     rounds: int
     examples: int
+    each_dtype: bool
 
     def fuzz(self, *arguments: str | int) -> Report:
         """Each finding's case is read into its "case"."""
@@ -84,15 +86,15 @@ def their_rate(test: Test, start: int, count: int) -> tuple[float, list[Example]
     return len(examples) / (time.perf_counter() - began), examples
 
 
-def our_rate(bench: Bench, target: str, examples: list[Example], laps: int, seed: int) -> float:
-    """On each of the examples' shapes, in its dtype, `laps` times."""
+def our_rate(bench: Bench, target: str, groups: list[list[Example]], laps: int, seed: int) -> float:
+    """A run for each group: on each of its shapes `laps` times, in the dtypes that it has."""
     cases = seconds = 0.0
-    for dtype in yardstick.DTYPES:
-        own = [example for example in examples if example["dtype"] == dtype]
-        shapes = [",".join(f"{a}={e[a]}" for a in AXES if a in e) for e in own]
+    for group in groups:
+        shapes = [",".join(f"{a}={e[a]}" for a in AXES if a in e) for e in group]
         report = bench.fuzz(
-            *(target, "--jobs", 1, "--seed", seed, "--cases", laps * len(own), "--dtype", dtype),
-            *("--with", "backward", "--without", "packed"),
+            *(target, "--jobs", 1, "--seed", seed, "--cases", laps * len(group)),
+            *("--dtype", ",".join({example["dtype"] for example in group})),
+            *("--with", "backward", "--without", "packed,mixed_dtypes"),
             *(f"--shape={shape}" for shape in shapes),
         )
         cases += report["cases"] - report["refused"]
@@ -101,14 +103,19 @@ def our_rate(bench: Bench, target: str, examples: list[Example], laps: int, seed
 
 
 def rates(bench: Bench) -> None:
-    for test, name, laps in [(yardstick.SDPA, "sdpa", 6), (yardstick.LAYER_NORM, "layer_norm", 16)]:
-        pairs: dict[str, list[tuple[float, float]]] = {f"torch.{name}": [], f"pytorch.{name}": []}
+    for test, op, laps in [(yardstick.SDPA, "sdpa", 8), (yardstick.LAYER_NORM, "layer_norm", 30)]:
+        pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
         for seed in range(bench.rounds):
             theirs, examples = their_rate(test, seed, bench.examples)
-            for target, measured in pairs.items():
-                measured.append((theirs, our_rate(bench, target, examples, laps, seed)))
-        for target, measured in pairs.items():
-            print_pairs(f"`{target}`", "cases/s", measured)
+            for target in (f"torch.{op}", f"pytorch.{op}"):
+                ours = our_rate(bench, target, [examples], laps, seed)
+                pairs[f"`{target}`"].append((theirs, ours))
+            if bench.each_dtype:
+                groups = [[e for e in examples if e["dtype"] == d] for d in yardstick.DTYPES]
+                ours = our_rate(bench, f"torch.{op}", groups, laps, seed)
+                pairs[f"`torch.{op}`, a run for each dtype"].append((theirs, ours))
+        for name, measured in pairs.items():
+            print_pairs(name, "cases/s", measured)
 
 
 def autograd_ms(function: Callable[..., torch.Tensor]) -> float:
@@ -157,7 +164,9 @@ def their_finding(test: Test, start: int) -> tuple[float, int]:
     return 1000 * (time.perf_counter() - began), size
 
 
-def our_finding(bench: Bench, arguments: list[str], needs: set[str], seed: int) -> tuple[float, int]:
+def our_finding(
+    bench: Bench, arguments: list[str], needs: set[str], seed: int
+) -> tuple[float, int]:
     report = bench.fuzz(*arguments, "--jobs", 1, "--seed", seed, "--cases", 200)
     found = [finding for finding in report["findings"] if needs & set(finding["needs"])]
     if not found:
@@ -205,8 +214,10 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=list(PARTS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--examples", type=int, default=1000, help="of the yardstick, in a round")
+    parser.add_argument("--each-dtype", action="store_true", help="also with no change of dtype")
     arguments = parser.parse_args()
-    bench = Bench(arguments.build.resolve(), arguments.rounds, arguments.examples)
+    build = arguments.build.resolve()
+    bench = Bench(build, arguments.rounds, arguments.examples, arguments.each_dtype)
     torch.set_num_threads(1)
     # Lazy imports and first calls are start-up.
     for test in (yardstick.SDPA, yardstick.LAYER_NORM, yardstick.EMPTY_ROW):

@@ -122,7 +122,7 @@ template <typename T>
 void products(State& state, int count) {
   Matrix<T> left;
   Matrix<T> right;
-  Matrix<double> sums;
+  Matrix<T> sums;
   left.make_zero(512, 512);
   right.make_zero(512, 64);
   sums.make_zero(512, 64);

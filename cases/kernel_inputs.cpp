@@ -30,24 +30,31 @@ std::vector<IntegerInput> integer_inputs(const Case& c) {
   return inputs;
 }
 
-Json kernel_params(const Case& c) {
+std::string kernel_params_text(const Case& c) {
   const Params& p = c.params;
-  Json params = Json::object();
-  for (const auto& [option, value] : c.call.options) params[option] = value;
-  params["inference"] = c.call.inference;
-  params["mask_encoding"] = name_of(c.call.mask_encoding.value_or(MaskEncoding::allowed));
+  const auto real = [](double value) {
+    const std::string text = std::isfinite(value) ? fmt::format("{}", value) : "null";
+    return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+  };
+  std::string text = "{";
+  for (const auto& [option, value] : c.call.options)
+    text += fmt::format("{}:{},", json_string(option), json_string(value));
+  const auto end = std::back_inserter(text);
+  fmt::format_to(end, R"("inference":{},"mask_encoding":"{}",)", c.call.inference,
+                 name_of(c.call.mask_encoding.value_or(MaskEncoding::allowed)));
   if (c.op == Op::attention) {
-    params.update({{"scale", scale_of(c)},
-                   {"causal", name_of(p.causal)},
-                   {"window_left", p.window.left},
-                   {"window_right", p.window.right},
-                   {"softcap", p.softcap}});
+    fmt::format_to(
+        end, R"("scale":{},"causal":"{}","window_left":{},"window_right":{},"softcap":{})",
+        real(scale_of(c)), name_of(p.causal), p.window.left, p.window.right, real(p.softcap));
   } else if (c.op == Op::softmax) {
-    params.update({{"axis", softmax_dim(c)}, {"log", p.log}});
+    fmt::format_to(end, R"("axis":{},"log":{})", softmax_dim(c), p.log);
   } else {
-    params.update({{"eps", p.eps}, {"weight_offset", p.weight_offset}, {"groups", p.groups}});
+    fmt::format_to(end, R"("eps":{},"weight_offset":{},"groups":{})", real(p.eps),
+                   real(p.weight_offset), p.groups);
   }
-  return params;
+  return text + "}";
 }
+
+Json kernel_params(const Case& c) { return Json::parse(kernel_params_text(c)); }
 
 }  // namespace kernfuzz

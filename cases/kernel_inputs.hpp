@@ -23,5 +23,7 @@ std::vector<IntegerInput> integer_inputs(const Case& c);
 /// The other parameters and the options, with every default worked out, so that no kernel needs to
 /// know one.
 Json kernel_params(const Case& c);
+/// The same as text, which is far quicker to make.
+std::string kernel_params_text(const Case& c);
 
 }  // namespace kernfuzz

@@ -91,7 +91,12 @@ int Command::run(int argc, char** argv) {
     app_->parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app_->exit(error);
-    throw InputError(fmt::format("{}; see --help", error.what()));
+    std::string words = "kernfuzz";
+    for (const CLI::App* named = app_; !named->get_subcommands().empty();) {
+      named = named->get_subcommands().front();
+      words += " " + named->get_name();
+    }
+    throw InputError(fmt::format("{}; see {} --help", error.what(), words));
   }
   const CLI::App* named = app_;
   while (!named->get_subcommands().empty()) named = named->get_subcommands().front();

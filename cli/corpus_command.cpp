@@ -162,9 +162,9 @@ void add_corpus_command(Command& program) {
   add_target_options(prune, a->target_options);
   prune.on_run([a] { return run_corpus_prune(*a); });
 
-  Command accept = corpus.add_command(
-      "accept", "Add saved findings to a known list",
-      "kernfuzz corpus accept CASE --known corpus/known.json --reason 'https://...'");
+  Command accept =
+      corpus.add_command("accept", "Add saved findings to a known list",
+                         "kernfuzz corpus accept case.json --known known.json --reason 'Bug 12'");
   accept.texts("path", "PATH", "Saved findings, or folders of them", a->paths, kRequired);
   accept.text("--known", "FILE", "The list; it is created if need be", a->known, kRequired);
   accept.text("--reason", "TEXT", "Why they are accepted, or a link", a->reason, kRequired);

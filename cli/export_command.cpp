@@ -90,9 +90,9 @@ int run_export(const ExportArguments& arguments) {
 }  // namespace
 
 void add_export_command(Command& program) {
-  Command command = program.add_command(
-      "export", "Turn a case into a standalone test",
-      "kernfuzz export torch.layer_norm corpus/layer_norm/bias-gradient-stalls.json --as pytest");
+  Command command =
+      program.add_command("export", "Turn a case into a standalone test",
+                          "kernfuzz export my_norm.py case.json --as pytest --out test_case.py");
   const auto a = std::make_shared<ExportArguments>();
   command.text("target", "TARGET", kTargetHelp, a->target, Command::Need::required);
   command.text("case", "CASE", "A case file", a->path, Command::Need::required);

@@ -253,7 +253,7 @@ void add_engine_options(Command& command, FuzzArguments& a) {
 void add_fuzz_command(Command& program) {
   Command command =
       program.add_command("fuzz", "Find, shrink and save inputs on which targets are wrong",
-                          "kernfuzz fuzz 'torch.*' --time 5m");
+                          "kernfuzz fuzz pytorch.sdpa --time 5m --dtype bf16 --size keys=1-512");
   const auto a = std::make_shared<FuzzArguments>();
   command.texts("target", "TARGET", kTargetHelp, a->targets, Command::Need::required);
   command.duration("--time", "For all targets together (default: 60s, unless --cases is given)",

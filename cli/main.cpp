@@ -10,7 +10,8 @@ namespace {
 int run(int argc, char** argv) {
   keep_freed_memory();
   Command program("Finds the inputs on which an attention or norm kernel is wrong.",
-                  "Exit codes: 0 clean, 1 findings, 2 bad usage or input, 3 could not test.");
+                  "Exit codes: 0 clean, 1 findings, 2 bad usage or input, 3 could not test.\n\n"
+                  "Example: kernfuzz fuzz pytorch.mha --time 10s");
   for (const auto add : {add_targets_command, add_fuzz_command, add_replay_command,
                          add_minimize_command, add_verify_command, add_show_command,
                          add_export_command, add_corpus_command, add_new_command}) {

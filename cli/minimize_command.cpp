@@ -197,7 +197,7 @@ void add_import_options(Command& command, Import& in) {
 void add_minimize_command(Command& program) {
   Command command = program.add_command(
       "minimize", "Turn a saved mask, tensors or a case into the smallest failing case",
-      "kernfuzz minimize torch.mha --mask attn_mask.pt");
+      "kernfuzz minimize pytorch.mha --mask attn_mask.pt");
   const auto a = std::make_shared<MinimizeArguments>();
   command.text("target", "TARGET", kTargetHelp, a->target, Command::Need::required);
   command.text("case", "FILE", "A case file, in place of the options that name input",

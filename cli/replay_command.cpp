@@ -76,7 +76,7 @@ int run_replay(const ReplayArguments& arguments) {
 
 void add_replay_command(Command& program) {
   Command command = program.add_command("replay", "Run saved cases on a target",
-                                        "kernfuzz replay torch.mha corpus/attention");
+                                        "kernfuzz replay pytorch.mha corpus/attention");
   const auto a = std::make_shared<ReplayArguments>();
   a->target_options.python.attached = true;
   command.text("target", "TARGET", kTargetHelp, a->target, Command::Need::required);

@@ -101,7 +101,7 @@ int list_targets(Catalog catalog, const Names& patterns) {
 void add_targets_command(Command& program) {
   Command command =
       program.add_command("targets", "List the targets, and what each takes and declares",
-                          "kernfuzz targets torch.sdpa");
+                          "kernfuzz targets cpu.attention");
   const auto patterns = std::make_shared<Names>();
   const auto options = std::make_shared<TargetOptions>();
   command.texts("target", "TARGET", kTargetHelp, *patterns);

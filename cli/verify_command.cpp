@@ -73,9 +73,8 @@ void check_verify_usage(const VerifyArguments& a) {
 
 NamedTarget side_at(const VerifyArguments& a, const std::string& revision, TargetOptions options,
                     Job& job) {
-  BuildOptions build = options.build;
-  for (const std::string& list : std::exchange(options.flag_lists, {}))
-    std::ranges::move(split_words("--cxxflags", list), std::back_inserter(build.flags));
+  const BuildOptions build = build_options_of(options);
+  options.flag_lists.clear();
   return target_at(a.file, revision, a.kept, build, job,
                    [&](const std::string& pattern, const BuildOptions& moved, Job& lister) {
                      options.build = moved;
@@ -216,7 +215,7 @@ void add_speed_options(Command& command, const std::shared_ptr<VerifyArguments>&
 void add_verify_command(Command& program) {
   Command command = program.add_command(
       "verify", "Compare a kernel before and after a patch, and accept or reject the patch",
-      "kernfuzz verify my_kernel.cpp --before main --after HEAD --fixes corpus/softmax/nan.json");
+      "kernfuzz verify my_kernel.cpp --before main --fixes case.json");
   const auto a = std::make_shared<VerifyArguments>();
   command.text("file", "FILE",
                "One FILE[:name] to compare at two git revisions, or one target to compare under "

@@ -1,6 +1,7 @@
 #include "fuzz/campaign.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "cases/error.hpp"
@@ -22,12 +23,21 @@ constexpr int64_t kFruitlessAllowance = 100'000'000;
 
 bool restarts_worker(const Finding& finding) { return kills_worker(finding.failure.symptom); }
 
-// Together the properties cost a dozen runs, and each malformed call costs a fork.
+/// One in `first` at the start. It doubles each time the run's length does, from `start` cases on.
+int64_t period_at(int64_t index, int64_t first, int64_t start, int64_t last) {
+  const auto doublings =
+      static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(2 * index / start)));
+  return std::clamp(first * doublings, first, last);
+}
+
+// Together the properties cost a dozen runs, and each malformed call may cost a fork. Most faults
+// of those kinds show on any case with some feature, so they get most of their tries early.
 Names properties_for(int64_t index, int64_t cost) {
-  if (index % (cost < kCostlyCase ? 8 : 32) != 3) return {};
+  const bool is_cheap = cost < kCostlyCase;
+  if (index % period_at(index, is_cheap ? 8 : 32, 1024, is_cheap ? 32 : 64) != 3) return {};
   Names names = rerun_properties();
   std::erase(names, "layout_independence");  // generated cases have every layout already
-  if (index % 64 == 3 && cost < kCostlyCase) names.emplace_back(kValidates);
+  if (is_cheap && index % period_at(index, 64, 512, 1024) == 3) names.emplace_back(kValidates);
   return names;
 }
 

@@ -151,7 +151,8 @@ void Catalog::load(const Family& family, Search& search, Job& job) const {
   } else if (exists(plugin)) {
     load(plugin_source(plugin, ""), search, job);
   } else {
-    search.absent.push_back({glob, fmt::format("this build found no {}", family.needs)});
+    const char* hint = name == "torch" ? "; pytorch.* has its kernels, through Python" : "";
+    search.absent.push_back({glob, fmt::format("this build found no {}{}", family.needs, hint)});
   }
 }
 

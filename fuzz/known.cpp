@@ -45,18 +45,38 @@ bool are_sister_gradients(const Symptom& a, const Symptom& b) {
   return is_gradient(a) && is_gradient(b) && Symptom{a.check, ""} == Symptom{b.check, ""};
 }
 
+// An entry lists only the narrowest of the conditions that cure it, and another repro of its fault
+// may need a broader one.
+Finding with_shared_cures(const Domain& domain, Finding known, const Finding& fresh,
+                          const Runner& run) {
+  const Symptom& symptom = known.failure.symptom;
+  for (const Need& need : fresh.analysis.needs) {
+    if (need.is_size() || domain.condition(need.name)->kind != Kind::values ||
+        contains(known.analysis.needs, need) || !meets(domain, known.smallest, need))
+      continue;
+    const std::optional<Case> changed = without(domain, known.smallest, need);
+    if (!changed) continue;
+    const Verdict verdict = run(*changed, {symptom.check});
+    if (verdict.refusal.empty() && verdict.find(symptom) == nullptr)
+      known.analysis.needs.push_back(need);
+  }
+  return known;
+}
+
 bool is_variant(const Domain& domain, const Finding& known, const Finding& fresh,
                 const Runner& run) {
   const Symptom& symptom = fresh.failure.symptom;
   const bool sister = are_sister_gradients(known.failure.symptom, symptom) &&
                       share_a_distinctive_need(domain, known, fresh);
   if (!shows(known, symptom) && !sister) return false;
-  const std::optional<Needs> lost = needs_lost_by_chance(domain, known, fresh);
-  if (!lost || known.smallest.expect_error) return lost.has_value();
-  return std::ranges::none_of(*lost, [&](const Need& need) {
-    const std::optional<Case> changed = without(domain, known.smallest, need);
-    return changed && run(*changed, {symptom.check}).find(symptom) != nullptr;
-  });
+  std::optional<Needs> lost = needs_lost_by_chance(domain, known, fresh);
+  if (known.smallest.expect_error) return lost.has_value();
+  if (!lost)
+    lost = needs_lost_by_chance(domain, with_shared_cures(domain, known, fresh, run), fresh);
+  return lost && std::ranges::none_of(*lost, [&](const Need& need) {
+           const std::optional<Case> changed = without(domain, known.smallest, need);
+           return changed && run(*changed, {symptom.check}).find(symptom) != nullptr;
+         });
 }
 
 }  // namespace

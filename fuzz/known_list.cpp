@@ -165,7 +165,11 @@ bool add_to_known_list(const Path& list, const Path& case_path, const FindingRec
   std::error_code error;
   const bool is_new = !exists(list, error);
   for (const KnownEntry& entry : is_new ? KnownList{} : read_known_list(list)) {
-    if (names_target(entry.target, record.target) && equivalent(entry.path, case_path, error))
+    // Two engines or shards find one fault in different cases.
+    const bool same_fault = !entry.needs.empty() && entry.needs == needs_in(record) &&
+                            entry.symptoms == symptoms_in(record);
+    if (names_target(entry.target, record.target) &&
+        (same_fault || equivalent(entry.path, case_path, error)))
       return false;
   }
   Json entry{{"target", record.target}, {"check", record.check}, {"output", record.output}};

@@ -185,6 +185,10 @@ void Arena::load(const Case& called, const std::vector<OutputSpec>& outputs, Mem
   *reinterpret_cast<ArenaHeader*>(mapping_.data()) = {};
 }
 
+bool Arena::is_first_of_kind() const {
+  return reinterpret_cast<const ArenaHeader*>(mapping_.data())->first_of_kind != 0;
+}
+
 const Trace* Arena::trace() const {
   static_assert(kHeaderBytes <= kGuardBytes);
   if (reinterpret_cast<const ArenaHeader*>(mapping_.data())->traced == 0) return nullptr;

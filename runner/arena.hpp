@@ -49,6 +49,8 @@ class Arena {
   std::optional<Mishap> find_damage() const;
   /// After a crash: the access to a guard page that caused it, if one did.
   std::optional<Mishap> find_stray_access() const;
+  /// During a call: whether the worker has asked for the time that a first call may take.
+  bool is_first_of_kind() const;
   /// After a call: null unless the plugin is instrumented.
   const Trace* trace() const;
 

@@ -39,6 +39,7 @@ struct WireSlot {
 struct ArenaHeader {
   int64_t fault_position = 0;  ///< A worker that faults inside the arena leaves the place here.
   int64_t traced = 0;          ///< 1 if the worker has left a `Trace` of the call.
+  int64_t first_of_kind = 0;  ///< 1 if the call is like no earlier one, and so may have to compile.
 };
 
 /// What an instrumented plugin did in one call.

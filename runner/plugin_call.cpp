@@ -138,10 +138,11 @@ void reply_before_exit() {
   _exit(kReplied);
 }
 
-void prepare_for_device_code() {
+void prepare_for_device_code(char* arena) {
   static bool done = false;
   if (std::exchange(done, true)) return;
-  send_frame(kSocketFd, "!first");  // kernels are parsed or compiled at their first launch
+  // Kernels are parsed or compiled at their first launch.
+  reinterpret_cast<ArenaHeader*>(arena)->first_of_kind = 1;
   static_cast<void>(std::atexit(reply_before_exit));
   struct sigaction action{};
   action.sa_handler = [](int) { reply_before_exit(); };
@@ -155,10 +156,10 @@ std::string failure_frame(const std::string& message) {
   return json_text(plain_reply("failed", message)) + "\n";
 }
 
-std::string call_plugin(const PlacedTarget& placed, const Request& request, char* arena,
-                        bool last) {
+PluginReply call_plugin(const PlacedTarget& placed, const Request& request, char* arena,
+                        bool risky) {
   CallDevice& device = *placed.device;
-  if (device.id().device_type != kDLCPU) prepare_for_device_code();
+  if (device.id().device_type != kDLCPU) prepare_for_device_code(arena);
   device.begin(request.json());
   Host host{views_of(request, arena, device), &request.json().at("params"), &device};
   const kernfuzz_call call{
@@ -185,15 +186,18 @@ std::string call_plugin(const PlacedTarget& placed, const Request& request, char
   if (code != KERNFUZZ_OK && host.message.empty())
     host.message = fmt::format("it returned {}", code);
   if (!host.misuse.empty()) std::tie(code, host.message) = std::pair(KERNFUZZ_FAILED, host.misuse);
+  if (code == KERNFUZZ_OK && !risky && host.extras.empty() && reply.size() == 1 &&
+      reply.contains("seconds"))
+    return {fmt::format("={:.9f}", reply.at("seconds").get<double>()), false};
   if (!reply.contains("status")) {
     reply["status"] =
         code == KERNFUZZ_OK ? "ok" : (code == KERNFUZZ_REFUSED ? "refused" : "failed");
     reply["message"] = host.message;
   }
   reply["extras"] = host.extras;
-  // A GPU takes seconds to start, and a call that was refused has seldom done harm.
-  if (last && (code != KERNFUZZ_REFUSED || device.id().device_type == kDLCPU)) reply["ends"] = true;
-  return json_text(reply) + "\n" + host.extra_bytes;
+  // A call that was refused has seldom done harm.
+  if (risky && code != KERNFUZZ_REFUSED) reply["ends"] = true;
+  return {json_text(reply) + "\n" + host.extra_bytes, code == KERNFUZZ_REFUSED};
 }
 
 }  // namespace kernfuzz

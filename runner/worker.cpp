@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <charconv>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <system_error>
@@ -63,7 +64,7 @@ std::optional<std::string> receive_answer(Process& process, Seconds timeout) {
     std::optional<std::string> frame = process.receive(timeout);
     if (!frame || !frame->starts_with('!')) return frame;
     if (*frame == "!echo") process.echo_output();
-    if (*frame == "!first") timeout *= kFirstCallPatience;
+
     if (*frame == "!read") {
       std::string line;
       process.send(std::getline(std::cin, line) ? line + "\n" : "");
@@ -83,8 +84,13 @@ struct Answer {
   bool ends = true;
 };
 
-// The reply is a line of JSON, and then the bytes of the extra tensors that it lists.
+// The reply is a line of JSON, and then the bytes of the extra tensors that it lists. One that has
+// nothing to say but its time is "=SECONDS".
 Answer parse_reply(std::string_view frame, const CallOptions& options) {
+  if (double seconds = 0;
+      frame.starts_with('=') &&
+      std::from_chars(frame.data() + 1, frame.data() + frame.size(), seconds).ec == std::errc())
+    return {{.seconds = seconds}, ReplyStatus::ok, false};
   const size_t line_end = std::min(frame.find('\n'), frame.size());
   const Json json = Json::parse(frame.substr(0, line_end));
   const Node root(json, "reply");
@@ -238,16 +244,19 @@ Reply Worker::run(const std::string& target, const Case& called,
   std::string request = fmt::format(
       R"({{"target":{},"params":{},"arena_bytes":{},"poison":{},"isolate":{},"guard_after":{}{}}})"
       "\n",
-      json_string(target), json_text(kernel_params(called)), arena_.size(),
+      json_string(target), kernel_params_text(called), arena_.size(),
       setup.finite_poison ? kFinitePoison : kGapPoison, called.expect_error, setup.guard_after,
       emulation_text(options, timeout));
+  request.reserve(request.size() + (arena_.inputs().size() + outputs.size()) * sizeof(WireSlot));
   append_slots(request, arena_.inputs(), false);
   append_slots(request, arena_.outputs(), true);
   if (options.device == DeviceKind::emulated) timeout = std::max(timeout, kLeastEmulatedTimeout);
   if (!options.sanitizer.empty()) timeout *= kSanitizerSlowdown;
   process_->take_output();
-  const std::optional<std::string> frame =
+  std::optional<std::string> frame =
       process_->send(request) ? receive_answer(*process_, timeout) : std::nullopt;
+  if (!frame && process_->timed_out() && arena_.is_first_of_kind())
+    frame = receive_answer(*process_, timeout * (kFirstCallPatience - 1));
   if (!frame && options.is_large && process_->is_over_memory()) return {.refusal = lost().detail};
   if (!frame) return {.mishap = process_->timed_out() ? hung(timeout) : lost()};
   Answer answer = answer_in(*frame, options);

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -24,6 +25,9 @@ namespace {
 
 // A status that a kernel is unlikely to exit with.
 constexpr int kReset = 118;
+constexpr int kRefused = 119;
+// A target that has refused so many malformed calls in a row is spared a fork for the next.
+constexpr int kTrustedAfter = 16;
 constexpr const char* kStandInFirst = "stand-in-first";
 
 // Even if the harness is killed while a kernel hangs, no worker is left behind.
@@ -124,17 +128,21 @@ void serve_from_children() {
 }
 
 // A malformed call may damage the heap. A fork contains that for far less than a new worker costs,
-// but is safe only if the plugin has started no thread.
-void call_in_isolation(const Plugin& plugin, const PlacedTarget& target, const Request& request,
-                       char* arena) {
-  const pid_t child = plugin.can_fork() && thread_count() == 1 ? fork() : -1;
-  if (child <= 0) send_frame(kSocketFd, call_plugin(target, request, arena, child < 0));
-  if (child == 0) _exit(kReplied);
+// but is safe only if the plugin has started no thread. Returns whether the call was refused.
+bool call_in_isolation(const PlacedTarget& target, const Request& request, char* arena) {
+  const pid_t child = fork();
+  if (child <= 0) {
+    const PluginReply reply = call_plugin(target, request, arena, child < 0);
+    send_frame(kSocketFd, reply.frame);
+    if (child == 0) _exit(reply.refused ? kRefused : kReplied);
+    return reply.refused;
+  }
   int status = 0;
-  if (child < 0 ||
-      (waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == kReplied))
-    return;
-  send_frame(kSocketFd, failure_frame("its process " + ending_text(status)));
+  const int code =
+      waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  if (code != kReplied && code != kRefused)
+    send_frame(kSocketFd, failure_frame("its process " + ending_text(status)));
+  return code == kRefused;
 }
 
 [[noreturn]] void serve(const Names& words) {
@@ -149,15 +157,18 @@ void call_in_isolation(const Plugin& plugin, const PlacedTarget& target, const R
   if (resets) serve_from_children();
   GuardedArena arena;
   Request request;
+  std::map<const PlacedTarget*, int> refusals;  // of malformed calls, in a row
   while (const std::optional<std::string> frame = receive_frame(kSocketFd)) {
     request.read(*frame);
     if (request.json().contains("reset")) _exit(kReset);
     char* memory = arena.open(request);
     const PlacedTarget& target = plugin.at(request.json().at("target").get<std::string>());
-    if (request.json().at("isolate").get<bool>()) {
-      call_in_isolation(plugin, target, request, memory);
+    const bool malformed = request.json().at("isolate").get<bool>();
+    if (malformed && refusals[&target] < kTrustedAfter && plugin.can_fork() &&
+        thread_count() == 1) {
+      refusals[&target] = call_in_isolation(target, request, memory) ? refusals[&target] + 1 : 0;
     } else {
-      send_frame(kSocketFd, call_plugin(target, request, memory, false));
+      send_frame(kSocketFd, call_plugin(target, request, memory, malformed).frame);
     }
   }
   _exit(0);

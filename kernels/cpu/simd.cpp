@@ -45,7 +45,23 @@ HWY_INLINE void store(Ints x, uint16_t* out) {
   hn::StoreU(hn::DemoteTo(halves, x), halves, out);
 }
 
-// A tail goes through the stack: the next page may not be mapped.
+// The page after a tail may not be mapped, so it takes a mask, or goes through the stack.
+#if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX3
+HWY_INLINE Floats load_tail(const float* x, int64_t n) {
+  return hn::MaskedLoad(hn::FirstN(kFloats, n), kFloats, x);
+}
+HWY_INLINE Ints load_tail(const uint16_t* x, int64_t n) {
+  const hn::Rebind<uint16_t, FloatTag> halves;
+  return hn::PromoteTo(kInts, hn::MaskedLoad(hn::FirstN(halves, n), halves, x));
+}
+HWY_INLINE void store_tail(Floats x, int64_t n, float* out) {
+  hn::BlendedStore(x, hn::FirstN(kFloats, n), kFloats, out);
+}
+HWY_INLINE void store_tail(Ints x, int64_t n, uint16_t* out) {
+  const hn::Rebind<uint16_t, FloatTag> halves;
+  hn::BlendedStore(hn::DemoteTo(halves, x), hn::FirstN(halves, n), halves, out);
+}
+#endif
 template <typename T>
 HWY_INLINE auto load_tail(const T* x, int64_t n) {
   std::array<T, kLanes> padded{};

@@ -2,9 +2,12 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/ones.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/util/Flags.h>
 #include <torch/version.h>
+
+#include <cstring>
 
 #ifdef KERNFUZZ_TORCH_CUDA
 #include <ATen/Context.h>
@@ -22,28 +25,36 @@ at::Device device_of(DLDevice device) {
   return {at::kCUDA, static_cast<at::DeviceIndex>(device.device_id)};
 }
 
-at::Tensor as_tensor(const TensorView& view) {
+at::ScalarType type_of(const TensorView& view) {
   static const std::map<std::string_view, at::ScalarType> types{{"fp32", at::kFloat},
                                                                 {"fp16", at::kHalf},
                                                                 {"bf16", at::kBFloat16},
                                                                 {"bool", at::kBool},
                                                                 {"int32", at::kInt}};
+  return types.at(view.dtype());
+}
+
+at::Tensor as_tensor(const TensorView& view) {
   const DLTensor& dl = view.dl();
   // Without a target device, LibTorch asks CUDA about the address, which an empty tensor lacks.
   return at::for_blob(dl.data, at::IntArrayRef(dl.shape, dl.ndim))
       .strides(at::IntArrayRef(dl.strides, dl.ndim))
-      .options(at::dtype(types.at(view.dtype())).device(device_of(dl.device)))
+      .options(at::dtype(type_of(view)).device(device_of(dl.device)))
       .target_device(device_of(dl.device))
       .make_tensor();
 }
 
 void store(const TensorView& view, const at::Tensor& result, const std::string& name) {
-  const at::Tensor output = as_tensor(view);
-  if (result.sizes() != output.sizes()) {
-    throw std::runtime_error(
-        c10::str(name, " has shape ", result.sizes(), ", not ", output.sizes()));
+  const at::IntArrayRef shape(view.dl().shape, view.dl().ndim);
+  if (result.sizes() != shape)
+    throw std::runtime_error(c10::str(name, " has shape ", result.sizes(), ", not ", shape));
+  // For a small case, the dispatcher's copy costs as much as the kernel.
+  if (result.is_cpu() && view.dl().device.device_type == kDLCPU && result.is_contiguous() &&
+      result.scalar_type() == type_of(view) && result.const_data_ptr() != nullptr) {
+    std::memcpy(view.dl().data, result.const_data_ptr(), result.nbytes());
+  } else {
+    as_tensor(view).copy_(result.detach());
   }
-  output.copy_(result.detach());
 }
 
 using TorchKernel = std::function<void(TorchCall&)>;
@@ -72,6 +83,14 @@ void run_kernel_on_gpu(const TorchKernel& kernel, const KernelCall& call) {
       static_cast<cudaStream_t>(call.raw().stream), device_of(call.raw().device).index()));
   run_kernel(kernel, call);
 }
+#else
+// The first product loads a BLAS, and the first backward pass sets up the engine. Done now, that is
+// not done again in each worker that is forked from this one.
+[[maybe_unused]] const bool warmed_up = [] {
+  const at::Tensor x = at::ones({1, 32, 32}).requires_grad_();
+  x.bmm(x).softmax(-1).sum().backward();
+  return true;
+}();
 #endif
 
 std::string declaration_for(const std::string& device, const std::string& members) {

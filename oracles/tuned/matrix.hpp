@@ -70,9 +70,8 @@ struct ProductShape {
 
 enum class Into : uint8_t { overwrite, add };
 
-/// C = A B, or C += A B. Only A may be transposed. If C is wider than its operands, long sums are
-/// carried in its type.
-template <typename T, typename Sum>
-void multiply(ProductShape shape, View<T> a, View<T> b, View<Sum> c, Into into);
+/// C = A B, or C += A B. Only A may be transposed.
+template <typename T>
+void multiply(ProductShape shape, View<T> a, View<T> b, View<T> c, Into into);
 
 }  // namespace kernfuzz

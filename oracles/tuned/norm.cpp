@@ -67,6 +67,7 @@ struct NormPlan {
   int64_t batch_rows;  ///< Rows that share a modulation.
   bool centred;
   bool residual_is_copied;  ///< Its gradient may have passed through the case's dtype.
+  double per_element;       ///< 1 / width
   double eps, offset, e_sum;
   double unit, floor, limit;
   double unit_mid, floor_mid, limit_mid;
@@ -111,7 +112,7 @@ class NormRow {
     return p_.residual ? x + p_.residual.at<P>(first_ + j) : x;
   }
   KERNFUZZ_INLINE P e_x_of(P x) const { return p_.unit * abs(x) + p_.floor; }
-  KERNFUZZ_INLINE double mean(P sums) const { return sums.sum() / static_cast<double>(width_); }
+  KERNFUZZ_INLINE double mean(P sums) const { return sums.sum() * p_.per_element; }
 
   KERNFUZZ_INLINE bool normalise() {
     P sum, e_sum, e_squares, peak;
@@ -126,7 +127,10 @@ class NormRow {
       e_squares += e_x * e_x;
       peak = max(peak, abs(x));
     }
-    if (p_.centred) std::tie(centre_, e_centre_) = std::pair(mean(sum), mean(e_sum) + kFlush);
+    if (p_.centred) {
+      centre_ = sum.sum() / static_cast<double>(width_);  // exact, if the row is constant
+      e_centre_ = mean(e_sum) + kFlush;
+    }
     P squares;
     for (int64_t j = 0; j < width_; j += P::kLanes) {
       const P deviation = P::where(P::first_lanes(width_ - j), x_at(j) - centre_);
@@ -316,6 +320,7 @@ std::optional<Expected> tuned_norm_oracle(const Case& c, const Precision& precis
                       .batch_rows = batch_rows,
                       .centred = c.op != Op::rms_norm,
                       .residual_is_copied = c.has("residual") && c.at("residual").dtype != c.dtype,
+                      .per_element = 1 / static_cast<double>(rows.width),
                       .eps = c.params.eps,
                       .offset = c.params.weight_offset,
                       .e_sum = tree(rows.width, precision.lanes),

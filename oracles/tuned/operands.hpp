@@ -88,21 +88,21 @@ struct Factors {
 template <typename Bound>
 struct Sums {
   Matrix<double> value;
-  Matrix<double> error;
-  Matrix<double> size;
+  Matrix<Bound> error;
+  Matrix<Bound> size;
 
   void make_zero(int64_t rows, int64_t width) {
     value.make_zero(rows, width);
-    error.make_zero(rows, padded<Bound>(width));
-    size.make_zero(rows, padded<Bound>(width));
+    error.make_zero(rows, width);
+    size.make_zero(rows, width);
   }
 
   /// Becomes `left` times the rows of `right` from `first` on.
   void set_product(ProductShape shape, const Factors<Bound>& left, const Operand<Bound>& right,
                    int64_t first) {
     value.reshape(shape.rows, shape.columns);
-    error.reshape(shape.rows, padded<Bound>(shape.columns));
-    size.reshape(shape.rows, padded<Bound>(shape.columns));
+    error.reshape(shape.rows, shape.columns);
+    size.reshape(shape.rows, shape.columns);
     const View<Bound> magnitudes = right.magnitude.from(first, 0);
     multiply(shape, left.value.from(0, 0), right.value.from(first, 0), value.from(0, 0),
              Into::overwrite);
@@ -128,8 +128,8 @@ struct Sums {
       int overflowed = 0;
       for (size_t i = 0; i < rows.size(); ++i) {
         const double* values = value[i];
-        const double* errors = error[i];
-        const double* sizes = size[i];
+        const Bound* errors = error[i];
+        const Bound* sizes = size[i];
         const int64_t first = rows[i] * width;
 #pragma omp simd simdlen(8) reduction(| : overflowed)
         for (int64_t d = 0; d < width; ++d) {

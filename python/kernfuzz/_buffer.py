@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import mmap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from operator import mul
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,11 +35,10 @@ def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
 
 def extent(shape: Sequence[int], strides: Sequence[int]) -> int:
     """Elements from the first to just past the last."""
-    return 0 if 0 in shape else 1 + sum((n - 1) * step for n, step in zip(shape, strides))
+    return 0 if 0 in shape else 1 + sum(map(mul, shape, strides)) - sum(strides)
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements, as is the offset
@@ -59,14 +58,14 @@ class Buffer:
 
     def permuted(self, order: Sequence[int]) -> Buffer:
         shape = tuple(self.shape[dim] for dim in order)
-        return replace(self, shape=shape, strides=tuple(self.strides[dim] for dim in order))
+        return self._replace(shape=shape, strides=tuple(self.strides[dim] for dim in order))
 
     def with_rank(self, rank: int) -> Buffer:
         """With leading dimensions of size 1."""
         added = rank - len(self.shape)
         step = max(extent(self.shape, self.strides), 1)
-        return replace(
-            self, shape=(1,) * added + self.shape, strides=(step,) * added + self.strides
+        return self._replace(
+            shape=(1,) * added + self.shape, strides=(step,) * added + self.strides
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,9 @@ class Call:
         self._given = inputs
         self._main = inputs[MAIN_INPUTS[target.op][0]]
         self.dtype = self._main.dtype
-        self.inputs = {name: self._as_taken(name, buffer) for name, buffer in inputs.items()}
+        self.inputs = inputs
+        if target.layout or "mask" in inputs or (target.op == "attention" and "bias" in inputs):
+            self.inputs = {name: self._as_taken(name, buffer) for name, buffer in inputs.items()}
         self.values = self._values()
 
     def _order(self, name: str, rank: int) -> list[int]:
@@ -67,7 +69,7 @@ class Call:
             return buffer
         taken = buffer.permuted(order)
         if buffer.is_contiguous():
-            return replace(taken, strides=contiguous_strides(taken.shape))
+            return taken._replace(strides=contiguous_strides(taken.shape))
         return taken
 
     @contextmanager
@@ -115,18 +117,11 @@ class Call:
     def _values(self) -> dict[str, Any]:
         """The arguments that are not tensors."""
         values = dict(self.params)
-        for name in ("scale", "softcap", "eps", "weight_offset"):
-            if name in values:
-                values[name] = float(values[name])
         if self.target.op == "attention":
             values.update(self._attention_values())
-        values.update({name: words[values[name]] for name, words in self.target.options.items()})
+        for name, words in self.target.options.items():
+            values[name] = words[values[name]]
         return {name: values[name] for name in self.target.parameters if name in values}
-
-    def signature(self) -> str:
-        """All that a compiler might specialise on."""
-        layouts = [(name, b.dtype, b.shape, b.strides) for name, b in self.inputs.items()]
-        return repr((self.target.name, layouts, self.params, self.gradients))
 
     def invoke(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """Calls the function, and returns its results by name."""
@@ -175,16 +170,17 @@ class Call:
             dtypes["lse"] = "fp32"
         return {**dtypes, **{f"grad_{name}": self.inputs[name].dtype for name in self.gradients}}
 
+    def in_case_layout(self, results: Results) -> Results:
+        outputs = results.outputs
+        if self.target.layout:
+            for name, array in outputs.items():
+                outputs[name] = array.transpose(np.argsort(self._order(name, array.ndim)))
+        if "grad_bias" in outputs:
+            outputs["grad_bias"] = outputs["grad_bias"].reshape(self._given["bias"].shape)
+        return results
+
     @contextmanager
     def timed(self) -> Iterator[None]:
         start = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - start
-
-    def in_case_layout(self, results: Results) -> Results:
-        outputs = {}
-        for name, array in results.outputs.items():
-            outputs[name] = array.transpose(np.argsort(self._order(name, array.ndim)))
-            if name == "grad_bias":
-                outputs[name] = array.reshape(self._given["bias"].shape)
-        return Results(outputs, results.extras)

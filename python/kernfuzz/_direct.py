@@ -114,8 +114,9 @@ def call(
         raise Refusal(f"it does not take {case['op']} cases")
     usual = chosen.declaration["conventions"].get("mask", "allowed")
     usual = usual if isinstance(usual, str) else usual[0]
-    inputs = _inputs(case, case.get("call", {}).get("mask_encoding", usual))
-    made = Call(chosen, inputs, _params(chosen, case), _gradients(chosen, case))
+    encoding = case.get("call", {}).get("mask_encoding", usual)
+    params = {**_params(chosen, case), "mask_encoding": encoding}
+    made = Call(chosen, _inputs(case, encoding), params, _gradients(chosen, case))
     emulation = Emulation()
     try:
         results = _triton.run(made, device, emulation)

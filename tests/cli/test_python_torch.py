@@ -125,7 +125,7 @@ def test_a_direct_call_and_what_a_gpu_would_be_given(tmp_path):
         import numpy as np
         from unittest import mock
         from kernfuzz._direct import _buffer
-        from kernfuzz._frameworks.torch_memory import Input, poisoned_allocations
+        from kernfuzz._frameworks.torch_memory import DeviceInput, poisoned_allocations
 
         ones = {"shape": [1, 1, 2, 1], "values": [1, 1]}
         tensors = {"q": ones, "k": ones, "v": {**ones, "values": [1, 3]}, "grad_out": ones}
@@ -144,7 +144,7 @@ def test_a_direct_call_and_what_a_gpu_would_be_given(tmp_path):
         # A copy on the CPU stands for one on a GPU.
         for stride in (5, 1 << 28):
             buffer = _buffer(np.array([[1.0, 2], [3, 4]]), "fp16", (stride, 2), 3)
-            copy = Input(buffer, torch.device("cpu"), False)
+            copy = DeviceInput(buffer, "cpu", False)
             assert copy.tensor.tolist() == [[1, 2], [3, 4]]
             assert (copy.tensor.stride(), copy.tensor.storage_offset()) == ((stride, 2), 3)
             copy.tensor[1, 1] = 7

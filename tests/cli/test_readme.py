@@ -146,10 +146,7 @@ def commands_under(*command):
 
 @pytest.mark.parametrize(
     "command",
-    [
-        pytest.param((), marks=pytest.mark.xfail(strict=True, reason="it only lists the commands")),
-        *commands_under(),
-    ],
+    [(), *commands_under()],
     ids=lambda command: " ".join(["kernfuzz", *command]),
 )
 def test_help_shows_an_example_that_parses(command):
@@ -158,7 +155,8 @@ def test_help_shows_an_example_that_parses(command):
     )
     assert examples
     for example in examples:
-        program, *words = shlex.split(example.replace("\\\n", " "))
+        assert "\n" not in example.strip(), "it is wrapped, so it cannot be pasted"
+        program, *words = shlex.split(example)
         assert [program, *words[: len(command)]] == ["kernfuzz", *command]
         # Unknown arguments are the last thing that the parser checks, and then nothing is run.
         result = subprocess.run(

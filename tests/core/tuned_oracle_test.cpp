@@ -26,7 +26,7 @@ void expect_same_output(const Reference& tuned, const Reference& plain) {
   ASSERT_EQ(tuned.empty, plain.empty);
   ASSERT_EQ(tuned.spare, plain.spare);
   for (size_t i = 0; i < plain.value.size(); ++i) {
-    // FP32 sums of at most 96 positive terms.
+    // Bounds are FP32 sums of positive terms.
     ASSERT_PRED3(is_close, tuned.bound[i], plain.bound[i], 1e-4 * plain.bound[i]) << i;
     if (std::isinf(plain.bound[i])) continue;
     ASSERT_PRED3(is_close, tuned.value[i], plain.value[i], 1e-5 * plain.bound[i]) << i;

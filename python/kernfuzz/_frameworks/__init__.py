@@ -71,8 +71,12 @@ def set_environment(device: str | None) -> None:
 
 
 def run(call: Call, device: str) -> Results:
-    framework = framework_of(call.target)
+    framework = sys.modules.get(f"{__name__}.with_{call.target.framework}") or framework_of(
+        call.target
+    )
     try:
+        if not call.target.layout:
+            return call.in_case_layout(framework.run(call, device))
         with call.laid_out():
             return call.in_case_layout(framework.run(call, device))
     except Exception as error:

@@ -12,16 +12,16 @@ import torch
 def other_leaves(out: Any, inputs: Mapping[str, Any]) -> list[Any]:
     """The tensors that `out` has a gradient for, and that are no input: modules' parameters."""
     leaves = []
-    seen = set()
-    nodes = [out.grad_fn]
-    while nodes:
-        node = nodes.pop()
-        if node is None or node in seen:
+    given = set(map(id, inputs.values()))
+    seen = {None}
+    nodes = [(out.grad_fn, 0)]
+    for node, _ in nodes:
+        if node in seen:
             continue
         seen.add(node)
-        nodes += [parent for parent, _ in node.next_functions]
-        leaf = getattr(node, "variable", None)
-        if torch.is_tensor(leaf) and not any(leaf is tensor for tensor in inputs.values()):
+        if parents := node.next_functions:
+            nodes += parents
+        elif (leaf := getattr(node, "variable", None)) is not None and id(leaf) not in given:
             leaves.append(leaf)
     return leaves
 

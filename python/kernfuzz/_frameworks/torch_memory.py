@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -26,6 +26,10 @@ DTYPES = {
 # What c10's allocator fills memory with. The upper half is a NaN in FP16 and BF16 too.
 _JUNK = 0x7FEDBEEF
 _CPU_JUNK = {torch.float32: _JUNK, torch.float16: _JUNK >> 16, torch.bfloat16: _JUNK >> 16}
+_JUNK_BYTES = {
+    name: _CPU_JUNK[DTYPES[name]].to_bytes(STORAGE[name].itemsize, sys.byteorder)
+    for name in ("fp32", "fp16", "bf16")
+}
 # Deterministic mode fills with C++'s quiet NaN. A NaN that a GPU computes has every low bit set.
 _GPU_JUNK = {torch.float32: 0x7FC00000, torch.float16: 0x7E00, torch.bfloat16: 0x7FC0}
 # Above this a tensor's gaps are untouched pages, which are not worth moving to a GPU.
@@ -39,29 +43,36 @@ def _view(memory: Any, buffer: Buffer, offset: int) -> Any:
     return storage.as_strided(buffer.shape, buffer.strides, offset).detach()
 
 
-class Input:
-    """A tensor with the strides, alignment and poisoned gaps that the harness gave it.
+def shared_view(buffer: Buffer, ends_at_guard: bool) -> Any:
+    """A tensor in the harness's memory, with its strides, alignment and poisoned gaps."""
+    dtype, shape, strides, offset, memory = buffer
+    if 0 in shape:
+        return torch.empty(shape, dtype=DTYPES[dtype])
+    skipped = 0
+    # What lies before a tensor that was moved up to a guard page is no offset of its own.
+    if ends_at_guard:
+        skipped, offset = offset * STORAGE[dtype].itemsize, 0
+    count = offset + extent(shape, strides)
+    storage = torch.frombuffer(memory, dtype=DTYPES[dtype], count=count, offset=skipped)
+    return storage.as_strided_(shape, strides, offset)
 
-    With a `device` it is a copy there, and otherwise a view of the harness's memory.
-    """
 
-    def __init__(self, buffer: Buffer, device: Any, ends_at_guard: bool) -> None:
+class DeviceInput:
+    """A copy of a `shared_view` on a GPU."""
+
+    def __init__(self, buffer: Buffer, device: str, ends_at_guard: bool) -> None:
         self._pair = None
         if 0 in buffer.shape:
             self.tensor = torch.empty(buffer.shape, dtype=DTYPES[buffer.dtype], device=device)
             return
-        # What lies before a tensor that was moved up to a guard page is no offset of its own.
         skipped = buffer.offset if ends_at_guard else 0
         offset = buffer.offset - skipped
         memory = torch.from_numpy(buffer.memory[skipped * STORAGE[buffer.dtype].itemsize :])
-        if device is None:
-            self.tensor = _view(memory, buffer, offset)
-            return
         copy = torch.empty_like(memory, device=device)
         self.tensor = _view(copy, buffer, offset)
         if buffer.memory.size > _MAX_COPIED_BYTES:
             stored = [size if step else 1 for size, step in zip(buffer.shape, buffer.strides)]
-            elements = replace(buffer, shape=tuple(stored))
+            elements = buffer._replace(shape=tuple(stored))
             memory, copy = _view(memory, elements, offset), _view(copy, elements, offset)
         copy.copy_(memory)
         self._pair = memory, copy
@@ -105,8 +116,26 @@ def poisoned_allocations(on_gpu: bool) -> Iterator[None]:
         torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
 
 
+def _is_plain(tensor: Any, dtype: str) -> bool:
+    """Whether it is small, and its memory is just its elements, in order and in this dtype."""
+    return bool(
+        type(tensor) is torch.Tensor
+        and tensor.dtype is DTYPES[dtype]
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and tensor.is_contiguous()
+        and not tensor.is_neg()
+        and tensor.data_ptr()
+        and tensor.nbytes < 1 << 16
+    )
+
+
 def to_storage(tensor: Any, dtype: str) -> Array:
     """A copy, in which the allocator's junk has become the harness's mark of the unwritten."""
+    if _is_plain(tensor, dtype):
+        data = ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
+        if _JUNK_BYTES[dtype] not in data:
+            return np.ndarray(tensor.shape, STORAGE[dtype], data)
     fill = (_GPU_JUNK if tensor.is_cuda else _CPU_JUNK).get(tensor.dtype)
     tensor = tensor.detach().cpu()
     junk = None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import torch
@@ -13,7 +15,7 @@ import torch
 from .._call import Call, Results
 from .._errors import BadResult, Refusal
 from .torch_gradients import other_leaves, parameter_names, standing_for
-from .torch_memory import Input, poisoned_allocations, to_storage
+from .torch_memory import DeviceInput, poisoned_allocations, shared_view, to_storage
 
 # The first backward pass, and on a GPU the first poisoning, would import these. That takes a second
 # in each forked worker.
@@ -41,28 +43,28 @@ def gpu_works() -> bool:
     return True
 
 
+@cache
 def _keep_compiling() -> None:
     """After eight variants of a function, torch.compile would quietly run it uncompiled."""
-    if "torch._dynamo" not in sys.modules:
-        return
     for limit in ("cache_size_limit", "accumulated_cache_size_limit"):
         if hasattr(torch._dynamo.config, limit):
             setattr(torch._dynamo.config, limit, 1 << 20)
 
 
-@contextmanager
-def _timed(call: Call, device: str) -> Iterator[None]:
-    """A GPU is timed by its own clock, and has finished on every stream when this ends."""
+def _timed(call: Call, device: str, work: Callable[[Any], Any], argument: Any) -> Any:
+    """A GPU is timed by its own clock, and has finished on every stream when this returns."""
     if device != "gpu":
-        with call.timed():
-            yield
-        return
+        began = time.perf_counter()
+        result = work(argument)
+        call.seconds += time.perf_counter() - began
+        return result
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     start.record()
-    yield
+    result = work(argument)
     end.record()
     torch.cuda.synchronize()
     call.seconds += start.elapsed_time(end) / 1000
+    return result
 
 
 def _finite_where_overflowed(gradient: Any) -> Any:
@@ -80,21 +82,27 @@ def _backward(call: Call, tensors: Tensors, returned: Tensors, device: str) -> T
             raise Refusal("its result has no gradient; if that is meant, declare backward=False")
         return {f"grad_{name}": torch.zeros_like(tensors[name]) for name in call.gradients}
     leaves = other_leaves(out, tensors)
-    wanted = [*(tensors[name] for name in call.gradients), *leaves]
-    grad_out = tensors["grad_out"].to(out.dtype)
+    grad_out = tensors["grad_out"]
     for leaf in leaves:
         leaf.grad = None
-    with _timed(call, device):
-        # Unlike autograd.grad, this also works through reentrant checkpointing.
-        out.backward(grad_out)
+    # Unlike autograd.grad, this also works through reentrant checkpointing.
+    _timed(
+        call,
+        device,
+        out.backward,
+        grad_out if grad_out.dtype is out.dtype else grad_out.to(out.dtype),
+    )
     names = parameter_names(call.target.function, returned) if leaves else {}
     gradients = {}
-    for name, tensor in zip(call.gradients, wanted):
-        source = tensor if tensor.grad is not None else standing_for(tensor, name, leaves, names)
-        leaves = [leaf for leaf in leaves if leaf is not source]
-        # To autograd, no gradient means zero.
-        missing = source is None or source.grad is None
-        gradients[f"grad_{name}"] = torch.zeros_like(tensor) if missing else source.grad
+    for name in call.gradients:
+        gradient = tensors[name].grad
+        if gradient is None:
+            source = standing_for(tensors[name], name, leaves, names)
+            leaves = [leaf for leaf in leaves if leaf is not source]
+            # To autograd, no gradient means zero.
+            missing = source is None or source.grad is None
+            gradient = torch.zeros_like(tensors[name]) if missing else source.grad
+        gradients[f"grad_{name}"] = gradient
     for index, leaf in enumerate(leaves):
         name = f"grad_{names.get(id(leaf), f'parameter_{index}')}"
         if leaf.grad is not None:
@@ -115,15 +123,20 @@ def _collect(call: Call, returned: Tensors) -> Results:
 
 
 def _run(call: Call, device: str) -> Results:
-    place = torch.device("cuda") if device == "gpu" else None
-    inputs = {name: Input(b, place, call.ends_at_guard) for name, b in call.inputs.items()}
-    tensors = {name: given.tensor for name, given in inputs.items()}
+    copies = {}
+    if device == "gpu":
+        copies = {
+            name: DeviceInput(b, "cuda", call.ends_at_guard) for name, b in call.inputs.items()
+        }
+        tensors = {name: copy.tensor for name, copy in copies.items()}
+    else:
+        tensors = {name: shared_view(b, call.ends_at_guard) for name, b in call.inputs.items()}
     for name in call.gradients:
-        tensors[name].requires_grad_()
-    _keep_compiling()
+        tensors[name].requires_grad = True
+    if "torch._dynamo" in sys.modules:
+        _keep_compiling()
     with poisoned_allocations(device == "gpu"):
-        with _timed(call, device):
-            returned = call.invoke(tensors)
+        returned = _timed(call, device, call.invoke, tensors)
         for name, value in returned.items():
             if not isinstance(value, (torch.Tensor, torch.nn.Module)):
                 raise BadResult(
@@ -131,13 +144,15 @@ def _run(call: Call, device: str) -> Results:
                 )
         if call.gradients:
             returned.update(_backward(call, tensors, returned, device))
-    for given in inputs.values():
-        given.copy_back()
+    for copy in copies.values():
+        copy.copy_back()
     return _collect(call, returned)
 
 
 def run(call: Call, device: str) -> Results:
     try:
+        if not call.params["inference"] and torch.is_grad_enabled():
+            return _run(call, device)
         with torch.inference_mode() if call.params["inference"] else torch.enable_grad():
             return _run(call, device)
     except torch.cuda.OutOfMemoryError as error:

@@ -18,6 +18,7 @@ from .channel import ARENA_FD
 _PROT_NONE = 0
 _SA_SIGINFO = 4
 _SEGV_ACCERR = 2
+_FIRST_OF_KIND = 16  # its place in `ArenaHeader`
 _SLOT = struct.Struct("=24s8s22q")  # `WireSlot` in runner/channel.hpp
 
 
@@ -85,6 +86,9 @@ class Arena:
             if (reached := self._open.get(first, first)) < end:
                 self._protect(reached, end, mmap.PROT_READ | mmap.PROT_WRITE)
         self._open = wanted
+
+    def mark_first_of_kind(self) -> None:
+        self._memory[_FIRST_OF_KIND] = 1
 
     def open(self, size: int, slots: bytes) -> tuple[dict[str, Buffer], dict[str, Buffer]]:
         """The inputs and the outputs."""

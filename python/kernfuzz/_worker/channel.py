@@ -54,6 +54,8 @@ def reply_frame(
     status: str, message: str = "", extras: Mapping[str, Array] | None = None, **fields: Any
 ) -> bytes:
     """`extras` are FP32."""
+    if status == "ok" and not extras and fields.keys() == {"seconds"}:
+        return b"=%.9f" % fields["seconds"]
     extras = extras or {}
     listed = [
         {"name": name, "dtype": "fp32", "shape": a.shape or [1]} for name, a in extras.items()

@@ -5,14 +5,12 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FrameType
 
 from .channel import Channel
 
 _INTERVAL_SECONDS = 0.05
-_MAX_SIGNATURES = 1 << 16
+_MAX_REQUESTS = 1 << 16
 
 # Modules that are on the stack while code is compiled, tuned or imported, and not while it runs.
 _COMPILERS = (
@@ -43,10 +41,12 @@ def _is_compiling(frame: FrameType | None) -> bool:
 
 
 class CompileWatch:
+    """It watches while it is entered."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._calling = False
-        self._signatures: set[int] = set()
+        self._requests: set[int] = set()
         threading.Thread(target=self._watch, name="kernfuzz-compile-watch", daemon=True).start()
 
     def _watch(self) -> None:
@@ -58,17 +58,18 @@ class CompileWatch:
                     if self._calling:
                         self._channel.send(b"!compiling")
 
-    @contextmanager
-    def watching(self, signature: str) -> Iterator[None]:
+    def is_new(self, request: bytes) -> bool:
         """A call like no earlier one gets more time, for a compiler that is not listed above."""
-        if hash(signature) not in self._signatures:
-            if len(self._signatures) >= _MAX_SIGNATURES:
-                self._signatures.clear()
-            self._signatures.add(hash(signature))
-            self._channel.send(b"!first")
+        if (key := hash(request)) in self._requests:
+            return False
+        if len(self._requests) >= _MAX_REQUESTS:
+            self._requests.clear()
+        self._requests.add(key)
+        return True
+
+    def __enter__(self) -> None:
         self._calling = True
-        try:
-            yield
-        finally:
-            with self._channel.lock:
-                self._calling = False
+
+    def __exit__(self, *exception: object) -> None:
+        with self._channel.lock:
+            self._calling = False

@@ -9,6 +9,7 @@ import os
 import resource
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,6 +24,13 @@ from .arena import Arena
 from .channel import Channel, HarnessInput, reply_frame
 from .compiling import CompileWatch
 from .processes import Lineage, end_with_harness
+
+
+@lru_cache(maxsize=64)
+def _parsed(line: bytes) -> Mapping[str, Any]:
+    """Often only the tensors differ from one call to the next."""
+    request: Mapping[str, Any] = json.loads(line)
+    return request
 
 
 def _failure(target: Target, error: BaseException, malformed: bool) -> tuple[str, str]:
@@ -77,16 +85,19 @@ class Server:
             **request.get("emulation", {}),
         )
 
-    def answer(self, request: Mapping[str, Any], slots: bytes) -> tuple[dict[str, Any], bool]:
+    def answer(self, line: bytes, slots: bytes) -> tuple[dict[str, Any], bool]:
         """The fields of the reply, and whether this process is still to be trusted."""
+        request = _parsed(line)
         target, device = self._targets[request["target"]]
         inputs, outputs = self._arena.open(request["arena_bytes"], slots)
-        gradients = [name.removeprefix("grad_") for name in outputs if name.startswith("grad_")]
+        if self._watch.is_new(line + slots):
+            self._arena.mark_first_of_kind()
+        gradients = [name[5:] for name in outputs if name[:5] == "grad_"]
         emulation, call = self._emulation(request), None
         fields: dict[str, Any]
         try:
             call = Call(target, inputs, request["params"], gradients, request["guard_after"])
-            with self._watch.watching(call.signature()):
+            with self._watch:
                 results = _triton.run(call, device, emulation)
         except BaseException as error:
             status, message = _failure(target, error, request["isolate"])
@@ -142,11 +153,10 @@ def serve(module: str, device: str | None, attached: bool) -> NoReturn:
         _give_up(channel, error)
     while True:
         line, _, slots = channel.receive().partition(b"\n")
-        request = json.loads(line)
-        if "reset" in request:
+        if "reset" in _parsed(line):
             lineage.reset()
         lineage.owe_reply(True)
-        fields, trusted = server.answer(request, slots)
+        fields, trusted = server.answer(line, slots)
         if not trusted and not lineage.forks:
             fields["ends"] = True
         frame = reply_frame(**fields)

@@ -19,7 +19,11 @@ _DECLARATION: dict[str, Any] = {
     "causal": ["top_left", "bottom_right"],
     "sizes": {"kv_heads": {"max": 4}, "head_dim": {"max": 32}},
     "options": {"need_weights": [True, False]},
-    "conventions": {"empty_row": "undefined", "masked_nan": "may_spread"},
+    "conventions": {
+        "empty_row": "undefined",
+        "masked_nan": "may_spread",
+        "mask": ["blocked", "allowed"],
+    },
 }
 
 
@@ -39,6 +43,10 @@ def _tokens(tensor: Tensor) -> Tensor:
 
 def _heads(tokens: Tensor, q: Tensor) -> Tensor:
     return tokens.unflatten(2, (q.shape[1], q.shape[3])).transpose(1, 2)
+
+
+def _allowed(mask: Tensor | None, encoding: str) -> Tensor | None:
+    return ~mask if mask is not None and encoding == "blocked" else mask
 
 
 def _masks(
@@ -71,11 +79,13 @@ def mha(
     causal: str | None,
     window: tuple[int, int],
     need_weights: bool,
+    mask_encoding: str,
     key_mask: Tensor | None = None,
     mask: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> dict[str, Any]:
     module = _module(torch.eye(q.shape[1] * q.shape[3], device=q.device).repeat(3, 1), q.shape[1])
+    key_mask, mask = _allowed(key_mask, mask_encoding), _allowed(mask, mask_encoding)
     masks = _masks(q, k, all_of(mask, band(q, k, causal, window)), key_mask, bias)
     out, _ = module(_tokens(q), _tokens(k), _tokens(v), need_weights=need_weights, **masks)
     return {"out": _heads(out, q), "module": module}
@@ -89,6 +99,7 @@ def fast_path(
     causal: str | None,
     window: tuple[int, int],
     need_weights: bool,
+    mask_encoding: str,
     key_mask: Tensor | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
@@ -102,6 +113,7 @@ def fast_path(
     projection = q.new_zeros(3, 4 * width, 4 * width)
     projection[:, :width] = torch.eye(3 * width, 4 * width, device=q.device).view(3, width, -1)
     module = _module(projection.flatten(0, 1), 4 * q.shape[1]).eval()
+    key_mask, mask = _allowed(key_mask, mask_encoding), _allowed(mask, mask_encoding)
     masks = _masks(q, k, all_of(mask, band(q, k, causal, window)), key_mask, None)
     with torch.inference_mode():
         out, _ = module(x, x, x, need_weights=need_weights, **masks)
