@@ -61,10 +61,15 @@ bool Campaign::steer(const Domain& domain, Case& c, int64_t index) const {
     // Cutting an axis to a handful would leave little to find.
     std::erase_if(needs, [](const Need& need) { return need.is_size() && need.at_least <= 16; });
     if (needs.empty() && restarts_worker(finding)) needs = finding.analysis.needs;
-    if (needs.empty()) continue;
-    if (std::optional<Case> steered = without(domain, c, draw.one_of(needs))) {
+    // The domain may not let a need be removed, and then the next is tried.
+    const int64_t count = std::ssize(needs);
+    const int64_t first = count > 0 ? draw.between(0, count - 1) : 0;
+    for (int64_t i = 0; i < count; ++i) {
+      std::optional<Case> steered = without(domain, c, needs[(first + i) % count]);
+      if (!steered) continue;
       c = std::move(*steered);
       changed = true;
+      break;
     }
   }
   return changed;

@@ -125,10 +125,12 @@ std::optional<Case> Domain::without(const Case& c, const Condition& condition) c
   // Rounding, or a change of alignment, can leave a condition true the first time.
   for (int attempt = 0; attempt < 4; ++attempt) {
     if (!condition.holds(result)) {
-      return admits(result) ? std::optional(std::move(result)) : std::nullopt;
+      const bool admitted = attempt == 0 ? admits(result) : objection(result).empty();
+      return admitted ? std::optional(std::move(result)) : std::nullopt;
     }
     condition.remove(result);
-    if (!is_valid(result)) store_broadcast_tensors(result);
+    if (is_valid(result)) continue;
+    store_broadcast_tensors(result);
     if (!is_valid(result)) break;
   }
   return std::nullopt;

@@ -50,9 +50,7 @@ bool spoil_attention(Case& c, bool with_nan) {
 
 bool spoil_softmax(Case& c, bool with_nan) {
   if (!c.has("mask")) return false;
-  Case finite = c;
-  std::ranges::fill(finite.at("x").values, 0.0F);
-  return spoil(c.at("x"), live_logits(finite), 1, with_nan);
+  return spoil(c.at("x"), unmasked_logits(c), 1, with_nan);
 }
 
 Case forward_only(Case c) {

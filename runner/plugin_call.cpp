@@ -114,9 +114,13 @@ void report(const kernfuzz_call* call, const char* name, const DLTensor* tensor)
                             : contiguous_strides(shape);
   const int64_t size = tensor->dtype.bits / 8;
   host.device->read(*tensor, memory_extent(shape, strides) * size, [&](const char* first) {
-    for_each_position(shape, strides, [&](int64_t, int64_t position) {
-      host.extra_bytes.append(first + position * size, size);
-    });
+    if (strides == contiguous_strides(shape)) {
+      host.extra_bytes.append(first, element_count(shape) * size);
+    } else {
+      for_each_position(shape, strides, [&](int64_t, int64_t position) {
+        host.extra_bytes.append(first + position * size, size);
+      });
+    }
     host.extras.push_back({{"name", name}, {"dtype", type->first}, {"shape", shape}});
   });
 }

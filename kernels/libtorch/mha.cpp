@@ -17,14 +17,22 @@ constexpr const char* kMhaDeclaration = R"(
   "conventions": {"empty_row": "undefined", "masked_nan": "may_spread", "mask": ["blocked", "allowed"]},
   "promises": ["repeatable", "validates"])";
 
-torch::nn::MultiheadAttention identity_module(int64_t width, int64_t heads) {
-  torch::nn::MultiheadAttention module(width, heads);
+// Making a module takes longer than a small call of it.
+torch::nn::MultiheadAttention identity_module(int64_t width, int64_t heads, at::Device device) {
+  static auto& modules = *new std::map<std::pair<int64_t, int64_t>, torch::nn::MultiheadAttention>;
+  if (const auto found = modules.find({width, heads}); found != modules.end()) {
+    found->second->zero_grad();
+    return found->second;
+  }
+  const c10::InferenceMode usual_mode(false);
   const torch::NoGradGuard no_grad;
+  torch::nn::MultiheadAttention module(width, heads);
   module->in_proj_weight.copy_(torch::eye(width).repeat({3, 1}));
   module->in_proj_bias.zero_();
   module->out_proj->weight.copy_(torch::eye(width));
   module->out_proj->bias.zero_();
-  return module;
+  module->to(device);
+  return modules.emplace(std::pair(width, heads), module).first->second;
 }
 
 // The module throws on a 3-D attn_mask, and adds a boolean one as +1: so 2-D, and additive.
@@ -44,8 +52,7 @@ at::Tensor tokens_first(const at::Tensor& tensor) {
 void run(TorchCall& call) {
   const at::Tensor q = call["q"];
   const at::Tensor key_mask = allowed_by(call, "key_mask");
-  auto module = identity_module(q.size(1) * q.size(3), q.size(1));
-  module->to(call.device());
+  auto module = identity_module(q.size(1) * q.size(3), q.size(1), call.device());
   const at::Tensor out = std::get<0>(module->forward(
       tokens_first(q), tokens_first(call["k"]), tokens_first(call["v"]),
       key_mask.defined() ? key_mask.logical_not() : key_mask, call->text("need_weights") == "true",

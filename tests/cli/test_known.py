@@ -145,3 +145,29 @@ def test_the_committed_list_accounts_for_its_own_cases(kernfuzz):
     assert result.returncode == 0, result.stdout
     assert result.report["fixed"] == []
     assert len(result.report["findings"]) >= len(entries)
+
+
+def test_a_second_case_of_a_listed_fault_is_not_listed_again(kernfuzz, fuzz, accept, tmp_path):
+    finding = accept("weight")
+    saved = json.loads((tmp_path / finding["case"]).read_text())
+    (tmp_path / "other.json").write_text(json.dumps(saved))
+    result = kernfuzz(
+        "corpus", "accept", "other.json", "--known", "known.json", "--reason", "again"
+    )
+    assert result.stdout.startswith("already listed")
+    assert len(json.loads((tmp_path / "known.json").read_text())["known"]) == 1
+
+
+def test_a_repro_that_needs_a_broader_condition_is_still_known(kernfuzz, tmp_path):
+    target = "faulty.one_pass_variance"
+    if kernfuzz("targets", target).returncode != 0:
+        pytest.skip("this build has no planted faults")
+    entry = {"target": target, "check": "non_finite", "output": "out", "reason": "one pass"}
+    entry |= {"also": [{"check": "*", "output": "*"}], "needs": ["near_constant_row"]}
+    entry["case"] = str(CORPUS / "layer_norm/near-constant-row.json")
+    (tmp_path / "known.json").write_text(json.dumps({"format": 1, "known": [entry]}))
+    row = {"shape": [1, 4], "values": [100.1, 104.3, 98.7, 102.9]}
+    case = {"format": 1, "op": "layer_norm", "dtype": "fp32", "tensors": {"x": row}}
+    (tmp_path / "offset.json").write_text(json.dumps(case))
+    assert kernfuzz("replay", target, "offset.json").returncode == 1
+    assert kernfuzz("replay", target, "offset.json", "--known", "known.json").returncode == 0
