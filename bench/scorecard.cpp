@@ -18,6 +18,7 @@
 namespace kernfuzz {
 namespace {
 
+constexpr const char* kEveryFault = "faulty.*";
 constexpr Seconds kPatience{60};
 constexpr int64_t kQuickCases = 40'000;
 /// A run goes on for this long after its first finding, to see whether the fault splits.
@@ -210,7 +211,8 @@ bool score_faults(const Catalog& catalog, std::vector<Job>& jobs, const std::vec
 }
 
 int run(const std::string& glob, int64_t seeds, bool quick) {
-  Catalog catalog(KERNFUZZ_BUILD_DIR, {}, {.device = "emulated"});
+  Catalog catalog(KERNFUZZ_BUILD_DIR);
+  const Catalog emulated(KERNFUZZ_BUILD_DIR, {}, {.device = "emulated"});
   catalog.on_absence([](const Absence& absence) { fmt::print("{}\n", absence_text(absence)); });
   std::vector<Job> jobs(std::max(std::thread::hardware_concurrency(), 1U));
   std::vector<Target> cpu;
@@ -222,8 +224,13 @@ int run(const std::string& glob, int64_t seeds, bool quick) {
       fmt::print("{} is left to the full scorecard\n", fault.name);
       continue;
     }
-    (is_cuda(fault) ? cuda : cpu).push_back(std::move(fault));
+    if (is_cuda(fault)) {
+      cuda.push_back(emulated.resolve({fault.name}, jobs[0]).front());
+    } else {
+      cpu.push_back(std::move(fault));
+    }
   }
+  if (glob == kEveryFault && cpu.empty()) throw std::runtime_error("no CPU fault can be run");
   const bool cpu_good = score_faults(catalog, jobs, cpu, seeds, quick);
   return score_faults(catalog, jobs, cuda, seeds, quick) && cpu_good ? 0 : 1;
 }
@@ -236,7 +243,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if
   const bool quick = kernfuzz::contains(arguments, "--quick");
   try {
     int64_t seeds = quick ? 1 : 5;
-    std::string glob = "faulty.*";
+    std::string glob = kernfuzz::kEveryFault;
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i] == "--seeds") {
         seeds = std::max(std::stoi(arguments.at(++i)), 1);

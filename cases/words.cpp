@@ -35,14 +35,17 @@ std::string listed(std::vector<std::string> items, size_t most) {
 }
 
 std::string numbered_text(std::string_view noun, const std::vector<int64_t>& indices) {
+  constexpr size_t kMostRuns = 6;
   std::vector<std::string> runs;
-  for (size_t first = 0, last = 0; first < indices.size(); first = ++last) {
+  size_t first = 0;
+  for (size_t last = 0; first < indices.size() && runs.size() < kMostRuns; first = ++last) {
     while (last + 1 < indices.size() && indices[last + 1] == indices[last] + 1) ++last;
     runs.push_back(first == last ? std::to_string(indices[first])
                                  : fmt::format("{} to {}", indices[first], indices[last]));
   }
+  if (first < indices.size()) runs.push_back(fmt::format("{} more", indices.size() - first));
   return fmt::format("{} {}", indices.size() == 1 ? std::string(noun) : plural(noun),
-                     listed(runs, 6));
+                     listed(runs, runs.size()));
 }
 
 std::vector<std::string> split_words(std::string_view option, std::string_view text) {

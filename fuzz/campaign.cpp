@@ -34,7 +34,7 @@ int64_t period_at(int64_t index, int64_t first, int64_t start, int64_t last) {
 // of those kinds show on any case with some feature, so they get most of their tries early.
 Names properties_for(int64_t index, int64_t cost) {
   const bool is_cheap = cost < kCostlyCase;
-  if (index % period_at(index, is_cheap ? 8 : 32, 1024, is_cheap ? 32 : 64) != 3) return {};
+  if (index % period_at(index, is_cheap ? 8 : 32, 1024, 32) != 3) return {};
   Names names = rerun_properties();
   std::erase(names, "layout_independence");  // generated cases have every layout already
   if (is_cheap && index % period_at(index, 64, 512, 1024) == 3) names.emplace_back(kValidates);

@@ -166,7 +166,7 @@ def test_a_repro_that_needs_a_broader_condition_is_still_known(kernfuzz, tmp_pat
     entry |= {"also": [{"check": "*", "output": "*"}], "needs": ["near_constant_row"]}
     entry["case"] = str(CORPUS / "layer_norm/near-constant-row.json")
     (tmp_path / "known.json").write_text(json.dumps({"format": 1, "known": [entry]}))
-    row = {"shape": [1, 4], "values": [100.1, 104.3, 98.7, 102.9]}
+    row = {"shape": [1, 2], "values": [183.3, 189.7]}
     case = {"format": 1, "op": "layer_norm", "dtype": "fp32", "tensors": {"x": row}}
     (tmp_path / "offset.json").write_text(json.dumps(case))
     assert kernfuzz("replay", target, "offset.json").returncode == 1

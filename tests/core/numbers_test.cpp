@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "cases/fill.hpp"
+#include "cases/words.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -54,6 +55,11 @@ TEST(FixedFill, NeverChanges) {
   for (float& value : q.values) value *= 32768;
   EXPECT_EQ(q.values, (std::vector<float>{41099, 26224, 3772, 23067}));
   EXPECT_EQ(fixed_fill("grad_out", DType::fp32, {1000}).values[999] * 32768, -7619);
+}
+
+TEST(Words, WhatIsLeftOutOfAListIsCountedInEntries) {
+  EXPECT_EQ(numbered_text("row", {0, 1, 3, 5, 7, 9, 11, 13, 14, 15, 17}),
+            "rows 0 to 1, 3, 5, 7, 9, 11 and 4 more");
 }
 
 }  // namespace
