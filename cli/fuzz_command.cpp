@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <deque>
@@ -9,6 +7,7 @@
 #include "cli/aim_options.hpp"
 #include "cli/commands.hpp"
 #include "cli/publish.hpp"
+#include "cli/status_line.hpp"
 #include "cli/target_options.hpp"
 #include "cli/text.hpp"
 #include "fuzz/campaign.hpp"
@@ -39,34 +38,16 @@ struct FuzzArguments {
 // Failures that are in hand when the time is up, or at Ctrl-C, get this long to shrink.
 constexpr Seconds kGrace{3};
 
-/// One line on a terminal that is rewritten in place.
-class Progress {
- public:
-  Progress() = default;
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() {
-    if (on_terminal_) static_cast<void>(std::fputs("\r\x1b[K", stderr));
+std::string progress_text(const std::vector<Campaign>& campaigns, const Campaign& current) {
+  int64_t cases = 0;
+  int64_t findings = 0;
+  for (const Campaign& campaign : campaigns) {
+    cases += campaign.report().tally.cases();
+    findings += std::ssize(campaign.report().findings);
   }
-
-  void show(const std::vector<Campaign>& campaigns, const Campaign& current, Seconds elapsed) {
-    if (!on_terminal_ || elapsed - shown_at_ < Seconds(0.1)) return;
-    shown_at_ = elapsed;
-    int64_t cases = 0;
-    int64_t findings = 0;
-    for (const Campaign& campaign : campaigns) {
-      cases += campaign.report().tally.cases();
-      findings += std::ssize(campaign.report().findings);
-    }
-    fmt::print(stderr, "\r\x1b[K{:.0f} s, {}, {}; now {:.32}", elapsed.count(),
-               counted(cases, "case"), counted(findings, "finding"),
-               printable(current.report().target->name));
-  }
-
- private:
-  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
-  Seconds shown_at_{-1};
-};
+  return fmt::format("{}, {}; now {:.32}", counted(cases, "case"), counted(findings, "finding"),
+                     printable(current.report().target->name));
+}
 
 /// Shares the time evenly among the targets, and saves findings as they come.
 class Run {
@@ -88,7 +69,7 @@ class Run {
   }
 
   void fuzz(std::span<Job> jobs) {
-    Progress progress;
+    StatusLine progress;
     while (const std::optional<size_t> next = next_campaign()) {
       Campaign& campaign = campaigns_[*next];
       const bool owed = is_owed_a_case(campaign);
@@ -100,10 +81,10 @@ class Run {
           if (finding.found_at == 0 && !finding.known) finding.found_at = elapsed().count();
         }
         save();
-        progress.show(campaigns_, campaign, elapsed());
+        progress.show([&] { return progress_text(campaigns_, campaign); });
       });
       spent_[*next] += elapsed() - before;
-      progress.show(campaigns_, campaign, elapsed());
+      progress.show([&] { return progress_text(campaigns_, campaign); });
     }
   }
 

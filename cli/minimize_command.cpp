@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include "cases/error.hpp"
 #include "cli/case_view.hpp"
 #include "cli/commands.hpp"
 #include "cli/finding_text.hpp"
 #include "cli/publish.hpp"
 #include "cli/report/minimized.hpp"
+#include "cli/status_line.hpp"
 #include "cli/target_options.hpp"
 #include "cli/text.hpp"
 #include "fuzz/corpus.hpp"
@@ -29,26 +28,6 @@ struct MinimizeArguments {
   Seconds timeout{};
   uint64_t seed = 0;
   int64_t variants = 400;
-};
-
-/// On a terminal, one line that is rewritten in place; elsewhere, a line every few seconds.
-class StageLine {
- public:
-  void show(const std::string& stage, const Case& c) {
-    const Seconds elapsed = Clock::now() - start_;
-    if (elapsed - shown_at_ < Seconds(on_terminal_ ? 0.1 : 2)) return;
-    shown_at_ = elapsed;
-    fmt::print(stderr, "{}{:.0f} s, {}: {}{}", on_terminal_ ? "\r\x1b[K" : "", elapsed.count(),
-               stage, size_text(c), on_terminal_ ? "" : "\n");
-  }
-  void clear() const {
-    if (on_terminal_) fmt::print(stderr, "\r\x1b[K");
-  }
-
- private:
-  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
-  Clock::time_point start_ = Clock::now();
-  Seconds shown_at_{0};
 };
 
 // Large tensors go to a file beside the case, which might be the very file that the user gave.
@@ -125,12 +104,15 @@ int run_minimize(const MinimizeArguments& a) {
   print("\n");
 
   catch_interrupts();
-  StageLine progress;
+  StatusLine progress(Seconds(2));
   const auto search_start = Clock::now();
   MinimizeOptions options{
       .timeout = a.timeout,
       .stop = [&] { return interrupted_at() || (a.time && Clock::now() - search_start > *a.time); },
-      .on_progress = [&](const std::string& stage, const Case& c) { progress.show(stage, c); }};
+      .on_progress =
+          [&](const std::string& stage, const Case& c) {
+            progress.show([&] { return stage + ": " + size_text(c); });
+          }};
   if (file && file->finding) options.wanted = {file->finding->check, file->finding->output};
   const Attempts attempts =
       file ? attempts_of(file->content) : attempts_of(target.domain, call, a.seed, a.variants);

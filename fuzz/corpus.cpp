@@ -10,6 +10,7 @@
 #include "cases/case_file.hpp"
 #include "cases/error.hpp"
 #include "cases/fill.hpp"
+#include "cases/schema.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -74,6 +75,10 @@ void Corpus::save(const Target& target, Finding& finding) {
                         ? finding.path
                         : folder_ / name_of(finding.repro().op) / file_name(target, finding);
   FindingRecord record = record_of(target, finding);
+  // A corpus is kept in git, where the tensors of a model's layer do not belong.
+  constexpr size_t kMostOriginalElements = size_t{1} << 22U;
+  if (record.original && main_input(*record.original).values.size() > kMostOriginalElements)
+    record.original.reset();
   const auto own = written_.find(path);
   const bool outdated = own != written_.end() && (own->second.record.needs != record.needs ||
                                                   own->second.record.also != record.also);

@@ -76,7 +76,9 @@ class Inquiry {
  private:
   bool exhausted() { return (cut_short_ = out_of_time_()) || cost_ > budget_; }
 
-  bool is_large(const Case& c) const { return thorough_ && cost_of(c, {}) > 4 * kRestartCost; }
+  bool is_large(const Case& c) const {
+    return cost_of(c, {}) > (thorough_ ? 4 * kRestartCost : kShrinkBudget / 4);
+  }
 
   /// How many runs a shrunk case must fail in a row to count as steady.
   int steadiness_runs() const { return hang_ ? 1 : (kills_worker(symptom_) && !thorough_ ? 2 : 6); }
@@ -232,7 +234,9 @@ class Inquiry {
   const std::optional<Thorough>& thorough_;
   const Symptom& symptom_ = lead_.failure.symptom;
   bool hang_ = symptom_.check == "timeout";
-  int64_t budget_ = thorough_ ? 5 * kShrinkBudget : kShrinkBudget;
+  // A case of a model's size costs more than the usual budget, and halving it takes several runs.
+  int64_t budget_ =
+      std::max(thorough_ ? 5 * kShrinkBudget : kShrinkBudget, 16 * cost_of(lead_.c, {}));
   int64_t cost_ = 0;
   int repeats_ = 1;  ///< Runs that a case must pass.
   bool cut_short_ = false;
