@@ -72,6 +72,13 @@ void poison_region(char* arena, Region region, uint16_t poison) {
   });
 }
 
+void resize(const Descriptor& file, Mapping& mapping, int64_t least_bytes) {
+  const size_t size = std::bit_ceil(std::max<size_t>(least_bytes, 32 * kSlotBytes));
+  if (ftruncate(file.get(), static_cast<off_t>(size)) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot resize the shared memory");
+  mapping.map(file.get(), size);
+}
+
 /// "1 element past the end of out"
 std::string place_beside(const Slot& slot, int64_t position) {
   const bool before = position < slot.elements.first;
@@ -114,13 +121,7 @@ Slot Arena::allocate(std::string name, std::string_view dtype, int64_t element_b
       pages.first + lead + (setup_.guard_after ? slack / alignment_ * alignment_ : 0);
   const bool sparse = bytes - element_count(like.shape) * element_bytes > kMaxPoisonedGapBytes;
   used_ = round_up(pages.last + kGuardBytes, kSlotBytes);
-  if (std::cmp_greater(used_, mapping_.size())) {
-    const size_t size = std::bit_ceil(std::max<size_t>(used_, 32 * kSlotBytes));
-    if (ftruncate(file_.get(), static_cast<off_t>(size)) != 0) {
-      throw std::system_error(errno, std::generic_category(), "cannot grow the shared memory");
-    }
-    mapping_.map(file_.get(), size);
-  }
+  if (std::cmp_greater(used_, mapping_.size())) resize(file_, mapping_, used_);
   if (setup_.finite_poison) poison = kFinitePoison;
   if (sparse) {
     release(pages);
@@ -161,7 +162,9 @@ std::string Arena::contents(const Slot& slot) const {
 
 void Arena::load(const Case& called, const std::vector<OutputSpec>& outputs, MemorySetup setup,
                  int64_t alignment) {
-  if (std::ranges::any_of(inputs_, &Slot::sparse)) release({kGuardBytes, used_});
+  // Mapping it anew also frees the page tables of a sparse tensor, which would slow every later
+  // one.
+  if (std::ranges::any_of(inputs_, &Slot::sparse)) resize(file_, mapping_, 0);
   setup_ = setup;
   alignment_ = alignment;
   used_ = kSlotBytes;  // past the header
