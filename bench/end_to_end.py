@@ -24,6 +24,7 @@ import yardstick
 from yardstick import Example, Test
 
 AXES = ("batch", "heads", "queries", "keys", "head_dim", "rows", "width")
+MOST_TRIES = 2000
 Report = dict[str, Any]
 
 
@@ -157,7 +158,7 @@ def their_finding(test: Test, start: int) -> tuple[float, int]:
 
     began = time.perf_counter()
     with suppress(AssertionError):
-        test.drive(body, start, 2000)
+        test.drive(body, start, MOST_TRIES)
     if not failing:
         raise SystemExit(f"the yardstick found nothing with seed {start}")
     size = math.prod(failing[-1].get(axis, 1) for axis in AXES if axis != "keys")
@@ -167,12 +168,17 @@ def their_finding(test: Test, start: int) -> tuple[float, int]:
 def our_finding(
     bench: Bench, arguments: list[str], needs: set[str], seed: int
 ) -> tuple[float, int]:
-    report = bench.fuzz(*arguments, "--jobs", 1, "--seed", seed, "--cases", 200)
-    found = [finding for finding in report["findings"] if needs & set(finding["needs"])]
-    if not found:
-        raise SystemExit(f"kernfuzz found nothing in {arguments[0]} with seed {seed}")
-    first = min(found, key=lambda finding: finding["seconds"])
-    tensors = first["case"]["tensors"]
+    def first_finding(cases: int) -> Report:
+        report = bench.fuzz(*arguments, "--jobs", 1, "--seed", seed, "--cases", cases)
+        found = [finding for finding in report["findings"] if needs & set(finding["needs"])]
+        if not found:
+            raise SystemExit(f"kernfuzz found nothing in {arguments[0]} with seed {seed}")
+        first: Report = min(found, key=lambda finding: finding["seconds"])
+        return first
+
+    first = first_finding(MOST_TRIES)
+    # A longer run may put a smaller case in its place, which that time does not pay for.
+    tensors = first_finding(first["first_case"])["case"]["tensors"]
     size = max(math.prod(tensors[name]["shape"]) for name in ("q", "k", "x") if name in tensors)
     return 1000 * first["seconds"], size
 

@@ -53,7 +53,7 @@ Seconds time_of(Work work) {
 }
 
 template <typename... Arguments>
-void add(const std::string& name, Arguments... arguments) {
+void add(const std::string& name, const Arguments&... arguments) {
   benchmark::RegisterBenchmark(name.c_str(), arguments...)
       ->UseManualTime()
       ->Unit(benchmark::kMicrosecond);

@@ -83,6 +83,13 @@ Seconds Campaign::patience_for(const Case& c) const {
   return options_.timeout * (may_hang ? kHangPatience : 1);
 }
 
+bool Campaign::is_familiar(const Case& c, const Symptom& symptom) const {
+  return std::ranges::any_of(report_.findings, [&](const Finding& finding) {
+    return !finding.flaky && shows(finding, symptom) &&
+           meets(target_->domain, c, finding.analysis.needs);
+  });
+}
+
 Runner Campaign::runner(Job& job) const {
   return [this, &job](const Case& c, const Names& properties) {
     return job.run(*target_, c, patience_for(c), properties);
@@ -99,8 +106,8 @@ Campaign::Outcome Campaign::try_case(Job& job, int64_t index, CaseId id) const {
   Outcome outcome{.index = index, .cost = cost_of(c, {})};
   Verdict& verdict = outcome.verdict;
   std::optional<Trace> trace;
-  verdict =
-      job.run_traced(*target_, c, patience_for(c), properties_for(number, outcome.cost), trace);
+  verdict = job.run_traced(*target_, c, patience_for(c), properties_for(number, outcome.cost),
+                           trace, std::bind_front(&Campaign::is_familiar, this));
   // Only a lost worker adds to the cost.
   if (!verdict.failures.empty()) outcome.cost = cost_of(c, verdict);
   if (!verdict.extreme.empty() && options_.inputs == Inputs::ordinary) {

@@ -74,6 +74,7 @@ class Campaign {
   /// Returns whether it changed the case.
   bool steer(const Domain& domain, Case& c, int64_t index) const;
   Seconds patience_for(const Case& c) const;
+  bool is_familiar(const Case& c, const Symptom& symptom) const;
   Runner runner(Job& job) const;
   Outcome try_case(Job& job, int64_t index, CaseId id) const;
   void count(const std::vector<size_t>& joined);

@@ -129,6 +129,8 @@ Finding merged(Finding kept, const Finding& other) {
   add_symptoms(kept.symptoms, other.symptoms);
   add_symptoms(kept.seen_together, other.seen_together);
   kept.first_case = std::min(kept.first_case, other.first_case);
+  if (other.found_at > 0 && (kept.found_at == 0 || other.found_at < kept.found_at))
+    kept.found_at = other.found_at;
   kept.failures += other.failures;
   kept.shrinks += other.shrinks;
   kept.established = kept.established || other.established;

@@ -46,7 +46,8 @@ Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Nam
 }
 
 Verdict Job::run_traced(const Target& target, const Case& c, Seconds timeout,
-                        const Names& properties, std::optional<Trace>& trace) {
+                        const Names& properties, std::optional<Trace>& trace,
+                        const Familiar& is_familiar) {
   const Subject plain = subject(target, timeout);
   const auto call = [&](const Case& called, MemorySetup setup) {
     Reply reply = plain.call(called, setup);
@@ -54,7 +55,7 @@ Verdict Job::run_traced(const Target& target, const Case& c, Seconds timeout,
     if (!trace && latest != nullptr) trace = *latest;
     return reply;
   };
-  return examine(target.domain, {call, plain.restart}, c, properties);
+  return examine(target.domain, {call, plain.restart, is_familiar}, c, properties);
 }
 
 void in_parallel(std::span<Job> jobs, int64_t count,

@@ -47,7 +47,7 @@ class Job {
   Verdict run(const Target& target, const Case& c, Seconds timeout, const Names& properties = {});
   /// As `run`. If the target is instrumented, `trace` gets that of the case's own call.
   Verdict run_traced(const Target& target, const Case& c, Seconds timeout, const Names& properties,
-                     std::optional<Trace>& trace);
+                     std::optional<Trace>& trace, const Familiar& is_familiar = {});
 
  private:
   std::map<Names, Worker> workers_;

@@ -221,9 +221,9 @@ void ignore_padding(Recipe& recipe, Case& c) {
 void thin_gradient(Recipe& recipe, Case& c) {
   const AttentionMask mask(c);
   const AttentionShape& s = mask.shape();
-  const double scores =
-      static_cast<double>(c.at("q").values.size() / s.head_dim) * static_cast<double>(s.keys);
-  const double share = static_cast<double>(recipe.declaration().sample_above) / scores;
+  const int64_t scores = std::ssize(c.at("q").values) / s.head_dim * s.keys;
+  const double share =
+      static_cast<double>(recipe.declaration().sample_above) / static_cast<double>(scores);
   if (share >= 1 || recipe.chance(0.5)) return;
   mask.for_each_query([&](const Query& query) {
     if (recipe.chance(share / 16) || query.index == query.sequence.queries - 1) return;

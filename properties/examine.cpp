@@ -110,7 +110,9 @@ class RerunJudge {
 
   MaybeFailure right_answer_next(const Case& next) const {
     const auto run_next = [&] { return first_failure(next, call(next)); };
-    if (!run_next()) return std::nullopt;
+    const MaybeFailure first = run_next();
+    if (!first || (subject_.is_familiar && subject_.is_familiar(next, first->symptom)))
+      return std::nullopt;
     subject_.restart();
     if (run_next()) return std::nullopt;  // it is simply a failing case
     subject_.restart();

@@ -9,12 +9,17 @@
 
 namespace kernfuzz {
 
+/// Whether the kernel is already known to fail in this way on such a case, whatever ran before it.
+using Familiar = std::function<bool(const Case&, const Symptom&)>;
+
 /// A kernel, wherever it runs.
 struct Subject {
   /// Is given a case from `Domain::as_called`.
   std::function<Reply(const Case&, MemorySetup)> call;
   /// Makes the kernel forget its earlier calls.
   std::function<void()> restart;
+  /// Optional. It spares the restarts that tell such a failure from one due to an earlier call.
+  Familiar is_familiar;
 };
 
 /// The check that malformed calls made from the case are rejected.

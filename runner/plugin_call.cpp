@@ -35,7 +35,7 @@ Views views_of(const Request& request, char* arena, CallDevice& device) {
   Views views;
   views.reserve(request.slots().size());
   for (const WireSlot& given : request.slots()) {
-    View& view = views.emplace_back(View{given});
+    View& view = views.emplace_back(View{given, {.device = {kDLCPU, 0}}});
     WireSlot& slot = view.slot;
     const DLDataType type = std::ranges::find(kTypes, std::string_view(slot.dtype.data()),
                                               &std::pair<std::string_view, DLDataType>::first)

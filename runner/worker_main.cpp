@@ -2,6 +2,7 @@
 // the harness goes away. In place of a plugin, --gpu lists the GPU as a target, if there is one.
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,9 +11,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <thread>
+#include <utility>
 
 #include "runner/channel.hpp"
 #include "runner/compile.hpp"
@@ -25,9 +26,6 @@ namespace {
 
 // A status that a kernel is unlikely to exit with.
 constexpr int kReset = 118;
-constexpr int kRefused = 119;
-// A target that has refused so many malformed calls in a row is spared a fork for the next.
-constexpr int kTrustedAfter = 16;
 constexpr const char* kStandInFirst = "stand-in-first";
 
 // Even if the harness is killed while a kernel hangs, no worker is left behind.
@@ -110,39 +108,30 @@ int64_t thread_count() {
   return std::distance(begin(threads), end(threads));
 }
 
-// Returns in a child, and again in a new one each time that the last is told to reset. So the
-// plugin as it was just after loading can be had for a fork, where loading a framework takes a
-// second.
-void serve_from_children() {
+// Returns in a child, and again in a new one each time that the last is reset or dies of a
+// malformed call. So the plugin as it was just after loading can be had for a fork, where loading a
+// framework takes a second. The child sets the flag that it is returned while it makes such a call.
+bool* serve_from_children() {
+  void* page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) _exit(1);
+  auto* in_malformed_call = static_cast<bool*>(page);
   int status = 0;
-  do {
+  for (;;) {
     const pid_t child = fork();
-    if (child == 0) return;
+    if (child == 0) return in_malformed_call;
     if (child < 0 || waitpid(child, &status, 0) != child) _exit(1);
-  } while (WIFEXITED(status) && WEXITSTATUS(status) == kReset);
+    const int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    if (std::exchange(*in_malformed_call, false) && code != kReplied) {
+      send_frame(kSocketFd, failure_frame("its process " + ending_text(status)));
+    } else if (code != kReset) {
+      break;
+    }
+  }
   if (WIFSIGNALED(status)) {
     static_cast<void>(std::signal(WTERMSIG(status), SIG_DFL));
     static_cast<void>(std::raise(WTERMSIG(status)));
   }
   _exit(WEXITSTATUS(status));
-}
-
-// A malformed call may damage the heap. A fork contains that for far less than a new worker costs,
-// but is safe only if the plugin has started no thread. Returns whether the call was refused.
-bool call_in_isolation(const PlacedTarget& target, const Request& request, char* arena) {
-  const pid_t child = fork();
-  if (child <= 0) {
-    const PluginReply reply = call_plugin(target, request, arena, child < 0);
-    send_frame(kSocketFd, reply.frame);
-    if (child == 0) _exit(reply.refused ? kRefused : kReplied);
-    return reply.refused;
-  }
-  int status = 0;
-  const int code =
-      waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  if (code != kReplied && code != kRefused)
-    send_frame(kSocketFd, failure_frame("its process " + ending_text(status)));
-  return code == kRefused;
 }
 
 [[noreturn]] void serve(const Names& words) {
@@ -154,22 +143,22 @@ bool call_in_isolation(const PlacedTarget& target, const Request& request, char*
   const bool resets = plugin.can_fork() && thread_count() == 2;
   hello["resets"] = resets;
   send_frame(kSocketFd, json_text(hello));
-  if (resets) serve_from_children();
+  bool* in_malformed_call = resets ? serve_from_children() : nullptr;
   GuardedArena arena;
   Request request;
-  std::map<const PlacedTarget*, int> refusals;  // of malformed calls, in a row
   while (const std::optional<std::string> frame = receive_frame(kSocketFd)) {
     request.read(*frame);
     if (request.json().contains("reset")) _exit(kReset);
     char* memory = arena.open(request);
     const PlacedTarget& target = plugin.at(request.json().at("target").get<std::string>());
     const bool malformed = request.json().at("isolate").get<bool>();
-    if (malformed && refusals[&target] < kTrustedAfter && plugin.can_fork() &&
-        thread_count() == 1) {
-      refusals[&target] = call_in_isolation(target, request, memory) ? refusals[&target] + 1 : 0;
-    } else {
-      send_frame(kSocketFd, call_plugin(target, request, memory, malformed).frame);
-    }
+    // Unless it is refused, such a call may have damaged the heap.
+    const bool may_reset = malformed && resets;
+    if (may_reset) *in_malformed_call = true;
+    const PluginReply reply = call_plugin(target, request, memory, malformed && !resets);
+    if (may_reset) *in_malformed_call = false;
+    send_frame(kSocketFd, reply.frame);
+    if (may_reset && !reply.refused) _exit(kReset);
   }
   _exit(0);
 }

@@ -93,6 +93,61 @@ TEST_F(Fuzzing, AMalformedCallThatIsAcceptedIsSavedAsItWasMade) {
   EXPECT_NE(Job().run(targets[0], saved, Seconds(60)).find({"validates", "weight"}), nullptr);
 }
 
+TEST_F(Fuzzing, WhatAMalformedCallBreaksIsReplacedWithoutLoadingThePluginAgain) {
+  fuzz("harmed_by_long_weights", 0);
+  Job job;
+  const auto with_weight = [&](int64_t length) {
+    Case c = case_from(R"("op": "rms_norm", "dtype": "fp32", "tensors": {"x": {"shape": [2, 4]}})");
+    c.tensors["weight"] = filled(DType::fp32, {length}, 1);
+    c = targets[0].domain.as_called(c);
+    c.expect_error = length != 4;
+    return job.subject(targets[0], Seconds(60)).call(c, {});
+  };
+  const std::string loaded_by = with_weight(3).refusal;
+  ASSERT_TRUE(loaded_by.starts_with("loaded by ")) << loaded_by;
+  const std::vector<float> right = with_weight(4).results.outputs.at("out").values;
+
+  EXPECT_TRUE(with_weight(5).has_results());
+  EXPECT_EQ(with_weight(4).results.outputs.at("out").values, right);
+  EXPECT_TRUE(with_weight(6).mishap.value_or(Mishap{}).detail.find("signal 6") !=
+              std::string::npos);
+  EXPECT_EQ(with_weight(4).results.outputs.at("out").values, right);
+  EXPECT_EQ(with_weight(3).refusal, loaded_by);
+}
+
+TEST_F(Fuzzing, OnlyAnUnfamiliarFailureOfTheNextCallCostsARestart) {
+  fuzz("remembers_eps", 0);
+  const Case c =
+      case_from(R"("op": "rms_norm", "dtype": "fp32", "tensors": {"x": {"shape": [2, 4]}})");
+  for (const bool familiar : {false, true}) {
+    Job job;
+    Subject subject = job.subject(targets[0], Seconds(60));
+    int restarts = 0;
+    subject.restart = [&restarts, restart = subject.restart] {
+      ++restarts;
+      restart();
+    };
+    subject.is_familiar = [&](const Case&, const Symptom&) { return familiar; };
+    const Verdict verdict = examine(targets[0].domain, subject, c, {kHistoryIndependence});
+    EXPECT_EQ(verdict.failures.empty(), familiar);
+    EXPECT_EQ(restarts == 0, familiar);
+  }
+}
+
+TEST_F(Fuzzing, AMergedFindingKeepsTheEarlierTime) {
+  const Finding finding = fuzz("skips_a_row", 600).findings.at(0);
+  for (const auto& [old_time, new_time] :
+       {std::pair{2.0, 0.0}, {2.0, 3.0}, {3.0, 2.0}, {0.0, 2.0}}) {
+    std::vector<Finding> findings{finding};
+    findings[0].found_at = old_time;
+    Finding fresh = finding;
+    fresh.found_at = new_time;
+    add_finding(targets[0].domain, findings, fresh);
+    ASSERT_EQ(findings.size(), 1);
+    EXPECT_EQ(findings[0].found_at, 2.0);
+  }
+}
+
 TEST_F(Fuzzing, RefusalsAreNotPasses) {
   const TargetReport report = fuzz("refuses", 20);
   EXPECT_EQ(report.tally.judged, 0);

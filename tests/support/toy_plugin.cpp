@@ -17,6 +17,8 @@ constexpr const char* kDeclaration =
     R"({"op": "rms_norm", "dtypes": ["fp32"], "takes": ["weight", "strides", "offsets"], "precision": {"lanes": 1},
         "promises": ["repeatable", "batch_invariant"], "sizes": {"rows": {"max": 200}, "width": {"max": 200}}})";
 
+const pid_t loader = getpid();
+
 int64_t rows(const KernelCall& call) { return call.input("x").size(0); }
 int64_t width(const KernelCall& call) { return call.input("x").size(1); }
 
@@ -161,6 +163,18 @@ KERNFUZZ_TARGET("never_validates", R"({"op": "rms_norm", "dtypes": ["fp32"], "ta
     "precision": {"lanes": 1}, "promises": ["validates"]})",
                 call) {
   rms_norm(call, rows(call));
+}
+
+// A weight that is one too long damages it for good, and a longer one kills it.
+KERNFUZZ_TARGET("harmed_by_long_weights", R"({"op": "rms_norm", "dtypes": ["fp32"],
+    "takes": ["weight"], "precision": {"lanes": 1}, "promises": ["validates"]})",
+                call) {
+  static bool damaged = false;
+  const int64_t excess = call.input("weight") ? call.input("weight").size(0) - width(call) : 0;
+  if (excess > 1) std::abort();
+  if (excess < 0) throw kernfuzz::Refusal("loaded by " + std::to_string(loader));
+  damaged = damaged || excess > 0;
+  if (!damaged) rms_norm(call, rows(call));
 }
 
 KERNFUZZ_TARGET("misdeclared", R"({"op": "rms_norm", "dtypes": ["fp64"]})", call) {}
