@@ -12,7 +12,6 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -201,14 +200,13 @@ def jobs(bench: Bench) -> None:
         return float(report["cases"] / report["seconds"])
 
     for target in ("cpu.attention", "cpu.layer_norm"):
-        both, apart = [], []
+        pairs = []
         for _ in range(bench.rounds):
-            alone = rate(target, 1)
-            both.append((alone, rate(target, 2)))
-            with ThreadPoolExecutor(2) as pool:
-                apart.append((alone, sum(pool.map(rate, [target] * 2, [1, 1]))))
-        print_pairs(f"`{target}`: `--jobs 2` against `--jobs 1`", "cases/s", both)
-        print_pairs("What the machine allows: two runs at once against one", "cases/s", apart)
+            # One job is fastest on one core, where no call has to wake another.
+            with on_cores(1):
+                alone = rate(target, 1)
+            pairs.append((alone, rate(target, 2)))
+        print_pairs(f"`{target}`: `--jobs 2` against `--jobs 1`", "cases/s", pairs)
 
 
 PARTS = {"rates": rates, "oracle": oracle, "findings": findings, "jobs": jobs}
