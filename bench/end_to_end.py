@@ -1,4 +1,4 @@
-"""kernfuzz beside the yardstick, both measured in this run. docs/figures.md gives the method."""
+"""kernfuzz beside the yardstick, both measured in this run. docs/speed.md gives the method."""
 
 from __future__ import annotations
 
