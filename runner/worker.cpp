@@ -6,6 +6,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <system_error>
+#include <utility>
 
 #include "cases/json_reader.hpp"
 #include "cases/kernel_inputs.hpp"
@@ -194,6 +195,14 @@ void Worker::restart() {
   if (process_ && !(resets_ && process_->send(R"({"reset":true})"))) process_.reset();
 }
 
+// A fork does not free what a helper process holds, if the target started that while it loaded.
+void Worker::shed_leaks() {
+  const bool was_restarted = std::exchange(leaked_, process_->has_leaked());
+  if (!leaked_) return;
+  if (was_restarted) process_.reset();
+  restart();
+}
+
 Mishap Worker::hung(Seconds timeout) {
   std::optional<std::string> frame;
   if (aborts_) {
@@ -267,8 +276,10 @@ Reply Worker::run(const std::string& target, const Case& called,
     reply.mishap->detail = with_output(reply.mishap->detail, process_->take_output());
   if (!options.sanitizer.empty()) {
     if (std::optional<Mishap> mishap = hear_sanitizer(options.sanitizer)) return {.mishap = mishap};
-  } else if (answer.ends || process_->has_leaked()) {
+  } else if (answer.ends) {
     process_.reset();
+  } else {
+    shed_leaks();
   }
   if (reply.mishap && reply.mishap->check == "crash")
     reply.mishap = arena_.find_stray_access().value_or(*reply.mishap);

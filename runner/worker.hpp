@@ -70,6 +70,7 @@ class Worker {
   void read_hello(const std::string& frame);
   Mishap hung(Seconds timeout);
   Mishap lost();
+  void shed_leaks();
   std::optional<Mishap> hear_sanitizer(const std::string& tool);
 
   std::vector<std::string> command_;
@@ -79,6 +80,7 @@ class Worker {
   std::vector<Absence> absent_;
   bool resets_ = false;  ///< The process can do that by itself.
   bool aborts_ = false;  ///< On SIGABRT it prints where it is, and may live on.
+  bool leaked_ = false;  ///< It was found too large after the last call.
 };
 
 }  // namespace kernfuzz

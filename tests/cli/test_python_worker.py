@@ -163,6 +163,40 @@ def test_print_and_a_debugger_work_in_a_replay_and_do_not_stop_a_campaign(kernfu
     assert "called with" not in result.stdout + result.stderr
 
 
+@pytest.mark.parametrize("holder", ["the worker", "a helper process"])
+def test_a_leak_is_shed_by_a_fork_unless_that_cannot_free_it(
+    kernfuzz, tmp_path, monkeypatch, holder
+):
+    source = f"""
+        import multiprocessing, os, time
+
+        def note(name):
+            with open(name, "a") as file:
+                print(os.getpid(), file=file)
+
+        def leak(hoard=[]):
+            hoard.append(np.ones(4 << 20, np.uint8))
+            time.sleep(0.005)
+
+        near, far = multiprocessing.Pipe()
+        if os.fork() == 0:
+            while far.recv():
+                far.send(leak())
+        note("loads")
+
+        @target
+        def mine(x):
+            note("callers")
+            leak() if {holder == "the worker"} else (near.send(True), near.recv())
+            return softmax(x)
+    """
+    monkeypatch.setenv("KERNFUZZ_MEMORY_MB", "400")
+    assert_clean(fuzz(kernfuzz, write(tmp_path, source), cases=120))
+    loads, callers = (set((tmp_path / name).read_text().split()) for name in ("loads", "callers"))
+    assert len(callers) > 4
+    assert len(loads) == 1 if holder == "the worker" else len(loads) > 2
+
+
 def test_no_worker_outlives_a_harness_that_is_killed(tmp_path):
     source = """
         import os, pathlib

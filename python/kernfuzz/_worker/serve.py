@@ -23,7 +23,7 @@ from .._triton import emulator
 from .arena import Arena
 from .channel import Channel, HarnessInput, reply_frame
 from .compiling import CompileWatch
-from .processes import Lineage, end_with_harness
+from .processes import Lineage, end_with_harness, keep_freed_memory
 
 
 @lru_cache(maxsize=64)
@@ -121,6 +121,7 @@ class Server:
 
 def _prepare_process(channel: Channel, attached: bool) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    keep_freed_memory()
     end_with_harness()
     sys.path.append(str(Path.cwd()))
     if attached:
