@@ -18,6 +18,10 @@ TOY = BUILD / "tests/toy.so"
 REPORTING = [("fuzz",), ("replay",), ("minimize",), ("verify",)]
 
 needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="no nvcc on the PATH")
+needs_benchmark = pytest.mark.skipif(
+    "benchmark_DIR-NOTFOUND" in (BUILD / "CMakeCache.txt").read_text(),
+    reason="this build has no Google Benchmark",
+)
 
 
 def pytest_addoption(parser):

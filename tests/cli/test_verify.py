@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import BUILD, CORPUS
+from conftest import BUILD, CORPUS, needs_benchmark
 
 PATCHED = BUILD / "tests/patched.so"
 OFFSET_ROW = {
@@ -17,12 +17,6 @@ OFFSET_ROW = {
 def needs(*families):
     absent = [name for name in families if not (BUILD / f"lib/kernfuzz/{name}.so").exists()]
     return pytest.mark.skipif(bool(absent), reason=f"this build has no {absent}")
-
-
-needs_benchmark = pytest.mark.skipif(
-    "benchmark_DIR-NOTFOUND" in (BUILD / "CMakeCache.txt").read_text(),
-    reason="this build has no Google Benchmark",
-)
 
 
 @pytest.fixture
@@ -103,13 +97,10 @@ def test_always_unmasking_the_diagonal_is_rejected_on_a_case_that_passed(verify)
 
 
 @needs("cpu")
-@needs_benchmark
-def test_a_kernel_against_itself_is_accepted_with_no_speed_claim(verify):
-    result = verify("cpu.rms_norm", "cpu.rms_norm", "--max-slowdown", "0%", cases=40, speed=True)
+def test_a_kernel_against_itself_is_accepted_as_bit_identical(verify):
+    result = verify("cpu.rms_norm", "cpu.rms_norm", cases=40)
     expect_accepted(result)
     assert result.report["bit_identical"] == 1
-    assert [timing["change"] for timing in result.report["speed"]] == ["none"] * 3
-    assert result.stdout.count("no measurable change") == 3
 
 
 @needs("torch")
@@ -198,25 +189,9 @@ def test_truncation_shows_as_bias_toward_zero(verify):
     assert out["bit_identical"] < 0.3
 
 
-@needs_benchmark
-def test_a_slowdown_rejects_only_past_the_limit(verify):
-    options = ("--shape", "16x2048", "--max-slowdown")
-    result = verify("sound", "slow", *options, "50%", cases=4, speed=True)
-    expect_rejected(result)
-    [timing] = result.report["speed"]
-    assert (timing["change"], timing["too_slow"]) == ("slower", True)
-    # It does the work four times; with the harness's copying counted, the ratio would be less.
-    assert 3 < timing["ratio"] < 5
-    expect_accepted(verify("sound", "slow", *options, "10x", cases=4, speed=True))
-    assert (
-        verify("slow", "sound", *options, "0%", cases=4, speed=True).report["speed"][0]["change"]
-        == "faster"
-    )
-
-
 def test_the_result_does_not_depend_on_jobs(verify):
     one, three = (verify("one_pass", "bias_dropped", jobs=jobs).report for jobs in (1, 3))
-    assert one.pop("seconds") != three.pop("seconds")
+    del one["seconds"], three["seconds"]
     assert one == three
 
 

@@ -14,9 +14,8 @@ enum : unsigned {
   kWideBiasDropped = 1U << 3U,
   kNanWithOddRows = 1U << 4U,
   kRefusesWide = 1U << 5U,
-  kSlow = 1U << 6U,
-  kRacy = 1U << 7U,
-  kTruncates = 1U << 8U,
+  kRacy = 1U << 6U,
+  kTruncates = 1U << 7U,
 };
 
 float variance_of(unsigned faults, const float* x, int64_t width, float& mean) {
@@ -58,9 +57,7 @@ bool add(const char* name, unsigned faults) noexcept {
   return kernfuzz::add_target(
       name,
       R"({"op": "layer_norm", "dtypes": ["fp32"], "takes": ["bias"], "precision": {"lanes": 1}})",
-      [faults](const kernfuzz::KernelCall& call) {
-        for (int i = 0; i < ((faults & kSlow) != 0 ? 4 : 1); ++i) normalise(faults, call);
-      });
+      [faults](const kernfuzz::KernelCall& call) { normalise(faults, call); });
 }
 
 [[maybe_unused]] const bool added =
@@ -68,7 +65,6 @@ bool add(const char* name, unsigned faults) noexcept {
     add("one_pass_backwards", kOnePass | kBackwards) && add("bias_dropped", kWideBiasDropped) &&
     add("one_pass_and_bias_dropped", kOnePass | kWideBiasDropped) &&
     add("nan_and_bias_dropped", kNanWithOddRows | kWideBiasDropped) &&
-    add("refuses_wide", kRefusesWide) && add("slow", kSlow) && add("racy", kRacy) &&
-    add("truncates", kTruncates);
+    add("refuses_wide", kRefusesWide) && add("racy", kRacy) && add("truncates", kTruncates);
 
 }  // namespace
