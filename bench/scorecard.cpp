@@ -9,6 +9,7 @@
 
 #include "bench/fault_file.hpp"
 #include "bench/usual_test.hpp"
+#include "cases/case_file.hpp"
 #include "cases/schema.hpp"
 #include "cases/words.hpp"
 #include "fuzz/campaign.hpp"
@@ -49,6 +50,13 @@ Names true_causes(const Target& target) {
   throw std::runtime_error("bench/causes.txt has no line for " + target.name);
 }
 
+/// With the case, so that it can be replayed.
+void show_miss(const Target& target, const Finding& finding, const std::string& what) {
+  fmt::print(stderr, "{}: {} of {} {}: {}\n{}\n", target.name, finding.failure.symptom.check,
+             finding.failure.symptom.output, what, finding.failure.detail,
+             case_text(finding.repro()));
+}
+
 void score_explanations(Job& job, const Target& target, const std::vector<Finding>& findings,
                         Score& score) {
   const Names truths = true_causes(target);
@@ -58,7 +66,9 @@ void score_explanations(Job& job, const Target& target, const std::vector<Findin
         explain_finding(job, target, finding, Seconds(2), [] { return false; }).cause;
     if (&finding == &findings.front())
       std::tie(score.cause, score.explained) = std::pair(cause, contains(truths, cause));
-    if (!cause.empty() && !contains(truths, cause)) score.wrong_causes.push_back(cause);
+    if (cause.empty() || contains(truths, cause)) continue;
+    score.wrong_causes.push_back(cause);
+    show_miss(target, finding, "was given the cause " + cause);
   }
 }
 
@@ -66,11 +76,16 @@ bool has_line(const Finding& finding) {
   return finding.failure.site && !finding.failure.site->file.empty();
 }
 
-bool is_located(const FaultFile& planted, const std::vector<Finding>& findings) {
-  return std::ranges::any_of(findings, has_line) &&
-         std::ranges::all_of(findings, [&](const Finding& finding) {
-           return !has_line(finding) || is_planted_at(planted, *finding.failure.site);
-         });
+bool is_located(const Target& target, const FaultFile& planted,
+                const std::vector<Finding>& findings) {
+  bool located = std::ranges::any_of(findings, has_line);
+  for (const Finding& finding : findings) {
+    if (!has_line(finding) || is_planted_at(planted, *finding.failure.site)) continue;
+    located = false;
+    const Site& site = *finding.failure.site;
+    show_miss(target, finding, fmt::format("names {}:{}", site.file, site.line));
+  }
+  return located;
 }
 
 Score score_of(const Target& target, uint64_t seed, bool quick) {
@@ -107,7 +122,7 @@ Score score_of(const Target& target, uint64_t seed, bool quick) {
   for (const Finding& finding : report.findings) {
     if (finding.smallest != findings.front().smallest) findings.push_back(finding);
   }
-  if (!planted.places.empty()) score.located = is_located(planted, findings);
+  if (!planted.places.empty()) score.located = is_located(target, planted, findings);
   score_explanations(job[0], target, findings, score);
   return score;
 }

@@ -15,6 +15,10 @@ MaybeCause swallowed_nan(const Lab& lab) {
   const Tensor* out = trial ? trial->output("out") : nullptr;
   const bool has_softmax = lab.smallest().op == Op::attention || lab.smallest().op == Op::softmax;
   if (out == nullptr || !has_softmax || out->values[infected->element] != 0) return std::nullopt;
+  // A row that the kernel takes for empty is zeros with any values.
+  const std::optional<Trial> plain =
+      lab.observe(changed(with_plain_values(lab.smallest(), 1), drop_backward));
+  if (!plain || !plain->verdict.failures.empty()) return std::nullopt;
   return Cause{
       "nan_as_empty",
       "the test for an empty row also catches NaN, since that row comes out as zeros. Test for "
@@ -100,13 +104,27 @@ Case lengthened(const Case& c, const Axis& axis, int64_t size) {
   return result;
 }
 
+/// Sums of round values are exact at round lengths, which would pass for that reason alone.
+Case with_unround_values(Case c) {
+  constexpr double kUnround = 1.0371;
+  store_broadcast_tensors(c);
+  for (auto& [name, tensor] : c.tensors) {
+    if (tensor.dtype == DType::boolean) continue;
+    for (float& value : tensor.values) {
+      if (std::isfinite(value)) value = saturate(tensor.dtype, value / kUnround);
+    }
+  }
+  return c;
+}
+
 /// Whether the failure comes back each `step`, and is gone at multiples of it.
 bool follows_residue(const Lab& lab, const Axis& axis, int64_t step) {
   if (axis.size % step == 0) return false;
   const Case& c = lab.smallest();
   return std::ranges::all_of(std::array{1, 2, 3, 5}, [&](int64_t k) {
-    return lab.passes(lengthened(c, axis, (axis.size / step + k) * step)) &&
-           lab.fails(lengthened(c, axis, axis.size + k * step));
+    const Case whole = lengthened(c, axis, (axis.size / step + k) * step);
+    return lab.passes(whole) && lab.fails(lengthened(c, axis, axis.size + k * step)) &&
+           !lab.fails(with_unround_values(whole));
   });
 }
 

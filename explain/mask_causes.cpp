@@ -24,8 +24,8 @@ std::vector<bool> hidden_rows(const Case& c, const AttentionMask& mask, const Qu
   return hidden;
 }
 
-/// Whether the wrong element moves when the V of these rows does.
-bool depends_on(const Lab& lab, const std::vector<bool>& rows) {
+/// Whether this element of the output moves when the V of these rows does.
+bool depends_on(const Lab& lab, int64_t element, const std::vector<bool>& rows) {
   if (!contains(rows, true)) return false;
   const std::optional<Trial> moved = lab.observe(changed(lab.smallest(), [&](Case& c) {
     store_broadcast_tensors(c);
@@ -35,8 +35,8 @@ bool depends_on(const Lab& lab, const std::vector<bool>& rows) {
     }
   }));
   if (!moved || moved->output("out") == nullptr) return false;
-  const float before = lab.trial()->output("out")->values[lab.wrong().front()];
-  const float after = moved->output("out")->values[lab.wrong().front()];
+  const float before = lab.trial()->output("out")->values[element];
+  const float after = moved->output("out")->values[element];
   return std::isfinite(before) && std::isfinite(after) && before != after;
 }
 
@@ -130,18 +130,24 @@ MaybeCause empty_softmax(const Lab& lab) {
 
 MaybeCause leaking_key(const Lab& lab) {
   const Case& c = lab.smallest();
-  if (c.op != Op::attention || lab.symptom().output != "out" || !has_wrong_values(lab))
+  const bool has_symptom = lab.trial()->verdict.find(lab.symptom()) != nullptr;
+  if (c.op != Op::attention || !has_symptom || lab.symptom().check == "unwritten" ||
+      lab.trial()->output("out") == nullptr || lab.trial()->output("out")->values.empty())
     return std::nullopt;
   const AttentionMask mask(c);
   const std::optional<Query> query = wrong_query(lab, mask);
   if (!query) return std::nullopt;
-  if (depends_on(lab, hidden_rows(c, mask, *query, false))) {
+  // The bound of a row can be too wide to show a leak that the LSE or a gradient does show.
+  const int64_t element = lab.symptom().output == "out" && has_wrong_values(lab)
+                              ? lab.wrong().front()
+                              : mask.query_row(*query) * mask.shape().value_dim;
+  if (depends_on(lab, element, hidden_rows(c, mask, *query, false))) {
     return Cause{"segment_leak",
                  "a query sees tokens outside its own segment: its output moves when their V does. "
                  "The end of a segment is "
                  "exclusive, and a tile must stop there."};
   }
-  if (!depends_on(lab, hidden_rows(c, mask, *query, true))) return std::nullopt;
+  if (!depends_on(lab, element, hidden_rows(c, mask, *query, true))) return std::nullopt;
   if (lab.cured_without("softcap"))
     return Cause{"softcap_order",
                  "the softcap comes after the mask and turns -inf into -softcap: a masked key gets "

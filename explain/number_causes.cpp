@@ -75,6 +75,19 @@ void reverse_keys(Case& c) {
   for (const AxisUse& use : keys.uses) c.at(use.tensor) = take(c.at(use.tensor), use.dim, order);
 }
 
+/// Whether the case passes once its FP32 tensors lose the low bits that its own dtype lacks.
+bool needs_low_bits(const Lab& lab) {
+  constexpr double kCloseEnough = 0x1p-7;
+  return lab.holds("mixed_dtypes") && lab.cured_by([](Case& c) {
+    for (auto& [name, tensor] : c.tensors) {
+      for (float& value : tensor.values) {
+        const float rounded = round_to(c.dtype, value);
+        if (std::abs(rounded - value) <= kCloseEnough * std::abs(value)) value = rounded;
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void centre_scores(Case& c) {
@@ -116,6 +129,9 @@ MaybeCause narrow_intermediate(const Lab& lab) {
   const std::optional<double> own = greatest_error(lab, c);
   const std::optional<double> theirs = greatest_error(lab, twin);
   if (!own || !theirs || (*own <= 2 * *theirs && *theirs <= 2 * *own)) return std::nullopt;
+  // FP16 can be the worse of the two only for its range.
+  const bool fp16_is_worse = (c.dtype == DType::fp16) == (*own > *theirs);
+  if (fp16_is_worse && needs_low_bits(lab)) return std::nullopt;
   const std::string& output = lab.symptom().output;
   const bool only_backward = output.starts_with("grad_");
   return Cause{
@@ -191,7 +207,8 @@ MaybeCause running_maximum(const Lab& lab) {
     std::ranges::fill(e.at("q").values, 0.0F);
     drop_tensor(e, "bias");
   };
-  if (!lab.passes(changed(c, reverse_keys)) ||
+  // Rounding depends on the order too, but goes away in FP32.
+  if (lab.cured_without("16_bit") || !lab.passes(changed(c, reverse_keys)) ||
       !lab.passes(changed(with_plain_values(c, 1), level_scores)))
     return std::nullopt;
   return Cause{"running_maximum",

@@ -106,6 +106,12 @@ std::vector<Witness> gather_witnesses(const Lab& lab, const Case* original,
   const Case& smallest = lab.smallest();
   add_trial(*lab.trial(), true);
   for (uint64_t seed = 1; seed <= 3; ++seed) add(with_plain_values(smallest, seed), true);
+  if (smallest.op == Op::attention && !smallest.packed() && !smallest.paged()) {
+    const AttentionShape shape = attention_shape(smallest);
+    const Case longer = resized(smallest, "keys", shape.keys + 2);
+    add(with_plain_values(longer, 1), true);
+    add(with_plain_values(resized(longer, "queries", shape.queries + 2), 1), true);
+  }
   if (original != nullptr) {
     add(*original, false);
     add(with_plain_values(*original, 1), false);
@@ -124,13 +130,15 @@ std::vector<Witness> gather_witnesses(const Lab& lab, const Case* original,
 struct Standing {
   const Reading* reading;
   int explained = 0;     ///< Failures that it gives exactly.
-  int unexplained = 0;   ///< Failures that it does not.
+  int telling = 0;       ///< Those of them that are not all zeros, which many faults give.
+  int unexplained = 0;   ///< Failures that it does not give.
+  bool refuted = false;  ///< One of those is kin, and so not the work of another fault.
   int contradicted = 0;  ///< Cases that are right, though it says that they would not be.
 
   int score() const { return explained - unexplained - contradicted; }
   bool is_constant() const { return 8 * contradicted <= explained; }
   bool is_credible() const {
-    return explained >= kLeastSupport &&
+    return telling >= kLeastSupport && !refuted &&
            (is_constant() ? 3 * unexplained <= explained : unexplained == 0);
   }
 };
@@ -150,11 +158,16 @@ Standing standing_of(const Lab& lab, const Reading& reading, const std::vector<W
     if (!answer) continue;
     const Verdict verdict = judged_by(lab, *answer, witness.trial);
     if (verdict.failures.empty()) {
-      standing.explained += witness.fails && !verdict.vacuous() ? 1 : 0;
+      if (!witness.fails || verdict.vacuous()) continue;
+      ++standing.explained;
+      const auto is_zero = [](float value) { return value == 0; };
+      standing.telling +=
+          std::ranges::all_of(witness.trial.output(output)->values, is_zero) ? 0 : 1;
     } else if (!witness.fails) {
       ++standing.contradicted;
     } else if (witness.kin || bears_on(lab, *answer, witness.trial, output)) {
       ++standing.unexplained;
+      standing.refuted = standing.refuted || witness.kin;
     }
   }
   return standing;
