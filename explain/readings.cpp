@@ -150,6 +150,13 @@ bool bears_on(const Lab& lab, const Expected& answer, const Trial& trial,
          run_oracle(trial.called, lab.declared().precision).outputs.at(output).value;
 }
 
+// Readings do not use the kernel's `out`, so their bounds on gradients are wider than the judge's.
+bool fits_the_usual_reading(const Lab& lab, const Trial& trial, const std::string& output) {
+  const std::optional<Expected> answer =
+      answer_of(lab, as_other_case("", "", "", [](Case&) {}), trial, output);
+  return answer && judged_by(lab, *answer, trial).failures.empty();
+}
+
 Standing standing_of(const Lab& lab, const Reading& reading, const std::vector<Witness>& witnesses,
                      const std::string& output) {
   Standing standing{&reading};
@@ -158,7 +165,8 @@ Standing standing_of(const Lab& lab, const Reading& reading, const std::vector<W
     if (!answer) continue;
     const Verdict verdict = judged_by(lab, *answer, witness.trial);
     if (verdict.failures.empty()) {
-      if (!witness.fails || verdict.vacuous()) continue;
+      if (!witness.fails || verdict.vacuous() || fits_the_usual_reading(lab, witness.trial, output))
+        continue;
       ++standing.explained;
       const auto is_zero = [](float value) { return value == 0; };
       standing.telling +=

@@ -79,10 +79,16 @@ def test_the_cause_is_true_or_left_out(kernfuzz, tmp_path, fault, case, truth):
     assert {finding["cause"] for finding in result.report["findings"]} <= {truth, ""}
 
 
-def test_an_output_of_zeros_supports_no_reading(kernfuzz):
-    result = kernfuzz(
-        "fuzz", "faulty.maximum_starts_at_zero", "--seed", 5, "--cases", 1100, "--jobs", 1
-    )
-    assert {finding["cause"] for finding in result.report["findings"]} - {""} == {
-        "maximum_from_zero"
-    }
+@pytest.mark.parametrize(
+    ("fault", "seed", "truths"),
+    [
+        ("maximum_starts_at_zero", 5, {"maximum_from_zero"}),
+        ("lse_saved_in_16_bits", 7, {"narrow", "saved_lse"}),
+    ],
+    ids=["an output of zeros", "an error within the wider bound of any reading"],
+)
+def test_what_every_reading_gives_supports_none(kernfuzz, fault, seed, truths):
+    result = kernfuzz("fuzz", f"faulty.{fault}", "--seed", seed, "--cases", 1100, "--jobs", 1)
+    causes = {finding["cause"] for finding in result.report["findings"]} - {""}
+    assert causes
+    assert causes <= truths
