@@ -26,12 +26,12 @@ std::vector<bool> apply_conventions(const std::string& name, const Conventions& 
 double total_of(const SumRule& rule, std::span<const float> values) {
   // Four chains, since each addition waits for the one before it.
   std::array<double, 4> totals{};
-  const float* next = values.data() + rule.first;
+  const auto term = [&](int64_t j) { return values[rule.first + j * rule.step]; };
   int64_t j = 0;
   for (; j + 4 <= rule.count; j += 4) {
-    for (int64_t i = 0; i < 4; ++i) totals[i] += next[(j + i) * rule.step];
+    for (int64_t i = 0; i < 4; ++i) totals[i] += term(j + i);
   }
-  for (; j < rule.count; ++j) totals[0] += next[j * rule.step];
+  for (; j < rule.count; ++j) totals[0] += term(j);
   return totals[0] + totals[1] + totals[2] + totals[3];
 }
 
