@@ -132,9 +132,12 @@ Step& emit_exchange(Decoder& d, Type type) {
     static constexpr std::array<Handler, 4> kWays{shuffle<Shuffle::up>, shuffle<Shuffle::down>,
                                                   shuffle<Shuffle::butterfly>,
                                                   shuffle<Shuffle::index>};
-    return d.emit(kWays[d.require_one({"up", "down", "bfly", "idx"})],
-                  d.destination_and_predicate(kB32),
-                  {d.source(1, kB32), d.source(2, kB32), d.source(3, kB32), members});
+    const InReduction in_reduction = d.has("bfly") ? InReduction::butterfly : InReduction::other;
+    Step& step = d.emit(kWays[d.require_one({"up", "down", "bfly", "idx"})],
+                        d.destination_and_predicate(kB32),
+                        {d.source(1, kB32), d.source(2, kB32), d.source(3, kB32), members});
+    step.in_reduction = in_reduction;
+    return step;
   }
   if (d.is("vote")) {
     const uint8_t way = d.require_one({"all", "any", "uni", "ballot"});

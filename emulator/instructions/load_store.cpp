@@ -56,6 +56,20 @@ struct Store {
     return changing;
   }
 
+  /// Where lanes write to one place, only the value that stays there counts as a change.
+  template <typename T>
+  static Mask put_total(const Access& access, const Lanes<Stored<T>>& values, size_t index) {
+    Lanes<T> before{};
+    for_each_lane(access.lanes(),
+                  [&](int lane) { before[lane] = element_at<T>(access.data(lane), index); });
+    put<T>(access, values, index);
+    Mask changing = 0;
+    for_each_lane(access.lanes(), [&](int lane) {
+      changing |= (element_at<T>(access.data(lane), index) != before[lane] ? Mask{1} : 0) << lane;
+    });
+    return changing;
+  }
+
   template <typename T>
   static void check_lanes_agree(Warp& warp, const Instruction& at, const Access& access,
                                 int index) {
@@ -73,10 +87,13 @@ struct Store {
       Mask changing = 0;
       access.mark_written(0, access.bytes(), {});
       for (int i = 0; i < count; ++i) {
-        changing |= put<T>(access, lanes_of<Stored<T>>(warp, at.s(1 + i)), i);
+        const auto& values = lanes_of<Stored<T>>(warp, at.s(1 + i));
+        changing |=
+            at.mode.stores_total ? put_total<T>(access, values, i) : put<T>(access, values, i);
         if (const Junk junk = junk_in(warp, at, at.s(1 + i), access.lanes()); junk.lanes != 0)
           access.mark_written(i * sizeof(T), sizeof(T), junk);
-        if (access.is_shared() && !at.mode.strong) check_lanes_agree<T>(warp, at, access, i);
+        if (access.is_shared() && !at.mode.strong && !at.mode.stores_total)
+          check_lanes_agree<T>(warp, at, access, i);
       }
       if (access.is_shared()) check_shared_write(warp, at, access, changing, false);
       if (access.is_shared() && at.mode.strong) release(warp);
@@ -121,8 +138,9 @@ void decode_load_store(Decoder& d) {
   mode.type = d.take_type();
   if (mode.type == kPred) d.lack();
   if (!d.is("st")) return decode_load(d, mode, count);
-  d.emit_access(for_size<Store>(mode.type), {}, d.address(0, mode.space),
-                d.sources(1, count, mode.type), mode);
+  Step& store = d.emit_access(for_size<Store>(mode.type), {}, d.address(0, mode.space),
+                              d.sources(1, count, mode.type), mode);
+  store.in_reduction = InReduction::store;
 }
 
 }  // namespace kernfuzz::emulator

@@ -21,11 +21,15 @@ struct ValueInfo {
 /// An instruction's part in the fusing of a mul and an add.
 enum class Fusible : uint8_t { no, copy, negation, product, sum, difference };
 
+/// Its part in a reduction across lanes.
+enum class InReduction : uint8_t { other, butterfly, store };
+
 struct Step {
   Instruction instruction;  ///< Its guard is a Value; `target` of an enter or branch is a label.
   Values destinations;
   Values sources;
   Fusible fusible = Fusible::no;
+  InReduction in_reduction = InReduction::other;
   Handler fused = nullptr;  ///< What a sum or difference becomes.
   bool counted = false;     ///< It is the first step of a PTX instruction.
   bool own_line = false;    ///< Its site is its own, and not just the last one seen.
@@ -52,6 +56,9 @@ std::vector<BasicBlock> ordered_blocks(std::vector<Step> steps, uint32_t labels)
 
 /// Turns a mul and an add that have no rounding mode into an fma, as ptxas does. Returns how many.
 uint32_t fuse_products(std::vector<BasicBlock>& blocks, size_t value_count);
+
+/// Sets `stores_total` on each store of the result of a reduction by butterfly shuffles.
+void mark_stores_of_totals(std::vector<BasicBlock>& blocks, const std::vector<ValueInfo>& values);
 
 /// Allocates registers, and fills in the kernel's code.
 void assemble(const std::vector<BasicBlock>& blocks, const std::vector<ValueInfo>& values,

@@ -48,6 +48,7 @@ struct Mode {
   bool negate_addend = false;
   bool strong = false;          ///< A volatile or atomic access, which does not race with another.
   bool narrow_address = false;  ///< Its address is in a 32-bit register.
+  bool stores_total = false;    ///< Lanes that store to one place may differ by rounding.
   Space space = Space::generic;
   Type type;
   Type from;

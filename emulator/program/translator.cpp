@@ -276,6 +276,7 @@ std::unique_ptr<Kernel> translate(Module& module, const Function& entry, bool fu
     throw Unsupported(text(lack.what(), ", for ", kernel->name));
   }
   std::vector<BasicBlock> blocks = ordered_blocks(std::move(draft.steps), draft.labels);
+  mark_stores_of_totals(blocks, draft.values);
   if (fuse) kernel->fused = fuse_products(blocks, draft.values.size());
   assemble(blocks, draft.values, *kernel);
   return kernel;

@@ -271,3 +271,39 @@ def test_a_race_is_put_at_its_write_whichever_warp_runs_first(writer):
     assert_placed(fault, body, "race")
     assert fault["thread"] == [writer, 0, 0]
     assert f"thread ({32 - writer},0,0) at scale.cu:11 read" in fault["message"]
+
+
+def sum_of_squares(first):
+    """Of `first` / 7 in lane 0 and 3 / 7 in lane 16, into %v. The first step is fused."""
+    steps = "".join(
+        f"shfl.sync.bfly.b32 %w, %v, {gap}, 31, -1; add.f32 %v, %v, %w;" for gap in (8, 4, 2, 1)
+    )
+    return f"""and.b32 %w, %t, 31; setp.eq.u32 %p, %w, 16; selp.u32 %i, 3, 0, %p;
+        setp.eq.u32 %p, %w, 0; selp.u32 %i, {first}, %i, %p;
+        cvt.rn.f32.u32 %i, %i; div.rn.f32 %i, %i, 0f40E00000; mul.rn.f32 %v, %i, %i;
+        shfl.sync.bfly.b32 %w, %v, 16, 31, -1; fma.rn.f32 %v, %i, %i, %w; {steps}\n"""
+
+
+def test_all_lanes_may_store_a_total_that_each_has_rounded_in_its_own_way():
+    # This one stops only if a lane's total differs from that of the lane 16 away.
+    probe = "shfl.sync.bfly.b32 %w, %v, 16, 31, -1; setp.ne.u32 %p, %v, %w; @%p trap;"
+    uneven = [n for n in range(1, 20) if "fault" in run(sum_of_squares(n) + probe)]
+    assert uneven
+    for first in uneven:
+        report = run(sum_of_squares(first) + "mov.b32 %w, %v; st.shared.u32 [tile], %w;")
+        assert "lacks" not in report
+        assert "fault" not in report
+
+
+@pytest.mark.parametrize(
+    ("body", "block"),
+    [
+        (sum_of_squares(1) + "st.shared.u32 [tile], %i; // here", 32),
+        (sum_of_squares(1) + "mul.f32 %v, %v, %i; st.shared.u32 [tile], %v; // here", 32),
+        (sum_of_squares("%t") + "st.shared.u32 [tile], %v; // here", 64),
+        ("shfl.sync.bfly.b32 %v, %t, 1, 31, -1; st.shared.u32 [tile], %v; // here", 32),
+    ],
+    ids=["a term", "a lane's own multiple", "the totals of two warps", "nothing is combined"],
+)
+def test_other_values_of_a_reduction_race_for_one_place(body, block):
+    assert_placed(run(body, block=block)["fault"], body, "race")
