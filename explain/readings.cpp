@@ -71,7 +71,8 @@ Readings readings_for(const Domain& domain, const Case& c) {
 struct Witness {
   Trial trial;
   bool fails;
-  bool kin;  ///< It is the finding's own case, but for its values or sizes.
+  bool kin;        ///< It is the finding's own case, but for its values or sizes.
+  Expected usual;  ///< If it fails: the right answer, with that output alone.
 };
 
 /// With this output alone. Empty if the reading says nothing of it.
@@ -98,7 +99,9 @@ std::vector<Witness> gather_witnesses(const Lab& lab, const Case* original,
     if (!trial || trial->output(output) == nullptr || !trial->verdict.extreme.empty()) return;
     const bool fails = std::ranges::any_of(
         trial->verdict.failures, [&](const Failure& f) { return f.symptom.output == output; });
-    witnesses.push_back({std::move(*trial), fails, kin});
+    Expected usual = fails ? run_oracle(trial->called, lab.declared().precision) : Expected{};
+    std::erase_if(usual.outputs, [&](const auto& entry) { return entry.first != output; });
+    witnesses.push_back({std::move(*trial), fails, kin, std::move(usual)});
   };
   const auto add = [&](const Case& c, bool kin) {
     if (kin || bulk_of(c) <= kMostWitnessBulk) add_trial(lab.observe(c), kin);
@@ -144,17 +147,13 @@ struct Standing {
 };
 
 // A failure that the reading would not touch may be of some other fault, and says nothing.
-bool bears_on(const Lab& lab, const Expected& answer, const Trial& trial,
-              const std::string& output) {
-  return answer.outputs.at(output).value !=
-         run_oracle(trial.called, lab.declared().precision).outputs.at(output).value;
+bool bears_on(const Expected& answer, const Witness& witness, const std::string& output) {
+  return answer.outputs.at(output).value != witness.usual.outputs.at(output).value;
 }
 
 // Readings do not use the kernel's `out`, so their bounds on gradients are wider than the judge's.
-bool fits_the_usual_reading(const Lab& lab, const Trial& trial, const std::string& output) {
-  const std::optional<Expected> answer =
-      answer_of(lab, as_other_case("", "", "", [](Case&) {}), trial, output);
-  return answer && judged_by(lab, *answer, trial).failures.empty();
+bool fits_the_usual_reading(const Lab& lab, const Witness& witness) {
+  return judged_by(lab, witness.usual, witness.trial).failures.empty();
 }
 
 Standing standing_of(const Lab& lab, const Reading& reading, const std::vector<Witness>& witnesses,
@@ -165,15 +164,14 @@ Standing standing_of(const Lab& lab, const Reading& reading, const std::vector<W
     if (!answer) continue;
     const Verdict verdict = judged_by(lab, *answer, witness.trial);
     if (verdict.failures.empty()) {
-      if (!witness.fails || verdict.vacuous() || fits_the_usual_reading(lab, witness.trial, output))
-        continue;
+      if (!witness.fails || verdict.vacuous() || fits_the_usual_reading(lab, witness)) continue;
       ++standing.explained;
       const auto is_zero = [](float value) { return value == 0; };
       standing.telling +=
           std::ranges::all_of(witness.trial.output(output)->values, is_zero) ? 0 : 1;
     } else if (!witness.fails) {
       ++standing.contradicted;
-    } else if (witness.kin || bears_on(lab, *answer, witness.trial, output)) {
+    } else if (witness.kin || bears_on(*answer, witness, output)) {
       ++standing.unexplained;
       standing.refuted = standing.refuted || witness.kin;
     }

@@ -84,15 +84,15 @@ struct Store {
   static void run(Warp& warp, const Instruction& at, Mask active) {
     const int count = at.sources - 1;
     for (Access access(warp, at, active, Verb::write, sizeof(T) * count); access.next();) {
+      const bool shared_total = access.is_shared() && at.mode.stores_total;
       Mask changing = 0;
       access.mark_written(0, access.bytes(), {});
       for (int i = 0; i < count; ++i) {
         const auto& values = lanes_of<Stored<T>>(warp, at.s(1 + i));
-        changing |=
-            at.mode.stores_total ? put_total<T>(access, values, i) : put<T>(access, values, i);
+        changing |= shared_total ? put_total<T>(access, values, i) : put<T>(access, values, i);
         if (const Junk junk = junk_in(warp, at, at.s(1 + i), access.lanes()); junk.lanes != 0)
           access.mark_written(i * sizeof(T), sizeof(T), junk);
-        if (access.is_shared() && !at.mode.strong && !at.mode.stores_total)
+        if (access.is_shared() && !at.mode.strong && !shared_total)
           check_lanes_agree<T>(warp, at, access, i);
       }
       if (access.is_shared()) check_shared_write(warp, at, access, changing, false);
