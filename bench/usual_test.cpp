@@ -86,9 +86,7 @@ double UsualTest::error_of(Job& job, const Target& target, const Example& exampl
   constexpr std::array kRelative{1.3e-6, 1e-3, 1.6e-2};
   constexpr double kAbsolute = 1e-5;
   const Case& c = example.called;
-  const Reply reply =
-      job.worker(target.command)
-          .run(target.name, c, output_specs(c, target.domain.declaration().lse), {}, Seconds(2));
+  const Reply reply = job.subject(target, Seconds(2)).call(c, {});
   // Guard pages and a look at the inputs are no part of a usual test.
   if (reply.mishap) return reply.mishap->tensor.empty() ? INFINITY : 0;
   double worst = reply.has_results() ? 0 : INFINITY;

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cases/dtype.hpp"
@@ -25,7 +25,17 @@ struct Tensor {
   bool operator==(const Tensor&) const = default;
 };
 
-using Tensors = std::map<std::string, Tensor, std::less<>>;
+/// As `std::less`. Names mostly differ in their first letter, which needs no call of `memcmp`.
+struct NameOrder {
+  using is_transparent = void;  // NOLINT(readability-identifier-naming)
+
+  bool operator()(std::string_view a, std::string_view b) const {
+    if (a.empty() || b.empty() || a[0] == b[0]) return a < b;
+    return std::char_traits<char>::lt(a[0], b[0]);
+  }
+};
+
+using Tensors = std::map<std::string, Tensor, NameOrder>;
 
 int64_t element_count(std::span<const int64_t> shape);
 Tensor filled(DType dtype, Shape shape, float value);

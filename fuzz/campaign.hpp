@@ -12,6 +12,9 @@
 
 namespace kernfuzz {
 
+struct CaseOutcome;
+class Trials;
+
 struct CampaignOptions {
   uint64_t seed = 0;
   Inputs inputs = Inputs::ordinary;
@@ -63,23 +66,11 @@ class Campaign {
   TargetReport finish() &&;
 
  private:
-  struct Outcome {
-    int64_t index;  ///< -1 for the case of a known entry.
-    Verdict verdict;
-    int64_t cost;
-    Triage triage;
-    Names kinds;
-  };
-
-  /// Returns whether it changed the case.
-  bool steer(const Domain& domain, Case& c, int64_t index) const;
-  Seconds patience_for(const Case& c) const;
-  bool is_familiar(const Case& c, const Symptom& symptom) const;
+  Trials trials() const;
   Runner runner(Job& job) const;
-  Outcome try_case(Job& job, int64_t index, CaseId id) const;
   void count(const std::vector<size_t>& joined);
   bool can_afford(const Lead& lead, const StopSignals& stop) const;
-  void pursue(Job& job, const Outcome& outcome, const StopSignals& stop,
+  void pursue(Job& job, const CaseOutcome& outcome, const StopSignals& stop,
               const std::function<void()>& on_change);
   void review_known_list(Job& job, const StopSignals& stop, const std::function<void()>& on_change);
   bool add_if_known(Job& job, const Finding& fresh);

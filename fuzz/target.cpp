@@ -18,6 +18,17 @@ double relative_size(const Case& c) {
   return elements * std::max(static_cast<double>(attention_shape(c).keys), 16.0) * 0x1p-28;
 }
 
+Order order_for(const Target& target, const Case& called, MemorySetup setup, Seconds timeout) {
+  const double size = relative_size(called);
+  return {&called, output_specs(called, target.domain.declaration().lse), setup,
+          timeout * std::max(size, 1.0), size > 1};
+}
+
+CallOptions options_for(const Target& target, bool fuse) {
+  return {target.device.kind, fuse,           target.hopper_sums, target.log,
+          target.sanitizer,   target.compiled};
+}
+
 }  // namespace
 
 std::map<std::string, std::string> versions_of(const Target& target) {
@@ -29,16 +40,25 @@ std::map<std::string, std::string> versions_of(const Target& target) {
 
 Subject Job::subject(const Target& target, Seconds timeout, bool fuse) {
   Worker& own = worker(target.command);
-  CallOptions options{target.device.kind, fuse,           target.hopper_sums, target.log,
-                      target.sanitizer,   target.compiled};
-  const auto call = [&own, &target, timeout, options](const Case& called,
-                                                      MemorySetup setup) mutable {
-    const double size = relative_size(called);
-    options.is_large = size > 1;
-    return own.run(target.name, called, output_specs(called, target.domain.declaration().lse),
-                   setup, timeout * std::max(size, 1.0), options);
+  const auto call = [&own, &target, timeout, fuse](const Case& called, MemorySetup setup) {
+    const std::array orders{order_for(target, called, setup, timeout)};
+    return std::move(own.run(target.name, orders, options_for(target, fuse)).front());
   };
-  return {call, [&own] { own.restart(); }};
+  const auto call_all = [&own, &target, timeout, fuse](std::span<const PlannedCall> calls) {
+    std::vector<Order> orders;
+    for (const auto& [called, setup] : calls)
+      orders.push_back(order_for(target, called, setup, timeout));
+    return own.run(target.name, orders, options_for(target, fuse));
+  };
+  return {.call = call, .restart = [&own] { own.restart(); }, .call_all = call_all};
+}
+
+std::vector<Reply> Job::call_all(const Target& target, std::span<const Case> called,
+                                 Seconds timeout, const std::function<bool()>& stop) {
+  std::vector<Order> orders;
+  orders.reserve(called.size());
+  for (const Case& c : called) orders.push_back(order_for(target, c, {}, timeout));
+  return worker(target.command).run(target.name, orders, options_for(target, true), stop);
 }
 
 Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Names& properties) {
@@ -55,7 +75,7 @@ Verdict Job::run_traced(const Target& target, const Case& c, Seconds timeout,
     if (!trace && latest != nullptr) trace = *latest;
     return reply;
   };
-  return examine(target.domain, {call, plain.restart, is_familiar}, c, properties);
+  return examine(target.domain, {call, plain.restart, is_familiar, plain.call_all}, c, properties);
 }
 
 void in_parallel(std::span<Job> jobs, int64_t count,

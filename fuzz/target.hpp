@@ -43,6 +43,10 @@ class Job {
 
   /// The target in its worker. It refers to both. `fuse` is for the emulator.
   Subject subject(const Target& target, Seconds timeout, bool fuse = true);
+  /// Calls the target on cases from `Domain::as_called`. If `stop` turns true, the later ones get
+  /// no reply.
+  std::vector<Reply> call_all(const Target& target, std::span<const Case> called, Seconds timeout,
+                              const std::function<bool()>& stop);
   /// `examine`, in the target's worker.
   Verdict run(const Target& target, const Case& c, Seconds timeout, const Names& properties = {});
   /// As `run`. If the target is instrumented, `trace` gets that of the case's own call.

@@ -13,6 +13,8 @@ namespace {
 
 using MaybeFailure = std::optional<Failure>;
 
+constexpr size_t kMostBatchedElements = 1U << 15U;
+
 Verdict verdict_of(const Declaration& declaration, const Case& called, const Reply& reply) {
   if (reply.mishap) return {.failures = {failure_of(*reply.mishap)}};
   if (!reply.refusal.empty()) return {.refusal = reply.refusal};
@@ -48,36 +50,37 @@ class RerunJudge {
   RerunJudge(const Domain& domain, const Subject& subject, const Case& c, const Results& results)
       : domain_(domain), subject_(subject), case_(c), results_(results) {}
 
-  MaybeFailure run(const Rerun& rerun) const {
+  MaybeFailure run(const Rerun& rerun) const { return run(rerun, call(rerun.call, rerun.setup)); }
+
+  /// `reply` is to the rerun's own call.
+  MaybeFailure run(const Rerun& rerun, const Reply& reply) const {
     switch (rerun.demand) {
       case Demand::same_answer:
-        return given(rerun, same_answer(rerun));
+        return given(rerun, same_answer(rerun, reply));
       case Demand::same_bits:
-        return same_bits(rerun);
+        return same_bits(rerun, reply);
       case Demand::right_answer_next:
-        return given(rerun, right_answer_next(rerun.call));
+        return given(rerun, right_answer_next(rerun.call, reply));
       case Demand::entry_undisturbed:
-        return given(rerun, undisturbed(rerun));
+        return given(rerun, undisturbed(rerun, reply));
       case Demand::entry_same_bits:
-        return same_bits_alone(rerun);
+        return same_bits_alone(rerun, reply);
       case Demand::nan_reaches:
-        return nan_reaches(rerun);
+        return nan_reaches(rerun, reply);
       case Demand::stays_in_bounds:
-        return stays_in_bounds(rerun);
+        return stays_in_bounds(reply);
     }
     return std::nullopt;
   }
 
  private:
-  MaybeFailure stays_in_bounds(const Rerun& rerun) const {
+  static MaybeFailure stays_in_bounds(const Reply& reply) {
     // Ending at a guard page can misalign a tensor, so only a touched guard counts here.
-    const Reply reply = call(rerun.call, rerun.setup);
     if (!reply.mishap || reply.mishap->check != "out_of_bounds") return std::nullopt;
     return failure_of(*reply.mishap);
   }
 
-  MaybeFailure nan_reaches(const Rerun& rerun) const {
-    const Reply reply = call(rerun.call);
+  static MaybeFailure nan_reaches(const Rerun& rerun, const Reply& reply) {
     if (!reply.has_results())
       return reply.mishap ? given(rerun, failure_of(*reply.mishap)) : std::nullopt;
     const Tensor& out = reply.results.outputs.at("out");
@@ -89,8 +92,7 @@ class RerunJudge {
                     fmt::join(unravel(element, out.shape), ","), out.values[element])};
   }
 
-  MaybeFailure same_bits(const Rerun& rerun) const {
-    const Reply reply = call(rerun.call);
+  MaybeFailure same_bits(const Rerun& rerun, const Reply& reply) const {
     if (reply.mishap) return given(rerun, failure_of(*reply.mishap));
     for (const auto& [name, tensor] : reply.results.outputs) {
       if (MaybeFailure failure =
@@ -100,17 +102,16 @@ class RerunJudge {
     return std::nullopt;
   }
 
-  MaybeFailure same_bits_alone(const Rerun& rerun) const {
-    const Reply together = call(rerun.call);
+  MaybeFailure same_bits_alone(const Rerun& rerun, const Reply& together) const {
     const Reply alone = call(*rerun.alone);
     if (!together.has_results() || !alone.has_results()) return std::nullopt;
     return difference("out", entry_in(together.results, rerun), alone.results.outputs.at("out"),
                       rerun.circumstance);
   }
 
-  MaybeFailure right_answer_next(const Case& next) const {
+  MaybeFailure right_answer_next(const Case& next, const Reply& reply) const {
     const auto run_next = [&] { return first_failure(next, call(next)); };
-    const MaybeFailure first = run_next();
+    const MaybeFailure first = first_failure(next, reply);
     if (!first || (subject_.is_familiar && subject_.is_familiar(next, first->symptom)))
       return std::nullopt;
     subject_.restart();
@@ -150,8 +151,7 @@ class RerunJudge {
   }
 
   /// For a variant with the same right answer. The same bits need no oracle.
-  MaybeFailure same_answer(const Rerun& rerun) const {
-    const Reply reply = call(rerun.call, rerun.setup);
+  MaybeFailure same_answer(const Rerun& rerun, const Reply& reply) const {
     const bool same =
         reply.has_results() && std::ranges::all_of(results_.outputs, [&](const auto& output) {
           return first_difference(output.second.values,
@@ -160,8 +160,7 @@ class RerunJudge {
     return same ? std::nullopt : first_failure(rerun.call, reply);
   }
 
-  MaybeFailure undisturbed(const Rerun& rerun) const {
-    const Reply reply = call(rerun.call);
+  MaybeFailure undisturbed(const Rerun& rerun, const Reply& reply) const {
     if (!reply.has_results())
       return reply.mishap ? MaybeFailure(failure_of(*reply.mishap)) : std::nullopt;
     const Tensor part = entry_in(reply.results, rerun);
@@ -212,7 +211,43 @@ void confirm_suspicion(const Domain& domain, const Subject& subject, const Case&
   verdict.failures = {std::move(failure)};
 }
 
+void add_failure(Verdict& verdict, const MaybeFailure& failure) {
+  if (failure && verdict.find(failure->symptom) == nullptr) verdict.failures.push_back(*failure);
+}
+
+/// Adds the first failure of each of these properties. Their reruns are all held at once.
+void check_reruns(const Domain& domain, const Subject& subject, const Case& c,
+                  const Results& results, std::span<const std::string> properties,
+                  Verdict& verdict) {
+  std::vector<std::pair<std::string_view, Rerun>> reruns;
+  for (const std::string& name : properties) {
+    for (Rerun& rerun : reruns_of(domain, c, name)) reruns.emplace_back(name, std::move(rerun));
+  }
+  std::vector<Reply> replies;
+  if (properties.size() > 1) {
+    std::vector<PlannedCall> calls;
+    calls.reserve(reruns.size());
+    for (const auto& [name, rerun] : reruns)
+      calls.push_back({domain.as_called(rerun.call), rerun.setup});
+    replies = subject.call_all(calls);
+  }
+  const RerunJudge judge(domain, subject, c, results);
+  for (size_t i = 0; i < reruns.size(); ++i) {
+    const auto& [name, rerun] = reruns[i];
+    if (!verdict.failures.empty() && verdict.failures.back().symptom.check == name) continue;
+    MaybeFailure failure = replies.empty() ? judge.run(rerun) : judge.run(rerun, replies[i]);
+    if (failure) failure->symptom.check = name;
+    add_failure(verdict, failure);
+  }
+}
+
 }  // namespace
+
+bool suits_a_batch(const Case& c) {
+  size_t elements = 0;
+  for (const auto& [name, tensor] : c.tensors) elements += tensor.values.size();
+  return elements <= kMostBatchedElements;
+}
 
 std::optional<Failure> judge_rerun(const Domain& domain, const Subject& subject, const Case& c,
                                    const Results& results, const Rerun& rerun) {
@@ -223,33 +258,31 @@ Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
                 const Names& properties) {
   if (std::string objection = domain.objection(c); !objection.empty())
     return {.refusal = std::move(objection)};
-  Verdict verdict;
-  const auto add = [&](const MaybeFailure& failure) {
-    if (failure && verdict.find(failure->symptom) == nullptr) verdict.failures.push_back(*failure);
-  };
   if (c.expect_error) {
-    add(rejection_failure(domain, subject, c));
+    Verdict verdict;
+    add_failure(verdict, rejection_failure(domain, subject, c));
     return verdict;
   }
   const Case called = domain.as_called(c);
-  const Reply reply = subject.call(called, {});
-  verdict = verdict_of(domain.declaration(), called, reply);
+  return examine_reply(domain, subject, c, called, subject.call(called, {}), properties);
+}
+
+Verdict examine_reply(const Domain& domain, const Subject& subject, const Case& c,
+                      const Case& called, const Reply& reply, const Names& properties) {
+  Verdict verdict = verdict_of(domain.declaration(), called, reply);
   confirm_suspicion(domain, subject, c, reply, verdict);
   if (!verdict.failures.empty() || !verdict.refusal.empty() || !verdict.extreme.empty())
     return verdict;
-  for (const std::string& name : rerun_properties()) {
-    if (!contains(properties, name)) continue;
-    for (const Rerun& rerun : reruns_of(domain, c, name)) {
-      MaybeFailure failure = judge_rerun(domain, subject, c, reply.results, rerun);
-      if (!failure) continue;
-      failure->symptom.check = name;
-      add(failure);
-      break;
-    }
-  }
+  Names wanted;
+  std::ranges::copy_if(rerun_properties(), std::back_inserter(wanted),
+                       [&](const std::string& name) { return contains(properties, name); });
+  const size_t together = subject.call_all && suits_a_batch(c) ? wanted.size() : 1;
+  for (size_t i = 0; i < wanted.size(); i += together)
+    check_reruns(domain, subject, c, reply.results, std::span(wanted).subspan(i, together),
+                 verdict);
   if (contains(properties, kValidates) && contains(domain.declaration().promises, kValidates)) {
     for (const Case& malformed : malformed_calls(c))
-      add(rejection_failure(domain, subject, malformed));
+      add_failure(verdict, rejection_failure(domain, subject, malformed));
   }
   return verdict;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "properties/checks.hpp"
 #include "properties/domain.hpp"
@@ -12,6 +13,11 @@ namespace kernfuzz {
 /// Whether the kernel is already known to fail in this way on such a case, whatever ran before it.
 using Familiar = std::function<bool(const Case&, const Symptom&)>;
 
+struct PlannedCall {
+  Case called;  ///< From `Domain::as_called`.
+  MemorySetup setup;
+};
+
 /// A kernel, wherever it runs.
 struct Subject {
   /// Is given a case from `Domain::as_called`.
@@ -20,7 +26,12 @@ struct Subject {
   std::function<void()> restart;
   /// Optional. It spares the restarts that tell such a failure from one due to an earlier call.
   Familiar is_familiar;
+  /// Optional. As `call` on each in turn, but quicker for small cases.
+  std::function<std::vector<Reply>(std::span<const PlannedCall>)> call_all;
 };
+
+/// Whether the round trip is much of a call's cost, and many such cases fit in memory.
+bool suits_a_batch(const Case& c);
 
 /// The check that malformed calls made from the case are rejected.
 inline constexpr const char* kValidates = "validates";
@@ -29,6 +40,10 @@ inline constexpr const char* kValidates = "validates";
 /// declaration calls for them. A case outside the domain is refused.
 Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
                 const Names& properties);
+
+/// The rest of `examine`, for a valid case of the domain whose own call has been made.
+Verdict examine_reply(const Domain& domain, const Subject& subject, const Case& c,
+                      const Case& called, const Reply& reply, const Names& properties);
 
 /// Makes one rerun of a case that has just passed with these `results`. The failure's check is that
 /// of what went wrong in the rerun, if it has one, and not the property's name.

@@ -17,14 +17,6 @@
 namespace kernfuzz {
 namespace {
 
-// A multiple of every page size. It costs only address space, and a stray row seldom jumps it.
-constexpr int64_t kGuardBytes = int64_t{1} << 16;
-// Tensors start at multiples of this, and so mostly where those of the call before did.
-constexpr int64_t kSlotBytes = int64_t{1} << 21;
-constexpr int64_t kMaxPoisonedGapBytes = int64_t{1} << 26;
-
-int64_t round_up(int64_t bytes, int64_t step) { return (bytes + step - 1) / step * step; }
-
 template <DType kDType>
 using BitsOf = std::conditional_t<kDType == DType::fp32, uint32_t,
                                   std::conditional_t<kDType == DType::boolean, uint8_t, uint16_t>>;
@@ -64,12 +56,16 @@ void decode_elements(const char* bytes, Tensor& tensor) {
   });
 }
 
-/// The region must start and end at even bytes.
-void poison_region(char* arena, Region region, uint16_t poison) {
-  vectorised([=](auto /*bytes*/) {
-    std::fill_n(reinterpret_cast<uint16_t*>(arena + region.first), (region.last - region.first) / 2,
-                poison);
-  });
+/// It must start and end at even bytes.
+void poison_bytes(char* first, int64_t bytes, uint16_t poison) {
+  vectorised(
+      [=](auto /*bytes*/) { std::fill_n(reinterpret_cast<uint16_t*>(first), bytes / 2, poison); });
+}
+
+void store(char* first, const Tensor& tensor) {
+  constexpr std::array kStores{store_elements<DType::fp32>, store_elements<DType::fp16>,
+                               store_elements<DType::bf16>, store_elements<DType::boolean>};
+  kStores[static_cast<size_t>(tensor.dtype)](first, tensor);
 }
 
 void resize(const Descriptor& file, Mapping& mapping, int64_t least_bytes) {
@@ -104,109 +100,73 @@ Mishap damage_at(const Slot& slot, int64_t position) {
 
 Arena::Arena() : file_(memfd_create("kernfuzz-arena", MFD_CLOEXEC), "memfd_create") {}
 
-void Arena::release(Region region) {
-  fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, region.first,
-            region.last - region.first);
-}
-
-Slot Arena::allocate(std::string name, std::string_view dtype, int64_t element_bytes,
-                     const Tensor& like, uint16_t poison) {
-  static const int64_t page = sysconf(_SC_PAGESIZE);
-  const Shape strides = strides_of(like);
-  const int64_t bytes = memory_extent(like.shape, strides) * element_bytes;
-  const int64_t lead = like.offset * element_bytes;
-  const Region pages{used_, used_ + round_up(lead + bytes, page)};
-  const int64_t slack = pages.last - pages.first - lead - bytes;
-  const int64_t first =
-      pages.first + lead + (setup_.guard_after ? slack / alignment_ * alignment_ : 0);
-  const bool sparse = bytes - element_count(like.shape) * element_bytes > kMaxPoisonedGapBytes;
-  used_ = round_up(pages.last + kGuardBytes, kSlotBytes);
-  if (std::cmp_greater(used_, mapping_.size())) resize(file_, mapping_, used_);
-  if (setup_.finite_poison) poison = kFinitePoison;
-  if (sparse) {
-    release(pages);
-  } else if (like.values.empty() || !like.strides.empty()) {
-    poison_region(mapping_.data(), pages, poison);
+void Arena::poison(const Slot& slot, bool is_overwritten) {
+  const auto fill = [&](int64_t first, int64_t last) {
+    poison_bytes(at(slot, first), last - first, slot.poison);
+  };
+  if (slot.sparse) {
+    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, slot.pages.first,
+              slot.pages.last - slot.pages.first);
+    has_sparse_ = true;
+  } else if (is_overwritten) {
+    fill(slot.pages.first, (slot.elements.first + 1) / 2 * 2);
+    fill(slot.elements.last / 2 * 2, slot.pages.last);
   } else {
-    poison_region(mapping_.data(), {pages.first, round_up(first, 2)}, poison);
-    poison_region(mapping_.data(), {(first + bytes) / 2 * 2, pages.last}, poison);
+    fill(slot.pages.first, slot.pages.last);
   }
-  return {std::move(name),        dtype, element_bytes, like.shape, strides,
-          {first, first + bytes}, pages, poison,        sparse};
-}
-
-void Arena::store(const std::string& name, const Tensor& tensor) {
-  const int bytes = bytes_of(tensor.dtype);
-  inputs_.push_back(allocate(name, name_of(tensor.dtype), bytes, tensor, kGapPoison));
-  char* first = mapping_.data() + inputs_.back().elements.first;
-  constexpr std::array kStores{store_elements<DType::fp32>, store_elements<DType::fp16>,
-                               store_elements<DType::bf16>, store_elements<DType::boolean>};
-  kStores[static_cast<size_t>(tensor.dtype)](first, tensor);
-}
-
-void Arena::store(const std::string& name, Shape shape, const std::vector<int32_t>& integers) {
-  inputs_.push_back(allocate(name, "int32", 4, {.shape = std::move(shape)}, kGapPoison));
-  std::ranges::copy(integers,
-                    reinterpret_cast<int32_t*>(mapping_.data() + inputs_.back().elements.first));
 }
 
 std::string Arena::contents(const Slot& slot) const {
-  if (!slot.sparse) return {mapping_.data() + slot.pages.first, mapping_.data() + slot.pages.last};
+  if (!slot.sparse) return {at(slot, slot.pages.first), at(slot, slot.pages.last)};
   std::string bytes;
   for_each_position(slot.shape, slot.strides, [&](int64_t, int64_t element) {
-    bytes.append(mapping_.data() + slot.elements.first + element * slot.element_bytes,
-                 slot.element_bytes);
+    bytes.append(at(slot, slot.elements.first + element * slot.element_bytes), slot.element_bytes);
   });
   return bytes;
 }
 
-void Arena::load(const Case& called, const std::vector<OutputSpec>& outputs, MemorySetup setup,
-                 int64_t alignment) {
+void Arena::load(CallLayout& layout, const Case& called) {
   // Mapping it anew also frees the page tables of a sparse tensor, which would slow every later
   // one.
-  if (std::ranges::any_of(inputs_, &Slot::sparse)) resize(file_, mapping_, 0);
-  setup_ = setup;
-  alignment_ = alignment;
-  used_ = kSlotBytes;  // past the header
-  inputs_.clear();
-  outputs_.clear();
-  before_.clear();
+  if (std::exchange(has_sparse_, false)) resize(file_, mapping_, 0);
+  if (std::cmp_greater(layout.end, mapping_.size())) resize(file_, mapping_, layout.end);
   const MaskEncoding encoding = called.call.mask_encoding.value_or(MaskEncoding::allowed);
+  auto next = layout.inputs.begin();
   for (const auto& [name, tensor] : called.tensors) {
+    const Slot& slot = *next++;
+    poison(slot, tensor.strides.empty());
+    char* first = at(slot, slot.elements.first);
     if (tensor.dtype == DType::boolean && encoding != MaskEncoding::allowed) {
-      store(name, encoded_mask(tensor, encoding, called.dtype));
+      store(first, encoded_mask(tensor, encoding, called.dtype));
     } else {
-      store(name, tensor);
+      store(first, tensor);
     }
   }
-  for (const auto& [name, shape, values] : integer_inputs(called)) store(name, shape, values);
-  for (const OutputSpec& spec : outputs) {
-    outputs_.push_back(allocate(spec.name, name_of(spec.dtype), bytes_of(spec.dtype),
-                                {.shape = spec.shape}, kOutputPoison));
+  for (const IntegerInput& input : integer_inputs(called)) {
+    const Slot& slot = *next++;
+    poison(slot, false);
+    std::ranges::copy(input.values, reinterpret_cast<int32_t*>(at(slot, slot.elements.first)));
   }
-  for (const Slot& slot : inputs_) before_.push_back(contents(slot));
-  *reinterpret_cast<ArenaHeader*>(mapping_.data()) = {};
+  for (const Slot& slot : layout.outputs) poison(slot, false);
+  for (Slot& slot : layout.inputs) slot.loaded = contents(slot);
 }
 
-bool Arena::is_first_of_kind() const {
-  return reinterpret_cast<const ArenaHeader*>(mapping_.data())->first_of_kind != 0;
-}
+void Arena::clear_header() { *reinterpret_cast<ArenaHeader*>(mapping_.data()) = {}; }
 
 const Trace* Arena::trace() const {
-  static_assert(kHeaderBytes <= kGuardBytes);
-  if (reinterpret_cast<const ArenaHeader*>(mapping_.data())->traced == 0) return nullptr;
+  if (header().traced == 0) return nullptr;
   return reinterpret_cast<const Trace*>(mapping_.data() + kTracePosition);
 }
 
 Tensor Arena::read(const Slot& slot, DType dtype) const {
-  return decode_tensor(mapping_.data() + slot.elements.first, dtype, slot.shape);
+  return decode_tensor(at(slot, slot.elements.first), dtype, slot.shape);
 }
 
-std::optional<Mishap> Arena::find_damage() const {
-  for (const Slot& slot : outputs_) {
+std::optional<Mishap> Arena::find_damage(const CallLayout& layout) const {
+  for (const Slot& slot : layout.outputs) {
     for (const Region slack : {Region{slot.pages.first, slot.elements.first},
                                Region{slot.elements.last, slot.pages.last}}) {
-      const std::span words(reinterpret_cast<const uint16_t*>(mapping_.data() + slack.first),
+      const std::span words(reinterpret_cast<const uint16_t*>(at(slot, slack.first)),
                             (slack.last - slack.first) / 2);
       // Words that each equal the next are all alike.
       if (words.empty() || (words[0] == slot.poison && std::memcmp(words.data(), words.data() + 1,
@@ -217,22 +177,21 @@ std::optional<Mishap> Arena::find_damage() const {
       return damage_at(slot, slack.first + 2 * (changed - words.begin()));
     }
   }
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    const Slot& slot = inputs_[i];
-    if (slot.sparse && contents(slot) != before_[i]) return damage_at(slot, slot.elements.first);
-    const std::string_view now(mapping_.data() + slot.pages.first, before_[i].size());
-    if (slot.sparse || now == before_[i]) continue;
-    return damage_at(slot,
-                     slot.pages.first + (std::ranges::mismatch(now, before_[i]).in1 - now.begin()));
+  for (const Slot& slot : layout.inputs) {
+    if (slot.sparse && contents(slot) != slot.loaded) return damage_at(slot, slot.elements.first);
+    const std::string_view now(at(slot, slot.pages.first), slot.loaded.size());
+    if (slot.sparse || now == slot.loaded) continue;
+    return damage_at(
+        slot, slot.pages.first + (std::ranges::mismatch(now, slot.loaded).in1 - now.begin()));
   }
   return std::nullopt;
 }
 
-std::optional<Mishap> Arena::find_stray_access() const {
-  const int64_t position = reinterpret_cast<const ArenaHeader*>(mapping_.data())->fault_position;
+std::optional<Mishap> Arena::find_stray_access(const CallLayout& layout) const {
+  const int64_t position = header().fault_position;
   const Slot* nearest = nullptr;
   int64_t least = kSlotBytes;
-  for (const std::vector<Slot>* slots : {&inputs_, &outputs_}) {
+  for (const std::vector<Slot>* slots : {&layout.inputs, &layout.outputs}) {
     for (const Slot& slot : *slots) {
       const int64_t distance = std::max(slot.pages.first - position, position - slot.pages.last);
       if (distance < least) std::tie(nearest, least) = std::pair(&slot, distance);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,7 +10,7 @@
 
 namespace kernfuzz {
 
-inline constexpr int kProtocolVersion = 2;
+inline constexpr int kProtocolVersion = 3;
 /// The descriptors that a worker is started with.
 inline constexpr int kSocketFd = 3;
 inline constexpr int kArenaFd = 4;
@@ -21,7 +22,16 @@ inline constexpr uint16_t kGapPoison = 0x7fd3;
 /// A large number in each of them, for code that would swallow a NaN: max(NaN, x) is often x.
 inline constexpr uint16_t kFinitePoison = 0x7149;
 
-/// One tensor of a request. These follow its line of JSON, and spare each call most of the parsing.
+inline constexpr std::string_view kResetFrame = "reset";
+
+/// The start of a request.
+struct WireCall {
+  int64_t json_bytes = 0;
+  int64_t slots = 0;
+  int64_t queued_at = 0;  ///< Where the pages of its tensors wait; 0 if they are in their slots.
+};
+
+/// One tensor of a request. These follow its JSON, and spare each call most of the parsing.
 struct WireSlot {
   std::array<char, 24> name{};  ///< Both end with a zero.
   std::array<char, 8> dtype{};
@@ -40,6 +50,7 @@ struct ArenaHeader {
   int64_t fault_position = 0;  ///< A worker that faults inside the arena leaves the place here.
   int64_t traced = 0;          ///< 1 if the worker has left a `Trace` of the call.
   int64_t first_of_kind = 0;  ///< 1 if the call is like no earlier one, and so may have to compile.
+  int64_t finished = 0;       ///< Calls of this batch that went well, and so had no reply.
 };
 
 /// What an instrumented plugin did in one call.
@@ -59,6 +70,12 @@ struct Trace {
 
 inline constexpr size_t kTracePosition = 256;
 inline constexpr size_t kHeaderBytes = kTracePosition + sizeof(Trace);
+/// The queue, where the tensors of a batch wait. A kernel's own view of it is all guard pages.
+inline constexpr int64_t kQueueStart = int64_t{1} << 16;
+inline constexpr int64_t kQueueEnd = int64_t{1} << 21;
+/// After this a worker replies, and leaves the rest of a batch. So time-outs and the watch on
+/// memory see a slow or greedy call as they would alone.
+inline constexpr std::chrono::milliseconds kLongestBatch{10};
 
 /// Sends a 32-bit little-endian length and then the bytes. False if the other side has gone.
 bool send_frame(int fd, std::string_view bytes);

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <system_error>
 
@@ -31,6 +32,18 @@ void protect(char* first, size_t bytes, int access) {
     throw std::system_error(errno, std::generic_category(), "mprotect");
 }
 
+/// Calls `visit(in the arena, in the queue, bytes)` for each tensor of a queued request.
+template <typename Visit>
+void for_each_queued(const Request& request, char* arena, char* queue, Visit visit) {
+  if (request.queued_at() == 0) return;
+  char* queued = queue + request.queued_at();
+  for (const WireSlot& slot : request.slots()) {
+    const auto bytes = static_cast<size_t>(slot.end_of_pages - slot.first_page);
+    visit(arena + slot.first_page, queued, bytes);
+    queued += bytes;
+  }
+}
+
 }  // namespace
 
 GuardedArena::GuardedArena() {
@@ -40,7 +53,6 @@ GuardedArena::GuardedArena() {
   sigaction(SIGSEGV, &action, &earlier_action);
 }
 
-// Tensors mostly start where those of the last call did, so only their ends need to move.
 char* GuardedArena::open(const Request& request) {
   if (const auto bytes = request.json().at("arena_bytes").get<size_t>(); bytes != mapping_.size()) {
     mapping_.map(kArenaFd, bytes);
@@ -49,7 +61,26 @@ char* GuardedArena::open(const Request& request) {
     protect(mapping_.data(), bytes, PROT_NONE);
     protect(mapping_.data(), kHeaderBytes, PROT_READ | PROT_WRITE);
     open_.clear();
+    queue_.map(kArenaFd, kQueueEnd);
   }
+  move_guards(request);
+  for_each_queued(request, mapping_.data(), queue_.data(),
+                  [](char* slot, char* queued, size_t bytes) { std::memcpy(slot, queued, bytes); });
+  return mapping_.data();
+}
+
+void GuardedArena::close(const Request& request) {
+  for_each_queued(request, mapping_.data(), queue_.data(),
+                  [](char* slot, char* queued, size_t bytes) { std::memcpy(queued, slot, bytes); });
+}
+
+void GuardedArena::count_finished() {
+  auto* header = reinterpret_cast<ArenaHeader*>(mapping_.data());
+  *header = {.finished = header->finished + 1};
+}
+
+// Tensors mostly start where those of the last call did, so only their ends need to move.
+void GuardedArena::move_guards(const Request& request) {
   for (auto& [first, end] : open_) {
     const auto slot = std::ranges::find(request.slots(), first, &WireSlot::first_page);
     const int64_t kept = slot == request.slots().end() ? first : std::min(end, slot->end_of_pages);
@@ -63,7 +94,6 @@ char* GuardedArena::open(const Request& request) {
     end = slot.end_of_pages;
   }
   std::erase_if(open_, [](const auto& run) { return run.first == run.second; });
-  return mapping_.data();
 }
 
 }  // namespace kernfuzz

@@ -10,11 +10,19 @@ class GuardedArena {
  public:
   GuardedArena();
 
-  /// Opens the pages that the request lists, and returns the start of the arena.
+  /// Opens the pages that the request lists, fills them if it is queued, and returns the start of
+  /// the arena.
   char* open(const Request& request);
+  /// After the call: returns the pages of a queued request to the queue.
+  void close(const Request& request);
+  /// Counts a call that went well, in place of its reply.
+  void count_finished();
 
  private:
+  void move_guards(const Request& request);
+
   Mapping mapping_;
+  Mapping queue_;
   std::map<int64_t, int64_t> open_;  ///< From the start of each run of open pages to its end.
 };
 

@@ -58,6 +58,7 @@ bool has_ended(pid_t pid) {
 
 void keep_freed_memory() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_MXFAST, 0);  // each large request would merge the small free blocks again
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
 }
 

@@ -2,15 +2,13 @@
 
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <system_error>
 #include <utility>
 
 #include "cases/json_reader.hpp"
-#include "cases/kernel_inputs.hpp"
-#include "cases/schema.hpp"
+#include "runner/answer.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -21,37 +19,14 @@ constexpr Seconds kCompileTimeout{1800};
 constexpr Seconds kAbortTimeout{2};
 // For a compiler that the worker cannot see at work.
 constexpr double kFirstCallPatience = 5;
-// An emulated kernel's time is counted in one warp's instructions. The clock is left to catch host
-// code, and must outlast the gap between two heartbeats on a busy machine.
-constexpr double kWarpInstructionsPerSecond = 1e7;
+// The clock is left to catch the host code of an emulated kernel, and must outlast the gap between
+// two heartbeats on a busy machine.
 constexpr Seconds kLeastEmulatedTimeout{5};
 // That of the widest load. Device code may count on it, unless a case has offsets.
 constexpr int64_t kDeviceAlignment = 16;
 constexpr double kSanitizerSlowdown = 10;
-
-void append_slots(std::string& request, const std::vector<Slot>& slots, bool are_outputs) {
-  static_assert(std::tuple_size_v<decltype(WireSlot::shape)> == kMaxRank);
-  for (const Slot& slot : slots) {
-    WireSlot wire{.is_output = are_outputs ? 1 : 0,
-                  .sparse = slot.sparse ? 1 : 0,
-                  .position = slot.elements.first,
-                  .first_page = slot.pages.first,
-                  .end_of_pages = slot.pages.last,
-                  .rank = std::ssize(slot.shape)};
-    slot.name.copy(wire.name.data(), wire.name.size() - 1);
-    slot.dtype.copy(wire.dtype.data(), wire.dtype.size() - 1);
-    std::ranges::copy(slot.shape, wire.shape.begin());
-    std::ranges::copy(slot.strides, wire.strides.begin());
-    request.append(reinterpret_cast<const char*>(&wire), sizeof wire);
-  }
-}
-
-std::string emulation_text(const CallOptions& options, Seconds timeout) {
-  if (options.device != DeviceKind::emulated) return "";
-  return fmt::format(
-      R"(,"emulation":{{"fuse":{},"warp_budget":{:.0f},"hopper_sums":{}}})", options.fuse,
-      std::clamp(timeout.count() * kWarpInstructionsPerSecond, 1.0, 1e18), options.hopper_sums);
-}
+// Copying more than this to and from the queue costs what a round trip does.
+constexpr int64_t kLargestQueued = int64_t{1} << 18;
 
 std::string with_output(std::string message, const std::string& output) {
   return output.empty() ? std::move(message)
@@ -74,74 +49,6 @@ std::optional<std::string> receive_answer(Process& process, Seconds timeout) {
       if (!busy_since) busy_since = Clock::now();
       if (Clock::now() - *busy_since > std::max(timeout, kCompileTimeout)) timeout = Seconds(0);
     }
-  }
-}
-
-enum class ReplyStatus : uint8_t { ok, refused, failed, scratch_overrun, died, unusable };
-
-struct Answer {
-  Reply reply;
-  ReplyStatus status = ReplyStatus::failed;
-  bool ends = true;
-};
-
-// The reply is a line of JSON, and then the bytes of the extra tensors that it lists. One that has
-// nothing to say but its time is "=SECONDS".
-Answer parse_reply(std::string_view frame, const CallOptions& options) {
-  if (double seconds = 0;
-      frame.starts_with('=') &&
-      std::from_chars(frame.data() + 1, frame.data() + frame.size(), seconds).ec == std::errc())
-    return {{.seconds = seconds}, ReplyStatus::ok, false};
-  const size_t line_end = std::min(frame.find('\n'), frame.size());
-  const Json json = Json::parse(frame.substr(0, line_end));
-  const Node root(json, "reply");
-  constexpr std::array<std::string_view, 6> kStatuses{
-      "ok", "refused", "failed", "scratch_overrun", "died", "unusable"};
-  auto status = root.at("status").as<ReplyStatus>(kStatuses);
-  const std::string message = root.at("message").text();
-  Reply reply{status == ReplyStatus::refused ? message : ""};
-  if (status == ReplyStatus::scratch_overrun) {
-    reply.mishap = {"out_of_bounds", "scratch", message};
-  } else if (status != ReplyStatus::ok && status != ReplyStatus::refused) {
-    reply.mishap = {"crash", "", message};
-  }
-  if (const auto seconds = root.find("seconds")) reply.seconds = seconds->number();
-  if (const auto compiled = root.find("specialisations"); compiled && options.compiled)
-    options.compiled->add(*compiled);
-  if (const auto gpu = root.find("gpu")) read_device_report(*gpu, reply);
-  if (const auto emulator = root.find("emulator")) {
-    read_device_report(*emulator, reply);
-    if (options.log) options.log->add(*emulator);
-    if (const auto lacks = emulator->find("lacks")) {
-      status = ReplyStatus::unusable;
-      reply.mishap = {
-          "crash", "",
-          lacks->text() + "\nThat is a limit of the emulator, and no fault of the kernel."};
-    }
-  }
-  size_t position = line_end + 1;
-  const Node extras = root.at("extras");
-  for (size_t i = 0; i < extras.size(); ++i) {
-    const Node extra = extras.item(i);
-    const auto dtype =
-        extra.at("dtype").as<DType>(std::span(kDTypeNames).first(kFloatTypes.size()));
-    const Shape shape = extra.at("shape").integers();
-    const auto bytes = static_cast<size_t>(element_count(shape) * bytes_of(dtype));
-    if (position > frame.size() || bytes > frame.size() - position)
-      reject(extra.place(), "is cut short");
-    reply.results.extras[extra.at("name").text()] =
-        decode_tensor(frame.data() + position, dtype, shape);
-    position += bytes;
-  }
-  return {std::move(reply), status, root.find("ends").has_value()};
-}
-
-Answer answer_in(std::string_view frame, const CallOptions& options = {}) {
-  try {
-    return parse_reply(frame, options);
-  } catch (const std::exception& error) {
-    const std::string detail = fmt::format("it corrupted its worker's reply: {}", error.what());
-    return {{.mishap = Mishap{"crash", "", detail}}};
   }
 }
 
@@ -192,7 +99,7 @@ const std::vector<TargetEntry>& Worker::targets() {
 }
 
 void Worker::restart() {
-  if (process_ && !(resets_ && process_->send(R"({"reset":true})"))) process_.reset();
+  if (process_ && !(resets_ && process_->send(kResetFrame))) process_.reset();
 }
 
 // A fork does not free what a helper process holds, if the target started that while it loaded.
@@ -220,8 +127,7 @@ Mishap Worker::hung(Seconds timeout) {
 Mishap Worker::lost() {
   const std::unique_ptr<Process> process = std::move(process_);
   const std::string ending = process->finish();
-  return arena_.find_stray_access().value_or(
-      Mishap{"crash", "", with_output("its process " + ending, process->take_output())});
+  return {"crash", "", with_output("its process " + ending, process->take_output())};
 }
 
 // Its verdict is its exit status, so each call has a process of its own.
@@ -234,39 +140,23 @@ std::optional<Mishap> Worker::hear_sanitizer(const std::string& tool) {
                 fmt::format("compute-sanitizer's {} says:\n{}", tool, process->take_output())};
 }
 
-Reply Worker::run(const std::string& target, const Case& called,
-                  const std::vector<OutputSpec>& outputs, MemorySetup setup, Seconds timeout) {
-  const auto entry = std::ranges::find(targets(), target, &TargetEntry::name);
-  const DeviceInfo device =
-      entry != targets_.end() ? entry->device.value_or(DeviceInfo{}) : DeviceInfo{};
-  return run(target, called, outputs, setup, timeout, {device.kind});
-}
-
-Reply Worker::run(const std::string& target, const Case& called,
-                  const std::vector<OutputSpec>& outputs, MemorySetup setup, Seconds timeout,
-                  const CallOptions& options) {
+Reply Worker::exchange(const std::string& target, std::string_view requests, const Order& first,
+                       bool is_batch, const CallOptions& options) {
   if (!process_) start();
   // As when a GPU has been lost since the last worker.
   if (const auto gone = std::ranges::find(absent_, target, &Absence::name); gone != absent_.end())
     throw TargetError(fmt::format("{} cannot run: {}", target, gone->reason));
-  arena_.load(called, outputs, setup, options.device == DeviceKind::cpu ? 1 : kDeviceAlignment);
-  std::string request = fmt::format(
-      R"({{"target":{},"params":{},"arena_bytes":{},"poison":{},"isolate":{},"guard_after":{}{}}})"
-      "\n",
-      json_string(target), kernel_params_text(called), arena_.size(),
-      setup.finite_poison ? kFinitePoison : kGapPoison, called.expect_error, setup.guard_after,
-      emulation_text(options, timeout));
-  request.reserve(request.size() + (arena_.inputs().size() + outputs.size()) * sizeof(WireSlot));
-  append_slots(request, arena_.inputs(), false);
-  append_slots(request, arena_.outputs(), true);
+  Seconds timeout = first.timeout;
   if (options.device == DeviceKind::emulated) timeout = std::max(timeout, kLeastEmulatedTimeout);
   if (!options.sanitizer.empty()) timeout *= kSanitizerSlowdown;
   process_->take_output();
-  std::optional<std::string> frame =
-      process_->send(request) ? receive_answer(*process_, timeout) : std::nullopt;
+  arena_.clear_header();
+  std::optional<std::string> frame;
+  if (process_->send(requests))
+    frame = receive_answer(*process_, timeout + (is_batch ? kLongestBatch : Seconds(0)));
   if (!frame && process_->timed_out() && arena_.is_first_of_kind())
     frame = receive_answer(*process_, timeout * (kFirstCallPatience - 1));
-  if (!frame && options.is_large && process_->is_over_memory()) return {.refusal = lost().detail};
+  if (!frame && first.is_large && process_->is_over_memory()) return {.refusal = lost().detail};
   if (!frame) return {.mishap = process_->timed_out() ? hung(timeout) : lost()};
   Answer answer = answer_in(*frame, options);
   Reply reply = std::move(answer.reply);
@@ -281,13 +171,64 @@ Reply Worker::run(const std::string& target, const Case& called,
   } else {
     shed_leaks();
   }
+  return reply;
+}
+
+// The calls of a batch share a time-out. Each call under a sanitizer has a process of its own.
+std::vector<CallLayout> Worker::load(std::span<const Order> orders, const CallOptions& options) {
+  const int64_t alignment = options.device == DeviceKind::cpu ? 1 : kDeviceAlignment;
+  std::vector<CallLayout> layouts;
+  int64_t end_of_queue = kQueueStart;
+  for (const Order& order : orders) {
+    CallLayout layout = lay_out(*order.called, order.outputs, order.setup, alignment);
+    const bool joins = options.sanitizer.empty() && order.timeout == orders.front().timeout &&
+                       layout.page_bytes() <= std::min(kLargestQueued, kQueueEnd - end_of_queue);
+    if (!joins && !layouts.empty()) break;
+    end_of_queue += layouts.emplace_back(std::move(layout)).page_bytes();
+    if (!joins) break;
+  }
+  end_of_queue = kQueueStart;
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    if (layouts.size() > 1) end_of_queue = layouts[i].queue_at(end_of_queue);
+    arena_.load(layouts[i], *orders[i].called);
+  }
+  return layouts;
+}
+
+Reply Worker::completed(Reply reply, const Order& order, const CallLayout& layout) const {
   if (reply.mishap && reply.mishap->check == "crash")
-    reply.mishap = arena_.find_stray_access().value_or(*reply.mishap);
-  if (reply.has_results()) reply.mishap = arena_.find_damage();
-  for (size_t i = 0; reply.has_results() && i < outputs.size(); ++i) {
-    reply.results.outputs[outputs[i].name] = arena_.read(arena_.outputs()[i], outputs[i].dtype);
+    reply.mishap = arena_.find_stray_access(layout).value_or(*reply.mishap);
+  if (reply.has_results()) reply.mishap = arena_.find_damage(layout);
+  for (size_t i = 0; reply.has_results() && i < order.outputs.size(); ++i) {
+    const OutputSpec& spec = order.outputs[i];
+    reply.results.outputs[spec.name] = arena_.read(layout.outputs[i], spec.dtype);
   }
   return reply;
+}
+
+std::vector<Reply> Worker::run(const std::string& target, std::span<const Order> orders,
+                               const CallOptions& options, const std::function<bool()>& stop) {
+  std::vector<Reply> replies;
+  replies.reserve(orders.size());
+  const auto goes_on = [&] { return replies.empty() || !stop || !stop(); };
+  while (replies.size() < orders.size() && goes_on()) {
+    const std::span<const Order> batch = orders.subspan(replies.size());
+    const std::vector<CallLayout> layouts = load(batch, options);
+    std::string requests;
+    std::vector<size_t> starts;
+    for (size_t i = 0; i < layouts.size(); ++i) {
+      starts.push_back(requests.size());
+      append_request(requests, target, batch[i], layouts[i], arena_.size(), options);
+    }
+    for (size_t next = 0; next < layouts.size() && goes_on(); ++next) {
+      Reply reply = exchange(target, std::string_view(requests).substr(starts[next]), batch[next],
+                             next + 1 < layouts.size(), options);
+      const size_t answered = next + std::min(arena_.finished(), layouts.size() - 1 - next);
+      for (; next < answered; ++next) replies.push_back(completed({}, batch[next], layouts[next]));
+      replies.push_back(completed(std::move(reply), batch[next], layouts[next]));
+    }
+  }
+  return replies;
 }
 
 }  // namespace kernfuzz

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "cases/outputs.hpp"
 #include "runner/arena.hpp"
-#include "runner/compile_log.hpp"
-#include "runner/device.hpp"
+#include "runner/order.hpp"
 #include "runner/process.hpp"
 
 namespace kernfuzz {
@@ -27,17 +28,6 @@ struct TargetEntry {
 /// What compute-sanitizer exits with if it has found an error.
 inline constexpr int kSanitizerStatus = 86;
 
-/// How the calls of one target are made and heard.
-struct CallOptions {
-  DeviceKind device = DeviceKind::cpu;
-  bool fuse = true;  ///< See emulator/api.h, for the next too.
-  bool hopper_sums = false;
-  std::shared_ptr<EmulationLog> log;
-  std::string sanitizer;  ///< The tool of the compute-sanitizer that the worker runs under, if any.
-  std::shared_ptr<CompileLog> compiled;
-  bool is_large = false;  ///< A kernel may rightly need more memory for it than the limit.
-};
-
 /// A target that cannot run here.
 struct Absence {
   std::string name;
@@ -54,12 +44,11 @@ class Worker {
   const std::vector<TargetEntry>& targets();
   /// Known once `targets` has been called.
   const std::vector<Absence>& absent() const { return absent_; }
-  /// `called` comes from `Domain::as_called`.
-  Reply run(const std::string& target, const Case& called, const std::vector<OutputSpec>& outputs,
-            MemorySetup setup, Seconds timeout, const CallOptions& options);
-  /// As above, on the device that the worker has chosen.
-  Reply run(const std::string& target, const Case& called, const std::vector<OutputSpec>& outputs,
-            MemorySetup setup, Seconds timeout);
+  /// Makes the calls in order, and small ones in batches, with no wait between them. Only a call
+  /// that is alone is sure to have its `seconds`. If `stop` turns true, the later ones are left
+  /// out.
+  std::vector<Reply> run(const std::string& target, std::span<const Order> orders,
+                         const CallOptions& options, const std::function<bool()>& stop = {});
   /// Of the last call; null unless the plugin is instrumented.
   const Trace* trace() const { return arena_.trace(); }
   /// The next call finds the plugin as it was just after loading.
@@ -68,6 +57,13 @@ class Worker {
  private:
   void start();
   void read_hello(const std::string& frame);
+  /// Loads the first order, and as many after it as make a batch.
+  std::vector<CallLayout> load(std::span<const Order> orders, const CallOptions& options);
+  /// The reply is to the call after those that the arena counts as finished.
+  Reply exchange(const std::string& target, std::string_view requests, const Order& first,
+                 bool is_batch, const CallOptions& options);
+  /// With what the call left in the arena.
+  Reply completed(Reply reply, const Order& order, const CallLayout& layout) const;
   Mishap hung(Seconds timeout);
   Mishap lost();
   void shed_leaks();

@@ -134,6 +134,29 @@ bool* serve_from_children() {
   _exit(WEXITSTATUS(status));
 }
 
+/// Makes calls until one needs a reply. `in_malformed_call` is null if this process cannot be
+/// reset.
+void serve_batch(std::string_view batch, Plugin& plugin, GuardedArena& arena, Request& request,
+                 bool* in_malformed_call) {
+  for (const auto deadline = Clock::now() + kLongestBatch;; arena.count_finished()) {
+    request.take_from(batch);
+    char* memory = arena.open(request);
+    const PlacedTarget& target = plugin.at(request.json().at("target").get<std::string>());
+    const bool malformed = request.json().at("isolate").get<bool>();
+    // Unless it is refused, such a call may have damaged the heap.
+    const bool may_reset = malformed && in_malformed_call != nullptr;
+    if (may_reset) *in_malformed_call = true;
+    const PluginReply reply = call_plugin(target, request, memory, malformed && !may_reset);
+    if (may_reset) *in_malformed_call = false;
+    arena.close(request);
+    if (reply.frame.starts_with('=') && !malformed && !batch.empty() && Clock::now() < deadline)
+      continue;
+    send_frame(kSocketFd, reply.frame);
+    if (may_reset && !reply.refused) _exit(kReset);
+    return;
+  }
+}
+
 [[noreturn]] void serve(const Names& words) {
   prepare_process();
   Plugin plugin(parse_arguments(words));
@@ -147,18 +170,8 @@ bool* serve_from_children() {
   GuardedArena arena;
   Request request;
   while (const std::optional<std::string> frame = receive_frame(kSocketFd)) {
-    request.read(*frame);
-    if (request.json().contains("reset")) _exit(kReset);
-    char* memory = arena.open(request);
-    const PlacedTarget& target = plugin.at(request.json().at("target").get<std::string>());
-    const bool malformed = request.json().at("isolate").get<bool>();
-    // Unless it is refused, such a call may have damaged the heap.
-    const bool may_reset = malformed && resets;
-    if (may_reset) *in_malformed_call = true;
-    const PluginReply reply = call_plugin(target, request, memory, malformed && !resets);
-    if (may_reset) *in_malformed_call = false;
-    send_frame(kSocketFd, reply.frame);
-    if (may_reset && !reply.refused) _exit(kReset);
+    if (*frame == kResetFrame) _exit(kReset);
+    serve_batch(*frame, plugin, arena, request, in_malformed_call);
   }
   _exit(0);
 }

@@ -6,20 +6,19 @@ import ctypes
 import mmap
 import os
 import signal
-import struct
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from .._buffer import STORAGE, Array, Buffer
-from .channel import ARENA_FD
+from .channel import ARENA_FD, SLOT
 
 _PROT_NONE = 0
 _SA_SIGINFO = 4
 _SEGV_ACCERR = 2
-_FIRST_OF_KIND = 16  # its place in `ArenaHeader`
-_SLOT = struct.Struct("=24s8s22q")  # `WireSlot` in runner/channel.hpp
+_FIRST_OF_KIND, _FINISHED = 2, 3  # their places in `ArenaHeader`
+_QUEUE_END = 1 << 21
 
 
 @cache
@@ -56,7 +55,9 @@ class Arena:
         self._libc.mprotect.argtypes = [ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
         self._memory: Array = np.empty(0, np.uint8)
         self._start = 0
+        self._bytes = self._header = self._queue = memoryview(b"")
         self._open: dict[int, int] = {}  # from the start of each run of open pages to its end
+        self._queued: list[tuple[memoryview, memoryview]] = []
         # Python's own handlers run between bytecodes, which is too late, and are told no address.
         self._action = _SignalAction(_Handler(self._on_fault), flags=_SA_SIGINFO)
         self._earlier_action = _SignalAction()
@@ -88,18 +89,31 @@ class Arena:
         self._open = wanted
 
     def mark_first_of_kind(self) -> None:
-        self._memory[_FIRST_OF_KIND] = 1
+        self._header[_FIRST_OF_KIND] = 1
 
-    def open(self, size: int, slots: bytes) -> tuple[dict[str, Buffer], dict[str, Buffer]]:
+    def count_finished(self) -> None:
+        """Counts a call that went well, in place of its reply."""
+        self._header[_FIRST_OF_KIND] = 0
+        self._header[_FINISHED] += 1
+
+    def _map(self, size: int) -> None:
+        self._bytes = memoryview(mmap.mmap(ARENA_FD, size))
+        self._header = self._bytes[: mmap.PAGESIZE].cast("q")
+        self._queue = memoryview(mmap.mmap(ARENA_FD, _QUEUE_END))
+        self._memory = np.frombuffer(self._bytes, np.uint8)
+        self._start = self._memory.ctypes.data
+        self._protect(mmap.PAGESIZE, size, _PROT_NONE)
+        self._open = {}
+
+    def open(
+        self, size: int, slots: bytes, queued_at: int
+    ) -> tuple[dict[str, Buffer], dict[str, Buffer]]:
         """The inputs and the outputs."""
         if self._memory.size != size:
-            self._memory = np.frombuffer(mmap.mmap(ARENA_FD, size), np.uint8)
-            self._start = self._memory.ctypes.data
-            self._protect(mmap.PAGESIZE, size, _PROT_NONE)
-            self._open = {}
+            self._map(size)
         buffers: tuple[dict[str, Buffer], dict[str, Buffer]] = ({}, {})
         wanted = {}
-        for slot in _SLOT.iter_unpack(slots):
+        for slot in SLOT.iter_unpack(slots):
             name, dtype, is_output, _, position, first, end, rank = slot[:8]
             dtype = _text(dtype)
             offset = (position - first) // STORAGE[dtype].itemsize
@@ -109,4 +123,19 @@ class Arena:
             wanted[first] = end
         if wanted != self._open:
             self._move_guards(wanted)
+        self._queued = []
+        if queued_at:
+            self._take_from_queue(queued_at)
         return buffers
+
+    def _take_from_queue(self, position: int) -> None:
+        for first, end in self._open.items():
+            queued, pages = self._queue[position : position + end - first], self._bytes[first:end]
+            pages[:] = queued
+            self._queued.append((queued, pages))
+            position += end - first
+
+    def close(self) -> None:
+        """Returns the pages of a queued call to the queue."""
+        for queued, pages in self._queued:
+            queued[:] = pages

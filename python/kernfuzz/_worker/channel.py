@@ -6,15 +6,20 @@ import io
 import json
 import os
 import socket
+import struct
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._buffer import Array
 
 SOCKET_FD = 3
 ARENA_FD = 4
-PROTOCOL = 2
+PROTOCOL = 3
+RESET = b"reset"
+# `WireCall` and `WireSlot` in runner/channel.hpp
+_CALL = struct.Struct("=3q")
+SLOT = struct.Struct("=24s8s22q")
 
 
 class Channel:
@@ -45,6 +50,17 @@ class Channel:
         self.send(_json({"protocol": PROTOCOL, **fields}))
 
 
+def requests_in(frame: bytes) -> Iterator[tuple[bytes, bytes, int, bool]]:
+    """Of each: its JSON, its slots, where it is queued, and whether it is the last."""
+    end = 0
+    while end < len(frame):
+        json_bytes, slots, queued_at = _CALL.unpack_from(frame, end)
+        start = end + _CALL.size
+        middle = start + json_bytes
+        end = middle + slots * SLOT.size
+        yield frame[start:middle], frame[middle:end], queued_at, end == len(frame)
+
+
 def _json(value: Any) -> bytes:
     # A message may quote a file name that is not UTF-8.
     return json.dumps(value, ensure_ascii=False).encode(errors="replace")
@@ -54,8 +70,6 @@ def reply_frame(
     status: str, message: str = "", extras: Mapping[str, Array] | None = None, **fields: Any
 ) -> bytes:
     """`extras` are FP32."""
-    if status == "ok" and not extras and fields.keys() == {"seconds"}:
-        return b"=%.9f" % fields["seconds"]
     extras = extras or {}
     listed = [
         {"name": name, "dtype": "fp32", "shape": a.shape or [1]} for name, a in extras.items()

@@ -15,13 +15,14 @@ from .channel import SOCKET_FD, Channel, reply_frame
 
 # A status that a kernel is unlikely to exit with.
 _RESET = 118
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
 def keep_freed_memory() -> None:
     """As in runner/process.hpp: or each call's temporaries would be faulted in anew."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_MXFAST, 0)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 

@@ -8,6 +8,7 @@ import json
 import os
 import resource
 import sys
+import time
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -21,9 +22,12 @@ from .._load import FAMILIES, Loaded, load_family, load_file
 from .._target import Target
 from .._triton import emulator
 from .arena import Arena
-from .channel import Channel, HarnessInput, reply_frame
+from .channel import RESET, Channel, HarnessInput, reply_frame, requests_in
 from .compiling import CompileWatch
 from .processes import Lineage, end_with_harness, keep_freed_memory
+
+_LONGEST_BATCH_SECONDS = 0.01  # see runner/channel.hpp
+_NO_EMULATION = emulator.Emulation()
 
 
 @lru_cache(maxsize=64)
@@ -46,6 +50,11 @@ def _failure(target: Target, error: BaseException, malformed: bool) -> tuple[str
     if isinstance(error, (ImportError, TargetError)):
         return "unusable", describe(error)
     return "failed", f"it raised {describe(error)}"
+
+
+def _is_plain(fields: Mapping[str, Any]) -> bool:
+    """Whether the call went well, and there is only its time to tell."""
+    return len(fields) == 2 and fields["status"] == "ok" and "seconds" in fields
 
 
 def _device_entry(device: str, versions: Mapping[str, str]) -> dict[str, str]:
@@ -85,15 +94,29 @@ class Server:
             **request.get("emulation", {}),
         )
 
-    def answer(self, line: bytes, slots: bytes) -> tuple[dict[str, Any], bool]:
-        """The fields of the reply, and whether this process is still to be trusted."""
+    def answer(self, frame: bytes) -> tuple[dict[str, Any], bool]:
+        """Makes calls until one needs a reply.
+
+        Returns the fields of that, and whether this process is still to be trusted.
+        """
+        deadline = time.monotonic() + _LONGEST_BATCH_SECONDS
+        for line, slots, queued_at, is_last in requests_in(frame):
+            fields, trusted = self._call(line, slots, queued_at)
+            self._arena.close()
+            if is_last or not trusted or not _is_plain(fields) or time.monotonic() > deadline:
+                break
+            self._arena.count_finished()
+        return fields, trusted
+
+    def _call(self, line: bytes, slots: bytes, queued_at: int) -> tuple[dict[str, Any], bool]:
         request = _parsed(line)
         target, device = self._targets[request["target"]]
-        inputs, outputs = self._arena.open(request["arena_bytes"], slots)
+        inputs, outputs = self._arena.open(request["arena_bytes"], slots, queued_at)
         if self._watch.is_new(line + slots):
             self._arena.mark_first_of_kind()
         gradients = [name[5:] for name in outputs if name[:5] == "grad_"]
-        emulation, call = self._emulation(request), None
+        emulation = self._emulation(request) if device == "emulated" else _NO_EMULATION
+        call = None
         fields: dict[str, Any]
         try:
             call = Call(target, inputs, request["params"], gradients, request["guard_after"])
@@ -106,7 +129,9 @@ class Server:
         else:
             for name, output in outputs.items():
                 output.array()[...] = results.outputs[name]
-            fields = {"status": "ok", "extras": results.extras}
+            fields = {"status": "ok"}
+            if results.extras:
+                fields["extras"] = results.extras
             if device != "emulated":
                 fields["seconds"] = call.seconds
             # A malformed call that was not refused may have damaged the heap.
@@ -153,14 +178,14 @@ def serve(module: str, device: str | None, attached: bool) -> NoReturn:
     except BaseException as error:
         _give_up(channel, error)
     while True:
-        line, _, slots = channel.receive().partition(b"\n")
-        if "reset" in _parsed(line):
+        requests = channel.receive()
+        if requests == RESET:
             lineage.reset()
         lineage.owe_reply(True)
-        fields, trusted = server.answer(line, slots)
+        fields, trusted = server.answer(requests)
         if not trusted and not lineage.forks:
             fields["ends"] = True
-        frame = reply_frame(**fields)
+        frame = b"=%.9f" % fields["seconds"] if _is_plain(fields) else reply_frame(**fields)
         lineage.owe_reply(False)
         channel.send(frame)
         if not trusted:

@@ -1,0 +1,189 @@
+#include "fuzz/trials.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+
+#include "cases/fill.hpp"
+#include "cases/schema.hpp"
+#include "fuzz/investigate.hpp"
+#include "properties/draw.hpp"
+#include "properties/input_kinds.hpp"
+
+namespace kernfuzz {
+namespace {
+
+constexpr int64_t kCostlyCase = 100'000;
+// A framework's code does not fit a core's caches beside ours, so each is three times as quick when
+// it is given a run of cases.
+constexpr int64_t kBatchCases = 48;
+
+/// One in `first` at the start. It doubles each time the run's length does, from `start` cases on.
+int64_t period_at(int64_t index, int64_t first, int64_t start, int64_t last) {
+  const auto doublings =
+      static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(2 * index / start)));
+  return std::clamp(first * doublings, first, last);
+}
+
+/// From one call to the next of the same footprint, a worker has no guard page to move.
+auto footprint(const Case& c) {
+  return std::tuple(c.tensors.size(), c.call.gradients.value_or(Names{}).size(),
+                    main_input(c).values.size() * bytes_of(c.dtype));
+}
+
+}  // namespace
+
+// Together the properties cost a dozen runs, and each malformed call may cost a fork. Most faults
+// of those kinds show on any case with some feature, so they get most of their tries early.
+Names Trials::properties_of(const Trial& trial) const {
+  const int64_t index = options_.shard.number_of(trial.index);
+  const bool is_cheap = trial.cost < kCostlyCase;
+  if (index % period_at(index, is_cheap ? 8 : 32, 1024, 32) != 3) return {};
+  Names names = rerun_properties();
+  std::erase(names, "layout_independence");  // generated cases have every layout already
+  if (is_cheap && index % period_at(index, 64, 512, 1024) == 3) names.emplace_back(kValidates);
+  return names;
+}
+
+bool Trials::steer(const Domain& domain, Case& c, int64_t index) const {
+  bool changed = false;
+  Draw draw{rc::Random(split_mix(options_.seed, index))};
+  const double fate = draw.fraction();
+  for (const Finding& finding : findings_) {
+    const bool restarts = kills_worker(finding.failure.symptom);
+    // Some cases are left alone, since another fault may hide behind the same needs.
+    if (!finding.established || fate < (restarts ? 1.0 / 64 : 1.0 / 4)) continue;
+    Needs needs = finding.analysis.needs;
+    if (!meets(domain, c, needs)) continue;
+    // Cutting an axis to a handful would leave little to find.
+    std::erase_if(needs, [](const Need& need) { return need.is_size() && need.at_least <= 16; });
+    if (needs.empty() && restarts) needs = finding.analysis.needs;
+    // The domain may not let a need be removed, and then the next is tried.
+    const int64_t count = std::ssize(needs);
+    const int64_t first = count > 0 ? draw.between(0, count - 1) : 0;
+    for (int64_t i = 0; i < count; ++i) {
+      std::optional<Case> steered = without(domain, c, needs[(first + i) % count]);
+      if (!steered) continue;
+      c = std::move(*steered);
+      changed = true;
+      break;
+    }
+  }
+  return changed;
+}
+
+Seconds Trials::patience_for(const Case& c) const {
+  const bool may_hang = std::ranges::any_of(findings_, [&](const Finding& finding) {
+    return finding.failure.symptom.check == "timeout" && !c.expect_error &&
+           meets(target_.domain, c, finding.analysis.needs);
+  });
+  return options_.timeout * (may_hang ? kHangPatience : 1);
+}
+
+bool Trials::is_familiar(const Case& c, const Symptom& symptom) const {
+  return std::ranges::any_of(findings_, [&](const Finding& finding) {
+    return !finding.flaky && shows(finding, symptom) &&
+           meets(target_.domain, c, finding.analysis.needs);
+  });
+}
+
+Runner Trials::runner(Job& job) const {
+  return [self = *this, &job](const Case& c, const Names& properties) {
+    return job.run(self.target_, c, self.patience_for(c), properties);
+  };
+}
+
+Trials::Trial Trials::draw(Job& job, int64_t index, CaseId id) const {
+  const std::vector<Domain>& aimed = options_.aimed;
+  const Domain& domain = aimed.empty() ? target_.domain : aimed[id.number % aimed.size()];
+  Case c =
+      guide_ != nullptr ? guide_->next(job) : case_of(domain, options_.inputs, options_.seed, id);
+  const bool steered = steer(domain, c, options_.shard.number_of(index));
+  const int64_t cost = cost_of(c, {});
+  return {index, std::move(c), steered, cost};
+}
+
+// A guide learns from each case before it chooses the next. On a device, a round trip is the least
+// of a call's cost.
+bool Trials::can_wait_for_batch(const Case& c) const {
+  return guide_ == nullptr && target_.device.kind == DeviceKind::cpu && suits_a_batch(c) &&
+         patience_for(c) == options_.timeout;
+}
+
+CaseOutcome Trials::try_alone(Job& job, const Trial& trial) const {
+  std::optional<Trace> trace;
+  Verdict verdict = job.run_traced(target_, trial.c, patience_for(trial.c), properties_of(trial),
+                                   trace, std::bind_front(&Trials::is_familiar, this));
+  return conclude(job, trial, std::move(verdict), trace);
+}
+
+std::vector<CaseOutcome> Trials::try_together(Job& job, std::span<const Trial> trials,
+                                              const std::function<bool()>& stop) const {
+  std::vector<Case> called;
+  called.reserve(trials.size());
+  for (const Trial& trial : trials) called.push_back(target_.domain.as_called(trial.c));
+  const std::vector<Reply> replies = job.call_all(target_, called, options_.timeout, stop);
+  Subject subject = job.subject(target_, options_.timeout);
+  subject.is_familiar = std::bind_front(&Trials::is_familiar, this);
+  // Any further calls come last, so that they do not part one judgement from the next.
+  std::vector<Verdict> verdicts;
+  for (size_t i = 0; i < replies.size(); ++i) {
+    verdicts.push_back(examine_reply(target_.domain, subject, trials[i].c, called[i], replies[i],
+                                     stop() ? Names{} : properties_of(trials[i])));
+  }
+  std::vector<CaseOutcome> outcomes;
+  for (size_t i = 0; i < replies.size(); ++i)
+    outcomes.push_back(conclude(job, trials[i], std::move(verdicts[i]), std::nullopt));
+  return outcomes;
+}
+
+CaseOutcome Trials::conclude(Job& job, const Trial& trial, Verdict verdict,
+                             const std::optional<Trace>& trace) const {
+  const Case& c = trial.c;
+  // Only a lost worker adds to the cost.
+  CaseOutcome outcome{.index = trial.index,
+                      .cost = verdict.failures.empty() ? trial.cost : cost_of(c, verdict)};
+  if (!verdict.extreme.empty() && options_.inputs == Inputs::ordinary) {
+    // The generator overshot. Such input was not asked for, so it neither passes nor fails.
+    verdict.failures.clear();
+    verdict.ill_conditioned = verdict.elements;
+    verdict.worst_share = 0;
+  }
+  if (guide_ != nullptr && !trial.steered) guide_->learn(job, c, verdict, trace);
+  if (options_.count_conditions) outcome.kinds = kinds_of(target_.domain, c);
+  outcome.triage = triage(target_.domain, findings_, c, verdict, runner(job));
+  outcome.verdict = std::move(verdict);
+  return outcome;
+}
+
+std::vector<std::optional<CaseOutcome>> Trials::run(std::span<Job> jobs, int64_t first,
+                                                    std::span<const CaseId> ids,
+                                                    const std::function<bool()>& stop) const {
+  const int64_t count = std::ssize(ids);
+  std::vector<std::optional<CaseOutcome>> outcomes(count);
+  std::atomic<int64_t> next = 0;
+  in_parallel(jobs, std::min(std::ssize(jobs), count), [&](Job& job, int64_t /*turn*/) {
+    std::vector<Trial> waiting;
+    const auto try_waiting = [&] {
+      std::ranges::stable_sort(waiting, {}, [](const Trial& trial) { return footprint(trial.c); });
+      for (CaseOutcome& outcome : try_together(job, waiting, stop))
+        outcomes[outcome.index - first] = std::move(outcome);
+      waiting.clear();
+    };
+    for (int64_t i = next++; i < count && !stop(); i = next++) {
+      Trial trial = draw(job, first + i, ids[i]);
+      if (can_wait_for_batch(trial.c)) {
+        waiting.push_back(std::move(trial));
+      } else {
+        outcomes[i] = try_alone(job, trial);
+      }
+      // Batches get shorter as the round ends, so that no job waits long for another's.
+      const int64_t held = std::ssize(waiting);
+      if (held == kBatchCases || 2 * held * (std::ssize(jobs) - 1) >= count - next) try_waiting();
+    }
+    try_waiting();
+  });
+  return outcomes;
+}
+
+}  // namespace kernfuzz

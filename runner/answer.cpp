@@ -1,0 +1,74 @@
+#include "runner/answer.hpp"
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "cases/json_reader.hpp"
+#include "runner/arena.hpp"
+
+namespace kernfuzz {
+namespace {
+
+// The reply is a line of JSON, and then the bytes of the extra tensors that it lists. One that has
+// nothing to say but its time is "=SECONDS".
+Answer parse_reply(std::string_view frame, const CallOptions& options) {
+  if (double seconds = 0;
+      frame.starts_with('=') &&
+      std::from_chars(frame.data() + 1, frame.data() + frame.size(), seconds).ec == std::errc())
+    return {{.seconds = seconds}, ReplyStatus::ok, false};
+  const size_t line_end = std::min(frame.find('\n'), frame.size());
+  const Json json = Json::parse(frame.substr(0, line_end));
+  const Node root(json, "reply");
+  constexpr std::array<std::string_view, 6> kStatuses{
+      "ok", "refused", "failed", "scratch_overrun", "died", "unusable"};
+  auto status = root.at("status").as<ReplyStatus>(kStatuses);
+  const std::string message = root.at("message").text();
+  Reply reply{status == ReplyStatus::refused ? message : ""};
+  if (status == ReplyStatus::scratch_overrun) {
+    reply.mishap = {"out_of_bounds", "scratch", message};
+  } else if (status != ReplyStatus::ok && status != ReplyStatus::refused) {
+    reply.mishap = {"crash", "", message};
+  }
+  if (const auto seconds = root.find("seconds")) reply.seconds = seconds->number();
+  if (const auto compiled = root.find("specialisations"); compiled && options.compiled)
+    options.compiled->add(*compiled);
+  if (const auto gpu = root.find("gpu")) read_device_report(*gpu, reply);
+  if (const auto emulator = root.find("emulator")) {
+    read_device_report(*emulator, reply);
+    if (options.log) options.log->add(*emulator);
+    if (const auto lacks = emulator->find("lacks")) {
+      status = ReplyStatus::unusable;
+      reply.mishap = {
+          "crash", "",
+          lacks->text() + "\nThat is a limit of the emulator, and no fault of the kernel."};
+    }
+  }
+  size_t position = line_end + 1;
+  const Node extras = root.at("extras");
+  for (size_t i = 0; i < extras.size(); ++i) {
+    const Node extra = extras.item(i);
+    const auto dtype =
+        extra.at("dtype").as<DType>(std::span(kDTypeNames).first(kFloatTypes.size()));
+    const Shape shape = extra.at("shape").integers();
+    const auto bytes = static_cast<size_t>(element_count(shape) * bytes_of(dtype));
+    if (position > frame.size() || bytes > frame.size() - position)
+      reject(extra.place(), "is cut short");
+    reply.results.extras[extra.at("name").text()] =
+        decode_tensor(frame.data() + position, dtype, shape);
+    position += bytes;
+  }
+  return {std::move(reply), status, root.find("ends").has_value()};
+}
+
+}  // namespace
+
+Answer answer_in(std::string_view frame, const CallOptions& options) {
+  try {
+    return parse_reply(frame, options);
+  } catch (const std::exception& error) {
+    const std::string detail = fmt::format("it corrupted its worker's reply: {}", error.what());
+    return {{.mishap = Mishap{"crash", "", detail}}};
+  }
+}
+
+}  // namespace kernfuzz

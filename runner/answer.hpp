@@ -1,0 +1,22 @@
+// A worker's reply, as the harness reads it.
+#pragma once
+
+#include <string_view>
+
+#include "cases/outputs.hpp"
+#include "runner/order.hpp"
+
+namespace kernfuzz {
+
+enum class ReplyStatus : uint8_t { ok, refused, failed, scratch_overrun, died, unusable };
+
+struct Answer {
+  Reply reply;  ///< Without the outputs, which are in the arena.
+  ReplyStatus status = ReplyStatus::failed;
+  bool ends = true;  ///< The worker serves no more.
+};
+
+/// A frame that cannot be read is a crash.
+Answer answer_in(std::string_view frame, const CallOptions& options = {});
+
+}  // namespace kernfuzz

@@ -1,0 +1,39 @@
+// What the harness asks of a worker.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cases/outputs.hpp"
+#include "runner/arena.hpp"
+#include "runner/compile_log.hpp"
+#include "runner/device.hpp"
+#include "runner/process.hpp"
+
+namespace kernfuzz {
+
+/// How the calls of one target are made and heard.
+struct CallOptions {
+  DeviceKind device = DeviceKind::cpu;
+  bool fuse = true;  ///< See emulator/api.h, for the next too.
+  bool hopper_sums = false;
+  std::shared_ptr<EmulationLog> log;
+  std::string sanitizer;  ///< The tool of the compute-sanitizer that the worker runs under, if any.
+  std::shared_ptr<CompileLog> compiled;
+};
+
+/// One call.
+struct Order {
+  const Case* called;  ///< From `Domain::as_called`.
+  std::vector<OutputSpec> outputs;
+  MemorySetup setup;
+  Seconds timeout;
+  bool is_large = false;  ///< A kernel may rightly need more memory for it than the limit.
+};
+
+/// Adds its request to a frame.
+void append_request(std::string& frame, const std::string& target, const Order& order,
+                    const CallLayout& layout, size_t arena_bytes, const CallOptions& options);
+
+}  // namespace kernfuzz
