@@ -14,8 +14,8 @@ namespace kernfuzz {
 namespace {
 
 constexpr int64_t kCostlyCase = 100'000;
-// A framework's code does not fit a core's caches beside ours, so each is three times as quick when
-// it is given a run of cases.
+// A framework's code does not fit a core's caches beside ours, so both are far quicker when they
+// take turns by the batch.
 constexpr int64_t kBatchCases = 48;
 
 /// One in `first` at the start. It doubles each time the run's length does, from `start` cases on.
@@ -110,50 +110,89 @@ bool Trials::can_wait_for_batch(const Case& c) const {
          patience_for(c) == options_.timeout;
 }
 
-CaseOutcome Trials::try_alone(Job& job, const Trial& trial) const {
-  std::optional<Trace> trace;
-  Verdict verdict = job.run_traced(target_, trial.c, patience_for(trial.c), properties_of(trial),
-                                   trace, std::bind_front(&Trials::is_familiar, this));
-  return conclude(job, trial, std::move(verdict), trace);
-}
-
-std::vector<CaseOutcome> Trials::try_together(Job& job, std::span<const Trial> trials,
-                                              const std::function<bool()>& stop) const {
-  std::vector<Case> called;
-  called.reserve(trials.size());
-  for (const Trial& trial : trials) called.push_back(target_.domain.as_called(trial.c));
-  const std::vector<Reply> replies = job.call_all(target_, called, options_.timeout, stop);
-  Subject subject = job.subject(target_, options_.timeout);
-  subject.is_familiar = std::bind_front(&Trials::is_familiar, this);
-  // Any further calls come last, so that they do not part one judgement from the next.
-  std::vector<Verdict> verdicts;
-  for (size_t i = 0; i < replies.size(); ++i) {
-    verdicts.push_back(examine_reply(target_.domain, subject, trials[i].c, called[i], replies[i],
-                                     stop() ? Names{} : properties_of(trials[i])));
-  }
-  std::vector<CaseOutcome> outcomes;
-  for (size_t i = 0; i < replies.size(); ++i)
-    outcomes.push_back(conclude(job, trials[i], std::move(verdicts[i]), std::nullopt));
-  return outcomes;
-}
-
-CaseOutcome Trials::conclude(Job& job, const Trial& trial, Verdict verdict,
-                             const std::optional<Trace>& trace) const {
-  const Case& c = trial.c;
-  // Only a lost worker adds to the cost.
-  CaseOutcome outcome{.index = trial.index,
-                      .cost = verdict.failures.empty() ? trial.cost : cost_of(c, verdict)};
+// If the generator overshot, such input was not asked for, so it neither passes nor fails.
+Verdict Trials::as_asked(Verdict verdict) const {
   if (!verdict.extreme.empty() && options_.inputs == Inputs::ordinary) {
-    // The generator overshot. Such input was not asked for, so it neither passes nor fails.
     verdict.failures.clear();
     verdict.ill_conditioned = verdict.elements;
     verdict.worst_share = 0;
   }
-  if (guide_ != nullptr && !trial.steered) guide_->learn(job, c, verdict, trace);
-  if (options_.count_conditions) outcome.kinds = kinds_of(target_.domain, c);
-  outcome.triage = triage(target_.domain, findings_, c, verdict, runner(job));
+  return verdict;
+}
+
+CaseOutcome Trials::conclude(Job& job, const Trial& trial, Verdict verdict,
+                             std::span<const Removal> tried) const {
+  // Only a lost worker adds to the cost.
+  CaseOutcome outcome{.index = trial.index,
+                      .cost = verdict.failures.empty() ? trial.cost : cost_of(trial.c, verdict)};
+  if (options_.count_conditions) outcome.kinds = kinds_of(target_.domain, trial.c);
+  outcome.triage = triage(target_.domain, findings_, trial.c, verdict, runner(job), tried);
   outcome.verdict = std::move(verdict);
   return outcome;
+}
+
+CaseOutcome Trials::try_alone(Job& job, const Trial& trial) const {
+  std::optional<Trace> trace;
+  Verdict verdict =
+      as_asked(job.run_traced(target_, trial.c, patience_for(trial.c), properties_of(trial), trace,
+                              std::bind_front(&Trials::is_familiar, this)));
+  if (guide_ != nullptr && !trial.steered) guide_->learn(job, trial.c, verdict, trace);
+  return conclude(job, trial, std::move(verdict), {});
+}
+
+std::vector<Verdict> Trials::examine_together(Job& job, std::span<const Case* const> cases,
+                                              const std::function<Names(size_t)>& properties,
+                                              const std::function<bool()>& stop) const {
+  std::vector<Case> called;
+  called.reserve(cases.size());
+  for (const Case* c : cases) called.push_back(target_.domain.as_called(*c));
+  const std::vector<Reply> replies = job.call_all(target_, called, options_.timeout, stop);
+  Subject subject = job.subject(target_, options_.timeout);
+  subject.is_familiar = std::bind_front(&Trials::is_familiar, this);
+  std::vector<Verdict> verdicts;
+  verdicts.reserve(replies.size());
+  for (size_t i = 0; i < replies.size(); ++i) {
+    verdicts.push_back(examine_reply(target_.domain, subject, *cases[i], called[i], replies[i],
+                                     stop() ? Names{} : properties(i)));
+  }
+  return verdicts;
+}
+
+void Trials::try_removals(Job& job, std::span<std::vector<Removal>> lists,
+                          const std::function<bool()>& stop) const {
+  std::vector<Removal*> all;
+  for (std::vector<Removal>& list : lists) {
+    std::erase_if(list,
+                  [&](const Removal& removal) { return !can_wait_for_batch(removal.changed); });
+    for (Removal& removal : list) all.push_back(&removal);
+  }
+  std::ranges::stable_sort(all, {}, [](const Removal* one) { return footprint(one->changed); });
+  std::vector<const Case*> cases(all.size());
+  std::ranges::transform(all, cases.begin(), [](const Removal* one) { return &one->changed; });
+  std::vector<Verdict> verdicts =
+      examine_together(job, cases, [](size_t) { return Names{}; }, stop);
+  for (size_t i = 0; i < verdicts.size(); ++i) all[i]->verdict = std::move(verdicts[i]);
+  if (verdicts.size() < all.size()) std::ranges::fill(lists, std::vector<Removal>{});
+}
+
+std::vector<CaseOutcome> Trials::try_together(Job& job, std::span<Trial> trials,
+                                              const std::function<bool()>& stop) const {
+  std::ranges::stable_sort(trials, {}, [](const Trial& trial) { return footprint(trial.c); });
+  std::vector<const Case*> cases(trials.size());
+  std::ranges::transform(trials, cases.begin(), [](const Trial& trial) { return &trial.c; });
+  std::vector<Verdict> verdicts =
+      examine_together(job, cases, [&](size_t i) { return properties_of(trials[i]); }, stop);
+  std::vector<std::vector<Removal>> removals(verdicts.size());
+  for (size_t i = 0; i < verdicts.size(); ++i) {
+    verdicts[i] = as_asked(std::move(verdicts[i]));
+    removals[i] = first_removals(target_.domain, findings_, *cases[i], verdicts[i]);
+  }
+  try_removals(job, removals, stop);
+  std::vector<CaseOutcome> outcomes;
+  outcomes.reserve(verdicts.size());
+  for (size_t i = 0; i < verdicts.size(); ++i)
+    outcomes.push_back(conclude(job, trials[i], std::move(verdicts[i]), removals[i]));
+  return outcomes;
 }
 
 std::vector<std::optional<CaseOutcome>> Trials::run(std::span<Job> jobs, int64_t first,
@@ -165,7 +204,6 @@ std::vector<std::optional<CaseOutcome>> Trials::run(std::span<Job> jobs, int64_t
   in_parallel(jobs, std::min(std::ssize(jobs), count), [&](Job& job, int64_t /*turn*/) {
     std::vector<Trial> waiting;
     const auto try_waiting = [&] {
-      std::ranges::stable_sort(waiting, {}, [](const Trial& trial) { return footprint(trial.c); });
       for (CaseOutcome& outcome : try_together(job, waiting, stop))
         outcomes[outcome.index - first] = std::move(outcome);
       waiting.clear();

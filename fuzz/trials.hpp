@@ -47,11 +47,18 @@ class Trials {
   bool is_familiar(const Case& c, const Symptom& symptom) const;
   Names properties_of(const Trial& trial) const;
   bool can_wait_for_batch(const Case& c) const;
-  CaseOutcome try_alone(Job& job, const Trial& trial) const;
-  std::vector<CaseOutcome> try_together(Job& job, std::span<const Trial> trials,
-                                        const std::function<bool()>& stop) const;
+  Verdict as_asked(Verdict verdict) const;
   CaseOutcome conclude(Job& job, const Trial& trial, Verdict verdict,
-                       const std::optional<Trace>& trace) const;
+                       std::span<const Removal> tried) const;
+  CaseOutcome try_alone(Job& job, const Trial& trial) const;
+  /// In these three, `stop` may cut the work short. Then there are fewer results, or no removals.
+  std::vector<Verdict> examine_together(Job& job, std::span<const Case* const> cases,
+                                        const std::function<Names(size_t)>& properties,
+                                        const std::function<bool()>& stop) const;
+  void try_removals(Job& job, std::span<std::vector<Removal>> lists,
+                    const std::function<bool()>& stop) const;
+  std::vector<CaseOutcome> try_together(Job& job, std::span<Trial> trials,
+                                        const std::function<bool()>& stop) const;
 
   const Target& target_;
   const CampaignOptions& options_;

@@ -36,6 +36,29 @@ def test_an_exception_is_a_shrunk_finding_with_its_traceback(kernfuzz, tmp_path)
 
 
 @pytest.mark.parametrize(
+    ("mistake", "check"),
+    [
+        ("os.abort()", "crash"),
+        ("x.flat[0] = 1 if x.flat[0] == 0 else 0", "input_modified"),
+        ("return softmax(x) + 1", "mismatch"),
+    ],
+)
+def test_a_failure_amid_a_batch_is_put_down_to_its_own_case(kernfuzz, tmp_path, mistake, check):
+    """A neighbour that took the blame would be a second finding, which does not repeat."""
+    source = f"""
+        import os
+        @target
+        def mine(x):
+            if x.shape[-1] > 40:
+                {mistake}
+            return softmax(x)
+    """
+    finding = only_finding(fuzz(kernfuzz, write(tmp_path, source), cases=400))
+    assert (finding["check"], finding["needs"]) == (check, ["width>=41"])
+    assert finding["failures"] > 1
+
+
+@pytest.mark.parametrize(
     ("refuses", "error"),
     [("()", "kernfuzz.Refusal"), ("ValueError", "ValueError"), ('["too w.de"]', "KeyError")],
 )
