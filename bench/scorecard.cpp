@@ -52,9 +52,9 @@ Names true_causes(const Target& target) {
 
 /// With the case, so that it can be replayed.
 void show_miss(const Target& target, const Finding& finding, const std::string& what) {
-  fmt::print(stderr, "{}: {} of {} {}: {}\n{}\n", target.name, finding.failure.symptom.check,
-             finding.failure.symptom.output, what, finding.failure.detail,
-             case_text(finding.repro()));
+  fmt::print(stderr, "{}: {} of {} {}: {}\n{}\n", target.name,
+             name_of(finding.failure.symptom.check), finding.failure.symptom.output, what,
+             finding.failure.detail, case_text(finding.repro()));
 }
 
 void score_explanations(Job& job, const Target& target, const std::vector<Finding>& findings,
@@ -104,7 +104,7 @@ Score score_of(const Target& target, uint64_t seed, bool quick) {
              Seconds(Clock::now() - start).count(),
              static_cast<double>(main_input(first.smallest).values.size()),
              0,
-             first.failure.symptom.check};
+             std::string(name_of(first.failure.symptom.check))};
   };
   const FaultFile planted = read_fault_file(target);
   // A stray access may land on other data, and then is a wrong value with no line.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cases/case.hpp"
+#include "cases/check.hpp"
 #include "cases/site.hpp"
 
 namespace kernfuzz {
@@ -39,7 +40,7 @@ struct MemorySetup {
 
 /// A failure that is plain without an oracle: a crash, a hang, or harm to memory.
 struct Mishap {
-  std::string check;
+  Check check = Check::crash;
   std::string tensor;  ///< Empty if it concerns none.
   std::string detail;
   std::optional<Site> site;  ///< If a GPU or the emulator saw it.
@@ -63,6 +64,11 @@ struct Reply {
   /// Where the emulator saw uninitialised data set out for an output. It may make no difference.
   std::optional<Mishap> suspicion;
   std::optional<EmulatedWork> work;
+  /// Faults that the call outlived, such as races: one for each kernel and variable.
+  std::vector<Mishap> races;
+  /// It was refused because it needs more than a limit of this process, such as `ulimit -v`,
+  /// allows.
+  bool over_limit = false;
 
   bool has_results() const { return refusal.empty() && !mishap; }
 };

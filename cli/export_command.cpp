@@ -74,9 +74,9 @@ int run_export(const ExportArguments& arguments) {
   const ExportPlan plan = plan_export(job, target, file, arguments.timeout);
   const std::string bytes =
       tensors ? tensors_file(target, plan) : exported_test(arguments, target, plan);
-  const std::string outcome = plan.failure
-                                  ? fmt::format("fails on {} ({})", target.label, plan.check)
-                                  : "passes on " + target.label;
+  const std::string outcome = plan.failure ? fmt::format("fails on {} ({})", target.label,
+                                                         name_of(plan.failure->symptom.check))
+                                           : "passes on " + target.label;
   if (arguments.out.empty()) {
     fmt::print("{}", bytes);
     if (!plan.failure) complain("the case " + outcome + ", and so does this test");

@@ -35,7 +35,7 @@ std::string other_symptoms(const Finding& finding) {
   for (const Symptom& symptom : std::span(finding.symptoms).subspan(1)) {
     const bool same_check = symptom.check == finding.failure.symptom.check;
     others.push_back(same_check ? symptom.output
-                                : fmt::format("{} ({})", symptom.output, symptom.check));
+                                : fmt::format("{} ({})", symptom.output, name_of(symptom.check)));
     if (!symptom.place.empty()) others.back() += " at " + symptom.place;
   }
   return fmt::format("{}", fmt::join(others, ", "));
@@ -44,33 +44,19 @@ std::string other_symptoms(const Finding& finding) {
 }  // namespace
 
 std::string headline(const Target& target, const Finding& finding) {
-  const std::string& check = finding.failure.symptom.check;
-  const std::string& output = finding.failure.symptom.output;
-  const std::string fault = check == kValidates ? "" : finding.failure.symptom.kind;
-  const std::string_view kind = output.starts_with("grad_") ? "gradient" : "output";
-  static const std::map<std::string, std::string> headlines{
-      {"timeout", "hang"},
-      {"out_of_bounds", "out-of-bounds access"},
+  const Symptom& symptom = finding.failure.symptom;
+  // Where a device tells the kind of a fault, that says more than the check does.
+  static const std::map<std::string, std::string_view> by_kind{
+      {"out_of_bounds", info_of(Check::out_of_bounds).headline},
       {"misaligned", "misaligned access"},
       {"barrier_divergence", "divergent barrier"},
       {"invalid_launch", "invalid launch"},
-      {kUninitialised, "uninitialised data reaches the {}"},
-      {"unwritten", "unwritten {}"},
-      {"non_finite", "non-finite {}"},
-      {"mismatch", "wrong {}"},
-      {"weights_sum_to_one", "softmax weights do not sum to one"},
-      {"input_modified", "modified input"},
-      {"no_influence", "masked or foreign values reach the {}"},
-      {"nan_propagates", "swallowed NaN"},
-      {"buffer_independence", "{} depends on what a buffer held"},
-      {"layout_independence", "{} depends on the layout"},
-      {"history_independence", "{} depends on the previous call"},
-      {"repeatable", "{} is not repeatable"},
-      {"batch_invariant", "{} depends on the batch"},
-      {"validates", "malformed call not rejected"}};
-  const auto found = headlines.find(headlines.contains(fault) ? fault : check);
+      {kUninitialised, "uninitialised data reaches the {}"}};
+  const auto found = by_kind.find(symptom.check == Check::validates ? "" : symptom.kind);
+  const std::string_view phrase =
+      found == by_kind.end() ? info_of(symptom.check).headline : found->second;
   return fmt::format(
-      "{} in {}", found == headlines.end() ? check : fmt::format(fmt::runtime(found->second), kind),
+      "{} in {}", fmt::format(fmt::runtime(phrase), is_gradient(symptom) ? "gradient" : "output"),
       target.label);
 }
 

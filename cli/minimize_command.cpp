@@ -113,7 +113,7 @@ int run_minimize(const MinimizeArguments& a) {
           [&](const std::string& stage, const Case& c) {
             progress.show([&] { return stage + ": " + size_text(c); });
           }};
-  if (file && file->finding) options.wanted = {file->finding->check, file->finding->output};
+  if (file) options.wanted = file->finding;
   const Attempts attempts =
       file ? attempts_of(file->content) : attempts_of(target.domain, call, a.seed, a.variants);
   const Minimized result = minimize(job, target, attempts, options);

@@ -124,7 +124,7 @@ std::string totals_line(const Report& report) {
 }
 
 std::string fixed_headline(const Target& target, const FixedFinding& fixed) {
-  const std::string& check = fixed.symptom.check;
+  const std::string_view check = name_of(fixed.symptom.check);
   const std::string& output = fixed.symptom.output;
   return fmt::format("{}{} in {}", check, output.empty() ? "" : " of " + output, target.label);
 }

@@ -9,14 +9,14 @@ Json finding_json(const Target& target, const Finding& finding) {
   for (const Need& need : finding.analysis.needs) needs.push_back(need_id(need));
   Json also = Json::array();
   for (const Symptom& symptom : std::span(finding.symptoms).subspan(1)) {
-    also.push_back({{"check", symptom.check}, {"output", symptom.output}});
+    also.push_back({{"check", name_of(symptom.check)}, {"output", symptom.output}});
     if (!symptom.place.empty()) also.back()["at"] = symptom.place;
   }
   Json explanation = Json::array();
   for (const auto& [label, text] : finding.explanation.remarks)
     explanation.push_back({{"label", label}, {"text", text}});
   Json json{{"target", target.label},
-            {"check", finding.failure.symptom.check},
+            {"check", name_of(finding.failure.symptom.check)},
             {"output", finding.failure.symptom.output},
             {"case", finding.path.string()},
             {"known", finding.known.has_value()},
@@ -88,7 +88,7 @@ std::string report_json(const Report& report) {
     json["targets"].push_back(target_json(target));
     for (const FixedFinding& fixed : target.fixed) {
       json["fixed"].push_back({{"target", target.target->label},
-                               {"check", fixed.symptom.check},
+                               {"check", name_of(fixed.symptom.check)},
                                {"output", fixed.symptom.output},
                                {"case", fixed.path.string()},
                                {"reason", fixed.reason}});

@@ -147,23 +147,23 @@ MaybeCause unaligned_rows(const Lab& lab) {
 }  // namespace
 
 MaybeCause broken_property(const Lab& lab) {
-  const std::string& check = lab.symptom().check;
+  const Check check = lab.symptom().check;
   const std::string& output = lab.symptom().output;
   if (lab.symptom().kind == kUninitialised) return uninitialised_memory(lab);
-  if (check == "nan_propagates") return swallowed_nan(lab);
-  if (check == "no_influence") return masked_influence(lab);
-  if (check == "batch_invariant") return batch_dependence(lab);
+  if (check == Check::nan_propagates) return swallowed_nan(lab);
+  if (check == Check::no_influence) return masked_influence(lab);
+  if (check == Check::batch_invariant) return batch_dependence(lab);
   // These checks are experiments already.
-  if (check == kValidates)
+  if (check == Check::validates)
     return Cause{
         "missing_check",
         fmt::format("nothing checks {} against the other arguments before they are used.", output)};
-  if (check == "input_modified")
+  if (check == Check::input_modified)
     return Cause{
         "in_place",
         fmt::format("it works in place on {}, which the caller still needs. Work on a copy.",
                     output)};
-  if (check == kHistoryIndependence) {
+  if (check == Check::history_independence) {
     return Cause{"stale_state",
                  "something is kept from one call to the next, and looked up by too little: the "
                  "same call is "
@@ -258,7 +258,7 @@ MaybeCause assumed_dtype(const Lab& lab) {
 
 MaybeCause absent_tensor(const Lab& lab) {
   const Case& c = lab.smallest();
-  if (lab.symptom().check != "crash" || c.op == Op::attention || c.op == Op::softmax)
+  if (lab.symptom().check != Check::crash || c.op == Op::attention || c.op == Op::softmax)
     return std::nullopt;
   for (const char* name : {"weight", "bias"}) {
     const auto add = [&](Case& e) { e.tensors[name] = filled(e.dtype, {e.at("x").shape[1]}, 1); };
@@ -273,7 +273,7 @@ MaybeCause absent_tensor(const Lab& lab) {
 }
 
 MaybeCause skipped_output(const Lab& lab) {
-  if (lab.symptom().check != "unwritten") return std::nullopt;
+  if (lab.symptom().check != Check::unwritten) return std::nullopt;
   if (MaybeCause cause = unwritten_tokens(lab)) return cause;
   if (lab.cured_without("some_gradients")) {
     return Cause{
@@ -309,7 +309,7 @@ MaybeCause mishandled_tail(const Lab& lab) {
 }
 
 MaybeCause uninitialised_memory(const Lab& lab) {
-  const bool by_property = lab.symptom().check == "buffer_independence";
+  const bool by_property = lab.symptom().check == Check::buffer_independence;
   if (!by_property && !has_wrong_values(lab)) return std::nullopt;
   if (!by_property) {
     const std::optional<Trial> other = lab.observe(lab.smallest(), {.finite_poison = true});
@@ -328,7 +328,7 @@ MaybeCause uninitialised_memory(const Lab& lab) {
 
 MaybeCause endless_loop(const Lab& lab) {
   const auto [runs, failed] = lab.plain_value_runs();
-  if (lab.symptom().check != "timeout" || runs < 3 || failed > 0) return std::nullopt;
+  if (lab.symptom().check != Check::timeout || runs < 3 || failed > 0) return std::nullopt;
   return Cause{"endless_loop",
                "a loop ends on a test of the values that these never meet: the same call returns "
                "with random values."};

@@ -81,7 +81,7 @@ std::string looser_declaration(const Lab& lab) {
   const Symptom& symptom = lab.symptom();
   using Redeclare = void (*)(Declaration&);
   std::vector<std::pair<const char*, Redeclare>> choices;
-  if (symptom.check == "mismatch") {
+  if (symptom.check == Check::mismatch) {
     choices = {{R"("precision": {"products": "input"})",
                 [](Declaration& d) { d.precision.narrow_products = true; }},
                {R"("precision": {"scaled_q": "input"})",
@@ -92,7 +92,7 @@ std::string looser_declaration(const Lab& lab) {
                 [](Declaration& d) { d.precision.matmul = MatrixProduct::tf32; }},
                {R"("precision": {"lanes": 1})", [](Declaration& d) { d.precision.lanes = 1; }}};
   }
-  if (symptom.check == "non_finite" && lab.holds("empty_row"))
+  if (symptom.check == Check::non_finite && lab.holds("empty_row"))
     choices.emplace_back(R"("conventions": {"empty_row": "undefined"})",
                          [](Declaration& d) { d.conventions.empty_row = EmptyRow::undefined; });
   for (const auto& [text, redeclare] : choices) {

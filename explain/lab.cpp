@@ -72,15 +72,15 @@ std::optional<Trial> Lab::observe(const Case& c, MemorySetup setup) const {
 
 std::optional<bool> Lab::outcome(const Domain& domain, const Case& c) const {
   if (!domain.admits(c) || !may_run_(c)) return std::nullopt;
-  if (symptom_->check == kHistoryIndependence) subject_->restart();
-  const Verdict verdict = examine(domain, *subject_, c, {symptom_->check});
+  if (symptom_->check == Check::history_independence) subject_->restart();
+  const Verdict verdict = examine(domain, *subject_, c, symptom_->properties());
   const bool turned_extreme =
       !verdict.extreme.empty() && !(trial_ && !trial_->verdict.extreme.empty());
   if (!verdict.refusal.empty() || turned_extreme) return std::nullopt;
   for (const Failure& failure : verdict.failures) {
     if (failure.symptom.output == symptom_->output) return true;
   }
-  const bool says_little = verdict.vacuous() && symptom_->check == "mismatch";
+  const bool says_little = verdict.vacuous() && symptom_->check == Check::mismatch;
   return !verdict.failures.empty() && verdict.elements == 0
              ? std::nullopt
              : (says_little ? std::nullopt : std::optional(false));
@@ -94,7 +94,7 @@ bool Lab::passes_if(const std::function<void(Declaration&)>& redeclare) const {
   Declaration other = declared();
   redeclare(other);
   if (!may_run_(*case_)) return false;
-  const Verdict verdict = examine(Domain(other), *subject_, *case_, {symptom_->check});
+  const Verdict verdict = examine(Domain(other), *subject_, *case_, symptom_->properties());
   return verdict.refusal.empty() && verdict.failures.empty();
 }
 

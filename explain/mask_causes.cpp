@@ -6,7 +6,7 @@
 namespace kernfuzz {
 namespace {
 
-bool is_non_finite(const Lab& lab) { return lab.symptom().check == "non_finite"; }
+bool is_non_finite(const Lab& lab) { return lab.symptom().check == Check::non_finite; }
 
 /// The rows of k and v that a query may not see: those of other sequences, or else of its own.
 std::vector<bool> hidden_rows(const Case& c, const AttentionMask& mask, const Query& query,
@@ -48,7 +48,7 @@ const char* const kFiniteMask =
 }  // namespace
 
 bool has_wrong_values(const Lab& lab) {
-  return !lab.wrong().empty() && lab.symptom().check != "unwritten";
+  return !lab.wrong().empty() && lab.symptom().check != Check::unwritten;
 }
 
 std::optional<Query> wrong_query(const Lab& lab, const AttentionMask& mask) {
@@ -131,7 +131,7 @@ MaybeCause empty_softmax(const Lab& lab) {
 MaybeCause leaking_key(const Lab& lab) {
   const Case& c = lab.smallest();
   const bool has_symptom = lab.trial()->verdict.find(lab.symptom()) != nullptr;
-  if (c.op != Op::attention || !has_symptom || lab.symptom().check == "unwritten" ||
+  if (c.op != Op::attention || !has_symptom || lab.symptom().check == Check::unwritten ||
       lab.trial()->output("out") == nullptr || lab.trial()->output("out")->values.empty())
     return std::nullopt;
   const AttentionMask mask(c);
@@ -159,7 +159,8 @@ MaybeCause leaking_key(const Lab& lab) {
 
 MaybeCause finite_masked_logit(const Lab& lab) {
   const Case& c = lab.smallest();
-  if (c.op != Op::softmax || lab.symptom() != Symptom{"mismatch", "out"} || !has_wrong_values(lab))
+  if (c.op != Op::softmax || lab.symptom() != Symptom{Check::mismatch, "out"} ||
+      !has_wrong_values(lab))
     return std::nullopt;
   const std::vector<bool> live = live_logits(c);
   const std::vector<float>& out = lab.trial()->output("out")->values;

@@ -120,8 +120,8 @@ void centre_scores(Case& c) {
 
 MaybeCause narrow_intermediate(const Lab& lab) {
   const Case& c = lab.smallest();
-  if (lab.wrong().empty() && lab.symptom().check != "weights_sum_to_one") return std::nullopt;
-  if (lab.symptom().check == "unwritten" || !lab.cured_without("16_bit")) return std::nullopt;
+  if (lab.wrong().empty() && lab.symptom().check != Check::weights_sum_to_one) return std::nullopt;
+  if (lab.symptom().check == Check::unwritten || !lab.cured_without("16_bit")) return std::nullopt;
   // A slip in the logic would err alike in both 16-bit dtypes. Rounding does not: they differ by
   // three bits.
   const DType other = c.dtype == DType::bf16 ? DType::fp16 : DType::bf16;
@@ -168,7 +168,7 @@ MaybeCause wrong_maximum(const Lab& lab) {
   const Case& c = lab.smallest();
   if ((c.op != Op::attention && c.op != Op::softmax) || lab.trial() == nullptr ||
       lab.trial()->reply.mishap || lab.trial()->verdict.find(lab.symptom()) == nullptr ||
-      lab.symptom().check == "unwritten") {
+      lab.symptom().check == Check::unwritten) {
     return std::nullopt;
   }
   const double level = level_of_wrong_row(lab);
@@ -198,7 +198,7 @@ MaybeCause wrong_maximum(const Lab& lab) {
 
 MaybeCause running_maximum(const Lab& lab) {
   const Case& c = lab.smallest();
-  if (c.op != Op::attention || lab.symptom() != Symptom{"mismatch", "out"} || c.packed() ||
+  if (c.op != Op::attention || lab.symptom() != Symptom{Check::mismatch, "out"} || c.packed() ||
       c.paged() || lab.holds("masked_key") || c.has("alibi_slopes") ||
       attention_shape(c).keys < 3) {
     return std::nullopt;

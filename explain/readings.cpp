@@ -192,7 +192,7 @@ Reading as_other_case(std::string id, std::string text, std::string advice, cons
 MaybeCause other_reading(const Lab& lab, const Case* original) {
   const Trial* trial = lab.trial();
   if (trial == nullptr || trial->verdict.find(lab.symptom()) == nullptr ||
-      lab.symptom().check == "unwritten")
+      lab.symptom().check == Check::unwritten)
     return std::nullopt;
   const std::string& output = lab.symptom().output;
   if (trial->output(output) == nullptr) return std::nullopt;

@@ -20,12 +20,12 @@ namespace fs = std::filesystem;
 std::string file_name(const Target& target, const Finding& finding) {
   const Symptom& symptom = finding.failure.symptom;
   const uint64_t hash =
-      hash_text(fmt::format("{}\n{}{}\n{}\n{}", target.name, symptom.check, symptom.kind,
+      hash_text(fmt::format("{}\n{}{}\n{}\n{}", target.name, name_of(symptom.check), symptom.kind,
                             symptom.output, case_text(finding.repro())));
-  return fmt::format(
-      "{}-{:010x}.json",
-      slug(symptom.output.empty() ? symptom.check : symptom.output + "-" + symptom.check),
-      split_mix(hash, 0) >> 24U);
+  return fmt::format("{}-{:010x}.json",
+                     slug(fmt::format("{}{}{}", symptom.output, symptom.output.empty() ? "" : "-",
+                                      name_of(symptom.check))),
+                     split_mix(hash, 0) >> 24U);
 }
 
 }  // namespace
@@ -56,10 +56,12 @@ void remove_case_file(const Path& path) {
 
 FindingRecord record_of(const Target& target, const Finding& finding) {
   const Failure& failure = finding.failure;
-  FindingRecord record{target.label, failure.symptom.check, failure.symptom.output, failure.detail};
+  FindingRecord record{target.label, std::string(name_of(failure.symptom.check)),
+                       failure.symptom.output, failure.detail};
   for (const Need& need : finding.analysis.needs) record.needs.push_back(need_id(need));
   for (const Symptom& symptom : finding.symptoms) {
-    if (symptom != failure.symptom) record.also.emplace_back(symptom.check, symptom.output);
+    if (symptom != failure.symptom)
+      record.also.emplace_back(name_of(symptom.check), symptom.output);
   }
   record.versions = versions_of(target);
   record.site = failure.site;

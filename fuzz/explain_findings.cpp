@@ -18,7 +18,7 @@ bool passes_unfused(Job& job, const Target& target, const Finding& finding, Seco
   if (!target.emulated() || finding.flaky || finding.repro().expect_error) return false;
   const auto run = [&](bool fuse) {
     return examine(target.domain, job.subject(target, timeout, fuse), finding.repro(),
-                   {symptom.check});
+                   symptom.properties());
   };
   const Verdict unfused = run(false);
   return unfused.failures.empty() && unfused.refusal.empty() && run(true).find(symptom) != nullptr;
@@ -31,7 +31,7 @@ Explanation explain_finding(Job& job, const Target& target, const Finding& findi
   const Case& c = finding.repro();
   const Case* original = finding.original && !c.expect_error ? &*finding.original : nullptr;
   const Symptom& symptom = finding.failure.symptom;
-  const Seconds patience = symptom.check == "timeout" ? timeout * kHangPatience : timeout;
+  const Seconds patience = symptom.check == Check::timeout ? timeout * kHangPatience : timeout;
   Explanation result;
   if (finding.flaky) {
     // An experiment that passes may have been lucky.

@@ -108,7 +108,7 @@ bool covers(const Domain& domain, const Finding& general, const Finding& special
 auto repro_rank(const Finding& finding) {
   size_t elements = 0;
   for (const auto& [name, tensor] : finding.smallest.tensors) elements += tensor.values.size();
-  return std::tuple(finding.cut_short, mildness(finding.failure.symptom.check),
+  return std::tuple(finding.cut_short, -info_of(finding.failure.symptom.check).severity,
                     -std::min(finding.failure.excess, kConvincingExcess), elements);
 }
 
@@ -141,8 +141,8 @@ Finding merged(Finding kept, const Finding& other) {
 /// results are right has a cause in the backward pass, which no forward fault explains.
 bool is_beyond(const Finding& finding, const Symptom& symptom) {
   const Symptom& own = finding.failure.symptom;
-  return symptom.check == "non_finite" && is_gradient(symptom) && own.check == "non_finite" &&
-         own.output == "out";
+  return symptom.check == Check::non_finite && is_gradient(symptom) &&
+         own.check == Check::non_finite && own.output == "out";
 }
 
 /// A race is placed at whichever of its two accesses comes second, and that depends on the case.
@@ -158,14 +158,14 @@ bool race_for_one_variable(const Failure& a, const Failure& b) {
 std::optional<Finding> try_to_merge(const Domain& domain, const Finding& old,
                                     const Finding& fresh) {
   if (old.known) return std::nullopt;
-  if (old.failure.symptom.is_elsewhere(fresh.failure.symptom)) {
+  if (old.failure.site && fresh.failure.site && old.failure.symptom != fresh.failure.symptom) {
     if (!race_for_one_variable(old.failure, fresh.failure)) return std::nullopt;
     return repro_rank(old) <= repro_rank(fresh) ? merged(old, fresh) : merged(fresh, old);
   }
   if (old.flaky || fresh.flaky) {
     // Earlier calls explain a failure that does not repeat.
     for (const auto& [kept, other] : {std::pair{&old, &fresh}, {&fresh, &old}}) {
-      if (!kept->flaky && kept->failure.symptom.check == kHistoryIndependence)
+      if (!kept->flaky && kept->failure.symptom.check == Check::history_independence)
         return merged(*kept, *other);
     }
     const bool same = old.flaky == fresh.flaky && old.failure.symptom == fresh.failure.symptom;
@@ -184,20 +184,16 @@ std::optional<Finding> try_to_merge(const Domain& domain, const Finding& old,
 
 }  // namespace
 
-bool kills_worker(const Symptom& symptom) {
-  return contains(std::array{"crash", "out_of_bounds", "timeout"}, symptom.check);
-}
+bool kills_worker(const Symptom& symptom) { return kills_worker(symptom.check); }
 
 bool is_gradient(const Symptom& symptom) { return symptom.output.starts_with("grad_"); }
 
 bool shows(const Finding& finding, const Symptom& symptom) {
   if (!finding.known && is_beyond(finding, symptom)) return false;
   return std::ranges::any_of(finding.symptoms, [&](const Symptom& own) {
-    if (!finding.known || own == symptom) return own == symptom;
-    return !own.is_elsewhere(symptom) &&
-           fnmatch(own.output.c_str(), symptom.output.c_str(), 0) == 0 &&
-           (Symptom{own.check, symptom.output} == symptom ||
-            fnmatch(own.check.c_str(), symptom.check.c_str(), 0) == 0);
+    return own == symptom ||
+           (finding.known && own.kind.empty() && family_of(own.check) == family_of(symptom.check) &&
+            fnmatch(own.output.c_str(), symptom.output.c_str(), 0) == 0);
   });
 }
 
@@ -264,7 +260,8 @@ std::optional<Needs> needs_lost_by_chance(const Domain& domain, const Finding& o
 
 bool is_worse(const Finding& a, const Finding& b) {
   const auto rank = [](const Finding& f) {
-    return std::tuple(!f.extreme.empty(), mildness(f.failure.symptom.check), -f.failure.excess);
+    return std::tuple(!f.extreme.empty(), -info_of(f.failure.symptom.check).severity,
+                      -f.failure.excess);
   };
   return rank(a) < rank(b);
 }

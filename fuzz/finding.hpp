@@ -11,8 +11,6 @@
 
 namespace kernfuzz {
 
-using Symptoms = std::vector<Symptom>;
-
 /// One cause of failures on one target.
 struct Finding {
   Case smallest;

@@ -188,7 +188,7 @@ class Inquiry {
       if (reply.work) cost_ += reply.work->instructions / kInstructionsPerCost;
       return reply;
     };
-    Verdict verdict = examine(target_.domain, {call, plain.restart}, c, {symptom_.check});
+    Verdict verdict = examine(target_.domain, {call, plain.restart}, c, symptom_.properties());
     cost_ += cost_of(c, verdict);
     return verdict;
   }
@@ -205,7 +205,7 @@ class Inquiry {
     Rate rate;
     const int64_t limit = cost_ + (out_of_time_() ? kRestartCost : budget_ / 4);
     for (; rate.runs < runs && (rate.runs == 0 || cost_ < limit); ++rate.runs) {
-      const bool fresh = rate.runs == 0 || symptom_.check == kHistoryIndependence;
+      const bool fresh = rate.runs == 0 || symptom_.check == Check::history_independence;
       Verdict verdict = fresh ? confirm(c) : run(c, timeout_);
       if (verdict.find(symptom_) != nullptr && rate.failed++ == 0)
         rate.verdict = std::move(verdict);
@@ -216,7 +216,7 @@ class Inquiry {
   /// 0 if the case passes, and empty if it says nothing either way.
   std::optional<double> excess(const Case& c) {
     for (int i = 0; i < repeats_; ++i) {
-      const Verdict verdict = symptom_.check == kHistoryIndependence
+      const Verdict verdict = symptom_.check == Check::history_independence
                                   ? confirm(c)
                                   : run(c, hang_ ? timeout_ * kHangPatience : timeout_);
       const bool turned_extreme = lead_.verdict.extreme.empty() && !verdict.extreme.empty();
@@ -233,7 +233,7 @@ class Inquiry {
   const std::function<bool()>& out_of_time_;
   const std::optional<Thorough>& thorough_;
   const Symptom& symptom_ = lead_.failure.symptom;
-  bool hang_ = symptom_.check == "timeout";
+  bool hang_ = symptom_.check == Check::timeout;
   // A case of a model's size costs more than the usual budget, and halving it takes several runs.
   int64_t budget_ =
       std::max(thorough_ ? 5 * kShrinkBudget : kShrinkBudget, 16 * cost_of(lead_.c, {}));
@@ -255,7 +255,7 @@ int64_t cost_of(const Case& c, const Verdict& verdict) {
   const Symptom* symptom = verdict.failures.empty() ? nullptr : &verdict.failures.front().symptom;
   // The emulator outlives the faults that it places, but an endless loop costs as much.
   const bool restarts = symptom != nullptr && kills_worker(*symptom) &&
-                        (symptom->place.empty() || symptom->check == "timeout");
+                        (symptom->place.empty() || symptom->check == Check::timeout);
   return kCallCost + 2 * elements + static_cast<int64_t>(terms / 2) + (restarts ? kRestartCost : 0);
 }
 
@@ -275,10 +275,11 @@ Investigation investigate(Job& job, const Target& target, const Lead& lead, Seco
   Inquiry inquiry(job, target, lead, timeout, out_of_time, thorough);
   Investigation result{inquiry.conclude(), inquiry.cost()};
   if (result.finding && result.finding->flaky &&
-      lead.failure.symptom.check != kHistoryIndependence) {
+      lead.failure.symptom.check != Check::history_independence) {
     // It failed in a used worker and not in a new one, so earlier calls may be the cause.
-    const Verdict verdict = job.run(target, lead.c, timeout, {kHistoryIndependence});
-    if (!verdict.failures.empty() && verdict.failures[0].symptom.check == kHistoryIndependence) {
+    const Verdict verdict = job.run(target, lead.c, timeout, {Check::history_independence});
+    if (!verdict.failures.empty() &&
+        verdict.failures[0].symptom.check == Check::history_independence) {
       result = investigate(job, target, {lead.c, verdict, verdict.failures[0]}, timeout,
                            out_of_time, thorough);
       if (result.finding) result.finding->symptoms.push_back(lead.failure.symptom);

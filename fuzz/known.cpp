@@ -27,7 +27,8 @@ Names measures_of(const Case& c) {
 }
 
 Finding finding_of(const KnownEntry& entry, const Verdict& verdict) {
-  const Failure* failure = verdict.find(entry.symptoms.front());
+  const Failure* failure =
+      verdict.find_saved(name_of(entry.symptoms.front().check), entry.symptoms.front().output);
   Finding finding{entry.content,
                   failure != nullptr ? *failure
                                      : Failure{entry.symptoms.front(),
@@ -56,7 +57,7 @@ Finding with_shared_cures(const Domain& domain, Finding known, const Finding& fr
       continue;
     const std::optional<Case> changed = without(domain, known.smallest, need);
     if (!changed) continue;
-    const Verdict verdict = run(*changed, {symptom.check});
+    const Verdict verdict = run(*changed, symptom.properties());
     if (verdict.refusal.empty() && verdict.find(symptom) == nullptr)
       known.analysis.needs.push_back(need);
   }
@@ -75,7 +76,7 @@ bool is_variant(const Domain& domain, const Finding& known, const Finding& fresh
     lost = needs_lost_by_chance(domain, with_shared_cures(domain, known, fresh, run), fresh);
   return lost && std::ranges::none_of(*lost, [&](const Need& need) {
            const std::optional<Case> changed = without(domain, known.smallest, need);
-           return changed && run(*changed, {symptom.check}).find(symptom) != nullptr;
+           return changed && run(*changed, symptom.properties()).find(symptom) != nullptr;
          });
 }
 

@@ -33,6 +33,11 @@ Needs parse_needs(const Names& ids, const std::string& place) {
   return needs;
 }
 
+Check parse_check(const std::string& id, const std::string& place) {
+  if (const std::optional<Check> check = check_named(id)) return *check;
+  reject(place, "\"{}\" is not the name of a check, as \"non_finite\" is", id);
+}
+
 // A path that was copied from a report is relative to where the command ran.
 Path case_path_in(const Node& entry, const Path& list) {
   std::string text = entry.at("case").text();
@@ -47,11 +52,7 @@ Path case_path_in(const Node& entry, const Path& list) {
 
 // Such an entry would never apply, and nothing would say why.
 void expect_exact_names(const KnownEntry& entry, const Node& node) {
-  const std::string& check = entry.symptoms.front().check;
   const std::string& output = entry.symptoms.front().output;
-  if (check.empty() || check.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos)
-    reject(node.place() + ".check", "\"{}\" is not the name of a check, as \"non_finite\" is",
-           check);
   for (const auto& [key, text] : {std::pair{"target", entry.target}, {"output", output}}) {
     if (text.starts_with(' ') || text.ends_with(' '))
       reject(node.place() + "." + key, "\"{}\" has a space at one end", text);
@@ -81,7 +82,8 @@ KnownEntry read_entry(const Node& node, const Path& list) {
     return file.finding && !node.find(key) ? (*file.finding).*field : node.at(key).text();
   };
   entry.target = text("target", &FindingRecord::target);
-  entry.symptoms = {{text("check", &FindingRecord::check), text("output", &FindingRecord::output)}};
+  entry.symptoms = {{parse_check(text("check", &FindingRecord::check), node.place() + ".check"),
+                     text("output", &FindingRecord::output)}};
   expect_exact_names(entry, node);
   entry.needs = file.finding && !node.find("needs")
                     ? needs_in(*file.finding)
@@ -90,7 +92,10 @@ KnownEntry read_entry(const Node& node, const Path& list) {
     for (size_t i = 0; i < also->size(); ++i) {
       const Node other = also->item(i);
       other.allow_keys({"check", "output"});
-      entry.symptoms.push_back({other.at("check").text(), other.at("output").text()});
+      for (size_t j = 0; j < kChecks.size(); ++j) {
+        if (fnmatch(other.at("check").text().c_str(), std::string(kChecks[j].id).c_str(), 0) == 0)
+          entry.symptoms.push_back({static_cast<Check>(j), other.at("output").text()});
+      }
     }
   } else if (file.finding && symptoms_in(*file.finding).front() == entry.symptoms.front()) {
     entry.symptoms = symptoms_in(*file.finding);
@@ -143,8 +148,9 @@ bool is_same_file(const Path& a, const Path& b) {
 Needs needs_in(const FindingRecord& record) { return parse_needs(record.needs, "finding.needs"); }
 
 Symptoms symptoms_in(const FindingRecord& record) {
-  Symptoms symptoms{{record.check, record.output}};
-  for (const auto& [check, output] : record.also) symptoms.push_back({check, output});
+  Symptoms symptoms{{parse_check(record.check, "finding.check"), record.output}};
+  for (const auto& [check, output] : record.also)
+    symptoms.push_back({parse_check(check, "finding.also"), output});
   return symptoms;
 }
 

@@ -13,10 +13,11 @@ namespace {
 // The symptom that the file was saved for, while that lasts; otherwise the first of the worst.
 const Failure& main_failure(const Verdict& verdict, const CaseFile& file) {
   const Failure* saved =
-      file.finding ? verdict.find({file.finding->check, file.finding->output}) : nullptr;
+      file.finding ? verdict.find_saved(file.finding->check, file.finding->output) : nullptr;
   if (saved != nullptr) return *saved;
-  return *std::ranges::min_element(
-      verdict.failures, {}, [](const Failure& failure) { return mildness(failure.symptom.check); });
+  return *std::ranges::min_element(verdict.failures, {}, [](const Failure& failure) {
+    return -info_of(failure.symptom.check).severity;
+  });
 }
 
 /// One target, with the entries of the known list that still stand on it.
@@ -28,7 +29,7 @@ struct Replayer {
 
   Runner runner() const {
     return
-        [this](const Case& c, const Names& checks) { return job.run(target, c, timeout, checks); };
+        [this](const Case& c, const Checks& checks) { return job.run(target, c, timeout, checks); };
   }
 
   std::optional<size_t> shrink_to_known(const Lead& lead) const {
@@ -93,7 +94,7 @@ Replay replay(Job& job, const std::vector<Target>& targets, const std::vector<Pa
       TargetReport& report = result.reports[i];
       // Under a sanitizer each call takes seconds.
       const Verdict verdict = job.run(targets[i], file.content, timeout,
-                                      targets[i].sanitizer.empty() ? rerun_properties() : Names{});
+                                      targets[i].sanitizer.empty() ? rerun_properties() : Checks{});
       report.tally.add(verdict, verdict.refusal.empty() ? kinds_of(domain, file.content) : Names{});
       if (verdict.failures.empty()) continue;
       report.findings.push_back(replayers[i].finding_for(file, verdict));

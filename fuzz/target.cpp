@@ -61,12 +61,12 @@ std::vector<Reply> Job::call_all(const Target& target, std::span<const Case> cal
   return worker(target.command).run(target.name, orders, options_for(target, true), stop);
 }
 
-Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Names& properties) {
+Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Checks& properties) {
   return examine(target.domain, subject(target, timeout), c, properties);
 }
 
 Verdict Job::run_traced(const Target& target, const Case& c, Seconds timeout,
-                        const Names& properties, std::optional<Trace>& trace,
+                        const Checks& properties, std::optional<Trace>& trace,
                         const Familiar& is_familiar) {
   const Subject plain = subject(target, timeout);
   const auto call = [&](const Case& called, MemorySetup setup) {

@@ -48,9 +48,9 @@ class Job {
   std::vector<Reply> call_all(const Target& target, std::span<const Case> called, Seconds timeout,
                               const std::function<bool()>& stop);
   /// `examine`, in the target's worker.
-  Verdict run(const Target& target, const Case& c, Seconds timeout, const Names& properties = {});
+  Verdict run(const Target& target, const Case& c, Seconds timeout, const Checks& properties = {});
   /// As `run`. If the target is instrumented, `trace` gets that of the case's own call.
-  Verdict run_traced(const Target& target, const Case& c, Seconds timeout, const Names& properties,
+  Verdict run_traced(const Target& target, const Case& c, Seconds timeout, const Checks& properties,
                      std::optional<Trace>& trace, const Familiar& is_familiar = {});
 
  private:

@@ -71,7 +71,7 @@ struct Search {
       if (depth == 0 && earlier != tried.end()) {
         follow_survivors(finding, earlier->changed, earlier->verdict, symptoms, depth);
       } else if (const std::optional<Case> changed = without(domain, c, need)) {
-        Names checks;
+        Checks checks;
         for (const Symptom& symptom : symptoms) checks.push_back(symptom.check);
         follow_survivors(finding, *changed, run(*changed, checks), symptoms, depth);
       }
@@ -104,7 +104,7 @@ std::vector<Removal> first_removals(const Domain& domain, const std::vector<Find
   Symptoms pending = root_symptoms(verdict);
   // A removal that is tried in vain would cost these a worker, or the reruns of a property.
   const auto is_costly = [](const Symptom& symptom) {
-    return kills_worker(symptom) || symptom.check == kValidates ||
+    return kills_worker(symptom) || symptom.check == Check::validates ||
            contains(rerun_properties(), symptom.check);
   };
   if (std::ranges::any_of(pending, is_costly)) return removals;

@@ -11,7 +11,7 @@
 namespace kernfuzz {
 
 /// Runs a case on the target, with these properties.
-using Runner = std::function<Verdict(const Case&, const Names&)>;
+using Runner = std::function<Verdict(const Case&, const Checks&)>;
 
 /// A failure that no finding accounts for.
 struct Lead {

@@ -35,13 +35,14 @@ auto footprint(const Case& c) {
 
 // Together the properties cost a dozen runs, and each malformed call may cost a fork. Most faults
 // of those kinds show on any case with some feature, so they get most of their tries early.
-Names Trials::properties_of(const Trial& trial) const {
+Checks Trials::properties_of(const Trial& trial) const {
   const int64_t index = options_.shard.number_of(trial.index);
   const bool is_cheap = trial.cost < kCostlyCase;
   if (index % period_at(index, is_cheap ? 8 : 32, 1024, 32) != 3) return {};
-  Names names = rerun_properties();
-  std::erase(names, "layout_independence");  // generated cases have every layout already
-  if (is_cheap && index % period_at(index, 64, 512, 1024) == 3) names.emplace_back(kValidates);
+  Checks names = rerun_properties();
+  std::erase(names, Check::layout_independence);  // generated cases have every layout already
+  if (is_cheap && index % period_at(index, 64, 512, 1024) == 3)
+    names.emplace_back(Check::validates);
   return names;
 }
 
@@ -74,7 +75,7 @@ bool Trials::steer(const Domain& domain, Case& c, int64_t index) const {
 
 Seconds Trials::patience_for(const Case& c) const {
   const bool may_hang = std::ranges::any_of(findings_, [&](const Finding& finding) {
-    return finding.failure.symptom.check == "timeout" && !c.expect_error &&
+    return finding.failure.symptom.check == Check::timeout && !c.expect_error &&
            meets(target_.domain, c, finding.analysis.needs);
   });
   return options_.timeout * (may_hang ? kHangPatience : 1);
@@ -88,7 +89,7 @@ bool Trials::is_familiar(const Case& c, const Symptom& symptom) const {
 }
 
 Runner Trials::runner(Job& job) const {
-  return [self = *this, &job](const Case& c, const Names& properties) {
+  return [self = *this, &job](const Case& c, const Checks& properties) {
     return job.run(self.target_, c, self.patience_for(c), properties);
   };
 }
@@ -141,7 +142,7 @@ CaseOutcome Trials::try_alone(Job& job, const Trial& trial) const {
 }
 
 std::vector<Verdict> Trials::examine_together(Job& job, std::span<const Case* const> cases,
-                                              const std::function<Names(size_t)>& properties,
+                                              const std::function<Checks(size_t)>& properties,
                                               const std::function<bool()>& stop) const {
   std::vector<Case> called;
   called.reserve(cases.size());
@@ -153,7 +154,7 @@ std::vector<Verdict> Trials::examine_together(Job& job, std::span<const Case* co
   verdicts.reserve(replies.size());
   for (size_t i = 0; i < replies.size(); ++i) {
     verdicts.push_back(examine_reply(target_.domain, subject, *cases[i], called[i], replies[i],
-                                     stop() ? Names{} : properties(i)));
+                                     stop() ? Checks{} : properties(i)));
   }
   return verdicts;
 }
@@ -170,7 +171,7 @@ void Trials::try_removals(Job& job, std::span<std::vector<Removal>> lists,
   std::vector<const Case*> cases(all.size());
   std::ranges::transform(all, cases.begin(), [](const Removal* one) { return &one->changed; });
   std::vector<Verdict> verdicts =
-      examine_together(job, cases, [](size_t) { return Names{}; }, stop);
+      examine_together(job, cases, [](size_t) { return Checks{}; }, stop);
   for (size_t i = 0; i < verdicts.size(); ++i) all[i]->verdict = std::move(verdicts[i]);
   if (verdicts.size() < all.size()) std::ranges::fill(lists, std::vector<Removal>{});
 }

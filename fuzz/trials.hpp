@@ -45,7 +45,7 @@ class Trials {
   bool steer(const Domain& domain, Case& c, int64_t index) const;
   Seconds patience_for(const Case& c) const;
   bool is_familiar(const Case& c, const Symptom& symptom) const;
-  Names properties_of(const Trial& trial) const;
+  Checks properties_of(const Trial& trial) const;
   bool can_wait_for_batch(const Case& c) const;
   Verdict as_asked(Verdict verdict) const;
   CaseOutcome conclude(Job& job, const Trial& trial, Verdict verdict,
@@ -53,7 +53,7 @@ class Trials {
   CaseOutcome try_alone(Job& job, const Trial& trial) const;
   /// In these three, `stop` may cut the work short. Then there are fewer results, or no removals.
   std::vector<Verdict> examine_together(Job& job, std::span<const Case* const> cases,
-                                        const std::function<Names(size_t)>& properties,
+                                        const std::function<Checks(size_t)>& properties,
                                         const std::function<bool()>& stop) const;
   void try_removals(Job& job, std::span<std::vector<Removal>> lists,
                     const std::function<bool()>& stop) const;

@@ -113,7 +113,7 @@ Attempt random_attempt(const Domain& domain, const SavedCall& call, const CallPa
     guess.spare_tokens = recipe.length(4);
   Attempt attempt = make_attempt(domain, call, part, guess, recipe);
   attempt.must_need_masks = late && !has_own_data(call);
-  if (late && recipe.chance(0.2)) attempt.properties = {"no_influence", "out_of_bounds"};
+  if (late && recipe.chance(0.2)) attempt.properties = {Check::no_influence, Check::out_of_bounds};
   draw_settings(domain, call, recipe, attempt);
   return attempt;
 }
@@ -154,7 +154,7 @@ Attempts attempts_of(const Case& c) {
   const auto at = [=, &c](int64_t index) {
     // The properties come last, so that none is blamed for a flaky failure that falls in its rerun.
     if (index >= singles)
-      return Attempt{c, "", index + 1 == count ? rerun_properties() : Names{}, true};
+      return Attempt{c, "", index + 1 == count ? rerun_properties() : Checks{}, true};
     std::optional<Case> part;
     Names places;
     for (const auto& [name, size] : axes) {

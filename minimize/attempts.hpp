@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "cases/check.hpp"
 #include "minimize/saved_call.hpp"
 #include "properties/domain.hpp"
 
@@ -11,7 +12,7 @@ namespace kernfuzz {
 struct Attempt {
   Case c;
   std::string origin;  ///< Which part of the input it is, and what was made up.
-  Names properties;
+  Checks properties;
   /// Its values are the user's own, so it counts even if it is extreme.
   bool given = false;
   /// It was made unusual in ways of its own, so it counts only if its failure needs the masks.

@@ -26,7 +26,7 @@ bool fails_without_masks(Job& job, const Target& target, const Case& c, const Sy
     if (!unmasked) return false;
     plain = *unmasked;
   }
-  return job.run(target, plain, timeout, {symptom.check}).find(symptom) != nullptr;
+  return job.run(target, plain, timeout, symptom.properties()).find(symptom) != nullptr;
 }
 
 // A mask can bring out a fault by chance, as by hiding the one ordinary score of a row. Then the
@@ -45,7 +45,7 @@ bool is_unrelated(Job& job, const Target& target, const Lead& lead, const Minimi
 Lead with_structure(Job& job, const Target& target, Lead lead, Seconds timeout) {
   std::optional<Case> restated = with_structure_recovered(target.domain, lead.c);
   if (!restated) return lead;
-  const Verdict verdict = job.run(target, *restated, timeout, {lead.failure.symptom.check});
+  const Verdict verdict = job.run(target, *restated, timeout, lead.failure.symptom.properties());
   const Failure* failure = verdict.find(lead.failure.symptom);
   return failure != nullptr ? Lead{std::move(*restated), verdict, *failure} : std::move(lead);
 }
@@ -55,7 +55,7 @@ std::optional<Finding> shrink_lead(Job& job, const Target& target, Lead lead,
   if (lead.c.expect_error) return describe_failure(lead.c, lead.verdict, lead.failure);
   const Seconds timeout = timeout_for(lead.c, options.timeout);
   options.on_progress("failed", lead.c);
-  if (!options.stop() && lead.failure.symptom.check != "timeout")
+  if (!options.stop() && lead.failure.symptom.check != Check::timeout)
     lead = with_structure(job, target, std::move(lead), timeout);
   const Thorough thorough{[&](const Case& c) { options.on_progress("shrinking", c); }};
   return investigate(job, target, lead, timeout, options.stop, thorough).finding;
@@ -86,7 +86,9 @@ Minimized minimize(Job& job, const Target& target, const Attempts& attempts,
       ++result.extreme[verdict.extreme];
       continue;
     }
-    const Failure* wanted = options.wanted ? verdict.find(*options.wanted) : nullptr;
+    const Failure* wanted = options.wanted
+                                ? verdict.find_saved(options.wanted->check, options.wanted->output)
+                                : nullptr;
     Lead lead{std::move(attempt.c), verdict,
               wanted != nullptr ? *wanted : verdict.failures.front()};
     if (attempt.must_need_masks && is_unrelated(job, target, lead, options, cost)) {

@@ -1,6 +1,7 @@
 // Finds a failure among attempts, and shrinks it as far as it goes.
 #pragma once
 
+#include "cases/case_file.hpp"
 #include "fuzz/investigate.hpp"
 #include "fuzz/tally.hpp"
 #include "minimize/attempts.hpp"
@@ -9,7 +10,7 @@ namespace kernfuzz {
 
 struct MinimizeOptions {
   Seconds timeout{10};
-  std::optional<Symptom> wanted;  ///< The failure to follow, if the case has several.
+  std::optional<FindingRecord> wanted;  ///< The failure to follow, if the case has several.
   std::function<bool()> stop = [] { return false; };
   std::function<void(const std::string& stage, const Case&)> on_progress = [](const auto&,
                                                                               const auto&) {};

@@ -51,7 +51,7 @@ class OutputJudge {
  private:
   std::string element(int64_t i) const { return element_name(name_, reference_.shape, i); }
 
-  Failure wrong_element(const char* check, int64_t i, std::string_view what) const {
+  Failure wrong_element(Check check, int64_t i, std::string_view what) const {
     const bool is_known = reference_.skipped == 0 || !std::isinf(reference_.bound[i]);
     return {{check, name_},
             fmt::format("{} {}; it should be {}", element(i), what,
@@ -61,7 +61,7 @@ class OutputJudge {
   std::optional<Failure> unwritten() {
     for (int64_t i = 0; i < std::ssize(seen_); ++i) {
       if (is_unwritten(seen_[i]) && !rule_.undefined(i)) {
-        return wrong_element("unwritten", i, "was never written");
+        return wrong_element(Check::unwritten, i, "was never written");
       }
     }
     return std::nullopt;
@@ -70,7 +70,7 @@ class OutputJudge {
   std::optional<Failure> non_finite() {
     for (int64_t i = 0; i < std::ssize(seen_); ++i) {
       if (rule_.wrongly_non_finite(i, seen_[i])) {
-        return wrong_element("non_finite", i, "is " + value_text(seen_[i]));
+        return wrong_element(Check::non_finite, i, "is " + value_text(seen_[i]));
       }
     }
     return std::nullopt;
@@ -81,14 +81,14 @@ class OutputJudge {
     double worst_share = 0;
     for (int64_t i = 0; i < std::ssize(seen_); ++i) {
       if (rule_.wrongly_finite(i, seen_[i])) {
-        return wrong_element("mismatch", i, "is " + value_text(seen_[i]));
+        return wrong_element(Check::mismatch, i, "is " + value_text(seen_[i]));
       }
       const double share = rule_.share(i, seen_[i]);
       if (share > worst_share) std::tie(worst, worst_share) = std::pair(i, share);
     }
     verdict_.worst_share = std::max(verdict_.worst_share, worst_share);
     if (worst_share <= kMargin) return std::nullopt;
-    Failure failure = wrong_element("mismatch", worst, "is " + value_text(seen_[worst]));
+    Failure failure = wrong_element(Check::mismatch, worst, "is " + value_text(seen_[worst]));
     failure.detail += fmt::format(", and rounding explains {:.2g}", reference_.bound[worst]);
     failure.excess = worst_share / kMargin;
     return failure;
@@ -100,7 +100,7 @@ class OutputJudge {
       const double high = reference_.high[i];
       if (!(seen_[i] < low || seen_[i] > high) || !rule_.has_range(i)) continue;
       return Failure{
-          {"weights_sum_to_one", name_},
+          {Check::weights_sum_to_one, name_},
           fmt::format("{} is {}, but a weighted mean of its V lies between {} and {}", element(i),
                       value_text(seen_[i]), value_text(low), value_text(high))};
     }
@@ -114,7 +114,7 @@ class OutputJudge {
       const double excess = std::abs(total - rule.total) / (kMargin * rule.bound);
       if (!(excess > (worst ? worst->excess : 1))) continue;
       worst = Failure{
-          {"weights_sum_to_one", name_},
+          {Check::weights_sum_to_one, name_},
           fmt::format("{} to {} add up to {}; weights that sum to one give {}", element(rule.first),
                       element(rule.first + (rule.count - 1) * rule.step), value_text(total),
                       value_text(rule.total)),
@@ -140,7 +140,7 @@ void check_extras(const Tensors& extras, Verdict& verdict) {
     const auto bad = std::ranges::find_if(tensor.values, [](float v) { return !std::isfinite(v); });
     if (bad == tensor.values.end()) continue;
     verdict.failures.push_back(
-        {{"non_finite", name},
+        {{Check::non_finite, name},
          fmt::format("{} is {}; it should be finite",
                      element_name(name, tensor.shape, bad - tensor.values.begin()),
                      value_text(*bad))});
@@ -154,14 +154,23 @@ Failure failure_of(const Mishap& mishap) {
       .symptom = {mishap.check, mishap.tensor}, .detail = mishap.detail, .site = mishap.site};
   if (const std::optional<Site>& site = mishap.site) {
     failure.symptom.kind = site->kind;
-    failure.symptom.place = site->file.empty() ? site->kernel.substr(0, site->kernel.find('<'))
-                                               : fmt::format("{}:{}", site->file, site->line);
+    failure.symptom.kernel = site->kernel.substr(0, site->kernel.find('<'));
+    if (!site->file.empty()) failure.symptom.place = fmt::format("{}:{}", site->file, site->line);
   }
   return failure;
 }
 
 const Failure* Verdict::find(const Symptom& symptom) const {
   const auto found = std::ranges::find(failures, symptom, &Failure::symptom);
+  return found == failures.end() ? nullptr : &*found;
+}
+
+const Failure* Verdict::find_saved(std::string_view check, std::string_view output) const {
+  const std::optional<Check> named = check_named(check);
+  const auto found = std::ranges::find_if(failures, [&](const Failure& failure) {
+    return named && family_of(*named) == family_of(failure.symptom.check) &&
+           failure.symptom.output == output;
+  });
   return found == failures.end() ? nullptr : &*found;
 }
 
@@ -201,12 +210,6 @@ std::vector<int64_t> wrong_elements(const Case& called, const Declaration& decla
     if (rule.wrong(i, seen[i])) wrong.push_back(i);
   }
   return wrong;
-}
-
-int mildness(std::string_view check) {
-  constexpr std::array<std::string_view, 6> kWorstFirst{"crash", "out_of_bounds", "timeout",
-                                                        "race",  "unwritten",     "non_finite"};
-  return static_cast<int>(std::ranges::find(kWorstFirst, check) - kWorstFirst.begin());
 }
 
 }  // namespace kernfuzz

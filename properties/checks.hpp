@@ -8,36 +8,9 @@
 #include "cases/outputs.hpp"
 #include "properties/declaration.hpp"
 #include "properties/output_rule.hpp"
+#include "properties/symptom.hpp"
 
 namespace kernfuzz {
-
-/// Which check failed on which output. A crash has no output.
-struct Symptom {
-  std::string check;
-  std::string output;
-  std::string kind;   ///< Of a fault in device code; empty for any other, or if it is not known.
-  std::string place;  ///< Its source line, or failing that its kernel; likewise.
-
-  /// Whether both are known to be of different kinds, or in different places.
-  bool is_elsewhere(const Symptom& other) const {
-    const auto differ = [](const std::string& a, const std::string& b) {
-      return !a.empty() && !b.empty() && a != b;
-    };
-    return differ(kind, other.kind) || differ(place, other.place);
-  }
-
-  /// Weights that do not sum to one are a mismatch seen where the bound is too wide to show it, so
-  /// the two are one symptom. So is all that one line does wrong in one way, whatever it hits.
-  bool operator==(const Symptom& other) const {
-    if (is_elsewhere(other)) return false;
-    if (!place.empty() && !other.place.empty()) return true;
-    const auto is_wrong_value = [](const Symptom& s) {
-      return s.check == "mismatch" || s.check == "weights_sum_to_one";
-    };
-    return output == other.output &&
-           (check == other.check || (is_wrong_value(*this) && is_wrong_value(other)));
-  }
-};
 
 /// The worst element of one output.
 struct Failure {
@@ -58,12 +31,15 @@ struct Verdict {
   std::string extreme;            ///< Not empty: why the input is extreme.
   int64_t elements = 0;
   int64_t ill_conditioned =
-      0;                   ///< Elements on which an error of a quarter of the terms would pass.
-  double worst_share = 0;  ///< The greatest error over its bound.
-  int64_t skipped = 0;     ///< Elements outside a large case's sample; `elements` leaves them out.
+      0;                    ///< Elements on which an error of a quarter of the terms would pass.
+  double worst_share = 0;   ///< The greatest error over its bound.
+  int64_t skipped = 0;      ///< Elements outside a large case's sample; `elements` leaves them out.
+  bool over_limit = false;  ///< See `Reply`.
 
   /// Null if the case does not fail in this way.
   const Failure* find(const Symptom& symptom) const;
+  /// The failure that a file names with these words, wherever in device code it lies today.
+  const Failure* find_saved(std::string_view check, std::string_view output) const;
   /// Whether passing says little: most of the elements could not be judged.
   bool vacuous() const { return 2 * ill_conditioned > elements; }
 };
@@ -78,8 +54,5 @@ Verdict judge(const Case& called, const Declaration& declaration, const Results&
 /// margin.
 std::vector<int64_t> wrong_elements(const Case& called, const Declaration& declaration,
                                     const Results& results, const std::string& output);
-
-/// 0 for the worst kind of failure, and more for milder ones.
-int mildness(std::string_view check);
 
 }  // namespace kernfuzz

@@ -16,9 +16,12 @@ using MaybeFailure = std::optional<Failure>;
 constexpr size_t kMostBatchedElements = 1U << 15U;
 
 Verdict verdict_of(const Declaration& declaration, const Case& called, const Reply& reply) {
-  if (reply.mishap) return {.failures = {failure_of(*reply.mishap)}};
-  if (!reply.refusal.empty()) return {.refusal = reply.refusal};
-  return judge(called, declaration, reply.results);
+  Verdict verdict{.refusal = reply.refusal, .over_limit = reply.over_limit};
+  if (reply.mishap) verdict = {.failures = {failure_of(*reply.mishap)}};
+  if (reply.has_results()) verdict = judge(called, declaration, reply.results);
+  for (const Mishap& race : reply.races) verdict.failures.push_back(failure_of(race));
+  if (!verdict.failures.empty()) verdict.refusal.clear();
+  return verdict;
 }
 
 /// The first element whose bits differ; -1 if there is none.
@@ -36,7 +39,7 @@ MaybeFailure rejection_failure(const Domain& domain, const Subject& subject,
   const std::string mistake = malformation(malformed);
   std::string place = mistake.substr(0, mistake.find_first_of("[:"));
   place.erase(0, place.find('.') + 1);
-  return Failure{{kValidates, place},
+  return Failure{{Check::validates, place},
                  fmt::format("it should have raised an error, but {}\n{}",
                              reply.mishap ? reply.mishap->detail : "it returned a result", mistake),
                  INFINITY,
@@ -76,7 +79,7 @@ class RerunJudge {
  private:
   static MaybeFailure stays_in_bounds(const Reply& reply) {
     // Ending at a guard page can misalign a tensor, so only a touched guard counts here.
-    if (!reply.mishap || reply.mishap->check != "out_of_bounds") return std::nullopt;
+    if (!reply.mishap || reply.mishap->check != Check::out_of_bounds) return std::nullopt;
     return failure_of(*reply.mishap);
   }
 
@@ -87,7 +90,7 @@ class RerunJudge {
     const int64_t element = rerun.elements.front();
     if (!std::isfinite(out.values[element])) return std::nullopt;
     return Failure{
-        {"", "out"},
+        {Check::nan_propagates, "out"},
         fmt::format("with a NaN in its own row of the input, out[{}] is {}; it should be NaN",
                     fmt::join(unravel(element, out.shape), ","), out.values[element])};
   }
@@ -138,7 +141,7 @@ class RerunJudge {
     const int64_t i = first_difference(first.values, second.values);
     if (i < 0) return std::nullopt;
     return Failure{
-        {"", name},
+        {Check::mismatch, name},
         fmt::format("{}[{}] is {}, but {} {}", name, fmt::join(unravel(i, first.shape), ","),
                     first.values[i], second.values[i], when)};
   }
@@ -180,11 +183,12 @@ class RerunJudge {
 /// The failure that the other poison brings about or changes, if there is one.
 MaybeFailure poison_failure(const Domain& domain, const Subject& subject, const Case& c,
                             const Results& results, const Verdict& verdict) {
-  const Rerun rerun = reruns_of(domain, c, kBufferIndependence).front();
+  const Rerun rerun = reruns_of(domain, c, Check::buffer_independence).front();
   if (verdict.failures.empty()) return judge_rerun(domain, subject, c, results, rerun);
   const Failure& first = verdict.failures.front();
   const std::string& name = first.symptom.output;
-  if (first.symptom.check == "unwritten" || !results.outputs.contains(name)) return std::nullopt;
+  if (first.symptom.check == Check::unwritten || !results.outputs.contains(name))
+    return std::nullopt;
   const Case called = domain.as_called(c);
   const Reply other = subject.call(called, rerun.setup);
   if (!other.has_results()) return std::nullopt;
@@ -205,7 +209,7 @@ void confirm_suspicion(const Domain& domain, const Subject& subject, const Case&
   if (!seen) return;
   // Another poison can also send a kernel astray, which is then a fault with a place of its own.
   Failure failure = seen->site ? *seen : failure_of(*reply.suspicion);
-  failure.symptom.check = kBufferIndependence;
+  failure.symptom.check = Check::buffer_independence;
   failure.symptom.output = seen->symptom.output;
   if (!seen->site) failure.detail += "\n" + seen->detail;
   verdict.failures = {std::move(failure)};
@@ -217,10 +221,9 @@ void add_failure(Verdict& verdict, const MaybeFailure& failure) {
 
 /// Adds the first failure of each of these properties. Their reruns are all held at once.
 void check_reruns(const Domain& domain, const Subject& subject, const Case& c,
-                  const Results& results, std::span<const std::string> properties,
-                  Verdict& verdict) {
-  std::vector<std::pair<std::string_view, Rerun>> reruns;
-  for (const std::string& name : properties) {
+                  const Results& results, std::span<const Check> properties, Verdict& verdict) {
+  std::vector<std::pair<Check, Rerun>> reruns;
+  for (const Check name : properties) {
     for (Rerun& rerun : reruns_of(domain, c, name)) reruns.emplace_back(name, std::move(rerun));
   }
   std::vector<Reply> replies;
@@ -255,7 +258,7 @@ std::optional<Failure> judge_rerun(const Domain& domain, const Subject& subject,
 }
 
 Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
-                const Names& properties) {
+                const Checks& properties) {
   if (std::string objection = domain.objection(c); !objection.empty())
     return {.refusal = std::move(objection)};
   if (c.expect_error) {
@@ -268,19 +271,20 @@ Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
 }
 
 Verdict examine_reply(const Domain& domain, const Subject& subject, const Case& c,
-                      const Case& called, const Reply& reply, const Names& properties) {
+                      const Case& called, const Reply& reply, const Checks& properties) {
   Verdict verdict = verdict_of(domain.declaration(), called, reply);
   confirm_suspicion(domain, subject, c, reply, verdict);
   if (!verdict.failures.empty() || !verdict.refusal.empty() || !verdict.extreme.empty())
     return verdict;
-  Names wanted;
+  Checks wanted;
   std::ranges::copy_if(rerun_properties(), std::back_inserter(wanted),
-                       [&](const std::string& name) { return contains(properties, name); });
+                       [&](Check name) { return contains(properties, name); });
   const size_t together = subject.call_all && suits_a_batch(c) ? wanted.size() : 1;
   for (size_t i = 0; i < wanted.size(); i += together)
     check_reruns(domain, subject, c, reply.results, std::span(wanted).subspan(i, together),
                  verdict);
-  if (contains(properties, kValidates) && contains(domain.declaration().promises, kValidates)) {
+  if (contains(properties, Check::validates) &&
+      contains(domain.declaration().promises, "validates")) {
     for (const Case& malformed : malformed_calls(c))
       add_failure(verdict, rejection_failure(domain, subject, malformed));
   }

@@ -33,17 +33,14 @@ struct Subject {
 /// Whether the round trip is much of a call's cost, and many such cases fit in memory.
 bool suits_a_batch(const Case& c);
 
-/// The check that malformed calls made from the case are rejected.
-inline constexpr const char* kValidates = "validates";
-
 /// The properties are checked only if the case itself passes, is ordinary, and the target's
 /// declaration calls for them. A case outside the domain is refused.
 Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
-                const Names& properties);
+                const Checks& properties);
 
 /// The rest of `examine`, for a valid case of the domain whose own call has been made.
 Verdict examine_reply(const Domain& domain, const Subject& subject, const Case& c,
-                      const Case& called, const Reply& reply, const Names& properties);
+                      const Case& called, const Reply& reply, const Checks& properties);
 
 /// Makes one rerun of a case that has just passed with these `results`. The failure's check is that
 /// of what went wrong in the rerun, if it has one, and not the property's name.

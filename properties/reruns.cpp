@@ -82,15 +82,15 @@ void add_out_of_bounds(const Domain& /*domain*/, const Case& c, Reruns& reruns) 
       {Demand::stays_in_bounds, "when each tensor ends at a guard page", c, {.guard_after = true}});
 }
 
-constexpr std::array<std::pair<const char*, void (*)(const Domain&, const Case&, Reruns&)>, 8>
-    kRerunProperties{{{"repeatable", add_repeatable},
-                      {kBufferIndependence, add_buffer_independence},
-                      {"no_influence", add_no_influence},
-                      {"nan_propagates", add_nan_propagates},
-                      {"batch_invariant", add_batch_invariant},
-                      {"layout_independence", add_layout_independence},
-                      {kHistoryIndependence, add_history_independence},
-                      {"out_of_bounds", add_out_of_bounds}}};
+constexpr std::array<std::pair<Check, void (*)(const Domain&, const Case&, Reruns&)>, 8>
+    kRerunProperties{{{Check::repeatable, add_repeatable},
+                      {Check::buffer_independence, add_buffer_independence},
+                      {Check::no_influence, add_no_influence},
+                      {Check::nan_propagates, add_nan_propagates},
+                      {Check::batch_invariant, add_batch_invariant},
+                      {Check::layout_independence, add_layout_independence},
+                      {Check::history_independence, add_history_independence},
+                      {Check::out_of_bounds, add_out_of_bounds}}};
 
 }  // namespace
 
@@ -100,16 +100,16 @@ Tensor entry_in(const Results& results, const Rerun& rerun) {
   return part;
 }
 
-const Names& rerun_properties() {
-  static const Names names = [] {
-    Names all;
+const Checks& rerun_properties() {
+  static const Checks names = [] {
+    Checks all;
     for (const auto& [name, add] : kRerunProperties) all.emplace_back(name);
     return all;
   }();
   return names;
 }
 
-std::vector<Rerun> reruns_of(const Domain& domain, const Case& c, std::string_view property) {
+std::vector<Rerun> reruns_of(const Domain& domain, const Case& c, Check property) {
   Reruns reruns;
   for (const auto& [name, add] : kRerunProperties) {
     if (name == property) add(domain, c, reruns);

@@ -31,12 +31,10 @@ struct Rerun {
 /// The `elements` of the `out` of a rerun, in the shape that `alone` gives them.
 Tensor entry_in(const Results& results, const Rerun& rerun);
 
-/// The properties of a valid call that rerun the kernel, by the name of their check.
-const Names& rerun_properties();
-inline constexpr const char* kBufferIndependence = "buffer_independence";
-inline constexpr const char* kHistoryIndependence = "history_independence";
+/// The properties of a valid call that rerun the kernel.
+const Checks& rerun_properties();
 
 /// None if the property does not apply to this case or target, or is not one of those.
-std::vector<Rerun> reruns_of(const Domain& domain, const Case& c, std::string_view property);
+std::vector<Rerun> reruns_of(const Domain& domain, const Case& c, Check property);
 
 }  // namespace kernfuzz

@@ -25,9 +25,9 @@ Answer parse_reply(std::string_view frame, const CallOptions& options) {
   const std::string message = root.at("message").text();
   Reply reply{status == ReplyStatus::refused ? message : ""};
   if (status == ReplyStatus::scratch_overrun) {
-    reply.mishap = {"out_of_bounds", "scratch", message};
+    reply.mishap = {Check::out_of_bounds, "scratch", message};
   } else if (status != ReplyStatus::ok && status != ReplyStatus::refused) {
-    reply.mishap = {"crash", "", message};
+    reply.mishap = {Check::crash, "", message};
   }
   if (const auto seconds = root.find("seconds")) reply.seconds = seconds->number();
   if (const auto compiled = root.find("specialisations"); compiled && options.compiled)
@@ -39,7 +39,7 @@ Answer parse_reply(std::string_view frame, const CallOptions& options) {
     if (const auto lacks = emulator->find("lacks")) {
       status = ReplyStatus::unusable;
       reply.mishap = {
-          "crash", "",
+          Check::crash, "",
           lacks->text() + "\nThat is a limit of the emulator, and no fault of the kernel."};
     }
   }
@@ -67,7 +67,7 @@ Answer answer_in(std::string_view frame, const CallOptions& options) {
     return parse_reply(frame, options);
   } catch (const std::exception& error) {
     const std::string detail = fmt::format("it corrupted its worker's reply: {}", error.what());
-    return {{.mishap = Mishap{"crash", "", detail}}};
+    return {{.mishap = Mishap{Check::crash, "", detail}}};
   }
 }
 

@@ -92,8 +92,8 @@ Mishap damage_at(const Slot& slot, int64_t position) {
     const int64_t within = position - slot.elements.first - element * slot.element_bytes;
     is_element = is_element || (within >= 0 && within < slot.element_bytes);
   });
-  if (is_element) return {"input_modified", slot.name, "it changed its input " + slot.name};
-  return {"out_of_bounds", slot.name, "it wrote " + place_beside(slot, position)};
+  if (is_element) return {Check::input_modified, slot.name, "it changed its input " + slot.name};
+  return {Check::out_of_bounds, slot.name, "it wrote " + place_beside(slot, position)};
 }
 
 }  // namespace
@@ -198,7 +198,7 @@ std::optional<Mishap> Arena::find_stray_access(const CallLayout& layout) const {
     }
   }
   if (nearest == nullptr) return std::nullopt;
-  return Mishap{"out_of_bounds", nearest->name,
+  return Mishap{Check::out_of_bounds, nearest->name,
                 "it read or wrote " + place_beside(*nearest, position)};
 }
 

@@ -20,11 +20,11 @@ std::string as_typed(const std::string& file) {
   return relative.empty() || *relative.begin() == ".." ? path : relative;
 }
 
-const char* check_of(std::string_view kind) {
-  if (kind == "out_of_bounds") return "out_of_bounds";
-  if (kind == "race" || kind == "barrier_divergence") return "race";
-  if (kind == "endless_loop") return "timeout";
-  return kind == kUninitialised ? "buffer_independence" : "crash";
+Check check_of(std::string_view kind) {
+  if (kind == "out_of_bounds") return Check::out_of_bounds;
+  if (kind == "race" || kind == "barrier_divergence") return Check::race;
+  if (kind == "endless_loop") return Check::timeout;
+  return kind == kUninitialised ? Check::buffer_independence : Check::crash;
 }
 
 Mishap mishap_of(const Node& fault) {

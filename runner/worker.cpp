@@ -120,22 +120,23 @@ Mishap Worker::hung(Seconds timeout) {
   if (!lives_on) process_->finish();
   const std::string output = process_->take_output();
   if (!lives_on) process_.reset();
-  return {"timeout", "",
+  return {Check::timeout, "",
           with_output(fmt::format("it did not return within {:g} s", timeout.count()), output)};
 }
 
 Mishap Worker::lost() {
   const std::unique_ptr<Process> process = std::move(process_);
   const std::string ending = process->finish();
-  return {"crash", "", with_output("its process " + ending, process->take_output())};
+  return {Check::crash, "", with_output("its process " + ending, process->take_output())};
 }
 
 // Its verdict is its exit status, so each call has a process of its own.
 std::optional<Mishap> Worker::hear_sanitizer(const std::string& tool) {
   const std::unique_ptr<Process> process = std::move(process_);
   if (process->dismiss(kLoadTimeout) != kSanitizerStatus) return std::nullopt;
-  const char* check =
-      tool == "memcheck" ? "out_of_bounds" : (tool == "initcheck" ? "buffer_independence" : "race");
+  const Check check = tool == "memcheck"
+                          ? Check::out_of_bounds
+                          : (tool == "initcheck" ? Check::buffer_independence : Check::race);
   return Mishap{check, "",
                 fmt::format("compute-sanitizer's {} says:\n{}", tool, process->take_output())};
 }
@@ -196,7 +197,7 @@ std::vector<CallLayout> Worker::load(std::span<const Order> orders, const CallOp
 }
 
 Reply Worker::completed(Reply reply, const Order& order, const CallLayout& layout) const {
-  if (reply.mishap && reply.mishap->check == "crash")
+  if (reply.mishap && reply.mishap->check == Check::crash)
     reply.mishap = arena_.find_stray_access(layout).value_or(*reply.mishap);
   if (reply.has_results()) reply.mishap = arena_.find_damage(layout);
   for (size_t i = 0; reply.has_results() && i < order.outputs.size(); ++i) {

@@ -48,8 +48,8 @@ CaseChange plain_change(const PairVerdict& both) {
 
 }  // namespace
 
-PairTrial Docket::try_case(const Pair& pair, Case c, const Names& properties) const {
-  const auto hangs = [](const Finding& f) { return f.failure.symptom.check == "timeout"; };
+PairTrial Docket::try_case(const Pair& pair, Case c, const Checks& properties) const {
+  const auto hangs = [](const Finding& f) { return f.failure.symptom.check == Check::timeout; };
   const bool may_hang = may_show(regressed_, pair.after.domain(), c, hangs) ||
                         may_show(shared_, pair.after.domain(), c, hangs) ||
                         may_show(fixed_, pair.before.domain(), c, hangs);
@@ -90,7 +90,7 @@ void Docket::pursue(Ledger& ledger, const Side& side, const Case& c, const Verdi
 }
 
 void Docket::pursue_shared(const Case& c, const Symptom& symptom) {
-  pursue(shared_, pair_.after, c, part_of_after(pair_.run(c, {symptom.check}), false), true);
+  pursue(shared_, pair_.after, c, part_of_after(pair_.run(c, symptom.properties()), false), true);
 }
 
 void Docket::keep_stray(const PairTrial& trial, const Failure& failure) {

@@ -26,7 +26,7 @@ class Docket {
       : pair_(pair), out_of_time_(std::move(out_of_time)) {}
 
   /// Runs a case, in any thread's pair of workers. Safe beside other const calls.
-  PairTrial try_case(const Pair& pair, Case c, const Names& properties) const;
+  PairTrial try_case(const Pair& pair, Case c, const Checks& properties) const;
   /// Counts the trials' failures under their findings, and shrinks those that have none.
   std::vector<CaseChange> file(const std::vector<const PairTrial*>& trials);
   /// The patch is said to fix this case, which the old kernel fails.

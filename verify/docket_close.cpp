@@ -15,7 +15,7 @@ void add_remark(Finding& finding, std::string label, std::string text) {
 
 Verdict verdict_on(const Side& side, const Finding& finding) {
   side.restart();
-  return side.run(finding.smallest, {finding.failure.symptom.check});
+  return side.run(finding.smallest, finding.failure.symptom.properties());
 }
 
 }  // namespace

@@ -28,8 +28,8 @@ std::vector<Finding> Ledger::all_findings() const {
 Triage Ledger::sort(const Side& side, const Case& c, const Verdict& verdict) const {
   if (verdict.failures.empty()) return {};
   if (c.expect_error) return {{}, Lead{c, verdict, verdict.failures.front()}};
-  return triage(side.domain(), findings_, c, verdict, [&](const Case& next, const Names& checks) {
-    const double patience = contains(checks, "timeout") ? kHangPatience : 1;
+  return triage(side.domain(), findings_, c, verdict, [&](const Case& next, const Checks& checks) {
+    const double patience = contains(checks, Check::timeout) ? kHangPatience : 1;
     return side.job.run(side.target, next, side.timeout * patience, checks);
   });
 }

@@ -10,12 +10,12 @@ namespace {
 
 // A patch moves lines, so a fault on one side is matched with the other's by its kind alone.
 Verdict without_places(Verdict verdict) {
-  for (Failure& failure : verdict.failures) failure.symptom.place.clear();
+  for (Failure& failure : verdict.failures) failure.symptom.place = failure.symptom.kernel = "";
   return verdict;
 }
 
 /// `examine`, which also hands back the results of its first call.
-Verdict examine_keeping(const Side& side, const Case& c, const Names& properties, Results& kept) {
+Verdict examine_keeping(const Side& side, const Case& c, const Checks& properties, Results& kept) {
   const Subject inner = side.job.subject(side.target, side.timeout);
   bool first = true;
   const auto call = [&](const Case& called, MemorySetup setup) {
@@ -28,11 +28,11 @@ Verdict examine_keeping(const Side& side, const Case& c, const Names& properties
 
 }  // namespace
 
-Verdict Side::run(const Case& c, const Names& properties) const {
+Verdict Side::run(const Case& c, const Checks& properties) const {
   return without_places(job.run(target, c, timeout, properties));
 }
 
-PairVerdict Pair::run(const Case& c, const Names& properties) const {
+PairVerdict Pair::run(const Case& c, const Checks& properties) const {
   PairVerdict both;
   both.before = examine_keeping(before, c, properties, both.before_results);
   both.after = examine_keeping(after, c, properties, both.after_results);
@@ -45,7 +45,7 @@ PairVerdict Pair::run(const Case& c, const Names& properties) const {
   return both;
 }
 
-PairVerdict Pair::run_afresh(const Case& c, const Names& properties) const {
+PairVerdict Pair::run_afresh(const Case& c, const Checks& properties) const {
   before.restart();
   after.restart();
   return run(c, properties);
@@ -64,7 +64,7 @@ std::string verdict_phrase(const Verdict& verdict) {
   if (!verdict.refusal.empty()) return "refuses this case: " + verdict.refusal;
   if (verdict.failures.empty()) return "passes this case";
   const Failure& first = verdict.failures.front();
-  return fmt::format("fails this case ({}): {}", first.symptom.check, first.detail);
+  return fmt::format("fails this case ({}): {}", name_of(first.symptom.check), first.detail);
 }
 
 }  // namespace kernfuzz

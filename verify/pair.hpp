@@ -13,7 +13,7 @@ struct Side {
   Seconds timeout;
 
   const Domain& domain() const { return target.domain; }
-  Verdict run(const Case& c, const Names& properties) const;
+  Verdict run(const Case& c, const Checks& properties) const;
   void restart() const { job.worker(target.command).restart(); }
 };
 
@@ -43,9 +43,9 @@ struct Pair {
   Side after;
 
   /// An output that only the old kernel gives makes the case one that the new kernel refuses.
-  PairVerdict run(const Case& c, const Names& properties = {}) const;
+  PairVerdict run(const Case& c, const Checks& properties = {}) const;
   /// As `run`, in freshly loaded plugins.
-  PairVerdict run_afresh(const Case& c, const Names& properties = {}) const;
+  PairVerdict run_afresh(const Case& c, const Checks& properties = {}) const;
   Pair with_timeout(Seconds timeout) const;
 };
 

@@ -13,7 +13,7 @@ namespace kernfuzz {
 struct Probe {
   size_t focus;
   Case c;
-  std::string check;  ///< That which the focus fails, so that a property is run too.
+  Check check;  ///< That which the focus fails, so that a property is run too.
 };
 
 class Probes {

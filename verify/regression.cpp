@@ -107,8 +107,8 @@ class Hearing {
 
   PairVerdict run(const Case& c) {
     const Pair pair = pair_.with_timeout(pair_.after.timeout * (hang_ ? kHangPatience : 1));
-    PairVerdict both =
-        symptom_.check == kHistoryIndependence ? pair.run_afresh(c, checks_) : pair.run(c, checks_);
+    PairVerdict both = symptom_.check == Check::history_independence ? pair.run_afresh(c, checks_)
+                                                                     : pair.run(c, checks_);
     if (!c.expect_error) ruling_.cost += cost_of(c, both.before) + cost_of(c, both.after);
     return both;
   }
@@ -206,8 +206,8 @@ class Hearing {
   const Case& original_;
   const PairVerdict& first_;
   const Symptom& symptom_;
-  Names checks_{symptom_.check};
-  bool hang_ = symptom_.check == "timeout";
+  Checks checks_ = symptom_.properties();
+  bool hang_ = symptom_.check == Check::timeout;
   Ruling ruling_;
 };
 
@@ -243,7 +243,7 @@ std::optional<Finding> rule_on_refusal(const Pair& pair, const Case& c, const Pa
     });
   }
   const std::string reason = pair.run(finding.smallest).after.refusal;
-  finding.failure = {{kRefused, ""}, reason.empty() ? both.after.refusal : reason};
+  finding.failure = {{Check::refused, ""}, reason.empty() ? both.after.refusal : reason};
   finding.symptoms = {finding.failure.symptom};
   if (finding.smallest != c) finding.original = c;
   finding.shrink_seconds = Seconds(Clock::now() - start).count();

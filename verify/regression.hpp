@@ -8,9 +8,6 @@
 
 namespace kernfuzz {
 
-/// The check of a finding that stands for a refusal.
-inline constexpr const char* kRefused = "refused";
-
 struct Ruling {
   std::optional<Finding> regression;  ///< Shrunk, if the patch is to blame.
   /// If an old fault is to blame: a case on which both kernels fail in this way, where one was met.

@@ -56,7 +56,7 @@ bool is_untouched(const Pair& pair, const Finding& now) {
 bool lives_on(const Pair& pair, const Finding& old, const Finding& now) {
   if (old.flaky || now.flaky) return false;
   const Symptom& symptom = now.failure.symptom;
-  if (old.smallest.expect_error || now.smallest.expect_error || symptom.check == kValidates)
+  if (old.smallest.expect_error || now.smallest.expect_error || symptom.check == Check::validates)
     return old.failure.symptom == symptom;
   const Marks marks = marks_of(pair.before.domain(), old);
   const auto is_needed = [&](const Need& need) { return depends_on(now, need); };
@@ -65,9 +65,9 @@ bool lives_on(const Pair& pair, const Finding& old, const Finding& now) {
   if (marks.definite.empty() && !marks.of_degree.empty())
     alike = std::ranges::any_of(marks.of_degree, is_needed);
   if (!alike) return false;
-  const Pair brisk =
-      pair.with_timeout(pair.before.timeout * (old.failure.symptom.check == "timeout" ? 0.1 : 1));
-  if (!shares_an_output(old, brisk.before.run(now.smallest, {old.failure.symptom.check})))
+  const Pair brisk = pair.with_timeout(pair.before.timeout *
+                                       (old.failure.symptom.check == Check::timeout ? 0.1 : 1));
+  if (!shares_an_output(old, brisk.before.run(now.smallest, old.failure.symptom.properties())))
     return false;
   if (!marks.definite.empty() || !marks.of_degree.empty()) return true;
   // With so little to go by, any mark of its own makes `now` another fault.

@@ -16,11 +16,11 @@ constexpr int64_t kLongestPairRound = 128;
 // However short the time, this many cases are generated.
 constexpr int64_t kOwedCases = 16;
 
-Names properties_due(int64_t index, const Case& c) {
+Checks properties_due(int64_t index, const Case& c) {
   const bool small = bulk_of(c) < 1.0 / 32;
   if (index % (small ? 8 : 32) != 3) return {};
-  Names names = rerun_properties();
-  if (index % 64 == 3 && small) names.emplace_back(kValidates);
+  Checks names = rerun_properties();
+  if (index % 64 == 3 && small) names.emplace_back(Check::validates);
   return names;
 }
 
@@ -50,8 +50,11 @@ class Verifier {
     if (c.op != before_.domain.declaration().op && !claimed) return;
     const Pair pair = pair_of(before_jobs_.front());
     // Together the properties cost a dozen runs, which for a case of a model's size is a minute.
-    Names properties = rerun_properties();
-    if (bulk_of(c) > 1 && !claimed) properties = {file.finding ? file.finding->check : ""};
+    Checks properties = rerun_properties();
+    if (bulk_of(c) > 1 && !claimed)
+      std::erase_if(properties, [&](Check own) {
+        return !file.finding || file.finding->check != name_of(own);
+      });
     Slot slot{docket_.try_case(pair, c, properties)};
     const Verdict& before = slot.trial.both.before;
     if (claimed && before.failures.empty()) {
@@ -131,7 +134,7 @@ class Verifier {
   std::optional<Slot> try_generated(const Pair& pair, int64_t index) const {
     Case c = case_number(generators_[split_mix(0, index) % 2], options_.seed, index);
     if (index % 8 != 3 && docket_.is_costly(c)) return std::nullopt;
-    const Names properties = properties_due(index, c);
+    const Checks properties = properties_due(index, c);
     Slot slot{docket_.try_case(pair, std::move(c), properties)};
     const PairVerdict& both = slot.trial.both;
     if (passes(both.before) && passes(both.after) && !both.extreme())
@@ -145,7 +148,7 @@ class Verifier {
     std::optional<Probe> probe = docket_.probes().draw(
         index % 4 == 0 ? after_.domain : before_.domain, split_mix(options_.seed, index));
     if (!probe) return std::nullopt;
-    Names properties = properties_due(index, probe->c);
+    Checks properties = properties_due(index, probe->c);
     properties.push_back(probe->check);
     Slot slot{docket_.try_case(pair, probe->c, properties), std::move(probe)};
     survey(slot);

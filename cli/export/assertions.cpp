@@ -159,7 +159,7 @@ std::vector<Assertion> assertions_for(const Case& called, const Declaration& dec
       continue;
     }
     const OutputRule rule = rule_in(expected, output, declaration);
-    if (failure.symptom.check == "weights_sum_to_one") {
+    if (failure.symptom.check == Check::weights_sum_to_one) {
       add_sums(assertions, output, rule, &results->outputs.at(output));
     } else {
       assertions.push_back(failing_elements(called, declaration, *results, output, rule));

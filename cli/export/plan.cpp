@@ -13,7 +13,7 @@ class Planner {
       : worker_(std::move(subject)),
         domain_(domain),
         case_(file.content),
-        saved_(file.finding ? Symptom{file.finding->check, file.finding->output} : Symptom{}) {}
+        saved_(file.finding.value_or(FindingRecord{})) {}
 
   ExportPlan plan(const std::string& label) {
     const Verdict verdict = examine(domain_, subject_, case_, {});
@@ -21,26 +21,25 @@ class Planner {
       throw TargetError(fmt::format("{} refuses this case, so there is nothing to test: {}", label,
                                     verdict.refusal));
     }
-    ExportPlan passing{case_, std::nullopt, saved_.check, {test_of_case()}};
+    ExportPlan passing{case_, std::nullopt, saved_check_, {test_of_case()}};
     if (!verdict.failures.empty()) {
-      const Failure* saved = verdict.find(saved_);
+      const Failure* saved = verdict.find_saved(saved_.check, saved_.output);
       const Failure& failure = saved != nullptr ? *saved : verdict.failures.front();
       return {case_, failure, failure.symptom.check, passing.tests};
     }
     if (case_.expect_error || !verdict.extreme.empty()) return passing;
 
     const Results results = last_.results;
-    Names properties = rerun_properties();
-    std::ranges::stable_partition(properties,
-                                  [&](const std::string& name) { return name == saved_.check; });
-    for (const std::string& property : properties) {
+    Checks properties = rerun_properties();
+    std::ranges::stable_partition(properties, [&](Check name) { return name == saved_check_; });
+    for (const Check property : properties) {
       for (const Rerun& rerun : reruns_of(domain_, case_, property)) {
         std::optional<Failure> failure = judge_rerun(domain_, subject_, case_, results, rerun);
         if (failure) {
           failure->symptom.check = property;
           return {case_, failure, property, {test_of(rerun)}};
         }
-        if (property == saved_.check && last_.refusal.empty())
+        if (property == saved_check_ && last_.refusal.empty())
           passing.tests.push_back(test_of(rerun));
       }
     }
@@ -50,9 +49,12 @@ class Planner {
  private:
   const Declaration& declared() const { return domain_.declaration(); }
   const Results* last_results() const { return last_.has_results() ? &last_.results : nullptr; }
-  std::string last_mishap() const { return last_.mishap ? last_.mishap->check : ""; }
+  std::optional<Check> last_mishap() const {
+    return last_.mishap ? std::optional(last_.mishap->check) : std::nullopt;
+  }
   std::vector<Assertion> right_answer(const Case& called) const {
-    return assertions_for(called, declared(), last_results(), saved_.check == "weights_sum_to_one");
+    return assertions_for(called, declared(), last_results(),
+                          saved_check_ == Check::weights_sum_to_one);
   }
 
   PlannedTest test_of_case() const {
@@ -116,7 +118,8 @@ class Planner {
   Subject worker_;
   const Domain& domain_;
   const Case& case_;
-  Symptom saved_;
+  FindingRecord saved_;
+  std::optional<Check> saved_check_ = check_named(saved_.check);
   Reply last_;
   /// The worker, with each reply kept in `last_`.
   Subject subject_{

@@ -14,13 +14,13 @@ struct PlannedTest {
   Case call;                  ///< If it expects an error, that is all that the test asserts.
   MemorySetup setup;
   std::vector<Assertion> assertions;
-  std::string mishap;  ///< The check, if the call had one.
+  std::optional<Check> mishap;  ///< If the call had one.
 };
 
 struct ExportPlan {
   Case original;
   std::optional<Failure> failure;  ///< Empty if the case passes on this target.
-  std::string check;               ///< What fails, or what the file says once failed; or empty.
+  std::optional<Check> check;      ///< What fails, or what the file says once failed.
   std::vector<PlannedTest> tests;  ///< The one that fails; or else all that bear on `check`.
 };
 

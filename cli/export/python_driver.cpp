@@ -33,7 +33,7 @@ class PythonDriver : public Driver {
 
   // Only where it is needed, since a process that has used a GPU cannot fork.
   bool isolated() const override {
-    return contains(Names{"crash", "timeout", kHistoryIndependence}, check_);
+    return contains(Checks{Check::crash, Check::timeout, Check::history_independence}, check_);
   }
 
   CallCode call(const Case& called, MemorySetup /*setup*/, const std::string& suffix) override {
@@ -47,7 +47,7 @@ class PythonDriver : public Driver {
     members.push_back(dict("call", how_called(called)));
 
     CallCode code{{source_.define("case" + suffix, source_.enclosed("{", members, "}"))}};
-    if (check_ == "timeout") {
+    if (check_ == Check::timeout) {
       source_.import("signal");
       code.setup.push_back(fmt::format("signal.alarm({:.0f})",
                                        std::min(kStartSeconds + request_.timeout.count(), 1e9)));
@@ -111,7 +111,7 @@ class PythonDriver : public Driver {
 
   Source& source_;
   const ExportRequest& request_;
-  std::string check_;
+  std::optional<Check> check_;
 };
 
 }  // namespace

@@ -38,9 +38,8 @@ std::string head_of(const ExportRequest& request, const ExportPlan& plan,
 
 /// The case's hash keeps the names of two exported files apart in one program.
 std::string test_name(const ExportPlan& plan, size_t index) {
-  std::string name =
-      fmt::format("{}_{:06x}", plan.check.empty() ? "matches_fp64" : plan.check.substr(0, 40),
-                  hash_text(case_text(plan.tests[index].call)) & 0xffffffU);
+  std::string name = fmt::format("{}_{:06x}", plan.check ? name_of(*plan.check) : "matches_fp64",
+                                 hash_text(case_text(plan.tests[index].call)) & 0xffffffU);
   std::ranges::replace_if(
       name, [](uint8_t byte) { return byte > 0x7f || std::isalnum(byte) == 0; }, '_');
   if (std::isalpha(static_cast<uint8_t>(name[0])) == 0) name.insert(0, "case");
@@ -318,7 +317,7 @@ std::string cuda_test(const ExportRequest& request, const ExportPlan& plan, cons
 }  // namespace
 
 bool is_about_memory(const ExportPlan& plan) {
-  const Names checks{"out_of_bounds", "input_modified", "buffer_independence"};
+  const Checks checks{Check::out_of_bounds, Check::input_modified, Check::buffer_independence};
   return contains(checks, plan.check) || contains(checks, plan.tests.back().mishap);
 }
 

@@ -32,7 +32,7 @@ struct Table {
 };
 
 /// Something that passes or fails, and is not a finding.
-struct Check {
+struct ReportedTest {
   std::string suite;
   std::string name;
   Standing standing;
@@ -46,7 +46,7 @@ struct Document {
   std::vector<Remark> facts;
   std::vector<Section> sections;  ///< None is empty, and those that fail come first.
   std::vector<Table> tables;
-  std::vector<Check> checks;
+  std::vector<ReportedTest> checks;
   std::vector<const TargetReport*> surveyed;  ///< Those whose kinds of input were counted.
   double seconds = 0;
 };

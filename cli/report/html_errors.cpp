@@ -50,8 +50,7 @@ std::optional<OutputErrors> rerun_for_errors(Job& job, const Target& target,
                                              const Finding& finding) {
   const Symptom& symptom = finding.failure.symptom;
   const Declaration& declaration = target.domain.declaration();
-  constexpr std::array kOfValues{"mismatch", "non_finite", "unwritten", "weights_sum_to_one"};
-  if (!contains(kOfValues, symptom.check) || !target.domain.admits(finding.smallest)) return {};
+  if (!is_of_values(symptom.check) || !target.domain.admits(finding.smallest)) return {};
   const Case called = target.domain.as_called(finding.smallest);
   Reply reply;
   try {

@@ -12,7 +12,7 @@ namespace {
 
 // CI servers follow a test by its name, so this holds what is the same from one run to the next.
 std::string test_name(const Section& section, const Finding& finding) {
-  const std::string& check = finding.failure.symptom.check;
+  const std::string_view check = name_of(finding.failure.symptom.check);
   const std::string& output = finding.failure.symptom.output;
   Names needs;
   for (const Need& need : finding.analysis.needs) needs.push_back(need.name);
@@ -21,7 +21,7 @@ std::string test_name(const Section& section, const Finding& finding) {
                      fmt::join(needs, ", "));
 }
 
-std::string test_case(const Check& test, const std::string& name) {
+std::string test_case(const ReportedTest& test, const std::string& name) {
   constexpr std::array kElements{"system-out", "failure", "skipped", "error"};
   const char* element = kElements[static_cast<size_t>(test.standing)];
   const std::string message =
@@ -35,8 +35,10 @@ std::string test_case(const Check& test, const std::string& name) {
       element);
 }
 
-std::string counts_of(const std::vector<Check>& tests) {
-  const auto count = [&](Standing s) { return std::ranges::count(tests, s, &Check::standing); };
+std::string counts_of(const std::vector<ReportedTest>& tests) {
+  const auto count = [&](Standing s) {
+    return std::ranges::count(tests, s, &ReportedTest::standing);
+  };
   return fmt::format(R"(tests="{}" failures="{}" errors="{}")", tests.size(),
                      count(Standing::failed), count(Standing::untested));
 }
@@ -44,7 +46,7 @@ std::string counts_of(const std::vector<Check>& tests) {
 }  // namespace
 
 std::string document_junit(const Document& document) {
-  std::vector<Check> tests;
+  std::vector<ReportedTest> tests;
   for (const Section& section : document.sections) {
     for (const auto& [target, finding] : section.findings) {
       // The first line is the message.
@@ -54,8 +56,8 @@ std::string document_junit(const Document& document) {
     }
   }
   tests.insert(tests.end(), document.checks.begin(), document.checks.end());
-  std::map<std::string, std::vector<Check>> suites;
-  for (const Check& test : tests) suites[test.suite].push_back(test);
+  std::map<std::string, std::vector<ReportedTest>> suites;
+  for (const ReportedTest& test : tests) suites[test.suite].push_back(test);
 
   std::string xml = fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"kernfuzz {}\" {} "
@@ -64,10 +66,10 @@ std::string document_junit(const Document& document) {
   for (const auto& [suite, own] : suites) {
     xml += fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\" time=\"{:.3f}\">\n",
                        markup_text(suite), counts_of(own),
-                       std::ranges::count(own, Standing::excused, &Check::standing),
+                       std::ranges::count(own, Standing::excused, &ReportedTest::standing),
                        document.seconds / static_cast<double>(suites.size()));
     std::map<std::string, int> uses;
-    for (const Check& test : own) {
+    for (const ReportedTest& test : own) {
       const int use = ++uses[test.name];
       xml += test_case(test, use == 1 ? test.name : fmt::format("{} {}", test.name, use));
     }

@@ -38,7 +38,7 @@ class Batches : public testing::Test {
 
 /// All that a verdict can depend on.
 std::string fate_of(const Reply& reply) {
-  if (reply.mishap) return reply.mishap->check + ": " + reply.mishap->detail;
+  if (reply.mishap) return std::string(name_of(reply.mishap->check)) + ": " + reply.mishap->detail;
   std::string text = reply.refusal;
   for (const auto& [name, tensor] : reply.results.outputs) {
     const std::string_view bytes(reinterpret_cast<const char*>(tensor.values.data()),
@@ -76,7 +76,7 @@ TEST_F(Batches, AHangIsPutDownToItsOwnCallAndAStopLeavesOutTheRest) {
   const std::vector<Reply> replies = job.call_all(target, called, Seconds(1), {});
   ASSERT_EQ(replies.size(), 4);
   for (size_t i = 0; i < replies.size(); ++i)
-    EXPECT_EQ(replies[i].mishap.value_or(Mishap{}).check, i == 2 ? "timeout" : "") << i;
+    EXPECT_EQ(fate_of(replies[i]).starts_with("timeout"), i == 2) << i;
   EXPECT_EQ(
       job.call_all(target, std::span(called).subspan(2), Seconds(1), [] { return true; }).size(),
       1);
@@ -87,7 +87,7 @@ TEST_F(Batches, RemovalsThatWereTriedBeforehandSpareTriageItsRuns) {
   Case c = rows_of_width(2, 4);
   c.tensors["weight"] = filled(DType::fp32, {4}, 1);
   int runs = 0;
-  const Runner run = [&](const Case& changed, const Names& properties) {
+  const Runner run = [&](const Case& changed, const Checks& properties) {
     ++runs;
     return job.run(target, changed, Seconds(60), properties);
   };

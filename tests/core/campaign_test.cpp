@@ -29,7 +29,8 @@ class Fuzzing : public testing::Test {
 std::set<std::string> summary(const TargetReport& report) {
   std::set<std::string> lines;
   for (const Finding& finding : report.findings) {
-    std::string line = finding.failure.symptom.check + " " + finding.failure.symptom.output + ":";
+    std::string line = std::string(name_of(finding.failure.symptom.check)) + " " +
+                       finding.failure.symptom.output + ":";
     for (const Need& need : finding.analysis.needs) line += " " + need_id(need);
     lines.insert(line);
   }
@@ -90,7 +91,7 @@ TEST_F(Fuzzing, AMalformedCallThatIsAcceptedIsSavedAsItWasMade) {
   ASSERT_EQ(summary(report), Lines{"validates weight: weight width>=2"});
   const Case saved = parse_case_file(case_text(report.findings[0].repro())).content;
   EXPECT_NE(saved.at("weight").shape[0], saved.at("x").shape[1]);
-  EXPECT_NE(Job().run(targets[0], saved, Seconds(60)).find({"validates", "weight"}), nullptr);
+  EXPECT_NE(Job().run(targets[0], saved, Seconds(60)).find({Check::validates, "weight"}), nullptr);
 }
 
 TEST_F(Fuzzing, WhatAMalformedCallBreaksIsReplacedWithoutLoadingThePluginAgain) {
@@ -128,7 +129,7 @@ TEST_F(Fuzzing, OnlyAnUnfamiliarFailureOfTheNextCallCostsARestart) {
       restart();
     };
     subject.is_familiar = [&](const Case&, const Symptom&) { return familiar; };
-    const Verdict verdict = examine(targets[0].domain, subject, c, {kHistoryIndependence});
+    const Verdict verdict = examine(targets[0].domain, subject, c, {Check::history_independence});
     EXPECT_EQ(verdict.failures.empty(), familiar);
     EXPECT_EQ(restarts == 0, familiar);
   }
@@ -221,14 +222,14 @@ TEST_F(Fuzzing, AKnownFaultMayVaryByChanceButMayNotWiden) {
   const auto needing = [](Needs needs) {
     Finding finding{case_from(R"("op": "rms_norm", "dtype": "bf16", "tensors": {
                         "x": {"shape": [40, 2], "strides": [4, 1]}})"),
-                    {{"mismatch", "out"}},
-                    {{"mismatch", "out"}}};
+                    {{Check::mismatch, "out"}},
+                    {{Check::mismatch, "out"}}};
     finding.analysis.needs = std::move(needs);
     return finding;
   };
   const std::array known{needing({{"strides"}, {"bf16"}, {"rows", 40}})};
-  const Runner passes = [](const Case&, const Names&) { return Verdict{}; };
-  const Runner fails = [&](const Case&, const Names&) { return Verdict{{known[0].failure}}; };
+  const Runner passes = [](const Case&, const Checks&) { return Verdict{}; };
+  const Runner fails = [&](const Case&, const Checks&) { return Verdict{{known[0].failure}}; };
   const Finding variant = needing({{"strides"}, {"fp16"}, {"rows", 12}});
   EXPECT_EQ(find_known(domain, known, variant, passes), 0);
   EXPECT_FALSE(find_known(domain, known, variant, fails)) << "the entry's case needs less by now";

@@ -8,9 +8,9 @@
 namespace kernfuzz {
 namespace {
 
-using Checks = EveryOp;
+using Judging = EveryOp;
 
-TEST_P(Checks, APerfectKernelPasses) {
+TEST_P(Judging, APerfectKernelPasses) {
   for (const Case& c : sample(500, 20)) {
     const Case called = domain.as_called(c);
     const Verdict verdict =
@@ -19,7 +19,7 @@ TEST_P(Checks, APerfectKernelPasses) {
   }
 }
 
-TEST_P(Checks, ZerosAndReversedOutputsNearlyAlwaysFail) {
+TEST_P(Judging, ZerosAndReversedOutputsNearlyAlwaysFail) {
   std::map<std::string, std::pair<int, int>> caught_of_tried;
   for (const Case& c : sample(300, 20)) {
     const Case called = domain.as_called(c);
@@ -41,7 +41,7 @@ TEST_P(Checks, ZerosAndReversedOutputsNearlyAlwaysFail) {
     EXPECT_GT(counts.first, 0.75 * counts.second) << name;
 }
 
-RUN_FOR_EVERY_OP(Checks);
+RUN_FOR_EVERY_OP(Judging);
 
 /// A perfect kernel's results on one case, to be spoiled.
 struct Trial {
@@ -56,9 +56,9 @@ struct Trial {
     Results spoiled = results;
     spoiled.outputs.at(output).values = std::move(values);
     const Verdict verdict = judge(called, domain.declaration(), spoiled);
-    return verdict.failures.empty()
-               ? "pass"
-               : verdict.failures[0].symptom.check + " " + verdict.failures[0].symptom.output;
+    return verdict.failures.empty() ? "pass"
+                                    : std::string(name_of(verdict.failures[0].symptom.check)) +
+                                          " " + verdict.failures[0].symptom.output;
   }
 
   Domain domain;

@@ -11,7 +11,7 @@ using RerunProperties = EveryOp;
 
 TEST_P(RerunProperties, APerfectKernelHasThemAll) {
   Declaration declaration = domain.declaration();
-  declaration.promises = {"repeatable", "batch_invariant", kValidates};
+  declaration.promises = {"repeatable", "batch_invariant", "validates"};
   domain = Domain(declaration);
   int refused = 0;
   const auto perfect = [&](const Case& called, MemorySetup) -> Reply {
@@ -19,8 +19,8 @@ TEST_P(RerunProperties, APerfectKernelHasThemAll) {
     ++refused;
     return {.refusal = malformation(called)};
   };
-  Names properties = rerun_properties();
-  properties.emplace_back(kValidates);
+  Checks properties = rerun_properties();
+  properties.emplace_back(Check::validates);
   for (const Case& c : sample(300, 10)) {
     const Verdict verdict = examine(domain, {perfect, [] {}}, c, properties);
     ASSERT_TRUE(verdict.failures.empty()) << verdict.failures[0].detail << case_text(c);
@@ -48,7 +48,7 @@ TEST(Variants, AKernelThatIgnoresStridesFailsInTheReplayOfAContiguousCase) {
   const Case c =
       case_from(R"("op": "softmax", "dtype": "fp32", "tensors": {"x": {"shape": [2, 2]}})");
   EXPECT_NE(examine(domain, {confused, [] {}}, c, rerun_properties())
-                .find({"layout_independence", "out"}),
+                .find({Check::layout_independence, "out"}),
             nullptr);
 }
 

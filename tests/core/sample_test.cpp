@@ -58,7 +58,8 @@ class SampledCase : public testing::Test {
     int heads = 0;
     for (int64_t head = 0; head < 8; ++head) {
       const float right = ideal.outputs.at(output).values[(token * 8 + head) * 4];
-      heads += verdict_with(output, token, head, right + 0.01F).find({"mismatch", output}) ? 1 : 0;
+      heads +=
+          verdict_with(output, token, head, right + 0.01F).find({Check::mismatch, output}) ? 1 : 0;
     }
     return heads;
   }
@@ -85,10 +86,10 @@ TEST_F(SampledCase, TheEdgesOfSegmentsAndTilesAreJudged) {
 
 TEST_F(SampledCase, EveryRowHasTheCheapChecks) {
   for (int64_t head = 0; head < 8; ++head) {
-    EXPECT_NE(verdict_with("out", 100, head, 5).find({"mismatch", "out"}), nullptr);
-    EXPECT_NE(verdict_with("grad_v", 100, head, 5).find({"mismatch", "grad_v"}), nullptr);
+    EXPECT_NE(verdict_with("out", 100, head, 5).find({Check::mismatch, "out"}), nullptr);
+    EXPECT_NE(verdict_with("grad_v", 100, head, 5).find({Check::mismatch, "grad_v"}), nullptr);
     for (const char* output : {"out", "grad_q", "grad_k", "grad_v"})
-      EXPECT_NE(verdict_with(output, 100, head, NAN).find({"non_finite", output}), nullptr);
+      EXPECT_NE(verdict_with(output, 100, head, NAN).find({Check::non_finite, output}), nullptr);
   }
 }
 
