@@ -20,6 +20,9 @@ inputs:
   known:
     description: The list of accepted findings
     default: ""
+  allow-incomplete:
+    description: If true, a night that left something untested passes, as long as it judged some cases
+    default: "false"
   name:
     description: Tells apart the artifacts and caches of several uses in one repository
     default: kernfuzz
@@ -91,9 +94,11 @@ runs:
         SHARD: ${{ inputs.shard }}
         CORPUS: ${{ inputs.corpus }}
         KNOWN: ${{ inputs.known }}
+        ALLOW_INCOMPLETE: ${{ inputs.allow-incomplete }}
       run: |
         mapfile -t names < <(grep . <<<"$TARGETS")
         mapfile -t options < <(grep . <<<"$TARGET_OPTIONS")
+        if [[ $ALLOW_INCOMPLETE == true ]]; then names+=(--allow-incomplete); fi
         "$ROOT/ci/nightly" --time "$TIME" --seed "$GITHUB_RUN_ID" --shard "$SHARD" \
           --corpus "$CORPUS" --known "$KNOWN" --out "$OUT" --pool "$POOL" \
           "${names[@]}" -- "${options[@]}"

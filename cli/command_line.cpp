@@ -13,6 +13,7 @@ namespace kernfuzz {
 struct Command::Program {
   CLI::App app;
   std::map<const CLI::App*, std::function<int()>> actions;
+  std::map<const CLI::App*, std::function<void(const std::string&)>> error_listeners;
 };
 
 Command::Command(const std::string& description, const std::string& footer)
@@ -28,6 +29,10 @@ Command Command::add_command(const std::string& name, const std::string& descrip
 
 void Command::on_run(std::function<int()> action) { program_->actions[app_] = std::move(action); }
 
+void Command::on_error(std::function<void(const std::string&)> listener) {
+  program_->error_listeners[app_] = std::move(listener);
+}
+
 void Command::option(const std::string& name, const std::string& type, const std::string& help,
                      const Parse& parse, Need need) {
   app_->add_option_function<std::string>(name, parse, help)
@@ -38,6 +43,15 @@ void Command::option(const std::string& name, const std::string& type, const std
 void Command::text(const std::string& name, const std::string& type, const std::string& help,
                    std::string& value, Need need) {
   option(name, type, help, [&value](const std::string& word) { value = word; }, need);
+}
+
+void Command::early_text(const std::string& name, const std::string& type, const std::string& help,
+                         std::string& value) {
+  const Parse store = [&value, name](const std::string& word) {
+    if (!value.empty()) reject(name, "it is given twice");
+    value = word;
+  };
+  app_->add_option_function<std::string>(name, store, help)->type_name(type)->trigger_on_parse();
 }
 
 // Taken one by one, since CLI11 would split a word such as "[0,5]" into a list.
@@ -87,6 +101,17 @@ void Command::flag(const std::string& name, const std::string& help, bool& value
 }
 
 int Command::run(int argc, char** argv) {
+  try {
+    return parse_and_run(argc, argv);
+  } catch (const std::exception& error) {
+    for (const auto& [command, listener] : program_->error_listeners) {
+      if (command->parsed()) listener(error.what());
+    }
+    throw;
+  }
+}
+
+int Command::parse_and_run(int argc, char** argv) {
   try {
     app_->parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -27,6 +27,8 @@ class Command {
                       const std::string& example);
   /// What the command does once its arguments are read. It returns the exit code.
   void on_run(std::function<int()> action);
+  /// Hears why the command ended with an error, be it in its arguments or in its run.
+  void on_error(std::function<void(const std::string&)> listener);
 
   enum class Need : uint8_t { optional, required };
   /// `name` is "--flag", or a bare word for a positional argument. `type` is shown in the help.
@@ -34,6 +36,9 @@ class Command {
               const Parse& parse, Need need = Need::optional);
   void text(const std::string& name, const std::string& type, const std::string& help,
             std::string& value, Need need = Need::optional);
+  /// As `text`, and stored even if another argument turns out to be bad.
+  void early_text(const std::string& name, const std::string& type, const std::string& help,
+                  std::string& value);
   /// A flag that may be repeated, or all the remaining positional arguments.
   void texts(const std::string& name, const std::string& type, const std::string& help,
              Names& values, Need need = Need::optional);
@@ -53,6 +58,7 @@ class Command {
   struct Program;
   Command(std::shared_ptr<Program> program, CLI::App* app)
       : program_(std::move(program)), app_(app) {}
+  int parse_and_run(int argc, char** argv);
 
   std::shared_ptr<Program> program_;
   CLI::App* app_;

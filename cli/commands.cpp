@@ -2,6 +2,7 @@
 #include "cli/commands.hpp"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -26,7 +27,18 @@ void on_interrupt(int signal) {
   static_cast<void>(std::raise(signal));
 }
 
+void on_early_interrupt(int /*signal*/) {
+  constexpr std::string_view kMessage = "kernfuzz: interrupted before any case was run\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(kExitCouldNotTest);
+}
+
 }  // namespace
+
+void exit_on_interrupts() {
+  for (const int signal : {SIGINT, SIGTERM})
+    static_cast<void>(std::signal(signal, on_early_interrupt));
+}
 
 void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM}) static_cast<void>(std::signal(signal, on_interrupt));

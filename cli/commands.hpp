@@ -28,6 +28,8 @@ void add_timeout_option(Command& command, Seconds& timeout);
 void add_seed_option(Command& command, uint64_t& seed);
 void add_jobs_option(Command& command, int& jobs);
 
+/// From now on, SIGINT and SIGTERM end the program at once, with exit code 3.
+void exit_on_interrupts();
 /// From now on, SIGINT and SIGTERM ask the command to wind up. A second one ends the program.
 void catch_interrupts();
 /// When the first of those came, if one has.

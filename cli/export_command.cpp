@@ -78,7 +78,7 @@ int run_export(const ExportArguments& arguments) {
                                                          name_of(plan.failure->symptom.check))
                                            : "passes on " + target.label;
   if (arguments.out.empty()) {
-    fmt::print("{}", bytes);
+    print_code(bytes);
     if (!plan.failure) complain("the case " + outcome + ", and so does this test");
   } else {
     write_atomically(arguments.out, bytes);

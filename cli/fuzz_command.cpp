@@ -32,7 +32,7 @@ struct FuzzArguments {
   bool guided = false;
   std::string pool;
   bool sanitize = false;
-  ReportFiles reports;
+  Reports reports{"fuzz"};
 };
 
 // Failures that are in hand when the time is up, or at Ctrl-C, get this long to shrink.
@@ -163,45 +163,52 @@ class Run {
   std::string save_error_;
 };
 
+void begin_fuzz(const FuzzArguments& arguments) {
+  CommandFiles files = files_of(arguments.targets, arguments.target_options);
+  files.named.insert(files.named.end(), {arguments.corpus, arguments.pool});
+  files.cases = {arguments.known};
+  arguments.reports.begin(files);
+}
+
 int run_fuzz(const FuzzArguments& arguments) {
-  check_report_files(arguments.reports);
   const Aim aim = parse_aim(arguments.aim);
   if (arguments.guided && !aim.empty())
     reject("--engine", "guided does not go with --dtype, --size, --shape, --with or --without");
   const KnownList known = arguments.known.empty() ? KnownList{} : read_known_list(arguments.known);
   Corpus corpus(arguments.corpus);
   std::vector<Job> jobs(arguments.jobs);
-  std::vector<Target> targets =
-      catalog_for(arguments.target_options).resolve(arguments.targets, jobs.front());
+  Outcome outcome;
+  Catalog catalog = catalog_for(arguments.target_options);
+  catalog.record_absences(outcome);
+  std::vector<Target> targets = catalog.resolve(arguments.targets, jobs.front());
+  add_unused_entries(known, targets, outcome);
   if (arguments.sanitize && std::ranges::all_of(targets, [](const Target& target) {
         return target.build.flags.empty();
       })) {
     reject("--sanitize", "none of the targets is built from C or C++ source");
   }
-  std::vector<std::vector<Domain>> aimed = aim_targets(targets, aim, arguments.jobs);
+  const std::vector<std::vector<Domain>> aimed = aim_targets(targets, aim, arguments.jobs);
   catch_interrupts();
-  Run run(arguments, targets, std::move(aimed), std::move(corpus), known);
+  Run run(arguments, targets, aimed, std::move(corpus), known);
   std::string failure;
   try {
     run.fuzz(jobs);
   } catch (const TargetError& error) {
     failure = error.what();
-    complain(failure);
   }
   Report report = run.finish();
   report.error = failure;
-  bool complete = failure.empty();
   explain_findings(jobs.front(), report.targets, arguments.campaign.timeout,
                    [] { return interrupted_at().has_value(); });
-  publish(report, arguments.reports);
-  print(run.guidance_text(targets));
-  if (std::ranges::any_of(report.targets, &TargetReport::has_new_finding)) return kExitFindings;
-  for (const TargetReport& target : report.targets) {
-    if (!complete || target.tally.judged > 0) continue;
-    complain(fmt::format("not one case was judged on {}", target.target->label));
-    complete = false;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const TargetReport& own = report.targets[i];
+    const bool had_all_cases =
+        arguments.cases && own.tally.cases() >= arguments.campaign.shard.share_of(*arguments.cases);
+    if (failure.empty() && !report.interrupted)
+      add_untried(own, aimed[i].empty() ? targets[i].domain : aimed[i].front(), !had_all_cases,
+                  outcome);
   }
-  return complete ? kExitClean : kExitCouldNotTest;
+  return arguments.reports.publish(report, outcome_of(report, outcome), run.guidance_text(targets));
 }
 
 // Schedulers count from 0 or from 1, so shard N is shard 0.
@@ -251,12 +258,13 @@ void add_fuzz_command(Command& program) {
   add_aim_options(command, a->aim);
   add_engine_options(command, *a);
   add_timeout_option(command, a->campaign.timeout);
-  add_report_options(command, a->reports);
+  a->reports.add_options(command);
   add_sample_option(command, a->target_options);
   add_target_options(command, a->target_options);
   command.on_run([a] {
+    begin_fuzz(*a);
     if (!a->time && !a->cases) a->time = Seconds(60);
-    a->campaign.count_conditions = !a->reports.html.empty();
+    a->campaign.count_conditions = a->reports.has_html();
     if (!a->pool.empty() && !a->guided) reject("--pool", "it goes with --engine guided");
     a->target_options.build.coverage = a->guided;
     if (a->sanitize) a->target_options.flag_lists.emplace_back("-g -fsanitize=address,undefined");

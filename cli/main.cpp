@@ -1,5 +1,3 @@
-
-
 #include "cases/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/text.hpp"
@@ -8,16 +6,19 @@ namespace kernfuzz {
 namespace {
 
 int run(int argc, char** argv) {
+  hold_standard_streams();
   keep_freed_memory();
   Command program("Finds the inputs on which an attention or norm kernel is wrong.",
-                  "Exit codes: 0 clean, 1 findings, 2 bad usage or input, 3 could not test.\n\n"
+                  "Exit codes: 0 passed, 1 failed, 2 bad usage or input, 3 incomplete.\n\n"
                   "Example: kernfuzz fuzz pytorch.mha --time 10s");
   for (const auto add : {add_targets_command, add_fuzz_command, add_replay_command,
                          add_minimize_command, add_verify_command, add_show_command,
                          add_export_command, add_corpus_command, add_new_command}) {
     add(program);
   }
-  return program.run(argc, argv);
+  const int code = program.run(argc, argv);
+  if (const std::string failure = stdout_failure(); !failure.empty()) throw InputError(failure);
+  return code;
 }
 
 }  // namespace

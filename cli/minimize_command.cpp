@@ -2,8 +2,8 @@
 #include "cli/case_view.hpp"
 #include "cli/commands.hpp"
 #include "cli/finding_text.hpp"
-#include "cli/publish.hpp"
 #include "cli/report/minimized.hpp"
+#include "cli/report_paths.hpp"
 #include "cli/status_line.hpp"
 #include "cli/target_options.hpp"
 #include "cli/text.hpp"
@@ -53,6 +53,17 @@ void check_out_path(const MinimizeArguments& a) {
   }
 }
 
+void check_json_path(const MinimizeArguments& a) {
+  CommandFiles files = files_of({a.target, a.out, a.corpus}, a.target_options);
+  if (!a.out.empty()) files.named.push_back(Path(a.out).replace_extension(".safetensors"));
+  for (const Names& specs :
+       {a.import.masks, a.import.cu_seqlens, a.import.lengths, a.import.tensors})
+    files.named.insert(files.named.end(), specs.begin(), specs.end());
+  files.cases = {a.case_path};
+  check_report_path("--json", a.json, files);
+  if (std::error_code error; holds_a_report(a.json)) fs::remove(fs::canonical(a.json), error);
+}
+
 std::string source_note(const MinimizeArguments& a, const SavedCall& call,
                         const std::string& origin) {
   std::string note = a.case_path;
@@ -85,7 +96,7 @@ int run_minimize(const MinimizeArguments& a) {
   if (a.case_path.empty() ? a.import.empty() : a.import != Import{})
     reject("minimize",
            "give either a case file alone, or any of --mask, --cu-seqlens and --tensors");
-  check_report_files({a.json});
+  check_json_path(a);
   a.out.empty() ? expect_writable_folder(a.corpus) : check_out_path(a);
   const auto start = Clock::now();
   const std::optional<CaseFile> file =

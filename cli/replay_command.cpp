@@ -20,7 +20,7 @@ struct ReplayArguments {
   std::string known;
   std::string sanitizer;
   Seconds timeout{};
-  ReportFiles reports;
+  Reports reports{"replay"};
 };
 
 void put_under_sanitizer(Target& target, const std::string& tool) {
@@ -39,16 +39,22 @@ void put_under_sanitizer(Target& target, const std::string& tool) {
 }
 
 int run_replay(const ReplayArguments& arguments) {
-  check_report_files(arguments.reports);
+  CommandFiles inputs = files_of({arguments.target}, arguments.target_options);
+  inputs.cases = arguments.paths;
+  inputs.cases.push_back(arguments.known);
+  arguments.reports.begin(inputs);
   const KnownList known = arguments.known.empty() ? KnownList{} : read_known_list(arguments.known);
   std::vector<Path> files = case_files_in(arguments.paths);
   std::erase_if(files, [&](const Path& file) {
     std::error_code error;
-    return equivalent(file, arguments.known, error);
+    return equivalent(file, arguments.known, error) || arguments.reports.writes(file);
   });
   Job job;
-  std::vector<Target> targets =
-      catalog_for(arguments.target_options).resolve({arguments.target}, job);
+  Outcome outcome;
+  Catalog catalog = catalog_for(arguments.target_options);
+  catalog.record_absences(outcome);
+  std::vector<Target> targets = catalog.resolve({arguments.target}, job);
+  add_unused_entries(known, targets, outcome);
   for (Target& target : targets) {
     if (!arguments.sanitizer.empty()) put_under_sanitizer(target, arguments.sanitizer);
   }
@@ -60,16 +66,15 @@ int run_replay(const ReplayArguments& arguments) {
                 interrupted()};
   if (arguments.sanitizer.empty())
     explain_findings(job, report.targets, arguments.timeout, interrupted);
-  publish(report, arguments.reports);
+  if (files.empty()) outcome.untested.emplace_back("there is no .json case file there");
   if (result.other_ops > 0)
-    print("skipped " + counted(result.other_ops, "file") + " of another op\n");
-  if (std::ranges::any_of(report.targets, &TargetReport::has_new_finding)) return kExitFindings;
-  // An ill-conditioned case is often saved for the NaN that it gave, and that is still checked.
-  const int64_t checked = report.total(&Tally::judged) + report.total(&Tally::ill_conditioned);
-  if (checked > 0 && !report.interrupted) return kExitClean;
-  if (!report.interrupted)
-    complain(files.empty() ? "there is no .json case file there" : "not one case was judged");
-  return kExitCouldNotTest;
+    outcome.notes.push_back("skipped " + counted(result.other_ops, "file") + " of another op");
+  for (const TargetReport& own : report.targets) {
+    if (own.tally.not_taken == 0) continue;
+    outcome.notes.push_back(fmt::format("the declaration of {} rules out {}", own.target->label,
+                                        counted(own.tally.not_taken, "file")));
+  }
+  return arguments.reports.publish(report, outcome_of(report, outcome));
 }
 
 }  // namespace
@@ -87,7 +92,7 @@ void add_replay_command(Command& program) {
   command.choice("--compute-sanitizer", tools, "Run each case once under this tool, on a GPU",
                  [a, tools](size_t index) { a->sanitizer = tools[index]; });
   add_timeout_option(command, a->timeout);
-  add_report_options(command, a->reports);
+  a->reports.add_options(command);
   add_sample_option(command, a->target_options);
   add_target_options(command, a->target_options);
   command.on_run([a] { return run_replay(*a); });

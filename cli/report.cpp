@@ -46,6 +46,33 @@ int64_t Report::cases() const {
   return total(&Tally::judged) + total(&Tally::refused) + total(&Tally::ill_conditioned);
 }
 
+Outcome outcome_of(const Report& report, Outcome outcome) {
+  const int64_t fresh = std::ranges::count_if(
+      report.findings(), [](const auto& entry) { return !entry.second->known; });
+  if (fresh > 0) outcome.failures.push_back(counted(fresh, "new finding"));
+  if (report.interrupted) outcome.untested.emplace_back("the run was interrupted");
+  if (!report.error.empty()) outcome.untested.push_back(report.error);
+  const bool any_judged = report.total(&Tally::judged) > 0;
+  for (const TargetReport& target : report.targets) {
+    // A replay asks only for its files, and of several targets some may take none.
+    const bool has_no_file = !report.seed && target.tally.cases() == target.tally.not_taken;
+    if (!has_no_file || !any_judged) add_gaps(target, outcome);
+    add_remarks(target, outcome);
+  }
+  return outcome;
+}
+
+std::string status_text(std::string_view word, const Outcome& outcome) {
+  return fmt::format("{}{}", word, outcome.is_allowed() ? " (allowed)" : "");
+}
+
+std::string left_out_text(const Outcome& outcome) {
+  std::string text;
+  for (const std::string& note : outcome.notes) text += "note: " + note + "\n";
+  for (const std::string& reason : outcome.untested) text += "not tested: " + reason + "\n";
+  return text;
+}
+
 std::string device_phrase(const Target& target) {
   if (!target.domain.declaration().versions.contains("device")) return "";
   if (target.device.kind == DeviceKind::cpu) return " on the CPU";
@@ -116,11 +143,9 @@ std::string target_lines(const TargetReport& report) {
 }
 
 std::string totals_line(const Report& report) {
-  return fmt::format(
-      "{}{} in {}, {:.1f} s{}",
-      report.interrupted ? "interrupted: " : (report.error.empty() ? "" : "incomplete: "),
-      findings_phrase(report.targets), counted(report.cases(), "case"), report.seconds,
-      report.seed ? fmt::format(", seed {}", *report.seed) : "");
+  return fmt::format("{}{} in {}, {:.1f} s{}", report.interrupted ? "interrupted: " : "",
+                     findings_phrase(report.targets), counted(report.cases(), "case"),
+                     report.seconds, report.seed ? fmt::format(", seed {}", *report.seed) : "");
 }
 
 std::string fixed_headline(const Target& target, const FixedFinding& fixed) {
@@ -141,7 +166,7 @@ std::string brief_finding_text(const Target& target, const Finding& finding) {
   return finding.path.empty() ? text : text + field("case", finding.path.string());
 }
 
-std::string report_text(const Report& report) {
+std::string report_text(const Report& report, const Outcome& outcome) {
   std::string text;
   // What is new comes last, where a terminal shows it.
   const auto findings = report.findings();
@@ -159,6 +184,10 @@ std::string report_text(const Report& report) {
     if (!finding->known) text += finding_text(*target, *finding);
   }
   for (const TargetReport& target : report.targets) text += target_lines(target);
+  text += left_out_text(outcome);
+  // The count of findings tells a pass from a failure, but not from this.
+  if (outcome.status() == Outcome::Status::incomplete)
+    text += status_text(name_of(outcome.status()), outcome) + ": ";
   return text + totals_line(report) + "\n";
 }
 

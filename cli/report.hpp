@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cases/json_reader.hpp"
+#include "fuzz/outcome.hpp"
 #include "fuzz/tally.hpp"
 
 namespace kernfuzz {
@@ -23,12 +24,22 @@ struct Report {
   int64_t cases() const;
 };
 
-/// Each finding, then a line for each target, then the totals.
-std::string report_text(const Report& report);
+/// `outcome` has what is known apart from the report, such as absent targets.
+Outcome outcome_of(const Report& report, Outcome outcome = {});
+
+/// Each finding, then a line for each target, what was left out, and the totals.
+std::string report_text(const Report& report, const Outcome& outcome);
+/// Without an outcome.
 std::string report_json(const Report& report);
 
 // The parts that other reports share.
 
+/// The word for its status, and "(allowed)" after it if so.
+std::string status_text(std::string_view word, const Outcome& outcome);
+/// A line for each note, and for each thing that was not tested.
+std::string left_out_text(const Outcome& outcome);
+/// Adds the keys of the outcome to a JSON report.
+std::string with_outcome(const std::string& json, const Outcome& outcome);
 /// "3 findings (2 known) in 12,000 cases, 4.1 s, seed 7"
 std::string totals_line(const Report& report);
 /// " on the GPU (NVIDIA H100, sm_90)"; empty for a target that knows only the CPU.

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "cases/log_text.hpp"
 #include "cli/report.hpp"
 
 namespace kernfuzz {
@@ -46,6 +47,8 @@ Json target_json(const TargetReport& report) {
             {"failed", tally.failed},
             {"refused", tally.refused},
             {"ill_conditioned", tally.ill_conditioned},
+            {"not_taken", tally.not_taken},
+            {"over_limit", tally.over_limit},
             {"unexamined", tally.unexamined},
             {"elements", tally.elements},
             {"ill_conditioned_elements", tally.ill_conditioned_elements},
@@ -69,7 +72,22 @@ Json target_json(const TargetReport& report) {
 }
 
 std::string json_file_text(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::string text = json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  if (without_commands(text) == text) return text;
+  // It may be printed in a CI job. A "#" is always within a string, where this means the same.
+  for (size_t at = 0; (at = text.find('#', at)) != std::string::npos;)
+    text.replace(at, 1, "\\u0023");
+  return text;
+}
+
+std::string with_outcome(const std::string& json, const Outcome& outcome) {
+  Json whole = Json::parse(json);
+  whole.update({{"outcome", name_of(outcome.status())},
+                {"incomplete_allowed", outcome.is_allowed()},
+                {"reasons", outcome.failures},
+                {"untested", outcome.untested},
+                {"notes", outcome.notes}});
+  return json_file_text(whole);
 }
 
 std::string report_json(const Report& report) {

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "cases/log_text.hpp"
 #include "runner/process.hpp"
 
 namespace kernfuzz {
@@ -26,7 +27,7 @@ class StatusLine {
     if (!interval_ || elapsed - shown_at_ < *interval_) return;
     shown_at_ = elapsed;
     clear();
-    fmt::print(stderr, "{:.0f} s, {}{}", elapsed.count(), text(), on_terminal_ ? "" : "\n");
+    write_to_log(fmt::format("{:.0f} s, {}{}", elapsed.count(), text(), on_terminal_ ? "" : "\n"));
   }
 
   void clear() const {

@@ -1,19 +1,34 @@
 #include "cli/text.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <filesystem>
 #include <map>
 
 #include "cases/error.hpp"
+#include "cases/log_text.hpp"
 
 namespace kernfuzz {
 namespace {
 
 constexpr size_t kLineWidth = 100;
 constexpr size_t kFieldIndent = 12;
+
+int stdout_errno = 0;  // of the first write that failed
+
+void write_stdout(const std::string& bytes) {
+  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), stdout) == bytes.size() &&
+                       std::fflush(stdout) == 0;
+  if (!written && stdout_errno == 0) stdout_errno = errno;
+}
 
 bool is_control(std::string_view text, size_t i) {
   const auto byte = static_cast<uint8_t>(text[i]);
@@ -45,7 +60,11 @@ std::string shell_word(std::string_view text) {
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
   std::string word = "'";
-  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
+  for (const char c : text) {
+    // Empty quotes keep a CI server from seeing a command, and `print` from changing the word.
+    if ((c == '[' && contains(word, '#')) || (c == ':' && contains(word, '\n'))) word += "''";
+    word += c == '\'' ? "'\\''" : std::string(1, c);
+  }
   return word + "'";
 }
 
@@ -103,14 +122,30 @@ double parse_duration(std::string_view option, const std::string& text) {
   return seconds;
 }
 
-void print(std::string_view text) {
-  const std::string safe = printable(text);
-  static_cast<void>(std::fwrite(safe.data(), 1, safe.size(), stdout));
-  static_cast<void>(std::fflush(stdout));
+// A file that took the number of a closed stream would get what is printed. Writes to these fail.
+void hold_standard_streams() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+void print(std::string_view text) { write_stdout(without_commands(printable(text))); }
+
+void print_code(std::string_view text) {
+  std::error_code error;
+  write_stdout(std::filesystem::is_regular_file("/dev/stdout", error) ? std::string(text)
+                                                                      : without_commands(text));
+}
+
+std::string stdout_failure() {
+  if (std::fflush(stdout) != 0 && stdout_errno == 0) stdout_errno = errno;
+  if (std::ferror(stdout) == 0) return "";
+  return fmt::format("stdout: cannot write: {}",
+                     std::strerror(stdout_errno != 0 ? stdout_errno : EIO));
 }
 
 void complain(std::string_view message) {
-  fmt::print(stderr, "kernfuzz: {}\n", printable(message));
+  write_to_log(fmt::format("kernfuzz: {}\n", printable(message)));
 }
 
 }  // namespace kernfuzz

@@ -28,8 +28,15 @@ std::string indented(std::string_view text, size_t spaces);
 /// "90", "250ms", "1.5m", "2h" and "1h30m", in seconds. Throws InputError that names `option`.
 double parse_duration(std::string_view option, const std::string& text);
 
-/// Writes `printable(text)` to stdout.
+/// Call it before any file is opened.
+void hold_standard_streams();
+/// Writes `printable(text)` to stdout, where a CI server finds no command in it. If that fails the
+/// work goes on, so that files are still saved, and `stdout_failure` tells.
 void print(std::string_view text);
+/// As `print`, but control characters stay, and a file gets the very bytes.
+void print_code(std::string_view text);
+/// Why a write to stdout has failed; empty if none has.
+std::string stdout_failure();
 /// Writes "kernfuzz: message" to stderr.
 void complain(std::string_view message);
 

@@ -40,7 +40,7 @@ struct VerifyArguments {
   std::optional<double> max_slowdown;
   int rounds = 100;
   bool no_speed = false;
-  ReportFiles reports;
+  Reports reports{"verify"};
 };
 
 // Failures that are in hand when the time is up, or at Ctrl-C, get this long to shrink.
@@ -71,18 +71,25 @@ void check_verify_usage(const VerifyArguments& a) {
     throw TargetError("speed cannot be measured: this build found no Google Benchmark");
 }
 
+Target sole_target(const TargetOptions& options, const std::string& pattern, Job& job,
+                   Outcome& outcome) {
+  Catalog catalog = catalog_for(options);
+  catalog.record_absences(outcome);
+  return one_target(catalog, pattern, job);
+}
+
 NamedTarget side_at(const VerifyArguments& a, const std::string& revision, TargetOptions options,
-                    Job& job) {
+                    Job& job, Outcome& outcome) {
   const BuildOptions build = build_options_of(options);
   options.flag_lists.clear();
   return target_at(a.file, revision, a.kept, build, job,
                    [&](const std::string& pattern, const BuildOptions& moved, Job& lister) {
                      options.build = moved;
-                     return one_target(catalog_for(options), pattern, lister);
+                     return sole_target(options, pattern, lister, outcome);
                    });
 }
 
-NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job) {
+NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job, Outcome& outcome) {
   const SideArguments& side = is_before ? a.before : a.after;
   TargetOptions options = a.target_options;
   if (!side.python.empty()) options.python.interpreter = side.python;
@@ -92,8 +99,8 @@ NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job) {
   const bool has_revisions = !two_settings || !a.before.name.empty() || !a.after.name.empty();
   const std::string name = is_before && side.name.empty() ? "HEAD" : side.name;
   NamedTarget named = [&] {
-    if (!a.file.empty() && has_revisions) return side_at(a, name, options, job);
-    Target target = one_target(catalog_for(options), a.file.empty() ? name : a.file, job);
+    if (!a.file.empty() && has_revisions) return side_at(a, name, options, job, outcome);
+    Target target = sole_target(options, a.file.empty() ? name : a.file, job, outcome);
     const std::string label = target.label;
     return NamedTarget{std::move(target), label};
   }();
@@ -114,12 +121,30 @@ void match_arithmetic(Target& own, const Target& other) {
 VerifyOptions verify_options(const VerifyArguments& a) {
   VerifyOptions options = a.options;
   options.cases = a.cases.value_or(std::numeric_limits<int64_t>::max());
-  options.count_kinds = !a.reports.html.empty();
+  options.count_kinds = a.reports.has_html();
   options.fixes.assign(a.fixes.begin(), a.fixes.end());
   const std::string folder = a.corpus.empty() ? "corpus" : a.corpus;
   if (std::error_code error; std::filesystem::is_directory(folder, error))
     options.corpus = case_files_in({folder});
+  std::erase_if(options.corpus, [&](const Path& file) { return a.reports.writes(file); });
   return options;
+}
+
+/// Returns the outcome so far.
+Outcome begin_verify(const VerifyArguments& a) {
+  const std::string folder = a.corpus.empty() ? "corpus" : a.corpus;
+  Outcome outcome;
+  std::error_code error;
+  if (!std::filesystem::exists(folder, error) &&
+      (!a.corpus.empty() || std::filesystem::is_symlink(folder, error)))
+    outcome.untested.push_back(fmt::format("the corpus {} does not exist", folder));
+  CommandFiles files = files_of({a.file, a.before.name, a.after.name}, a.target_options);
+  files.named.insert(files.named.end(), a.kept.begin(), a.kept.end());
+  files.cases = a.fixes;
+  files.cases.insert(files.cases.end(), a.shapes.begin(), a.shapes.end());
+  files.cases.push_back(folder);
+  a.reports.begin(files);
+  return outcome;
 }
 
 bool was_interrupted() { return interrupted_at().has_value(); }
@@ -151,15 +176,15 @@ void save_compared(Corpus& corpus, Comparison& c) {
 }
 
 int run_verify(const VerifyArguments& a) {
+  Outcome outcome = begin_verify(a);
   check_verify_usage(a);
-  check_report_files(a.reports);
   // Without --corpus, nothing is written in the user's tree.
   Corpus corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus));
   const VerifyOptions options = verify_options(a);
   std::vector<Job> before_jobs(a.jobs);
   std::vector<Job> after_jobs(a.jobs);
-  NamedTarget before = resolve_side(a, true, before_jobs.front());
-  NamedTarget after = resolve_side(a, false, after_jobs.front());
+  NamedTarget before = resolve_side(a, true, before_jobs.front(), outcome);
+  NamedTarget after = resolve_side(a, false, after_jobs.front(), outcome);
   expect_same_op(before.target, after.target);
   match_arithmetic(before.target, after.target);
   match_arithmetic(after.target, before.target);
@@ -179,6 +204,7 @@ int run_verify(const VerifyArguments& a) {
       compare_targets(before.target, after.target, before_jobs, after_jobs, options,
                       {[&] { return is_over(Seconds(0)); }, [&] { return is_over(kTimeToWindUp); }},
                       [](int64_t cases) { show_verify_status(counted(cases, "case")); });
+  result.out_of_time = is_over(Seconds(0)) && result.generated < options.cases;
   save_compared(corpus, result);
   explain_compared(after_jobs.front(), options.timeout, result);
   before_jobs.clear();
@@ -193,9 +219,7 @@ int run_verify(const VerifyArguments& a) {
   result.max_slowdown = a.max_slowdown;
   result.seconds = Seconds(Clock::now() - start).count();
   result.interrupted = was_interrupted();
-  publish(result, a.reports);
-  if (!result.objections().empty()) return kExitFindings;
-  return result.shortfall().empty() ? kExitClean : kExitCouldNotTest;
+  return a.reports.publish(result, outcome_of(result, outcome));
 }
 
 void add_speed_options(Command& command, const std::shared_ptr<VerifyArguments>& a) {
@@ -248,7 +272,7 @@ void add_verify_command(Command& program) {
   add_jobs_option(command, a->jobs);
   add_timeout_option(command, a->options.timeout);
   add_speed_options(command, a);
-  add_report_options(command, a->reports);
+  a->reports.add_options(command);
   add_target_options(command, a->target_options);
   command.on_run([a] {
     if (!a->time && !a->cases) a->time = Seconds(60);

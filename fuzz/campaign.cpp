@@ -164,7 +164,7 @@ void Campaign::run_round(std::span<Job> jobs, int64_t case_limit, const StopSign
   std::vector<std::pair<std::pair<bool, int64_t>, const CaseOutcome*>> leads;
   for (const std::optional<CaseOutcome>& outcome : slots) {
     if (!outcome) continue;
-    report_.tally.add(outcome->verdict, outcome->kinds);
+    report_.tally.add(outcome->verdict, outcome->kinds, outcome->traits);
     fuzzing_cost_ += outcome->cost;
     count(outcome->triage.joined);
     // Clear failures on small cases shrink best.

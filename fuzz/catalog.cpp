@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cases/error.hpp"
+#include "fuzz/escaped_stderr.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -74,6 +75,7 @@ Path Catalog::build(const Path& source) const {
       if (gpu.device) options.cuda_arch = gpu.device->arch;
     }
   }
+  const EscapedStderr for_the_compiler;
   return build_plugin(source, options, prefix_ / "include");
 }
 
@@ -156,13 +158,17 @@ void Catalog::load(const Family& family, Search& search, Job& job) const {
   }
 }
 
-std::vector<Target> Catalog::conclude(Search search) const {
+std::vector<Target> Catalog::conclude(Search search, bool in_file) const {
   Names lines;
   for (const Absence& absence : search.absent) {
     lines.push_back(absence_text(absence));
     if (!search.found.empty()) on_absence_(absence);
+    if (outcome_ == nullptr) continue;
+    Names& recorded = in_file || search.found.empty() ? outcome_->untested : outcome_->notes;
+    if (!contains(recorded, lines.back())) recorded.push_back(lines.back());
   }
-  if (search.found.empty()) throw TargetError(fmt::format("{}", fmt::join(lines, "\n")));
+  if (search.found.empty() && outcome_ == nullptr)
+    throw TargetError(fmt::format("{}", fmt::join(lines, "\n")));
   return std::move(search.found);
 }
 
@@ -171,7 +177,7 @@ std::vector<Target> Catalog::built_in(const std::string& pattern, Job& job) cons
   for (const Family& family : kFamilies) load(family, search, job);
   if (search.found.empty() && search.absent.empty())
     reject(pattern, "no such target; there are {}", fmt::join(search.others, ", "));
-  return conclude(std::move(search));
+  return conclude(std::move(search), false);
 }
 
 std::vector<Target> Catalog::from_file(const std::string& file, const std::string& pattern,
@@ -191,7 +197,7 @@ std::vector<Target> Catalog::from_file(const std::string& file, const std::strin
   }
   if (search.found.empty() && search.absent.empty())
     reject(file, "no target \"{}\"; it has {}", pattern, fmt::join(search.others, ", "));
-  return conclude(std::move(search));
+  return conclude(std::move(search), true);
 }
 
 std::vector<Target> Catalog::resolve(const Names& patterns, Job& job) const {
@@ -210,6 +216,8 @@ std::vector<Target> Catalog::resolve(const Names& patterns, Job& job) const {
       }
     }
   }
+  if (targets.empty() && outcome_ != nullptr)
+    throw TargetError(fmt::format("{}", fmt::join(outcome_->untested, "\n")));
   return targets;
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "fuzz/outcome.hpp"
 #include "fuzz/target.hpp"
 #include "runner/python.hpp"
 
@@ -37,9 +38,13 @@ class Catalog {
       : prefix_(std::move(prefix)), build_(std::move(build)), python_(std::move(python)) {}
 
   void on_absence(AbsenceListener listener) { on_absence_ = std::move(listener); }
+  /// From now on, an absent target is untested in `outcome`, which must outlive this. One that a
+  /// glob of built-in names leaves out, while it matches others, is only a note.
+  void record_absences(Outcome& outcome) { outcome_ = &outcome; }
   void sample_above(int64_t scores) { sample_above_ = scores; }
   /// Each pattern is a built-in name, a glob of those, or `FILE[:name]`. Throws InputError if one
   /// matches nothing, and TargetError if all that it matches is absent, or does not build or load.
+  /// If absences are recorded, it is enough that one of the patterns has a target.
   std::vector<Target> resolve(const Names& patterns, Job& job) const;
 
  private:
@@ -53,7 +58,7 @@ class Catalog {
   Source python_source(const std::string& module, const std::string& file) const;
   void load(const Source& source, Search& search, Job& job) const;
   void load(const Family& family, Search& search, Job& job) const;
-  std::vector<Target> conclude(Search search) const;
+  std::vector<Target> conclude(Search search, bool in_file) const;
   std::vector<Target> built_in(const std::string& pattern, Job& job) const;
   std::vector<Target> from_file(const std::string& file, const std::string& pattern,
                                 Job& job) const;
@@ -63,6 +68,7 @@ class Catalog {
   PythonOptions python_;
   int64_t sample_above_ = kSampleAbove;
   AbsenceListener on_absence_ = [](const Absence&) {};
+  Outcome* outcome_ = nullptr;
 };
 
 /// "jax.* is absent: ..."

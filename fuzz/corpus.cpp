@@ -122,31 +122,4 @@ void Corpus::save(const std::vector<TargetReport*>& reports) {
   });
 }
 
-std::vector<Path> case_files_in(const Names& paths) {
-  std::vector<Path> files;
-  for (const std::string& path : paths) {
-    std::error_code error;
-    if (!fs::is_directory(path, error)) {
-      files.emplace_back(path);
-      continue;
-    }
-    std::set<Path> found;
-    for (fs::recursive_directory_iterator entry(path, error); !error && entry != end(entry);
-         entry.increment(error)) {
-      std::string extension = entry->path().extension();
-      for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-      // Editors and file managers leave hidden files and folders about.
-      if (entry->path().filename().string().starts_with('.')) {
-        entry.disable_recursion_pending();
-      } else if (extension == ".json" && !entry->is_directory() &&
-                 entry->path().filename() != "known.json") {
-        found.insert(entry->path());
-      }
-    }
-    if (error) reject(path, "cannot list it: {}", error.message());
-    files.insert(files.end(), found.begin(), found.end());
-  }
-  return files;
-}
-
 }  // namespace kernfuzz

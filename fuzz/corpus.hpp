@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cases/case_file.hpp"
+#include "fuzz/case_folders.hpp"
 #include "fuzz/tally.hpp"
 
 namespace kernfuzz {
@@ -42,9 +43,5 @@ class Corpus {
   Path folder_;
   std::map<Path, Written> written_;
 };
-
-/// The case files among these files and, at any depth, in these folders, where a file named
-/// known.json is a known list and not a case. Throws InputError.
-std::vector<Path> case_files_in(const Names& paths);
 
 }  // namespace kernfuzz

@@ -93,9 +93,10 @@ Replay replay(Job& job, const std::vector<Target>& targets, const std::vector<Pa
       taken = true;
       TargetReport& report = result.reports[i];
       // Under a sanitizer each call takes seconds.
-      const Verdict verdict = job.run(targets[i], file.content, timeout,
-                                      targets[i].sanitizer.empty() ? rerun_properties() : Checks{});
-      report.tally.add(verdict, verdict.refusal.empty() ? kinds_of(domain, file.content) : Names{});
+      const Checks properties = targets[i].sanitizer.empty() ? rerun_properties() : Checks{};
+      const Verdict verdict = job.run(targets[i], file.content, timeout, properties);
+      report.tally.add(verdict, verdict.refusal.empty() ? kinds_of(domain, file.content) : Names{},
+                       traits_of(targets[i], file, verdict, properties));
       if (verdict.failures.empty()) continue;
       report.findings.push_back(replayers[i].finding_for(file, verdict));
       report.findings.back().path = path;

@@ -127,6 +127,7 @@ CaseOutcome Trials::conclude(Job& job, const Trial& trial, Verdict verdict,
   CaseOutcome outcome{.index = trial.index,
                       .cost = verdict.failures.empty() ? trial.cost : cost_of(trial.c, verdict)};
   if (options_.count_conditions) outcome.kinds = kinds_of(target_.domain, trial.c);
+  outcome.traits = traits_of(target_.domain, trial.c, verdict);
   outcome.triage = triage(target_.domain, findings_, trial.c, verdict, runner(job), tried);
   outcome.verdict = std::move(verdict);
   return outcome;

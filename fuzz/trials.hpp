@@ -15,6 +15,7 @@ struct CaseOutcome {
   int64_t cost;
   Triage triage;
   Names kinds;
+  CaseTraits traits;
 };
 
 /// Draws, runs and judges the cases of a campaign. It refers to all that it is given.

@@ -18,6 +18,8 @@
 #include <thread>
 #include <utility>
 
+#include "cases/log_text.hpp"
+
 namespace kernfuzz {
 namespace {
 
@@ -99,7 +101,7 @@ bool Process::drain_output() {
   const ssize_t count = read(output_pipe_.get(), block.data(), block.size());
   if (count == 0) output_open_ = false;
   if (count <= 0) return false;
-  if (echoes_) static_cast<void>(std::fwrite(block.data(), 1, count, stderr));
+  if (echoes_) write_to_log({block.data(), static_cast<size_t>(count)});
   output_.append(block.data(), count);
   if (output_.size() > kKeptOutputBytes) output_.erase(0, output_.size() - kKeptOutputBytes);
   return true;

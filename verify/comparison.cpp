@@ -5,30 +5,41 @@
 #include <algorithm>
 
 namespace kernfuzz {
+namespace {
 
-Names Comparison::objections() const {
+Names objections_to(const Comparison& c) {
   Names reasons;
   const auto add = [&](size_t count, const char* one, const char* many) {
     if (count > 0) reasons.push_back(fmt::format("{} {}", count, count == 1 ? one : many));
   };
-  add(regressed.findings.size(), "new failure", "new failures");
-  add(refused.findings.size(), "new refusal", "new refusals");
-  if (!surviving.findings.empty()) reasons.emplace_back("a fault that was to be fixed survives");
-  add(std::ranges::count_if(speed.timings, [&](const Timing& t) { return too_slow(t); }),
+  add(c.regressed.findings.size(), "new failure", "new failures");
+  add(c.refused.findings.size(), "new refusal", "new refusals");
+  if (!c.surviving.findings.empty()) reasons.emplace_back("a fault that was to be fixed survives");
+  add(std::ranges::count_if(c.speed.timings, [&](const Timing& t) { return c.too_slow(t); }),
       "shape is slower than --max-slowdown allows", "shapes are slower than --max-slowdown allows");
   return reasons;
 }
 
-std::string Comparison::shortfall() const {
-  if (interrupted) return "it was interrupted";
-  if (regressed.tally.judged == 0) return "not one case was judged";
-  if (max_slowdown && speed.timings.empty()) return "--max-slowdown is set, and nothing was timed";
-  return "";
+}  // namespace
+
+Outcome outcome_of(const Comparison& comparison, Outcome outcome) {
+  const Comparison& c = comparison;
+  outcome.failures = objections_to(c);
+  if (c.interrupted) outcome.untested.emplace_back("it was interrupted");
+  add_gaps(c.regressed, outcome);
+  add_untried(c.regressed, c.regressed.target->domain, c.out_of_time || c.interrupted, outcome);
+  if (c.max_slowdown && c.speed.timings.empty())
+    outcome.untested.emplace_back("--max-slowdown is set, and nothing was timed");
+  outcome.untested.insert(outcome.untested.end(), c.untested.begin(), c.untested.end());
+  outcome.notes.insert(outcome.notes.end(), c.notes.begin(), c.notes.end());
+  for (const TargetReport* report : {&c.regressed, &c.refused, &c.surviving, &c.shared, &c.fixed})
+    add_remarks(*report, outcome);
+  return outcome;
 }
 
-std::string_view verdict_of(const Comparison& comparison) {
-  if (!comparison.objections().empty()) return "reject";
-  return comparison.shortfall().empty() ? "accept" : "incomplete";
+std::string_view verdict_of(const Outcome& outcome) {
+  constexpr std::array<std::string_view, 3> kVerdicts{"accept", "reject", "incomplete"};
+  return kVerdicts[static_cast<size_t>(outcome.status())];
 }
 
 Names loosened_between(const Declaration& before, const Declaration& after) {

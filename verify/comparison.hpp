@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "fuzz/outcome.hpp"
 #include "fuzz/tally.hpp"
 #include "verify/accuracy.hpp"
 #include "verify/speed.hpp"
@@ -42,6 +43,9 @@ struct Comparison {
   uint64_t seed = 0;
   double seconds = 0;
   bool interrupted = false;
+  bool out_of_time = false;  ///< The time ended it, and not the number of cases.
+  Names untested;            ///< Each is a whole sentence, and makes the comparison incomplete.
+  Names notes;               ///< Likewise, but with no effect on the verdict.
 
   /// Findings that the patch brought, and the tally of the patched kernel.
   TargetReport regressed;
@@ -68,14 +72,12 @@ struct Comparison {
   bool too_slow(const Timing& timing) const {
     return max_slowdown && timing.measurable() && timing.low > 1 + *max_slowdown;
   }
-  /// Why the patch is rejected; empty if nothing speaks against it.
-  Names objections() const;
-  /// Why there is too little to accept it on; empty if there is enough.
-  std::string shortfall() const;
 };
 
+/// `outcome` has what is known apart from the comparison, such as absent targets.
+Outcome outcome_of(const Comparison& comparison, Outcome outcome = {});
 /// "accept", "reject" or "incomplete".
-std::string_view verdict_of(const Comparison& comparison);
+std::string_view verdict_of(const Outcome& outcome);
 
 /// The ways in which a kernel of `after` is held to less, which can turn a failure into a pass.
 Names loosened_between(const Declaration& before, const Declaration& after);

@@ -157,7 +157,8 @@ class Verifier {
 
   void count(const Slot& slot, CaseChange change) {
     ++changes(change);
-    result_.regressed.tally.add(slot.trial.both.after, slot.kinds);
+    result_.regressed.tally.add(slot.trial.both.after, slot.kinds,
+                                traits_of(after_.domain, slot.trial.c, slot.trial.both.after));
     add_accuracy(result_.accuracy, slot.accuracy);
     if (slot.probe) docket_.probes().learn(*slot.probe, slot.trial.both.before);
   }

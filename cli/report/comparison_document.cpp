@@ -136,9 +136,14 @@ void add_facts(const Comparison& c, Document& document) {
   }
 }
 
-std::string verdict_line(const Comparison& c) {
-  Names reasons = c.objections();
-  if (reasons.empty() && !c.shortfall().empty()) reasons = {c.shortfall()};
+std::string verdict_line(const Comparison& c, const Outcome& outcome) {
+  Names reasons = outcome.failures;
+  if (reasons.empty() && !outcome.untested.empty()) {
+    const std::string& first = outcome.untested.front();
+    reasons = {first.substr(0, first.find('\n'))};
+    if (outcome.untested.size() > 1)
+      reasons.push_back(fmt::format("and {} more", outcome.untested.size() - 1));
+  }
   if (reasons.empty()) {
     reasons = {"nothing new fails"};
     if (!c.fixed.findings.empty())
@@ -146,15 +151,13 @@ std::string verdict_line(const Comparison& c) {
     if (!c.shared.findings.empty())
       reasons.push_back(counted(std::ssize(c.shared.findings), "finding") + " shared by both");
   }
-  return fmt::format("{}: {}", verdict_of(c), fmt::join(reasons, "; "));
+  return fmt::format("{}: {}", status_text(verdict_of(outcome), outcome), fmt::join(reasons, "; "));
 }
 
 }  // namespace
 
-Document document_of(const Comparison& c) {
-  Document document{"verify", c.shortfall().empty() ? Standing::passed : Standing::untested,
-                    verdict_line(c)};
-  if (!c.objections().empty()) document.standing = Standing::failed;
+Document document_of(const Comparison& c, const Outcome& outcome) {
+  Document document{"verify", outcome, verdict_line(c, outcome)};
   document.seconds = c.seconds;
   const auto add_section = [&](const TargetReport& report, Section section) {
     for (const Finding& finding : report.findings)
@@ -171,9 +174,7 @@ Document document_of(const Comparison& c) {
   add_accuracy_table(c, document);
   add_work(c, document);
   add_speed(c, document);
-  document.checks.push_back({c.regressed.target->label, "cases were judged",
-                             c.shortfall().empty() ? Standing::passed : Standing::untested,
-                             document.verdict});
+  document.checks.push_back(judged_test(c.regressed, outcome, document.verdict));
   if (c.regressed.tally.reached) document.surveyed.push_back(&c.regressed);
   return document;
 }

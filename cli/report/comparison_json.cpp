@@ -76,9 +76,8 @@ Json work_json(const SpeedReport& speed) {
 
 }  // namespace
 
-std::string comparison_json(const Comparison& c) {
-  Json json{{"verdict", verdict_of(c)},
-            {"reasons", c.objections()},
+std::string comparison_json(const Comparison& c, const Outcome& outcome) {
+  Json json{{"verdict", verdict_of(outcome)},
             {"before", c.before_name},
             {"after", c.after_name},
             {"before_device", name_of(c.fixed.target->device.kind)},

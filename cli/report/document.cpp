@@ -8,11 +8,6 @@
 namespace kernfuzz {
 namespace {
 
-int64_t checked_cases(const Report& report, const Tally& tally) {
-  // In a replay, a case that is ill-conditioned was often saved for a NaN, which is still checked.
-  return tally.judged + (report.seed ? 0 : tally.ill_conditioned);
-}
-
 Table targets_table(const Report& report) {
   Table table{"Targets",
               {"target", "new", "known", "judged", "failed", "refused", "ill-conditioned",
@@ -61,34 +56,34 @@ std::string percent_text(int64_t part, int64_t whole) {
   return percent < 0.1 ? "<0.1%" : fmt::format("{:.1f}%", std::min(percent, 99.9));
 }
 
-Document document_of(const Report& report) {
-  Document document{report.seed ? "fuzz" : "replay", Standing::passed, totals_line(report)};
+Standing standing_of_untested(const Outcome& outcome) {
+  return outcome.is_allowed() ? Standing::excused : Standing::untested;
+}
+
+ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text) {
+  const Standing if_none =
+      outcome.untested.empty() ? Standing::excused : standing_of_untested(outcome);
+  return {report.target->label, "cases were judged",
+          report.tally.judged > 0 ? Standing::passed : if_none, std::move(text)};
+}
+
+Document document_of(const std::string& command, const Outcome& outcome) {
+  return {command, outcome, fmt::format("{}: the run gave no result", name_of(outcome.status()))};
+}
+
+Document document_of(const Report& report, const Outcome& outcome) {
+  Document document{report.seed ? "fuzz" : "replay", outcome,
+                    status_text(name_of(outcome.status()), outcome) + ": " + totals_line(report)};
   document.seconds = report.seconds;
   document.sections = {{"New findings", "new", Standing::failed},
                        {"Known findings", "known", Standing::excused}};
   for (const auto& entry : report.findings())
     document.sections[entry.second->known ? 1 : 0].findings.push_back(entry);
 
-  const bool any_checked = std::ranges::any_of(
-      report.targets, [&](const TargetReport& t) { return checked_cases(report, t.tally) > 0; });
   for (const TargetReport& target : report.targets) {
-    Standing standing = Standing::passed;
-    // A replay on several targets may well have no file of some op.
-    if (checked_cases(report, target.tally) == 0)
-      standing = !report.seed && any_checked ? Standing::excused : Standing::untested;
-    if (report.interrupted && !report.seed) standing = Standing::untested;
-    if (standing == Standing::untested) document.standing = standing;
-    document.checks.push_back(
-        {target.target->label, "cases were judged", standing, target_lines(target)});
+    document.checks.push_back(judged_test(target, outcome, target_lines(target)));
     if (target.tally.reached) document.surveyed.push_back(&target);
   }
-  if (!report.error.empty()) {
-    document.standing = Standing::untested;
-    document.facts.push_back({"error", report.error});
-    document.checks.push_back(
-        {"kernfuzz", "the run was completed", Standing::untested, report.error});
-  }
-  if (!document.sections.front().findings.empty()) document.standing = Standing::failed;
   std::erase_if(document.sections, [](const Section& s) { return s.findings.empty(); });
   add_fixed(report, document);
   document.tables.push_back(targets_table(report));

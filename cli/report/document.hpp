@@ -41,7 +41,7 @@ struct ReportedTest {
 
 struct Document {
   std::string command;  ///< "fuzz"
-  Standing standing;
+  Outcome outcome;
   std::string verdict;  ///< "reject: 1 new failure"
   std::vector<Remark> facts;
   std::vector<Section> sections;  ///< None is empty, and those that fail come first.
@@ -52,8 +52,15 @@ struct Document {
 };
 
 /// Each refers to its argument.
-Document document_of(const Report& report);
-Document document_of(const Comparison& comparison);
+Document document_of(const Report& report, const Outcome& outcome);
+Document document_of(const Comparison& comparison, const Outcome& outcome);
+/// Of a run that gave no report.
+Document document_of(const std::string& command, const Outcome& outcome);
+
+/// Of what was not tested: `excused` if the user allows it.
+Standing standing_of_untested(const Outcome& outcome);
+/// The test "cases were judged" of one target.
+ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text);
 
 std::string document_text(const Document& document);
 std::string document_junit(const Document& document);
@@ -61,7 +68,7 @@ std::string document_markdown(const Document& document);
 /// It runs each finding's case once more, to draw its errors.
 std::string document_html(const Document& document);
 
-std::string comparison_json(const Comparison& comparison);
+std::string comparison_json(const Comparison& comparison, const Outcome& outcome);
 
 /// "12.5%". It rounds to 0% or 100% only if it is so.
 std::string percent_text(int64_t part, int64_t whole);

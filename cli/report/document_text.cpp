@@ -54,7 +54,7 @@ std::string document_text(const Document& document) {
   }
   text += "== Verdict\n\n";
   for (const auto& [label, fact] : document.facts) text += field(label, fact);
-  return fmt::format("{}\n{}\n", text, document.verdict);
+  return fmt::format("{}\n{}{}\n", text, left_out_text(document.outcome), document.verdict);
 }
 
 }  // namespace kernfuzz

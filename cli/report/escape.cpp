@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cases/json_reader.hpp"
+#include "cases/log_text.hpp"
 #include "cli/text.hpp"
 
 namespace kernfuzz {
@@ -58,7 +59,9 @@ std::string markup_text(std::string_view text) {
        {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}}) {
     result = replaced(std::move(result), from, to);
   }
-  return result;
+  // A report may be printed in a CI job. A reader sees no difference.
+  if (without_commands(result) == result) return result;
+  return replaced(replaced(std::move(result), ":", "&#58;"), "[", "&#91;");
 }
 
 std::string markdown_text(std::string_view text, bool in_table) {
@@ -73,11 +76,11 @@ std::string markdown_text(std::string_view text, bool in_table) {
                           in_table ? replaced(word, "|", "\\|") : word);
     first = last;
   }
-  return result;
+  return without_commands(result);
 }
 
 std::string markdown_block(std::string_view text) {
-  std::string body = well_formed(text);
+  std::string body = without_commands(well_formed(text));
   body.erase(body.find_last_not_of('\n') + 1);
   return fmt::format("{0}text\n{1}\n{0}\n", backticks_around(body, 3), body);
 }

@@ -92,6 +92,11 @@ std::string table_html(const Table& table) {
 std::string document_html(const Document& document) {
   std::string facts;
   for (const auto& [label, fact] : document.facts) facts += remark_html(label, fact);
+  for (const std::string& reason : document.outcome.untested)
+    facts += remark_html("not tested", reason);
+  for (const std::string& note : document.outcome.notes) facts += remark_html("note", note);
+  constexpr std::array kStandings{Standing::passed, Standing::failed, Standing::untested};
+  const Standing standing = kStandings[static_cast<size_t>(document.outcome.status())];
   std::string html = fmt::format(
       "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
@@ -100,8 +105,7 @@ std::string document_html(const Document& document) {
       "<title>kernfuzz {0}: {1}</title>\n<style>{2}</style>\n</head>\n<body>\n"
       "<header class=\"{3}\"><div class=\"soft\">kernfuzz "
       "{0}</div><h1>{1}</h1><dl>\n{4}</dl></header>\n<main>\n",
-      document.command, markup_text(document.verdict), kPageStyle, class_of(document.standing),
-      facts);
+      document.command, markup_text(document.verdict), kPageStyle, class_of(standing), facts);
   Job job;
   for (const Section& section : document.sections) html += section_html(job, section);
   for (const Table& table : document.tables)

@@ -35,6 +35,18 @@ std::string test_case(const ReportedTest& test, const std::string& name) {
       element);
 }
 
+void add_outcome_tests(const Outcome& outcome, std::vector<ReportedTest>& tests) {
+  const auto add = [&](const char* name, Standing standing, const Names& lines) {
+    if (!lines.empty())
+      tests.push_back({"kernfuzz", name, standing, fmt::format("{}", fmt::join(lines, "\n"))});
+  };
+  add("the run was completed", standing_of_untested(outcome), outcome.untested);
+  add("notes", Standing::passed, outcome.notes);
+  // Most failures are findings, which have tests of their own.
+  if (std::ranges::count(tests, Standing::failed, &ReportedTest::standing) == 0)
+    add("nothing failed", Standing::failed, outcome.failures);
+}
+
 std::string counts_of(const std::vector<ReportedTest>& tests) {
   const auto count = [&](Standing s) {
     return std::ranges::count(tests, s, &ReportedTest::standing);
@@ -56,6 +68,7 @@ std::string document_junit(const Document& document) {
     }
   }
   tests.insert(tests.end(), document.checks.begin(), document.checks.end());
+  add_outcome_tests(document.outcome, tests);
   std::map<std::string, std::vector<ReportedTest>> suites;
   for (const ReportedTest& test : tests) suites[test.suite].push_back(test);
 

@@ -7,7 +7,8 @@ namespace kernfuzz {
 namespace {
 
 // GitHub takes 65,536 characters in a comment.
-constexpr size_t kRoomForFindings = 40'000;
+constexpr size_t kRoomForFindings = 34'000;
+constexpr size_t kRoomForAList = 3'000;
 constexpr size_t kRoomForATable = 6'000;
 constexpr size_t kRoomForAFinding = 6'000;
 constexpr size_t kRoomForALine = 400;
@@ -48,6 +49,16 @@ std::string markdown_table(const Table& table) {
   return text + "\n";
 }
 
+std::string markdown_list(std::string_view label, const Names& items) {
+  std::string text;
+  size_t shown = 0;
+  while (shown < items.size() && text.size() < kRoomForAList)
+    text += fmt::format("- {}: {}\n", label, inline_text(items[shown++]));
+  if (shown < items.size())
+    text += fmt::format("- Left out for lack of room: {} more.\n", items.size() - shown);
+  return text.empty() ? text : text + "\n";
+}
+
 /// `room` is what all sections have left.
 std::string markdown_section(const Section& section, size_t& room) {
   const bool failed = section.standing == Standing::failed;
@@ -74,13 +85,15 @@ std::string markdown_section(const Section& section, size_t& room) {
 }  // namespace
 
 std::string document_markdown(const Document& document) {
-  constexpr std::array kSigns{"\u2705", "\u274C", "\u2705", "\u26A0\uFE0F"};
-  std::string text =
-      fmt::format("## {} kernfuzz {}\n\n**{}**\n\n", kSigns[static_cast<size_t>(document.standing)],
-                  document.command, inline_text(document.verdict));
+  constexpr std::array kSigns{"\u2705", "\u274C", "\u26A0\uFE0F"};
+  std::string text = fmt::format("## {} kernfuzz {}\n\n**{}**\n\n",
+                                 kSigns[static_cast<size_t>(document.outcome.status())],
+                                 document.command, inline_text(document.verdict));
   for (const auto& [label, fact] : document.facts)
     text += fmt::format("- {}: {}\n", label, inline_text(fact));
   if (!document.facts.empty()) text += "\n";
+  text += markdown_list("Not tested", document.outcome.untested);
+  text += markdown_list("Note", document.outcome.notes);
   size_t room = kRoomForFindings;
   for (const Section& section : document.sections) text += markdown_section(section, room);
   for (const Table& table : document.tables) text += markdown_table(table);

@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ TargetLike = Union[str, "os.PathLike[str]", Callable[..., Any]]
 PathLike = Union[str, "os.PathLike[str]"]
 
 _EXIT_FINDINGS = 1
+_EXIT_INCOMPLETE = 3
 
 
 @dataclass
@@ -29,6 +30,10 @@ class _Run:
     code: int
     text: str
     report: dict[str, Any]  # empty if it ended before it had one
+
+    @property
+    def ran_to_the_end(self) -> bool:
+        return bool(self.report) and "error" not in self.report and not self.report["interrupted"]
 
     def raise_if_failed(self) -> None:
         __tracebackhide__ = True
@@ -52,6 +57,7 @@ def _label(target: TargetLike) -> str:
 
 
 def _run(command: str, arguments: Sequence[str], **options: object) -> _Run:
+    switches = ["--allow-incomplete"] if options.pop("allow_incomplete", False) else []
     options = {"python": sys.executable, **{k: v for k, v in options.items() if v is not None}}
     environment = dict(os.environ)
     if options["python"] == sys.executable:
@@ -61,7 +67,7 @@ def _run(command: str, arguments: Sequence[str], **options: object) -> _Run:
         report = options["json"] = Path(folder, "report.json")
         flags = [f"--{name}={value}" for name, value in options.items()]
         result = subprocess.run(
-            [program(), command, *flags, *arguments],
+            [program(), command, *switches, *flags, *arguments],
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -84,16 +90,21 @@ def check(
     python: PathLike | None = None,
     jobs: int = 1,
     args: Sequence[str] = (),
+    allow_incomplete: bool = False,
 ) -> dict[str, Any]:
     """Fuzzes a target, and raises AssertionError with the shrunk findings if there are any.
 
     `target` is a declared function, or anything that `kernfuzz fuzz` takes; `args` are more
-    arguments for that command. Findings are saved in `corpus`. It raises TargetError if nothing
-    could be tested, and otherwise returns what `--json` writes.
+    arguments for that command. Findings are saved in `corpus`. It raises TargetError if the run is
+    incomplete, unless `allow_incomplete` is set and some cases were judged. Otherwise it returns
+    what `--json` writes.
     """
     __tracebackhide__ = True
     options = {"corpus": corpus, "known": known, "device": device, "python": python, "jobs": jobs}
-    run = _run("fuzz", [*args, "--", _label(target)], cases=cases, seed=seed, **options)
+    arguments = [*args, "--", _label(target)]
+    run = _run(
+        "fuzz", arguments, cases=cases, seed=seed, allow_incomplete=allow_incomplete, **options
+    )
     run.raise_if_failed()
     return run.report
 
@@ -110,24 +121,58 @@ class Replayer:
         return _run("replay", ["--", _label(self._target), *map(str, files)], **self._options)
 
     @cached_property
+    def _whole(self) -> _Run:
+        return self._replay(self._files)
+
+    @cached_property
     def _passing(self) -> set[Path]:
-        report = self._replay(self._files).report
-        # The report does not say which cases were refused.
-        if report.get("refused") != 0 or report["cases"] != len(self._files):
+        report = self._whole.report
+        if not self._whole.ran_to_the_end or self._whole.code == _EXIT_INCOMPLETE:
+            return set()
+        # The report does not say which cases were not judged.
+        if not report["judged"] == report["cases"] == len(self._files):
             return set()
         return set(self._files) - {Path(finding["case"]) for finding in report["findings"]}
 
     def test(self, file: Path) -> None:
+        """A case that was not judged is skipped, unless the replay as a whole is incomplete."""
         __tracebackhide__ = True
         import pytest
 
-        if len(self._files) > 1 and file in self._passing:
+        if file in self._passing:
             return
-        run = self._replay([file])
-        if run.report and run.report["refused"] == run.report["cases"]:
-            reasons = [reason for entry in run.report["targets"] for reason in entry["refusals"]]
-            pytest.skip(reasons[0] if reasons else "it is a case of another op")
+        run = self._replay([file]) if len(self._files) > 1 else self._whole
+        if run.code == _EXIT_INCOMPLETE and run.ran_to_the_end:
+            if self._whole.code == _EXIT_INCOMPLETE:
+                raise TargetError(self._whole.text)
+            if run.report["judged"] > 0:
+                return  # by one target of several
+            pytest.skip(_why_not_judged(run.report))
         run.raise_if_failed()
+
+
+def _why_not_judged(report: dict[str, Any]) -> str:
+    reasons: list[str] = [reason for entry in report["targets"] for reason in entry["refusals"]]
+    if reasons:
+        # GitHub would take these for commands in pytest's output.
+        return reasons[0].replace("##[", "##\\[").replace("\r", " ")
+    return "it is ill-conditioned" if report["ill_conditioned"] else "it is a case of another op"
+
+
+def _case_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Those that `kernfuzz replay` takes. `Path.rglob` would not follow links."""
+    if folder.resolve() in seen:
+        return
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path)):
+        if path.name.startswith("."):
+            continue
+        if not path.exists():
+            raise FileNotFoundError(f"{path} is a link that leads nowhere")
+        if path.is_dir():
+            yield from _case_files(path, seen)
+        elif path.suffix.lower() == ".json" and path.name != "known.json":
+            yield path
 
 
 def _is_of_another_op(file: Path, op: str) -> bool:
@@ -144,6 +189,7 @@ def corpus_tests(
     known: PathLike | None = None,
     device: str | None = None,
     python: PathLike | None = None,
+    allow_incomplete: bool = False,
 ) -> Callable[..., None]:
     """A pytest test for each case file in a folder, which may be relative to the calling file.
 
@@ -154,10 +200,17 @@ def corpus_tests(
     root = Path(inspect.stack(0)[1].filename).absolute().parent / folder
     if not root.is_dir():
         raise FileNotFoundError(f"{root} is not a folder")
-    files = sorted(root.rglob("*.json"))
+    files = sorted(_case_files(root, set()))
     if callable(target):
         files = [file for file in files if not _is_of_another_op(file, target_of(target).op)]
-    replayer = Replayer(target, files, known=known, device=device, python=python)
+    options = {"known": known, "device": device, "python": python}
+    replayer = Replayer(target, files, allow_incomplete=allow_incomplete, **options)
+
+    def test_no_case() -> None:
+        raise TargetError(f"not one case was judged: {root} has none for this target")
+
+    if not files:
+        return test_no_case  # pytest would skip a test that has no parameters
 
     def test(case: Path) -> None:
         __tracebackhide__ = True

@@ -22,6 +22,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="TARGET",
         help="collect kernfuzz case files, and replay each on this target; may be repeated",
     )
+    parser.getgroup("kernfuzz").addoption(
+        "--kernfuzz-allow-incomplete",
+        action="store_true",
+        help="skip the cases that were not judged, however many they are, if some others were",
+    )
 
 
 def _is_case_file(path: Path) -> bool:
@@ -39,8 +44,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     cases = [item for item in session.items if isinstance(item, CaseItem)]
+    allow = session.config.getoption("kernfuzz_allow_incomplete")
     session.stash[_REPLAYERS] = {
-        target: Replayer(target, [case.path for case in cases if case.target == target])
+        target: Replayer(
+            target, [case.path for case in cases if case.target == target], allow_incomplete=allow
+        )
         for target in {case.target for case in cases}
     }
 

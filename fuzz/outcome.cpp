@@ -1,0 +1,130 @@
+#include "fuzz/outcome.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "cases/error.hpp"
+#include "cases/words.hpp"
+#include "properties/generators.hpp"
+
+namespace kernfuzz {
+namespace {
+
+// A declaration can rule out a dtype or a pass indirectly, as `--with inference` does the backward
+// pass, so the generator is asked. Without their sizes, its first cases are tiny.
+std::set<std::string> parts_generated(const Domain& domain) {
+  constexpr int64_t kSampleCases = 48;
+  Declaration any_size = domain.declaration();
+  any_size.sizes.clear();
+  const Domain sampled(std::move(any_size));
+  std::set<std::string> parts;
+  try {
+    for (int64_t number = 0; number < kSampleCases; ++number) {
+      for (std::string& part : parts_of(sampled, case_of(sampled, Inputs::ordinary, 0, {number})))
+        parts.insert(std::move(part));
+    }
+  } catch (const InputError&) {
+    // What it requires is too rare in a tiny case, so the declaration is taken at its word.
+    for (std::string& part : parts_declared(domain.declaration())) parts.insert(std::move(part));
+  }
+  return parts;
+}
+
+std::string usual_refusal(const Tally& tally) {
+  if (tally.refusals.empty()) return "";
+  const auto usual =
+      std::ranges::max_element(tally.refusals, {}, [](const auto& entry) { return entry.second; });
+  return "; the most frequent refusal is: " + usual->first;
+}
+
+}  // namespace
+
+Outcome::Status Outcome::status() const {
+  if (!failures.empty()) return Status::failed;
+  return untested.empty() ? Status::passed : Status::incomplete;
+}
+
+bool Outcome::is_allowed() const {
+  return status() == Status::incomplete && allow_incomplete && any_judged;
+}
+
+int Outcome::exit_code() const {
+  constexpr std::array kCodes{0, 1, 3};
+  return is_allowed() ? 0 : kCodes[static_cast<size_t>(status())];
+}
+
+std::string_view name_of(Outcome::Status status) {
+  constexpr std::array<std::string_view, 3> kNames{"passed", "failed", "incomplete"};
+  return kNames[static_cast<size_t>(status)];
+}
+
+void add_gaps(const TargetReport& report, Outcome& outcome) {
+  const Tally& tally = report.tally;
+  const std::string& label = report.target->label;
+  if (tally.judged == 0) {
+    outcome.untested.push_back(
+        fmt::format("not one case was judged on {}{}", label, usual_refusal(tally)));
+    return;
+  }
+  outcome.any_judged = true;
+  const int64_t tried = tally.cases() - tally.not_taken - tally.over_limit;
+  if (4 * tally.judged < tried) {
+    outcome.untested.push_back(fmt::format(
+        "over three quarters of the cases on {} were refused or ill-conditioned: {} of {}{}", label,
+        grouped(tried - tally.judged), grouped(tried), usual_refusal(tally)));
+  }
+  for (const auto& [part, count] : tally.parts) {
+    if (count.judged > 0) continue;
+    outcome.untested.push_back(
+        fmt::format("{} was never judged on {}: {} refused or ill-conditioned", part, label,
+                    counted(count.tried, "case")));
+  }
+}
+
+void add_untried(const TargetReport& report, const Domain& asked, bool out_of_time,
+                 Outcome& outcome) {
+  const Tally& tally = report.tally;
+  Names untried = parts_declared(asked.declaration());
+  std::erase_if(untried, [&](const std::string& part) { return tally.parts.contains(part); });
+  if (untried.empty() || tally.judged == 0) return;
+  const std::set<std::string> possible = parts_generated(asked);
+  std::erase_if(untried, [&](const std::string& part) { return !possible.contains(part); });
+  if (untried.empty()) return;
+  (out_of_time ? outcome.untested : outcome.notes)
+      .push_back(fmt::format("{} had no case on {}: {} after {}", listed(untried),
+                             report.target->label,
+                             out_of_time ? "the time ran out" : "--cases ended the run",
+                             counted(tally.cases(), "case")));
+}
+
+void add_remarks(const TargetReport& report, Outcome& outcome) {
+  outcome.untested.insert(outcome.untested.end(), report.untested.begin(), report.untested.end());
+  outcome.notes.insert(outcome.notes.end(), report.notes.begin(), report.notes.end());
+  if (report.tally.over_limit > 0) {
+    outcome.notes.push_back(fmt::format("left out {} on {}, as too large for this process's ulimit",
+                                        counted(report.tally.over_limit, "huge case"),
+                                        report.target->label));
+  }
+  if (report.stalls > 0) {
+    outcome.notes.push_back(
+        fmt::format("the machine stalled during {} of {}; each timed out, and was run again",
+                    counted(report.stalls, "call"), report.target->label));
+  }
+}
+
+void add_unused_entries(const KnownList& known, std::span<const Target> targets, Outcome& outcome) {
+  int64_t unused = 0;
+  Names patterns;
+  for (const KnownEntry& entry : known) {
+    const auto is_named = [&](const Target& t) { return names_target(entry.target, t.label); };
+    if (std::ranges::any_of(targets, is_named)) continue;
+    ++unused;
+    if (!contains(patterns, entry.target)) patterns.push_back(entry.target);
+  }
+  if (unused == 0) return;
+  outcome.notes.push_back(fmt::format("{} known {} no target of this run, but {}", grouped(unused),
+                                      unused == 1 ? "entry names" : "entries name",
+                                      listed(patterns, 5)));
+}
+
+}  // namespace kernfuzz
