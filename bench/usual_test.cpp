@@ -88,7 +88,7 @@ double UsualTest::error_of(Job& job, const Target& target, const Example& exampl
   const Case& c = example.called;
   const Reply reply = job.subject(target, Seconds(2)).call(c, {});
   // Guard pages and a look at the inputs are no part of a usual test.
-  if (reply.mishap) return reply.mishap->tensor.empty() ? INFINITY : 0;
+  if (const auto fault = reply.any_fault()) return fault->tensor.empty() ? INFINITY : 0;
   double worst = reply.has_results() ? 0 : INFINITY;
   for (const auto& [name, tensor] : reply.results.outputs) {
     const std::vector<double>& right = example.expected.outputs.at(name).value;

@@ -64,13 +64,18 @@ struct Reply {
   /// Where the emulator saw uninitialised data set out for an output. It may make no difference.
   std::optional<Mishap> suspicion;
   std::optional<EmulatedWork> work;
-  /// Faults that the call outlived, such as races: one for each kernel and variable.
-  std::vector<Mishap> races;
+  /// Faults that did not end the call: a race for each kernel and variable, and a changed input or
+  /// a stray write for each tensor.
+  std::vector<Mishap> faults;
   /// It was refused because it needs more than a limit of this process, such as `ulimit -v`,
   /// allows.
   bool over_limit = false;
 
   bool has_results() const { return refusal.empty() && !mishap; }
+  /// What ended the call, or else the first of its `faults`.
+  std::optional<Mishap> any_fault() const {
+    return mishap || faults.empty() ? mishap : faults.front();
+  }
 };
 
 }  // namespace kernfuzz

@@ -41,11 +41,13 @@ int kfemu_load(const char* ptx);
 int kfemu_launch(int module, const char* kernel, const uint32_t grid[3], const uint32_t block[3],
                  uint32_t shared_bytes, void** arguments);
 /* Ends a call. The JSON is valid until the next one, and each key is there only if it applies:
- *   "fault", "uninitialised": {"kind", "message", "memory", "kernel", "file", "line", "block",
- * "thread"} "lacks":    what the emulator does not have, with its source line "counts":
- * {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"} "lines":
- * [{"file", "code": [LINE], "reached": [LINE]}], of those new in this scope "device":   {"name",
- * "arch"}; arch is the __CUDA_ARCH__ of the code that ran, as "sm_80" */
+ *   "fault", "uninitialised":
+ *       {"kind", "message", "memory", "kernel", "file", "line", "block", "thread"}
+ *   "races":  a list of the like, one for each kernel and variable; they do not stop the device
+ *   "lacks":  what the emulator does not have, with its source line
+ *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"}
+ *   "lines":  [{"file", "code": [LINE], "reached": [LINE]}], of those new in this scope
+ *   "device": {"name", "arch"}; arch is the __CUDA_ARCH__ of the code that ran, as "sm_80" */
 const char* kfemu_end(void);
 
 #pragma GCC visibility pop

@@ -59,7 +59,9 @@ struct FileLines {
 };
 
 struct Report {
-  std::optional<Fault> fault;  ///< The first.
+  std::optional<Fault> fault;  ///< The first that is not a race.
+  /// The first for each kernel and variable. A race does not stop the device.
+  std::vector<Fault> races;
   /// Where data that nothing had written was read, if something computed from it lies in an output.
   /// Tracking is coarse (x & 0 counts): only a poison that changes the output proves it.
   std::optional<Fault> uninitialised;

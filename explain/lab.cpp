@@ -1,5 +1,7 @@
 #include "explain/lab.hpp"
 
+#include <utility>
+
 #include "cases/fill.hpp"
 #include "cases/schema.hpp"
 
@@ -64,7 +66,12 @@ std::optional<Trial> Lab::observe(const Case& c, MemorySetup setup) const {
   Trial trial;
   const auto record = [&](const Case& called, MemorySetup) {
     trial.called = called;
-    return trial.reply = subject_->call(called, setup);
+    trial.reply = subject_->call(called, setup);
+    // A race or a stray write has no wrong elements to study, and is no part of another symptom.
+    for (const Mishap& fault : std::exchange(trial.reply.faults, {})) {
+      if (failure_of(fault).symptom == *symptom_) trial.reply = {.mishap = fault};
+    }
+    return trial.reply;
   };
   trial.verdict = examine(*domain_, {record, subject_->restart}, c, {});
   return trial.verdict.refusal.empty() ? std::optional(std::move(trial)) : std::nullopt;

@@ -19,7 +19,13 @@ Verdict verdict_of(const Declaration& declaration, const Case& called, const Rep
   Verdict verdict{.refusal = reply.refusal, .over_limit = reply.over_limit};
   if (reply.mishap) verdict = {.failures = {failure_of(*reply.mishap)}};
   if (reply.has_results()) verdict = judge(called, declaration, reply.results);
-  for (const Mishap& race : reply.races) verdict.failures.push_back(failure_of(race));
+  // They come first, since they are often the cause of the rest.
+  std::vector<Failure> failures;
+  for (const Mishap& fault : reply.faults) {
+    if (std::ranges::count(failures, failure_of(fault).symptom, &Failure::symptom) == 0)
+      failures.push_back(failure_of(fault));
+  }
+  verdict.failures.insert(verdict.failures.begin(), failures.begin(), failures.end());
   if (!verdict.failures.empty()) verdict.refusal.clear();
   return verdict;
 }
@@ -79,13 +85,15 @@ class RerunJudge {
  private:
   static MaybeFailure stays_in_bounds(const Reply& reply) {
     // Ending at a guard page can misalign a tensor, so only a touched guard counts here.
+    const auto stray = std::ranges::find(reply.faults, Check::out_of_bounds, &Mishap::check);
+    if (stray != reply.faults.end()) return failure_of(*stray);
     if (!reply.mishap || reply.mishap->check != Check::out_of_bounds) return std::nullopt;
     return failure_of(*reply.mishap);
   }
 
   static MaybeFailure nan_reaches(const Rerun& rerun, const Reply& reply) {
-    if (!reply.has_results())
-      return reply.mishap ? given(rerun, failure_of(*reply.mishap)) : std::nullopt;
+    if (const auto fault = reply.any_fault()) return given(rerun, failure_of(*fault));
+    if (!reply.has_results()) return std::nullopt;
     const Tensor& out = reply.results.outputs.at("out");
     const int64_t element = rerun.elements.front();
     if (!std::isfinite(out.values[element])) return std::nullopt;
@@ -96,7 +104,7 @@ class RerunJudge {
   }
 
   MaybeFailure same_bits(const Rerun& rerun, const Reply& reply) const {
-    if (reply.mishap) return given(rerun, failure_of(*reply.mishap));
+    if (const auto fault = reply.any_fault()) return given(rerun, failure_of(*fault));
     for (const auto& [name, tensor] : reply.results.outputs) {
       if (MaybeFailure failure =
               difference(name, results_.outputs.at(name), tensor, rerun.circumstance))
@@ -160,12 +168,12 @@ class RerunJudge {
           return first_difference(output.second.values,
                                   reply.results.outputs.at(output.first).values) < 0;
         });
-    return same ? std::nullopt : first_failure(rerun.call, reply);
+    return same && reply.faults.empty() ? std::nullopt : first_failure(rerun.call, reply);
   }
 
   MaybeFailure undisturbed(const Rerun& rerun, const Reply& reply) const {
-    if (!reply.has_results())
-      return reply.mishap ? MaybeFailure(failure_of(*reply.mishap)) : std::nullopt;
+    if (const auto fault = reply.any_fault()) return failure_of(*fault);
+    if (!reply.has_results()) return std::nullopt;
     const Tensor part = entry_in(reply.results, rerun);
     if (first_difference(part.values, entry_in(results_, rerun).values) < 0) return std::nullopt;
     Declaration only_out = declared();
@@ -205,6 +213,8 @@ MaybeFailure poison_failure(const Domain& domain, const Subject& subject, const 
 void confirm_suspicion(const Domain& domain, const Subject& subject, const Case& c,
                        const Reply& reply, Verdict& verdict) {
   if (!reply.suspicion || !reply.has_results() || !verdict.extreme.empty()) return;
+  // A read that wins a race finds nothing there yet, and the race is the better name for that.
+  if (!reply.faults.empty()) return;
   const MaybeFailure seen = poison_failure(domain, subject, c, reply.results, verdict);
   if (!seen) return;
   // Another poison can also send a kernel astray, which is then a fault with a place of its own.

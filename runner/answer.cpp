@@ -19,15 +19,16 @@ Answer parse_reply(std::string_view frame, const CallOptions& options) {
   const size_t line_end = std::min(frame.find('\n'), frame.size());
   const Json json = Json::parse(frame.substr(0, line_end));
   const Node root(json, "reply");
-  constexpr std::array<std::string_view, 6> kStatuses{
-      "ok", "refused", "failed", "scratch_overrun", "died", "unusable"};
+  constexpr std::array<std::string_view, 5> kStatuses{"ok", "refused", "failed", "died",
+                                                      "unusable"};
   auto status = root.at("status").as<ReplyStatus>(kStatuses);
   const std::string message = root.at("message").text();
   Reply reply{status == ReplyStatus::refused ? message : ""};
-  if (status == ReplyStatus::scratch_overrun) {
-    reply.mishap = {Check::out_of_bounds, "scratch", message};
-  } else if (status != ReplyStatus::ok && status != ReplyStatus::refused) {
+  if (status != ReplyStatus::ok && status != ReplyStatus::refused)
     reply.mishap = {Check::crash, "", message};
+  if (root.find("scratch_overrun")) {
+    reply.faults.push_back(
+        {Check::out_of_bounds, "scratch", "it wrote past the end of its scratch memory"});
   }
   if (const auto seconds = root.find("seconds")) reply.seconds = seconds->number();
   if (const auto compiled = root.find("specialisations"); compiled && options.compiled)

@@ -8,7 +8,7 @@
 
 namespace kernfuzz {
 
-enum class ReplyStatus : uint8_t { ok, refused, failed, scratch_overrun, died, unusable };
+enum class ReplyStatus : uint8_t { ok, refused, failed, died, unusable };
 
 struct Answer {
   Reply reply;  ///< Without the outputs, which are in the arena.

@@ -86,14 +86,24 @@ std::string place_beside(const Slot& slot, int64_t position) {
                      before ? "before the start" : "past the end", slot.name);
 }
 
-Mishap damage_at(const Slot& slot, int64_t position) {
-  bool is_element = false;
-  for_each_position(slot.shape, slot.strides, [&](int64_t, int64_t element) {
-    const int64_t within = position - slot.elements.first - element * slot.element_bytes;
-    is_element = is_element || (within >= 0 && within < slot.element_bytes);
-  });
-  if (is_element) return {Check::input_modified, slot.name, "it changed its input " + slot.name};
+Mishap stray_write(const Slot& slot, int64_t position) {
   return {Check::out_of_bounds, slot.name, "it wrote " + place_beside(slot, position)};
+}
+
+Mishap changed_input(const Slot& slot) {
+  return {Check::input_modified, slot.name, "it changed its input " + slot.name};
+}
+
+/// `now` has the pages of a dense input. Its elements and the poison around them are two faults.
+void add_input_damage(const Slot& slot, std::string_view now, std::vector<Mishap>& damage) {
+  std::string expected = slot.loaded;
+  for_each_position(slot.shape, slot.strides, [&](int64_t, int64_t element) {
+    const int64_t first = slot.elements.first - slot.pages.first + element * slot.element_bytes;
+    now.copy(&expected[first], slot.element_bytes, first);
+  });
+  if (expected != slot.loaded) damage.push_back(changed_input(slot));
+  if (const auto stray = std::ranges::mismatch(now, expected).in1; stray != now.end())
+    damage.push_back(stray_write(slot, slot.pages.first + (stray - now.begin())));
 }
 
 }  // namespace
@@ -162,7 +172,8 @@ Tensor Arena::read(const Slot& slot, DType dtype) const {
   return decode_tensor(at(slot, slot.elements.first), dtype, slot.shape);
 }
 
-std::optional<Mishap> Arena::find_damage(const CallLayout& layout) const {
+std::vector<Mishap> Arena::find_damage(const CallLayout& layout) const {
+  std::vector<Mishap> damage;
   for (const Slot& slot : layout.outputs) {
     for (const Region slack : {Region{slot.pages.first, slot.elements.first},
                                Region{slot.elements.last, slot.pages.last}}) {
@@ -174,17 +185,16 @@ std::optional<Mishap> Arena::find_damage(const CallLayout& layout) const {
         continue;
       const auto changed =
           std::ranges::find_if(words, [&](uint16_t word) { return word != slot.poison; });
-      return damage_at(slot, slack.first + 2 * (changed - words.begin()));
+      damage.push_back(stray_write(slot, slack.first + 2 * (changed - words.begin())));
+      break;
     }
   }
   for (const Slot& slot : layout.inputs) {
-    if (slot.sparse && contents(slot) != slot.loaded) return damage_at(slot, slot.elements.first);
+    if (slot.sparse && contents(slot) != slot.loaded) damage.push_back(changed_input(slot));
     const std::string_view now(at(slot, slot.pages.first), slot.loaded.size());
-    if (slot.sparse || now == slot.loaded) continue;
-    return damage_at(
-        slot, slot.pages.first + (std::ranges::mismatch(now, slot.loaded).in1 - now.begin()));
+    if (!slot.sparse && now != slot.loaded) add_input_damage(slot, now, damage);
   }
-  return std::nullopt;
+  return damage;
 }
 
 std::optional<Mishap> Arena::find_stray_access(const CallLayout& layout) const {

@@ -25,8 +25,8 @@ class Arena {
 
   /// An element that still holds its poison reads as `kUnwrittenBits`.
   Tensor read(const Slot& slot, DType dtype) const;
-  /// After a call: a changed input, or a write beside a tensor.
-  std::optional<Mishap> find_damage(const CallLayout& layout) const;
+  /// After a call: each input that was changed, and each tensor that was written beside.
+  std::vector<Mishap> find_damage(const CallLayout& layout) const;
   /// After a crash: the access to a guard page that caused it, if one did.
   std::optional<Mishap> find_stray_access(const CallLayout& layout) const;
   /// During a call: whether the worker has asked for the time that a first call may take.

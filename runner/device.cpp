@@ -81,6 +81,11 @@ void read_device_report(const Node& report, Reply& reply) {
                   count("shared_accesses")};
   }
   if (const auto suspicion = report.find(kUninitialised)) reply.suspicion = mishap_of(*suspicion);
+  for (const char* key : {"races", "overruns"}) {
+    const std::optional<Node> faults = report.find(key);
+    for (size_t i = 0; faults && i < faults->size(); ++i)
+      reply.faults.push_back(mishap_of(faults->item(i)));
+  }
   const std::optional<Node> fault = report.find("fault");
   if (!fault) return;
   // A launcher may leave its limits to CUDA, see the error and refuse. Nothing has run then.

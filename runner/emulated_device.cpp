@@ -66,7 +66,7 @@ class EmulatedDevice : public HostDevice {
 
   bool explain_exit(Json& reply) override {
     const Json& report = reply["emulator"] = Json::parse(end_());
-    return report.contains("fault") || report.contains("lacks");
+    return report.contains("fault") || report.contains("races") || report.contains("lacks");
   }
 
  private:

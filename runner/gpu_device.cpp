@@ -54,9 +54,8 @@ void* as_pointer(DeviceAddress address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-void set_fault(Json& reply, const char* kind, const std::string& message,
-               const std::string& memory = "") {
-  reply["gpu"]["fault"] = {{"kind", kind}, {"message", message}, {"memory", memory}};
+void set_fault(Json& reply, const char* kind, const std::string& message) {
+  reply["gpu"]["fault"] = {{"kind", kind}, {"message", message}};
 }
 
 class GpuDevice : public CallDevice {
@@ -223,9 +222,10 @@ class GpuDevice : public CallDevice {
     for (const Canary& canary : canaries_) {
       driver().to_host(words.data(), canary.at, kCanaryBytes);
       if (std::ranges::all_of(words, [&](uint16_t word) { return word == poison_; })) continue;
-      set_fault(reply, "out_of_bounds",
-                fmt::format("it wrote {} of {}", canary.side, canary.tensor), canary.tensor);
-      return;
+      reply["gpu"]["overruns"].push_back(
+          {{"kind", "out_of_bounds"},
+           {"message", fmt::format("it wrote {} of {}", canary.side, canary.tensor)},
+           {"memory", canary.tensor}});
     }
   }
 
@@ -233,7 +233,7 @@ class GpuDevice : public CallDevice {
     const std::string text = runtime_error_string(code);
     if (is_of_the_machine(code)) {
       reply.update({{"status", "unusable"}, {"message", "CUDA says: " + text}});
-    } else if (!reply.contains("gpu")) {
+    } else {
       set_fault(reply, "invalid_launch", "a launch or another CUDA call failed: " + text);
     }
   }

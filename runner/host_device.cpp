@@ -41,9 +41,7 @@ void HostDevice::end(Json& reply) {
   if (overran) {
     // The heap may be damaged, so nothing is freed, and this process serves no more.
     for (Scratch& scratch : scratch_) std::ignore = scratch.block.release();
-    reply.update({{"status", "scratch_overrun"},
-                  {"message", "it wrote past the end of its scratch memory"},
-                  {"ends", true}});
+    reply.update({{"scratch_overrun", true}, {"ends", true}});
   }
   scratch_.clear();
 }

@@ -199,8 +199,15 @@ std::vector<CallLayout> Worker::load(std::span<const Order> orders, const CallOp
 Reply Worker::completed(Reply reply, const Order& order, const CallLayout& layout) const {
   if (reply.mishap && reply.mishap->check == Check::crash)
     reply.mishap = arena_.find_stray_access(layout).value_or(*reply.mishap);
-  if (reply.has_results()) reply.mishap = arena_.find_damage(layout);
-  for (size_t i = 0; reply.has_results() && i < order.outputs.size(); ++i) {
+  if (!reply.has_results()) return reply;
+  for (Mishap& damage : arena_.find_damage(layout)) {
+    // On a GPU, one long overrun reaches both the tensor's own pages and the canary after them.
+    const auto is_same = [&](const Mishap& fault) {
+      return fault.check == damage.check && fault.tensor == damage.tensor;
+    };
+    if (std::ranges::none_of(reply.faults, is_same)) reply.faults.push_back(std::move(damage));
+  }
+  for (size_t i = 0; i < order.outputs.size(); ++i) {
     const OutputSpec& spec = order.outputs[i];
     reply.results.outputs[spec.name] = arena_.read(layout.outputs[i], spec.dtype);
   }

@@ -50,7 +50,8 @@ class Planner {
   const Declaration& declared() const { return domain_.declaration(); }
   const Results* last_results() const { return last_.has_results() ? &last_.results : nullptr; }
   std::optional<Check> last_mishap() const {
-    return last_.mishap ? std::optional(last_.mishap->check) : std::nullopt;
+    const std::optional<Mishap> fault = last_.any_fault();
+    return fault ? std::optional(fault->check) : std::nullopt;
   }
   std::vector<Assertion> right_answer(const Case& called) const {
     return assertions_for(called, declared(), last_results(),

@@ -23,6 +23,8 @@ class Access {
   uint32_t bytes() const { return bytes_; }
   bool is_shared() const { return variable_ != nullptr; }
   bool is_global() const { return region_ != nullptr; }
+  /// Which of the kernel's shared variables it is, if it is one.
+  size_t variable_index() const { return variable_ - warp_.grid->kernel.shared.data(); }
   /// In the block's shared memory, if it is there.
   uint64_t position(int lane) const { return positions_[lane]; }
   std::byte* data(int lane) const { return data_ + positions_[lane]; }

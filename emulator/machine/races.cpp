@@ -33,25 +33,39 @@ void record(Touch& held, Touch now) {
   held = now;
 }
 
+// A kernel may race at every access, so only the first race on a variable is put into words.
+bool is_first_race(const Warp& warp, const Access& access) {
+  auto raced = warp.grid->raced[access.variable_index()];
+  if (raced) return false;
+  raced = true;
+  return std::ranges::none_of(warp.grid->races, [&](const Fault& race) {
+    return race.kernel == warp.grid->kernel.name && race.memory == access.name();
+  });
+}
+
+void add_race(const Warp& warp, const Instruction& at, const Access& access, uint32_t thread,
+              std::string message) {
+  warp.grid->races.push_back(fault_at(warp.block->warps[thread / kWarpSize], at, thread % kWarpSize,
+                                      FaultKind::race, std::move(message), access.name()));
+}
+
 // A race between a read and a write is put at the write, so that it is one finding whichever came
 // first. `writes` is whether `now` is one.
-[[noreturn, gnu::noinline]] void stop_for_race(const Warp& warp, const Instruction& at,
-                                               const Access& access, Touch now, bool writes,
-                                               Touch earlier, const char* its_verb) {
+[[gnu::noinline]] void report_race(const Warp& warp, const Instruction& at, const Access& access,
+                                   Touch now, bool writes, Touch earlier, const char* its_verb) {
+  if (!is_first_race(warp, access)) return;
   const Instruction& before = warp.grid->kernel.code[earlier.pc];
   const std::string part = "a part of " + access.described();
   if (earlier.clock == kUnderWay) {
-    stop_at(warp, at, now.thread % kWarpSize, FaultKind::race,
-            text(writes ? "it wrote " : "it read ", part, " before the asynchronous copy to it by ",
-                 thread_text(warp, earlier.thread, before), " was waited for"),
-            access.name());
+    return add_race(
+        warp, at, access, now.thread,
+        text(writes ? "it wrote " : "it read ", part, " before the asynchronous copy to it by ",
+             thread_text(warp, earlier.thread, before), " was waited for"));
   }
-  const Touch writer = writes ? now : earlier;
   const std::string other = writes ? thread_text(warp, earlier.thread, before) + " " + its_verb
                                    : thread_text(warp, now.thread, at) + " read";
-  stop_at(warp.block->warps[warp_of(writer)], writes ? at : before, writer.thread % kWarpSize,
-          FaultKind::race, text("it wrote ", part, " which ", other, " with no barrier between"),
-          access.name());
+  add_race(warp, writes ? at : before, access, (writes ? now : earlier).thread,
+           text("it wrote ", part, " which ", other, " with no barrier between"));
 }
 
 template <typename Visit>
@@ -83,7 +97,7 @@ void for_each_word(const Warp& warp, const Instruction& at, const Access& access
 [[gnu::flatten]] void check_shared_read(Warp& warp, const Instruction& at, const Access& access) {
   for_each_word(warp, at, access, warp.clocks[warp.index], [&](WordHistory& word, Touch now, int) {
     if (clashes(warp, word.write, now))
-      stop_for_race(warp, at, access, now, false, word.write, "wrote");
+      report_race(warp, at, access, now, false, word.write, "wrote");
     if (warp_of(word.reads[0]) != warp.index) word.reads[1] = word.reads[0];
     record(word.reads[0], now);
   });
@@ -100,9 +114,9 @@ void for_each_word(const Warp& warp, const Instruction& at, const Access& access
       return;
     }
     if (clashes(warp, word.write, now))
-      stop_for_race(warp, at, access, now, true, word.write, "wrote");
+      report_race(warp, at, access, now, true, word.write, "wrote");
     for (const Touch read : word.reads) {
-      if (clashes(warp, read, now)) stop_for_race(warp, at, access, now, true, read, "read");
+      if (clashes(warp, read, now)) report_race(warp, at, access, now, true, read, "read");
     }
     // An atomic must not hide its own warp's plain write from the atomics of other warps.
     const bool hides = now.strong != 0 && word.write.strong == 0 && word.write.bytes != 0 &&
@@ -117,12 +131,12 @@ void for_each_word(const Warp& warp, const Instruction& at, const Access& access
   });
 }
 
-void stop_for_clashing_lanes(const Warp& warp, const Instruction& at, const Access& access,
-                             int lane) {
-  stop_at(warp, at, lane, FaultKind::race,
-          text("it wrote a part of ", access.described(),
-               " as another lane of its warp wrote another value there"),
-          access.name());
+void report_clashing_lanes(const Warp& warp, const Instruction& at, const Access& access,
+                           int lane) {
+  if (!is_first_race(warp, access)) return;
+  add_race(warp, at, access, warp.index * kWarpSize + lane,
+           text("it wrote a part of ", access.described(),
+                " as another lane of its warp wrote another value there"));
 }
 
 void finish_copies(Warp& warp, Mask lanes, std::optional<uint32_t> latest) {

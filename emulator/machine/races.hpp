@@ -9,14 +9,13 @@
 
 namespace kernfuzz::emulator {
 
-/// Each throws Stop at a race, and otherwise records the access.
+/// Each records the access, and adds a race to the call's. The kernel runs on.
 void check_shared_read(Warp& warp, const Instruction& at, const Access& access);
 /// `changing` has the lanes whose write changes a byte. The others cannot change what anyone reads.
 /// An asynchronous write stays under way until `finish_copies`.
 void check_shared_write(Warp& warp, const Instruction& at, const Access& access, Mask changing,
                         bool asynchronous);
-[[noreturn]] void stop_for_clashing_lanes(const Warp& warp, const Instruction& at,
-                                          const Access& access, int lane);
+void report_clashing_lanes(const Warp& warp, const Instruction& at, const Access& access, int lane);
 
 /// Ends each lane's asynchronous copies, but for its `latest` committed groups. With no `latest`,
 /// those that are not committed end too.

@@ -132,10 +132,12 @@ struct Grid {
   GlobalMemory& memory;
   JunkReads& junk_reads;
   Counts& counts;
-  uint64_t workspace = 0;  ///< For the grid's barrier, in a cooperative launch.
+  std::vector<Fault>& races;  ///< Of the whole call.
+  uint64_t workspace = 0;     ///< For the grid's barrier, in a cooperative launch.
   uint32_t threads_per_block = 0;
   uint32_t warps_per_block = 0;
   std::vector<uint64_t> visits;  ///< Of each basic block.
+  std::vector<bool> raced;       ///< For each shared variable: this launch has had a race on it.
   uint64_t next_check = 0;       ///< In warp instructions, as the next.
   uint64_t deadline = 0;
 };

@@ -102,6 +102,9 @@ std::string json_lines(const std::vector<FileLines>& files) {
 std::string report_json(const Report& report) {
   JsonItems items;
   if (report.fault) items.add("fault", json_fault(*report.fault));
+  JsonItems races;
+  for (const Fault& race : report.races) races.add(json_fault(race));
+  if (!report.races.empty()) items.add("races", races.array());
   if (report.uninitialised) items.add("uninitialised", json_fault(*report.uninitialised));
   items.add_text("lacks", report.lacks);
   items.add("counts", json_counts(report.counts));

@@ -40,6 +40,7 @@ class Batches : public testing::Test {
 std::string fate_of(const Reply& reply) {
   if (reply.mishap) return std::string(name_of(reply.mishap->check)) + ": " + reply.mishap->detail;
   std::string text = reply.refusal;
+  for (const Mishap& fault : reply.faults) text += fault.detail;
   for (const auto& [name, tensor] : reply.results.outputs) {
     const std::string_view bytes(reinterpret_cast<const char*>(tensor.values.data()),
                                  tensor.values.size() * sizeof(float));

@@ -93,7 +93,7 @@ def test_one_threads_fault_is_placed(kind, memory, access):
     ],
 )
 def test_a_race_is_placed_at_one_of_its_accesses(body):
-    fault = run(body)["fault"]
+    (fault,) = run(body)["races"]
     marked = f"{body}\n".replace("\n", "// here\n")
     assert_placed(fault, marked, "race")
     assert fault["block"] == [0, 0, 0]
@@ -123,7 +123,7 @@ def test_a_race_is_placed_at_one_of_its_accesses(body):
 )
 def test_a_look_alike_is_not_reported(body):
     report = run(body)
-    assert not {"fault", "uninitialised", "lacks"} & set(report), report
+    assert not {"fault", "races", "uninitialised", "lacks"} & set(report), report
     assert report["counts"]["launches"] == 1
 
 
@@ -267,7 +267,7 @@ def test_a_long_kernel_gives_heartbeats():
 def test_a_race_is_put_at_its_write_whichever_warp_runs_first(writer):
     body = f"""setp.eq.u32 %p, %t, {writer}; @%p st.shared.u32 [tile], 7; // here
         setp.eq.u32 %p, %t, {32 - writer}; @%p ld.shared.u32 %w, [tile];"""
-    fault = run(body)["fault"]
+    (fault,) = run(body)["races"]
     assert_placed(fault, body, "race")
     assert fault["thread"] == [writer, 0, 0]
     assert f"thread ({32 - writer},0,0) at scale.cu:11 read" in fault["message"]
@@ -291,8 +291,7 @@ def test_all_lanes_may_store_a_total_that_each_has_rounded_in_its_own_way():
     assert uneven
     for first in uneven:
         report = run(sum_of_squares(first) + "mov.b32 %w, %v; st.shared.u32 [tile], %w;")
-        assert "lacks" not in report
-        assert "fault" not in report
+        assert not {"fault", "races", "lacks"} & set(report), report
 
 
 @pytest.mark.parametrize(
@@ -306,4 +305,11 @@ def test_all_lanes_may_store_a_total_that_each_has_rounded_in_its_own_way():
     ids=["a term", "a lane's own multiple", "the totals of two warps", "nothing is combined"],
 )
 def test_other_values_of_a_reduction_race_for_one_place(body, block):
-    assert_placed(run(body, block=block)["fault"], body, "race")
+    assert_placed(run(body, block=block)["races"][0], body, "race")
+
+
+def test_each_variable_has_one_race_and_a_later_fault_is_still_seen():
+    body = "st.shared.u32 [tile], %t; st.shared.u32 [dynamic], %t;\n" * 2 + "@%one trap; // here"
+    report = run(body, shared=16)
+    assert [race["memory"] for race in report["races"]] == ["tile", "dynamic"]
+    assert_placed(report["fault"], body, "trap")

@@ -105,7 +105,7 @@ class Emulation:
         report = self.report or {}
         if "lacks" in report:
             raise TargetError(report["lacks"])
-        if fault := report.get("fault"):
+        if fault := report.get("fault") or next(iter(report.get("races", [])), None):
             place = f" at {fault['file']}:{fault['line']}" if fault.get("file") else ""
             raise DeviceStopped(f"{fault['kind']}{place}: {fault['message']}")
 

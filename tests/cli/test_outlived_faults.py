@@ -1,0 +1,61 @@
+"""A fault that does not end the call is reported beside whatever else is wrong with it."""
+
+import json
+
+import pytest
+from conftest import ROOT, needs_nvcc
+from cuda_support import EMULATED, build_plugin, only_finding
+from python_support import fuzz, write, write_case
+
+
+@pytest.fixture(scope="module")
+def racing(tmp_path_factory):
+    source, plugin = ROOT / "tests/support/racing_kernels.cu", tmp_path_factory.mktemp("cuda")
+    flags = ["-std=c++17", "-cudart=shared", "-arch=sm_80", "-lineinfo"]
+    return build_plugin(source, plugin / "racing.so", *flags)
+
+
+def symptoms_of(result):
+    assert result.returncode == 1, result.stdout + result.stderr
+    findings = result.report["findings"]
+    return sorted((s["check"], s["output"]) for f in findings for s in [f, *f["also"]])
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("harmless", [("race", "flag")]),
+        ("doubled", [("mismatch", "out"), ("race", "flag")]),
+        ("both_then_stray", [("out_of_bounds", "out"), ("race", "flag"), ("race", "flag")]),
+    ],
+)
+def test_a_call_runs_on_after_a_race(kernfuzz, racing, tmp_path, name, expected):
+    case = write_case(tmp_path, "rms_norm")
+    assert symptoms_of(kernfuzz("replay", f"{racing}:{name}", case, *EMULATED)) == expected
+
+
+@needs_nvcc
+def test_races_in_two_kernels_through_one_helper_are_two_findings(kernfuzz, racing):
+    findings = fuzz(kernfuzz, f"{racing}:by_width", *EMULATED).report["findings"]
+    assert sorted(finding["site"]["kernel"] for finding in findings) == ["narrow", "wide"]
+
+
+@needs_nvcc
+def test_shrinking_stays_in_the_kernel_that_raced(kernfuzz, racing, tmp_path):
+    finding = only_finding(fuzz(kernfuzz, f"{racing}:by_width", *EMULATED, "--size=width=90"))
+    assert finding["site"]["kernel"] == "wide"
+    assert json.loads((tmp_path / finding["case"]).read_text())["tensors"]["x"]["shape"][1] >= 40
+
+
+def test_a_changed_input_hides_neither_a_stray_write_nor_a_wrong_output(kernfuzz, tmp_path):
+    source = """
+        @target
+        def careless(x):
+            out = 2 * softmax(x)
+            np.lib.stride_tricks.as_strided(x, [x.size + 1], [x.itemsize])[:] = 7
+            return out
+    """
+    result = kernfuzz("replay", write(tmp_path, source), write_case(tmp_path))
+    checks = [check for check, _ in symptoms_of(result)]
+    assert checks == ["input_modified", "mismatch", "out_of_bounds"]
