@@ -27,9 +27,18 @@ struct FindingRecord {
   bool operator==(const FindingRecord&) const = default;
 };
 
+/// The check that a case with no finding was written to test.
+struct SavedFor {
+  std::string check;
+  std::string output;
+
+  bool operator==(const SavedFor&) const = default;
+};
+
 struct CaseFile {
   Case content;
   std::optional<FindingRecord> finding;
+  std::optional<SavedFor> saved_for;
 
   bool operator==(const CaseFile&) const = default;
 };

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cases/case_file.hpp"
+#include "cases/check.hpp"
 #include "cases/fill.hpp"
 #include "cases/json_reader.hpp"
 #include "cases/safetensors.hpp"
@@ -193,8 +194,8 @@ Case read_case(const Node& root, const Path& folder) {
            kCaseFormat);
   }
   if (format < 1) reject(root.at("format").place(), "there is no format {}", format);
-  root.allow_keys(
-      {"format", "note", "op", "dtype", "params", "tensors", "call", "expect", "finding"});
+  root.allow_keys({"format", "note", "op", "dtype", "params", "tensors", "call", "expect",
+                   "finding", "saved_for"});
   Case c{.op = root.at("op").as<Op>(kOpNames),
          .dtype = root.at("dtype").as<DType>(std::span(kDTypeNames).first(kFloatTypes.size()))};
   if (const auto note = root.find("note")) c.note = note->text();
@@ -247,6 +248,15 @@ CaseFile parse_case_file(std::string_view text, const Path& folder) {
   const Node root(json, "");
   CaseFile file{read_case(root, folder)};
   if (const auto finding = root.find("finding")) file.finding = read_finding(*finding, folder);
+  if (const auto purpose = root.find("saved_for")) {
+    purpose->allow_keys({"check", "output"});
+    const Node check = purpose->at("check");
+    if (!check_named(check.text()))
+      reject(check.place(), "\"{}\" is not the name of a check, as \"non_finite\" is",
+             check.text());
+    const auto output = purpose->find("output");
+    file.saved_for = {check.text(), output ? output->text() : ""};
+  }
   return file;
 }
 

@@ -193,6 +193,11 @@ void write_case_file(const Path& path, const CaseFile& file) {
   const Path tensor_path = Path(path).replace_extension(".safetensors");
   Sidecar sidecar{tensor_path.filename().string()};
   Members members = members_of(file.content, 1, &sidecar);
+  if (file.saved_for) {
+    members.emplace_back("saved_for", fmt::format(R"({{"check": {}, "output": {}}})",
+                                                  json_string(file.saved_for->check),
+                                                  json_string(file.saved_for->output)));
+  }
   if (file.finding) members.emplace_back("finding", finding_text(*file.finding, sidecar));
   if (!sidecar.tensors.empty()) write_atomically(tensor_path, write_safetensors(sidecar.tensors));
   write_atomically(path, object_text(members, 1) + "\n");

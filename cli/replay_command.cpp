@@ -70,6 +70,11 @@ int run_replay(const ReplayArguments& arguments) {
   if (result.other_ops > 0)
     outcome.notes.push_back("skipped " + counted(result.other_ops, "file") + " of another op");
   for (const TargetReport& own : report.targets) {
+    if (own.tally.ill_conditioned > 0) {
+      outcome.notes.push_back(fmt::format(
+          "a wrong value could pass in {} on {}",
+          counted(own.tally.ill_conditioned, "ill-conditioned file"), own.target->label));
+    }
     if (own.tally.not_taken == 0) continue;
     outcome.notes.push_back(fmt::format("the declaration of {} rules out {}", own.target->label,
                                         counted(own.tally.not_taken, "file")));

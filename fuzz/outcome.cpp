@@ -30,6 +30,12 @@ std::set<std::string> parts_generated(const Domain& domain) {
   return parts;
 }
 
+// Generated cases are ill-conditioned now and then, so a few of those show no more than no case.
+bool had_a_fair_try(const Tally::Part& part) {
+  constexpr int64_t kTooManyForChance = 4;
+  return part.judged > 0 || part.refused > 0 || part.tried >= kTooManyForChance;
+}
+
 std::string usual_refusal(const Tally& tally) {
   if (tally.refusals.empty()) return "";
   const auto usual =
@@ -58,40 +64,44 @@ std::string_view name_of(Outcome::Status status) {
   return kNames[static_cast<size_t>(status)];
 }
 
-void add_gaps(const TargetReport& report, Outcome& outcome) {
+Names gaps_of(const TargetReport& report) {
   const Tally& tally = report.tally;
   const std::string& label = report.target->label;
-  if (tally.judged == 0) {
-    outcome.untested.push_back(
-        fmt::format("not one case was judged on {}{}", label, usual_refusal(tally)));
-    return;
-  }
-  outcome.any_judged = true;
+  if (tally.judged == 0)
+    return {fmt::format("not one case was judged on {}{}", label, usual_refusal(tally))};
+  Names gaps;
   const int64_t tried = tally.cases() - tally.not_taken - tally.over_limit;
   if (4 * tally.judged < tried) {
-    outcome.untested.push_back(fmt::format(
+    gaps.push_back(fmt::format(
         "over three quarters of the cases on {} were refused or ill-conditioned: {} of {}{}", label,
         grouped(tried - tally.judged), grouped(tried), usual_refusal(tally)));
   }
   for (const auto& [part, count] : tally.parts) {
-    if (count.judged > 0) continue;
-    outcome.untested.push_back(
-        fmt::format("{} was never judged on {}: {} refused or ill-conditioned", part, label,
-                    counted(count.tried, "case")));
+    if (count.judged > 0 || !had_a_fair_try(count)) continue;
+    gaps.push_back(fmt::format("{} was never judged on {}: {} refused or ill-conditioned", part,
+                               label, counted(count.tried, "case")));
   }
+  return gaps;
+}
+
+void add_gaps(const TargetReport& report, Outcome& outcome) {
+  outcome.any_judged = outcome.any_judged || report.tally.judged > 0;
+  std::ranges::move(gaps_of(report), std::back_inserter(outcome.untested));
 }
 
 void add_untried(const TargetReport& report, const Domain& asked, bool out_of_time,
                  Outcome& outcome) {
   const Tally& tally = report.tally;
   Names untried = parts_declared(asked.declaration());
-  std::erase_if(untried, [&](const std::string& part) { return tally.parts.contains(part); });
+  std::erase_if(untried, [&](const std::string& part) {
+    return tally.parts.contains(part) && had_a_fair_try(tally.parts.at(part));
+  });
   if (untried.empty() || tally.judged == 0) return;
   const std::set<std::string> possible = parts_generated(asked);
   std::erase_if(untried, [&](const std::string& part) { return !possible.contains(part); });
   if (untried.empty()) return;
   (out_of_time ? outcome.untested : outcome.notes)
-      .push_back(fmt::format("{} had no case on {}: {} after {}", listed(untried),
+      .push_back(fmt::format("no case of {} was judged on {}: {} after {}", listed(untried),
                              report.target->label,
                              out_of_time ? "the time ran out" : "--cases ended the run",
                              counted(tally.cases(), "case")));

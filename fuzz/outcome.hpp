@@ -29,11 +29,12 @@ struct Outcome {
 /// "passed", "failed" or "incomplete".
 std::string_view name_of(Outcome::Status status);
 
-/// Adds the reasons for which too few of a target's cases were judged: none at all, under a
+/// The reasons for which too few of a target's cases were judged: none at all, under a
 /// quarter, or none of some dtype or pass.
+Names gaps_of(const TargetReport& report);
 void add_gaps(const TargetReport& report, Outcome& outcome);
-/// For a target whose cases were generated from `asked`: adds each dtype or pass that no case had.
-/// It is untested if the time ran out, and only a note if the user asked for so few cases.
+/// For a target whose cases were generated from `asked`: adds each dtype or pass that had no real
+/// try. It is untested if the time ran out, and only a note if the user asked for so few cases.
 void add_untried(const TargetReport& report, const Domain& asked, bool out_of_time,
                  Outcome& outcome);
 /// Adds the report's own `untested` and `notes`, and notes on what the machine kept from it.

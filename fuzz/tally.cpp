@@ -56,9 +56,11 @@ CaseTraits traits_of(const Domain& domain, const Case& c, const Verdict& verdict
 CaseTraits traits_of(const Target& target, const CaseFile& file, const Verdict& verdict,
                      const Checks& properties) {
   CaseTraits traits = traits_of(target.domain, file.content, verdict);
-  const std::optional<Check> check = file.finding ? check_named(file.finding->check) : std::nullopt;
-  traits.answers_its_finding = check && verdict.vacuous() &&
-                               is_computed(target.domain, file.content, file.finding->output) &&
+  if (!verdict.vacuous()) return traits;
+  const SavedFor purpose = file.saved_for.value_or(
+      file.finding ? SavedFor{file.finding->check, file.finding->output} : SavedFor{});
+  const std::optional<Check> check = check_named(purpose.check);
+  traits.answers_its_finding = check && is_computed(target.domain, file.content, purpose.output) &&
                                was_checked(target, *check, file.content, verdict, properties);
   return traits;
 }
@@ -70,6 +72,7 @@ void Tally::add(const Verdict& verdict, const Names& kinds, const CaseTraits& tr
     for (const std::string& name : traits.parts) {
       Part& part = parts[name];
       ++part.tried;
+      part.refused += verdict.refusal.empty() ? 0 : 1;
       part.judged += verdict.refusal.empty() && !says_little ? 1 : 0;
     }
   }

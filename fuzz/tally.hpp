@@ -34,6 +34,7 @@ struct Tally {
   struct Part {
     int64_t tried = 0;
     int64_t judged = 0;
+    int64_t refused = 0;
   };
 
   int64_t judged = 0;

@@ -61,10 +61,15 @@ Standing standing_of_untested(const Outcome& outcome) {
 }
 
 ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text) {
-  const Standing if_none =
-      outcome.untested.empty() ? Standing::excused : standing_of_untested(outcome);
-  return {report.target->label, "cases were judged",
-          report.tally.judged > 0 ? Standing::passed : if_none, std::move(text)};
+  ReportedTest test{report.target->label, "cases were judged",
+                    report.tally.judged > 0 ? Standing::passed : Standing::excused,
+                    std::move(text)};
+  for (const std::string& gap : gaps_of(report)) {
+    if (!contains(outcome.untested, gap)) continue;
+    test.standing = standing_of_untested(outcome);
+    test.text = gap + "\n" + test.text;
+  }
+  return test;
 }
 
 Document document_of(const std::string& command, const Outcome& outcome) {

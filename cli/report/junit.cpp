@@ -40,7 +40,14 @@ void add_outcome_tests(const Outcome& outcome, std::vector<ReportedTest>& tests)
     if (!lines.empty())
       tests.push_back({"kernfuzz", name, standing, fmt::format("{}", fmt::join(lines, "\n"))});
   };
-  add("the run was completed", standing_of_untested(outcome), outcome.untested);
+  Names untested = outcome.untested;
+  for (const ReportedTest& test : tests) {
+    if (test.standing != standing_of_untested(outcome)) continue;
+    std::erase_if(untested, [&](const std::string& reason) {
+      return test.text.find(reason + "\n") != std::string::npos;
+    });
+  }
+  add("the run was completed", standing_of_untested(outcome), untested);
   add("notes", Standing::passed, outcome.notes);
   // Most failures are findings, which have tests of their own.
   if (std::ranges::count(tests, Standing::failed, &ReportedTest::standing) == 0)

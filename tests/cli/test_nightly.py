@@ -46,6 +46,30 @@ def test_a_target_that_cannot_be_tested_is_not_green(nightly):
     assert nightly(f"{TOY}:refuses", "--cases", "40").returncode == 3
 
 
+def test_a_night_whose_replay_judged_nothing_is_incomplete_if_it_asked_for_one(nightly, tmp_path):
+    out = tmp_path / "the out"
+    arguments = (f"{TOY}:correct", "--cases", "40")
+    corpus = ("--corpus", ROOT / "corpus/softmax")
+    for options, code, verdict in [
+        (corpus, 3, "incomplete"),
+        ((*corpus, "--allow-incomplete"), 0, "incomplete (allowed)"),
+        ((), 0, "green"),
+    ]:
+        assert nightly(*arguments, *options).returncode == code
+        summary = (out / "summary.md").read_text()
+        assert summary.startswith(f"# kernfuzz nightly: {verdict}\n")
+        assert ("not one case was judged" in summary) == bool(options)
+        assert any("<error" in report.read_text() for report in out.glob("*.xml")) == (code == 3)
+
+
+@pytest.mark.parametrize("mistake", [["--time", "soon"], ["--program", "lost"], ["no.such"]])
+def test_a_night_that_ends_early_leaves_no_report_of_the_last(nightly, tmp_path, mistake):
+    assert nightly(f"{TOY}:correct", "--cases", "40").returncode == 0
+    assert nightly(f"{TOY}:correct", *mistake).returncode == 2
+    assert "green" not in (tmp_path / "the out/summary.md").read_text()
+    assert list((tmp_path / "the out").glob("random.*")) == []
+
+
 @pytest.mark.parametrize(
     "arguments",
     [["--time", "soon"], ["--guided=101"], ["--nope"], ["--seed"], ["--shard", "3/2"], ["no.such"]],

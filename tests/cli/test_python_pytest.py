@@ -85,3 +85,43 @@ def test_the_plugin_collects_a_test_for_each_case_file(project):
         "wide.json::bad": "FAILED",
     }
     assert "wrong output" in text
+
+
+def test_what_is_incomplete_fails_unless_it_is_allowed(project):
+    source = """
+        @target
+        def picky(x):
+            if x.shape[-1] != 4:
+                raise kernfuzz.Refusal("only 4")
+            return softmax(x)
+
+        def test_strict():
+            kernfuzz.check(picky, cases=100)
+
+        def test_lenient():
+            assert kernfuzz.check(picky, cases=100, allow_incomplete=True)["untested"]
+
+        test_cases = kernfuzz.corpus_tests(picky, "linking")
+        test_allowed = kernfuzz.corpus_tests(picky, "linking", allow_incomplete=True)
+        test_empty = kernfuzz.corpus_tests(picky, "empty")
+    """
+    for folder in ("linking", "empty"):
+        (project / "tests" / folder).mkdir()
+    (project / "tests/linking/to").symlink_to("../corpus")
+    for width in (6, 7):
+        write_case(project / "tests/corpus", name=f"{width}.json", x=[1, width])
+    name = write(project, source, "tests/test_it.py")
+    found, text = outcomes(project, name, "-k", "not json or wide")
+    assert {name.split("::")[-1]: outcome for name, outcome in found.items()} == {
+        "test_strict": "FAILED",
+        "test_lenient": "PASSED",
+        "wide.json]": "SKIPPED",
+        "test_empty": "FAILED",
+    }
+    assert "FAILED tests/test_it.py::test_cases[to/wide.json]" in text
+    assert "over three quarters" in text
+
+    plugin = ["-p", "kernfuzz.pytest_plugin", f"--kernfuzz-target={name}:picky", "tests/corpus"]
+    assert outcomes(project, *plugin)[0]["wide.json::picky"] == "FAILED"
+    found, _ = outcomes(project, *plugin, "--kernfuzz-allow-incomplete")
+    assert (found["narrow.json::picky"], found["wide.json::picky"]) == ("PASSED", "SKIPPED")
