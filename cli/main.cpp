@@ -25,6 +25,7 @@ int run(int argc, char** argv) {
 }  // namespace kernfuzz
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if stderr is broken
+  kernfuzz::survive_file_size_limit();
   try {
     return kernfuzz::run(argc, argv);
   } catch (const kernfuzz::InputError& error) {

@@ -8,7 +8,7 @@
 #include "fuzz/corpus.hpp"
 #include "fuzz/explain_findings.hpp"
 #include "fuzz/replay.hpp"
-#include "runner/nvcc.hpp"
+#include "runner/sanitizer.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -27,14 +27,10 @@ void put_under_sanitizer(Target& target, const std::string& tool) {
   if (target.device.kind != DeviceKind::gpu)
     throw TargetError(
         fmt::format("--compute-sanitizer needs a GPU, and {} does not run on one", target.label));
-  const Path program = find_cuda_tool("compute-sanitizer");
-  if (program.empty()) throw TargetError("there is no compute-sanitizer on PATH or in CUDA_HOME");
+  const Names sanitizer = sanitizer_command(tool);
   // It knows the bounds of allocations, so each tensor needs one of its own.
   if (!target.python) target.command.emplace_back("exact");
-  target.command.insert(target.command.begin(),
-                        {"env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", program, "--tool", tool,
-                         "--error-exitcode", std::to_string(kSanitizerStatus), "--print-limit", "2",
-                         "--show-backtrace", "device", "--report-api-errors", "no"});
+  target.command.insert(target.command.begin(), sanitizer.begin(), sanitizer.end());
   target.sanitizer = tool;
 }
 

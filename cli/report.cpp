@@ -137,6 +137,8 @@ std::string target_lines(const TargetReport& report) {
     text += fmt::format("  {} took {:.1f} s to compile or load\n",
                         counted(compiled.count(), "specialisation"), compiled.seconds());
   }
+  if (const Names idle = report.target->log->never_launched(); !idle.empty())
+    text += "  never launched: " + listed(idle) + "\n";
   for (const std::string& lines : unreached_lines(*report.target))
     text += "  never reached in " + lines + "\n";
   return text;

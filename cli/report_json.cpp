@@ -60,6 +60,7 @@ Json target_json(const TargetReport& report) {
             {"device", name_of(report.target->device.kind)},
             {"versions", versions_of(*report.target)}};
   if (report.target->emulated()) json["lines"] = Json::array();
+  if (report.target->emulated()) json["never_launched"] = report.target->log->never_launched();
   for (const auto& [file, lines] : report.target->log->lines())
     json["lines"].push_back(
         {{"file", file}, {"code", lines.code.size()}, {"unreached", lines.unreached()}});

@@ -35,6 +35,8 @@ enum {
 void kfemu_begin(const kfemu_options* options);
 /* Lets kernels reach host memory at its own address. It replaces added memory that it overlaps. */
 void kfemu_add_memory(void* first, size_t bytes, const char* name, int element_bytes, int role);
+/* Has this call's report list every module that nvcc's code has registered. */
+void kfemu_list_idle(void);
 /* Returns a module's number, or -1 and leaves the reason for kfemu_end. */
 int kfemu_load(const char* ptx);
 /* `arguments[i]` points to parameter i. Returns 0, or 1 if the device has stopped. */
@@ -47,6 +49,8 @@ int kfemu_launch(int module, const char* kernel, const uint32_t grid[3], const u
  *   "lacks":  what the emulator does not have, with its source line
  *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"}
  *   "lines":  [{"file", "code": [LINE], "reached": [LINE]}], of those new in this scope
+ *   "modules":  [{"used", "kernels": [{"symbol", "name", "lines"}]}], at a first launch from each
+ *   "launched": [SYMBOL], of those new in this scope
  *   "device": {"name", "arch"}; arch is the __CUDA_ARCH__ of the code that ran, as "sm_80" */
 const char* kfemu_end(void);
 

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "emulator/machine/coverage.hpp"
+#include "emulator/machine/inventory.hpp"
 #include "emulator/machine/run_grid.hpp"
 #include "emulator/text.hpp"
 
@@ -28,6 +29,7 @@ struct Device::State {
   std::deque<Module> modules;
   JunkReads junk_reads;
   std::map<std::string, LineCoverage> coverage;
+  std::map<std::string, Inventory> inventories;
   std::vector<std::unique_ptr<Block>> blocks;
   std::byte* workspace = nullptr;
 
@@ -73,6 +75,11 @@ void Device::stop(const Unsupported& lack) {
 int Device::load(std::string ptx) {
   state_->modules.emplace_back(std::move(ptx), state_->memory);
   return static_cast<int>(state_->modules.size()) - 1;
+}
+
+void Device::list_idle(int module) {
+  state_->report.modules.push_back(entry_of(state_->modules.at(module), false));
+  if (state_->options.heartbeat != nullptr) state_->options.heartbeat();
 }
 
 std::optional<KernelInfo> Device::kernel(int module, std::string_view name) {
@@ -139,6 +146,7 @@ Outcome Device::launch(int module, std::string_view name, const Launch& launch,
       const auto [start, bytes] = kernel->parameters[i];
       std::memcpy(kernel->arguments + start, arguments[i], bytes);
     }
+    state_->inventories[state_->options.scope].note_launch(owner, name, state_->report);
     state_->run(owner, *kernel, launch);
   } catch (Stop& stopping) {
     stop(std::move(stopping.fault));

@@ -66,6 +66,8 @@ class Device {
   /// Returns the module's number. Throws Unsupported if it cannot be parsed. A function is parsed
   /// when it is first needed.
   int load(std::string ptx);
+  /// Adds its kernels to the report, though none of them has been launched.
+  void list_idle(int module);
   /// Empty if the module has no such kernel.
   std::optional<KernelInfo> kernel(int module, std::string_view name);
   /// A `.global` or `.const` variable; empty if there is none.

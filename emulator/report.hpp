@@ -58,6 +58,18 @@ struct FileLines {
   std::vector<int> reached;
 };
 
+struct KernelEntry {
+  std::string symbol;
+  std::string name;              ///< As in `Fault`.
+  std::vector<FileLines> lines;  ///< Only their `code`.
+};
+
+/// The user's own kernels in a module.
+struct ModuleEntry {
+  bool used = false;  ///< One of its kernels has been launched in this scope.
+  std::vector<KernelEntry> kernels;
+};
+
 struct Report {
   std::optional<Fault> fault;  ///< The first that is not a race.
   /// The first for each kernel and variable. A race does not stop the device.
@@ -67,8 +79,10 @@ struct Report {
   std::optional<Fault> uninitialised;
   std::string lacks;  ///< The first `Unsupported`.
   Counts counts;
-  std::vector<FileLines> lines;  ///< Those not yet reported in this scope.
-  int arch = 0;                  ///< Of the last kernel launched: 80 for sm_80.
+  std::vector<FileLines> lines;       ///< Those not yet reported in this scope.
+  std::vector<ModuleEntry> modules;   ///< Likewise, as the next.
+  std::vector<std::string> launched;  ///< Symbols.
+  int arch = 0;                       ///< Of the last kernel launched: 80 for sm_80.
 };
 
 }  // namespace kernfuzz::emulator

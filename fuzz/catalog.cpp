@@ -218,6 +218,7 @@ std::vector<Target> Catalog::resolve(const Names& patterns, Job& job) const {
   }
   if (targets.empty() && outcome_ != nullptr)
     throw TargetError(fmt::format("{}", fmt::join(outcome_->untested, "\n")));
+  link_emulation_logs(targets, job);
   return targets;
 }
 

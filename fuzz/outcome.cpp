@@ -115,10 +115,10 @@ void add_remarks(const TargetReport& report, Outcome& outcome) {
                                         counted(report.tally.over_limit, "huge case"),
                                         report.target->label));
   }
-  if (report.stalls > 0) {
+  if (const int64_t stalls = report.target->stalls->load(); stalls > 0) {
     outcome.notes.push_back(
-        fmt::format("the machine stalled during {} of {}; each timed out, and was run again",
-                    counted(report.stalls, "call"), report.target->label));
+        fmt::format("the machine stalled during {} of {}; each was given more time, or run again",
+                    counted(stalls, "call"), report.target->label));
   }
 }
 

@@ -76,8 +76,7 @@ struct TargetReport {
   std::vector<FixedFinding> fixed;
   /// Each is a whole sentence, which names the target, and makes the run incomplete.
   Names untested;
-  Names notes;         ///< Likewise, but with no effect on the exit code.
-  int64_t stalls = 0;  ///< Time-outs that were run again, because the machine itself stalled.
+  Names notes;  ///< Likewise, but with no effect on the exit code.
 
   /// Whether there is one that no known list has.
   bool has_new_finding() const;

@@ -25,8 +25,20 @@ Order order_for(const Target& target, const Case& called, MemorySetup setup, Sec
 }
 
 CallOptions options_for(const Target& target, bool fuse) {
-  return {target.device.kind, fuse,           target.hopper_sums, target.log,
-          target.sanitizer,   target.compiled};
+  return {target.device.kind, fuse,         target.hopper_sums, target.log, target.sanitizer,
+          target.compiled,    target.stalls};
+}
+
+/// The oracle of a large case may not fit under `ulimit -v`, though its call did.
+Verdict examine_within_limits(const Target& target, const Subject& subject, const Case& c,
+                              const Checks& properties) {
+  try {
+    return examine(target.domain, subject, c, properties);
+  } catch (const std::bad_alloc&) {
+    const std::optional<Reply> reply = over_limit_reply(MachineFault::host_memory);
+    if (!reply) throw;
+    return {.refusal = reply->refusal, .over_limit = true};
+  }
 }
 
 }  // namespace
@@ -62,7 +74,7 @@ std::vector<Reply> Job::call_all(const Target& target, std::span<const Case> cal
 }
 
 Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Checks& properties) {
-  return examine(target.domain, subject(target, timeout), c, properties);
+  return examine_within_limits(target, subject(target, timeout), c, properties);
 }
 
 Verdict Job::run_traced(const Target& target, const Case& c, Seconds timeout,
@@ -75,7 +87,24 @@ Verdict Job::run_traced(const Target& target, const Case& c, Seconds timeout,
     if (!trace && latest != nullptr) trace = *latest;
     return reply;
   };
-  return examine(target.domain, {call, plain.restart, is_familiar, plain.call_all}, c, properties);
+  return examine_within_limits(target, {call, plain.restart, is_familiar, plain.call_all}, c,
+                               properties);
+}
+
+void link_emulation_logs(const std::vector<Target>& targets, Job& job) {
+  std::map<Names, std::vector<EmulationLog*>> plugins;
+  for (const Target& target : targets) {
+    if (target.emulated() && !target.python) plugins[target.command].push_back(target.log.get());
+  }
+  for (const auto& [command, logs] : plugins) {
+    for (EmulationLog* log : logs) log->share_plugin_with(*logs.front());
+    // Otherwise an idle module may be that of a target which is not in the run.
+    const auto is_emulated = [](const TargetEntry& entry) {
+      return entry.device && entry.device->kind == DeviceKind::emulated;
+    };
+    if (std::ranges::count_if(job.worker(command).targets(), is_emulated) == std::ssize(logs))
+      logs.front()->adopt_idle_modules();
+  }
 }
 
 void in_parallel(std::span<Job> jobs, int64_t count,

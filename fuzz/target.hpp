@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <string>
 #include <vector>
@@ -27,6 +28,9 @@ struct Target {
   std::string sanitizer;          ///< See `CallOptions`.
   std::shared_ptr<EmulationLog> log = std::make_shared<EmulationLog>();
   std::shared_ptr<CompileLog> compiled = std::make_shared<CompileLog>();
+  /// Calls that outlasted their time-out because the machine kept the worker from running. They
+  /// were given more time, or made again.
+  std::shared_ptr<std::atomic<int64_t>> stalls = std::make_shared<std::atomic<int64_t>>(0);
 
   bool emulated() const { return device.kind == DeviceKind::emulated; }
 };
@@ -56,6 +60,9 @@ class Job {
  private:
   std::map<Names, Worker> workers_;
 };
+
+/// Tells the logs of a run's emulated targets which of them share a plugin.
+void link_emulation_logs(const std::vector<Target>& targets, Job& job);
 
 /// Calls `work(job, i)` for each i below `count`, each job on a thread of its own.
 void in_parallel(std::span<Job> jobs, int64_t count,

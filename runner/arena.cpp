@@ -68,11 +68,11 @@ void store(char* first, const Tensor& tensor) {
   kStores[static_cast<size_t>(tensor.dtype)](first, tensor);
 }
 
-void resize(const Descriptor& file, Mapping& mapping, int64_t least_bytes) {
-  const size_t size = std::bit_ceil(std::max<size_t>(least_bytes, 32 * kSlotBytes));
-  if (ftruncate(file.get(), static_cast<off_t>(size)) != 0)
-    throw std::system_error(errno, std::generic_category(), "cannot resize the shared memory");
-  mapping.map(file.get(), size);
+// Room to spare saves later calls a new mapping, but under a limit the worker may need that room.
+size_t arena_size_for(size_t bytes) {
+  const bool is_limited = address_space_limit() != SIZE_MAX;
+  const size_t roomy = std::max<size_t>(is_limited ? bytes : std::bit_ceil(bytes), 32 * kSlotBytes);
+  return std::min(roomy, file_size_limit() / kSlotBytes * kSlotBytes);
 }
 
 /// "1 element past the end of out"
@@ -117,7 +117,7 @@ void Arena::poison(const Slot& slot, bool is_overwritten) {
   if (slot.sparse) {
     fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, slot.pages.first,
               slot.pages.last - slot.pages.first);
-    has_sparse_ = true;
+    release();  // its page tables would slow every later call
   } else if (is_overwritten) {
     fill(slot.pages.first, (slot.elements.first + 1) / 2 * 2);
     fill(slot.elements.last / 2 * 2, slot.pages.last);
@@ -135,11 +135,26 @@ std::string Arena::contents(const Slot& slot) const {
   return bytes;
 }
 
+MachineFault Arena::reserve(int64_t bytes) {
+  if (!is_oversized_ && std::cmp_less_equal(bytes, size())) return MachineFault::none;
+  const size_t wanted = arena_size_for(bytes);
+  // The file is in memory, but counts against ulimit -f all the same.
+  if (std::cmp_less(wanted, bytes)) {
+    if (size() > 0) clear_header();
+    return MachineFault::file_size;
+  }
+  try {
+    mapping_.map(file_.get(), wanted);
+  } catch (const std::system_error&) {
+    return MachineFault::host_memory;
+  }
+  if (ftruncate(file_.get(), static_cast<off_t>(wanted)) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot resize the shared memory");
+  is_oversized_ = false;
+  return MachineFault::none;
+}
+
 void Arena::load(CallLayout& layout, const Case& called) {
-  // Mapping it anew also frees the page tables of a sparse tensor, which would slow every later
-  // one.
-  if (std::exchange(has_sparse_, false)) resize(file_, mapping_, 0);
-  if (std::cmp_greater(layout.end, mapping_.size())) resize(file_, mapping_, layout.end);
   const MaskEncoding encoding = called.call.mask_encoding.value_or(MaskEncoding::allowed);
   auto next = layout.inputs.begin();
   for (const auto& [name, tensor] : called.tensors) {
@@ -164,7 +179,7 @@ void Arena::load(CallLayout& layout, const Case& called) {
 void Arena::clear_header() { *reinterpret_cast<ArenaHeader*>(mapping_.data()) = {}; }
 
 const Trace* Arena::trace() const {
-  if (header().traced == 0) return nullptr;
+  if (size() == 0 || header().traced == 0) return nullptr;
   return reinterpret_cast<const Trace*>(mapping_.data() + kTracePosition);
 }
 

@@ -7,6 +7,7 @@
 #include "cases/outputs.hpp"
 #include "runner/call_layout.hpp"
 #include "runner/channel.hpp"
+#include "runner/machine_fault.hpp"
 
 namespace kernfuzz {
 
@@ -18,6 +19,10 @@ class Arena {
   int fd() const { return file_.get(); }
   size_t size() const { return mapping_.size(); }
 
+  /// Makes it at least this large, or says what stands in the way.
+  MachineFault reserve(int64_t bytes);
+  /// Lets the next `reserve` make it smaller.
+  void release() { is_oversized_ = true; }
   /// Writes the inputs, with masks in the case's encoding, and poisons everything else.
   void load(CallLayout& layout, const Case& called);
   /// Before each frame of requests.
@@ -46,7 +51,7 @@ class Arena {
 
   Descriptor file_;
   Mapping mapping_;
-  bool has_sparse_ = false;
+  bool is_oversized_ = false;
 };
 
 /// Reads contiguous elements.

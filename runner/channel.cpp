@@ -65,9 +65,10 @@ Mapping::~Mapping() {
 
 void Mapping::map(int fd, size_t bytes) {
   if (bytes == size_) return;
+  // First, since a limit on address space may leave no room for both.
+  if (data_ != nullptr) munmap(std::exchange(data_, nullptr), std::exchange(size_, 0));
   void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (address == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  if (data_ != nullptr) munmap(data_, size_);
   data_ = static_cast<char*>(address);
   size_ = bytes;
 }

@@ -108,7 +108,7 @@ class Mapping {
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
-  /// Does nothing if the mapping has this size already.
+  /// Does nothing if the mapping has this size already. If it throws, nothing is mapped.
   void map(int fd, size_t bytes);
   char* data() const { return data_; }
   size_t size() const { return size_; }

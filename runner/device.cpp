@@ -1,23 +1,11 @@
 #include "runner/device.hpp"
 
-#include <algorithm>
-#include <filesystem>
-
 namespace kernfuzz {
 namespace {
 
 std::string text_or_empty(const Node& node, std::string_view key) {
   const std::optional<Node> found = node.find(key);
   return found ? found->text() : "";
-}
-
-// Compilers record absolute paths.
-std::string as_typed(const std::string& file) {
-  std::error_code error;
-  const std::filesystem::path path = std::filesystem::path(file).lexically_normal();
-  const std::filesystem::path relative =
-      path.lexically_relative(std::filesystem::current_path(error));
-  return relative.empty() || *relative.begin() == ".." ? path : relative;
 }
 
 Check check_of(std::string_view kind) {
@@ -38,37 +26,6 @@ Mishap mishap_of(const Node& fault) {
 DeviceInfo read_device(const Node& node) {
   return {node.at("kind").as<DeviceKind>(kDeviceKindNames), text_or_empty(node, "name"),
           text_or_empty(node, "arch")};
-}
-
-std::vector<int64_t> SourceLines::unreached() const {
-  std::vector<int64_t> lines;
-  std::ranges::set_difference(code, reached, std::back_inserter(lines));
-  return lines;
-}
-
-void EmulationLog::add(const Node& report) {
-  const std::scoped_lock lock(mutex_);
-  const std::optional<Node> device = report.find("device");
-  if (const auto arch = device ? device->find("arch") : std::nullopt) arch_ = arch->text();
-  const std::optional<Node> files = report.find("lines");
-  for (size_t i = 0; files && i < files->size(); ++i) {
-    const Node file = files->item(i);
-    SourceLines& lines = lines_[as_typed(file.at("file").text())];
-    for (const auto& [key, set] : {std::pair{"code", &lines.code}, {"reached", &lines.reached}}) {
-      if (const auto list = file.find(key))
-        std::ranges::copy(list->integers(), std::inserter(*set, set->end()));
-    }
-  }
-}
-
-std::map<std::string, SourceLines> EmulationLog::lines() const {
-  const std::scoped_lock lock(mutex_);
-  return lines_;
-}
-
-std::string EmulationLog::arch() const {
-  const std::scoped_lock lock(mutex_);
-  return arch_;
 }
 
 void read_device_report(const Node& report, Reply& reply) {

@@ -44,6 +44,8 @@ class EmulatedDevice : public HostDevice {
                                 .counter_count = counters.size(),
                                 .heartbeat = [] { send_frame(kSocketFd, "!alive"); }};
     begin_(&options);
+    if (request.contains("idle_modules"))
+      from_stand_in<decltype(kfemu_list_idle)>("kfemu_list_idle")();
   }
 
   void* place(const SharedTensor& tensor) override {

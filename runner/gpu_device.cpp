@@ -24,15 +24,21 @@ const char* sticky_kind(int code) {
   return contains(std::array{710, 714, 715, 717, 718, 719}, code) ? "trap" : nullptr;
 }
 
-/// Whether a runtime error is of this machine or this build: no memory, too old a driver, no
-/// device, no code for it, or PTX that the driver cannot compile.
+/// Whether a runtime error is of this machine or this build.
 bool is_of_the_machine(int code) {
-  return contains(std::array{2, 35, 46, 100, 209, 218, 221, 222, 223, 803, 804}, code);
+  constexpr int kNoMemory = 2;
+  constexpr std::array kNoFitDriver{3, 34, 35, 36, 802, 803, 804};
+  constexpr std::array kNoWorkingDevice{46, 100, 214, 220};
+  constexpr std::array kNoCodeForTheDevice{98, 200, 209, 218, 221, 222, 223};
+  return code == kNoMemory || contains(kNoFitDriver, code) || contains(kNoWorkingDevice, code) ||
+         contains(kNoCodeForTheDevice, code);
 }
 
-/// Null for a plugin whose runtime is static.
+/// Null for a plugin whose runtime is static, unless nvcc compiled its adapter.
 int (*last_runtime_error)() = nullptr;
 const char* (*runtime_error_string)(int) = nullptr;
+
+int take_runtime_error() { return last_runtime_error != nullptr ? last_runtime_error() : 0; }
 
 /// The runs of bytes that a tensor's elements fill, in order, as offsets in its pages.
 std::vector<DeviceRange> runs_of(const SharedTensor& tensor) {
@@ -70,6 +76,7 @@ class GpuDevice : public CallDevice {
   void begin(const Json& request) override {
     request.at("poison").get_to(poison_);
     request.at("guard_after").get_to(guard_after_);
+    leaves_unwritten_ = request.value("sanitizer", "") == "initcheck";
     copies_.clear();
     canaries_.clear();
     seconds_ = 0;
@@ -88,7 +95,7 @@ class GpuDevice : public CallDevice {
   }
 
   bool start() override {
-    if (last_runtime_error != nullptr) last_runtime_error();
+    take_runtime_error();
     attempt([&] { start_clock(); });
     return !error_;
   }
@@ -98,7 +105,7 @@ class GpuDevice : public CallDevice {
     off_the_clock([&] {
       const size_t even = (bytes + 1) / 2 * 2;
       first = memory_.take(even + canary_bytes()).first;
-      if (even > 0) driver().fill_words(first, poison_, even / 2);
+      if (even > 0 && !leaves_unwritten_) driver().fill_words(first, poison_, even / 2);
       add_canary("scratch", first + even, "past the end");
     });
     return as_pointer(first);
@@ -116,7 +123,7 @@ class GpuDevice : public CallDevice {
   }
 
   void end(Json& reply) override {
-    const int launch_error = last_runtime_error != nullptr ? last_runtime_error() : 0;
+    const int launch_error = take_runtime_error();
     attempt([&] {
       stop_clock();
       for (const Copy& copy : copies_)
@@ -125,20 +132,18 @@ class GpuDevice : public CallDevice {
       memory_.give_back();
     });
     reply["seconds"] = seconds_;
-    if (error_ && !explain_exit(reply)) {
+    if (blame_machine(launch_error, reply)) return;
+    if (error_ && !add_sticky_fault(reply)) {
       reply.update({{"status", "unusable"}, {"message", error_->what()}, {"ends", true}});
     } else if (!error_ && launch_error != 0) {
-      add_launch_error(launch_error, reply);
+      set_fault(reply, "invalid_launch",
+                std::string("a launch or another CUDA call failed: ") +
+                    runtime_error_string(launch_error));
     }
   }
 
   bool explain_exit(Json& reply) override {
-    const int code = driver().synchronize.unchecked();
-    const char* kind = sticky_kind(code);
-    if (kind == nullptr) return false;
-    set_fault(reply, kind, "the GPU stopped with " + driver_error_text(code));
-    reply["ends"] = true;  // only a new process has a context that works
-    return true;
+    return blame_machine(take_runtime_error(), reply) || add_sticky_fault(reply);
   }
 
  private:
@@ -203,7 +208,12 @@ class GpuDevice : public CallDevice {
                : tensor.pages;
     const DeviceRange block = memory_.take(host.size() + canary_bytes());
     const DeviceAddress at = guard_after_ && !exact_ ? block.last - host.size() : block.first;
-    upload(host, at);
+    if (tensor.is_output && leaves_unwritten_) {
+      if (!tensor.elements.empty())
+        copies_.push_back({tensor.elements, at + (tensor.elements.data() - host.data())});
+    } else {
+      upload(host, at);
+    }
     add_canary(tensor.name, guard_after_ ? at - kCanaryBytes : at + host.size(),
                guard_after_ ? "before the start" : "past the end");
     return at;
@@ -229,13 +239,22 @@ class GpuDevice : public CallDevice {
     }
   }
 
-  static void add_launch_error(int code, Json& reply) {
-    const std::string text = runtime_error_string(code);
-    if (is_of_the_machine(code)) {
-      reply.update({{"status", "unusable"}, {"message", "CUDA says: " + text}});
-    } else {
-      set_fault(reply, "invalid_launch", "a launch or another CUDA call failed: " + text);
-    }
+  /// This comes first: a kernel that faults after an allocation has failed was given no memory.
+  static bool blame_machine(int code, Json& reply) {
+    if (!is_of_the_machine(code)) return false;
+    reply.update({{"status", "unusable"},
+                  {"message", std::string("CUDA says: ") + runtime_error_string(code)},
+                  {"ends", true}});
+    return true;
+  }
+
+  bool add_sticky_fault(Json& reply) const {
+    const int code = driver().synchronize.unchecked();
+    const char* kind = sticky_kind(code);
+    if (kind == nullptr) return false;
+    set_fault(reply, kind, "the GPU stopped with " + driver_error_text(code));
+    reply["ends"] = true;  // only a new process has a context that works
+    return true;
   }
 
   bool exact_;
@@ -247,6 +266,7 @@ class GpuDevice : public CallDevice {
 
   uint16_t poison_ = 0;
   bool guard_after_ = false;
+  bool leaves_unwritten_ = false;  ///< To initcheck, poison would be data.
   std::vector<Copy> copies_;
   std::vector<Canary> canaries_;
   double seconds_ = 0;
@@ -257,11 +277,14 @@ class GpuDevice : public CallDevice {
 std::unique_ptr<CallDevice> gpu_device(bool exact) { return std::make_unique<GpuDevice>(exact); }
 
 void watch_runtime_of(void* plugin) {
-  runtime_error_string =
-      reinterpret_cast<decltype(runtime_error_string)>(dlsym(plugin, "cudaGetErrorString"));
-  if (runtime_error_string == nullptr) return;
-  last_runtime_error =
-      reinterpret_cast<decltype(last_runtime_error)>(dlsym(plugin, "cudaGetLastError"));
+  // A static runtime is hidden in its plugin, and kernfuzz/target.hpp exports the second pair.
+  for (const auto& [last, text] : {std::pair{"cudaGetLastError", "cudaGetErrorString"},
+                                   {"kernfuzz_cuda_last_error", "kernfuzz_cuda_error_string"}}) {
+    runtime_error_string = reinterpret_cast<decltype(runtime_error_string)>(dlsym(plugin, text));
+    if (runtime_error_string == nullptr) continue;
+    last_runtime_error = reinterpret_cast<decltype(last_runtime_error)>(dlsym(plugin, last));
+    return;
+  }
 }
 
 }  // namespace kernfuzz

@@ -55,13 +55,17 @@ GuardedArena::GuardedArena() {
 
 char* GuardedArena::open(const Request& request) {
   if (const auto bytes = request.json().at("arena_bytes").get<size_t>(); bytes != mapping_.size()) {
-    mapping_.map(kArenaFd, bytes);
+    try {
+      queue_.map(kArenaFd, kQueueEnd);
+      mapping_.map(kArenaFd, bytes);
+    } catch (const std::system_error&) {
+      return nullptr;
+    }
     arena_start = mapping_.data();
     arena_bytes = bytes;
     protect(mapping_.data(), bytes, PROT_NONE);
     protect(mapping_.data(), kHeaderBytes, PROT_READ | PROT_WRITE);
     open_.clear();
-    queue_.map(kArenaFd, kQueueEnd);
   }
   move_guards(request);
   for_each_queued(request, mapping_.data(), queue_.data(),

@@ -11,7 +11,7 @@ class GuardedArena {
   GuardedArena();
 
   /// Opens the pages that the request lists, fills them if it is queued, and returns the start of
-  /// the arena.
+  /// the arena; or null if it cannot be mapped.
   char* open(const Request& request);
   /// After the call: returns the pages of a queued request to the queue.
   void close(const Request& request);

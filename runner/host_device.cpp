@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/call_device.hpp"
+#include "runner/machine_fault.hpp"
 
 namespace kernfuzz {
 
@@ -18,7 +19,10 @@ void* HostDevice::scratch(size_t bytes) {
   const auto start = Clock::now();
   const size_t size = (bytes / kScratchAlignment + 2) * kScratchAlignment;
   void* block = std::aligned_alloc(kScratchAlignment, size);
-  if (block == nullptr) return nullptr;
+  if (block == nullptr) {
+    fmt::print(stderr, "{}{} bytes of scratch\n", kNoMemoryNote, bytes);
+    return nullptr;
+  }
   const std::span words(static_cast<uint16_t*>(block), size / 2);
   std::ranges::fill(words, poison_);
   scratch_.push_back({std::unique_ptr<void, Free>(block), words.subspan((bytes + 1) / 2)});

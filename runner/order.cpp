@@ -30,11 +30,13 @@ void append_slots(std::string& request, const std::vector<Slot>& slots, bool are
   }
 }
 
-std::string emulation_text(const CallOptions& options, Seconds timeout) {
+std::string device_text(const CallOptions& options, Seconds timeout) {
+  if (!options.sanitizer.empty()) return R"(,"sanitizer":)" + json_string(options.sanitizer);
   if (options.device != DeviceKind::emulated) return "";
   return fmt::format(
-      R"(,"emulation":{{"fuse":{},"warp_budget":{:.0f},"hopper_sums":{}}})", options.fuse,
-      std::clamp(timeout.count() * kWarpInstructionsPerSecond, 1.0, 1e18), options.hopper_sums);
+      R"(,"emulation":{{"fuse":{},"warp_budget":{:.0f},"hopper_sums":{}}}{})", options.fuse,
+      std::clamp(timeout.count() * kWarpInstructionsPerSecond, 1.0, 1e18), options.hopper_sums,
+      options.log && options.log->wants_idle_modules() ? R"(,"idle_modules":true)" : "");
 }
 
 }  // namespace
@@ -46,7 +48,7 @@ void append_request(std::string& frame, const std::string& target, const Order& 
           R"({{"target":{},"params":{},"arena_bytes":{},"poison":{},"isolate":{},"guard_after":{}{}}})"),
       json_string(target), kernel_params_text(*order.called), arena_bytes,
       order.setup.finite_poison ? kFinitePoison : kGapPoison, order.called->expect_error,
-      order.setup.guard_after, emulation_text(options, order.timeout));
+      order.setup.guard_after, device_text(options, order.timeout));
   const WireCall call{std::ssize(json), std::ssize(layout.inputs) + std::ssize(layout.outputs),
                       layout.queued_at};
   frame.append(reinterpret_cast<const char*>(&call), sizeof call);

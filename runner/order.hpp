@@ -1,6 +1,7 @@
 // What the harness asks of a worker.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ struct CallOptions {
   std::shared_ptr<EmulationLog> log;
   std::string sanitizer;  ///< The tool of the compute-sanitizer that the worker runs under, if any.
   std::shared_ptr<CompileLog> compiled;
+  std::shared_ptr<std::atomic<int64_t>> stalls;  ///< See `Target`.
 };
 
 /// One call.

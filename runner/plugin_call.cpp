@@ -135,11 +135,12 @@ CallDevice* busy_device = nullptr;
 // Launchers often answer a CUDA error with exit or abort, which would hide the fault behind it.
 void reply_before_exit() {
   CallDevice* device = std::exchange(busy_device, nullptr);
-  Json reply = plain_reply("failed", "it ended its process");
+  Json reply = plain_reply("died", "it ended its process");
   reply["ends"] = true;
   if (device == nullptr || !device->explain_exit(reply)) return;
   send_frame(kSocketFd, json_text(reply) + "\n");
-  _exit(kReplied);
+  // A GPU's worker has no parent to tell, and compute-sanitizer would pass the status on.
+  _exit(reply.contains("emulator") ? kReplied : 0);
 }
 
 void prepare_for_device_code(char* arena) {

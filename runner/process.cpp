@@ -19,12 +19,12 @@
 #include <utility>
 
 #include "cases/log_text.hpp"
+#include "runner/leftovers.hpp"
 
 namespace kernfuzz {
 namespace {
 
 constexpr size_t kKeptOutputBytes = 4096;
-constexpr int kPollMilliseconds = 100;
 
 // Above the descriptors that the child is given, so that no dup2 overwrites another's source.
 Descriptor moved_up(int fd) { return {fcntl(fd, F_DUPFD_CLOEXEC, kArenaFd + 1), "fcntl"}; }
@@ -64,6 +64,8 @@ void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
 }
 
+void survive_file_size_limit() { static_cast<void>(std::signal(SIGXFSZ, SIG_IGN)); }
+
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -91,9 +93,17 @@ Process::Process(const std::vector<std::string>& command, int arena_fd) {
 }
 
 Process::~Process() {
-  if (pid_ < 0) return;
+  if (pid_ >= 0) kill_group();
+}
+
+void Process::kill_group() {
+  kill(-pid_, SIGSTOP);  // so that none of them makes a file after the search for them
+  remove_leftovers_of_group(pid_);
   kill(-pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  waitpid(pid_, &status_, 0);
+  remove_leftovers(std::exchange(pid_, -1));
+  // A wrapper, such as a script that starts Python, may have outlived the worker itself.
+  for (const pid_t pid : first_family_) remove_leftovers(pid);
 }
 
 bool Process::drain_output() {
@@ -113,22 +123,25 @@ void Process::catch_up_with_output() {
 }
 
 std::optional<std::string> Process::receive(Seconds timeout) {
-  // Waits are added up, each at most its own limit, so that a suspended run is not a hang.
-  const Seconds longest_wait = std::chrono::milliseconds(2 * kPollMilliseconds);
-  timed_out_ = false;
-  for (Seconds waited{0}; waited < timeout;) {
+  timed_out_ = starved_ = false;
+  CallClock clock(pid_, timeout);
+  for (; !clock.has_expired(); clock.tick()) {
     std::array<pollfd, 2> fds{
         {{socket_.get(), POLLIN, 0}, {output_open_ ? output_pipe_.get() : -1, POLLIN, 0}}};
-    const auto start = Clock::now();
-    const int ready = poll(fds.data(), fds.size(), kPollMilliseconds);
+    const int ready = poll(fds.data(), fds.size(), static_cast<int>(clock.interval().count()));
     if (fds[1].revents != 0 || echoes_) catch_up_with_output();
-    if (fds[0].revents != 0) return receive_frame(socket_.get());
+    if (fds[0].revents != 0) {
+      clock.tick();
+      stalled_ = stalled_ || clock.has_stalled();
+      if (first_family_.empty()) first_family_ = family_of(pid_);
+      return receive_frame(socket_.get());
+    }
     memory_.enforce();
     // A child of the worker may keep the socket open after the worker has died.
     if (ready == 0 && has_ended(pid_)) return std::nullopt;
-    waited += std::min<Seconds>(Clock::now() - start, longest_wait);
   }
   timed_out_ = true;
+  starved_ = clock.is_starved();
   return std::nullopt;
 }
 
@@ -139,19 +152,27 @@ std::string Process::finish() {
   for (int wait = 0; wait < 1000 && !timed_out_ && !has_ended(pid_); ++wait) {
     if (!drain_output()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  kill(-pid_, SIGKILL);
-  waitpid(std::exchange(pid_, -1), &status_, 0);
+  kill_group();
   drain_output();
   return memory_.ending().value_or(ending_text(status_));
 }
 
-int Process::dismiss(Seconds timeout) {
+std::string Process::dismiss(Seconds timeout) {
   shutdown(socket_.get(), SHUT_WR);
-  for (const auto end = Clock::now() + timeout; !has_ended(pid_) && Clock::now() < end;) {
+  for (CallClock clock(pid_, timeout); !has_ended(pid_) && !timed_out_; clock.tick()) {
     if (!drain_output()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    timed_out_ = clock.has_expired();
   }
-  finish();
-  return WIFEXITED(status_) ? WEXITSTATUS(status_) : -1;
+  return finish();
+}
+
+bool Process::exited_with(int code) const {
+  return WIFEXITED(status_) && WEXITSTATUS(status_) == code;
+}
+
+std::string with_output(std::string message, const std::string& output) {
+  return output.empty() ? std::move(message)
+                        : fmt::format("{}, after printing:\n{}", message, output);
 }
 
 std::string ending_text(int status) {

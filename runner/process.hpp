@@ -2,18 +2,16 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "runner/call_clock.hpp"
 #include "runner/channel.hpp"
 #include "runner/memory_watch.hpp"
 
 namespace kernfuzz {
-
-using Seconds = std::chrono::duration<double>;
-using Clock = std::chrono::steady_clock;
 
 /// An environment variable; empty if it is not set.
 std::string variable(const char* name);
@@ -21,8 +19,12 @@ std::string variable(const char* name);
 std::vector<char*> argument_vector(std::vector<std::string>& command);
 /// Handing each case's memory back to the system, and faulting it in again, costs a sixth of a run.
 void keep_freed_memory();
+/// A write beyond `ulimit -f` then fails with an error, here and in all that is started from here.
+void survive_file_size_limit();
 /// "exited with status 1", for a status from waitpid.
 std::string ending_text(int status);
+/// "MESSAGE, after printing: OUTPUT"
+std::string with_output(std::string message, const std::string& output);
 
 /// A worker process, with a socket to it. It has a process group of its own, so that Ctrl-C reaches
 /// only the harness, and so that whatever it starts ends with it.
@@ -37,6 +39,10 @@ class Process {
   /// Empty if the process ended or took too long; `timed_out` tells which.
   std::optional<std::string> receive(Seconds timeout);
   bool timed_out() const { return timed_out_; }
+  /// Whether it timed out only because the machine hardly let it run.
+  bool starved() const { return starved_; }
+  /// Whether a frame since the last call of this came late for that reason.
+  bool take_stall() { return std::exchange(stalled_, false); }
   bool has_leaked() { return memory_.has_leaked(); }
 
   bool is_over_memory() const { return memory_.ending().has_value(); }
@@ -45,14 +51,17 @@ class Process {
   void abort() const;
   /// Stops the process, and says how it ended.
   std::string finish();
-  /// Lets the process end by itself. Returns its exit status, or -1 if it had to be stopped.
-  int dismiss(Seconds timeout);
+  /// As `finish`, but first asks the process to end by itself, and waits for that.
+  std::string dismiss(Seconds timeout);
+  /// After either of those.
+  bool exited_with(int code) const;
   /// The end of what it printed since the last call of this.
   std::string take_output();
   /// From now on, what it prints goes to stderr too.
   void echo_output() { echoes_ = true; }
 
  private:
+  void kill_group();
   bool drain_output();
   void catch_up_with_output();
 
@@ -61,7 +70,10 @@ class Process {
   pid_t pid_ = -1;
   int status_ = 0;  ///< From waitpid, once it has ended.
   MemoryWatch memory_;
+  std::vector<pid_t> first_family_;  ///< As it was at the first frame.
   bool timed_out_ = false;
+  bool starved_ = false;
+  bool stalled_ = false;
   bool output_open_ = true;
   bool echoes_ = false;
   std::string output_;

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "cases/json_reader.hpp"
-#include "runner/answer.hpp"
+#include "runner/sanitizer.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -25,13 +25,9 @@ constexpr Seconds kLeastEmulatedTimeout{5};
 // That of the widest load. Device code may count on it, unless a case has offsets.
 constexpr int64_t kDeviceAlignment = 16;
 constexpr double kSanitizerSlowdown = 10;
+constexpr int kMostRepeatsAfterStalls = 2;
 // Copying more than this to and from the queue costs what a round trip does.
 constexpr int64_t kLargestQueued = int64_t{1} << 18;
-
-std::string with_output(std::string message, const std::string& output) {
-  return output.empty() ? std::move(message)
-                        : fmt::format("{}, after printing:\n{}", message, output);
-}
 
 // The next frame that is not a note. Each note starts the clock again.
 std::optional<std::string> receive_answer(Process& process, Seconds timeout) {
@@ -50,6 +46,42 @@ std::optional<std::string> receive_answer(Process& process, Seconds timeout) {
       if (Clock::now() - *busy_since > std::max(timeout, kCompileTimeout)) timeout = Seconds(0);
     }
   }
+}
+
+Seconds timeout_of(const Order& order, const CallOptions& options) {
+  if (options.device == DeviceKind::emulated) return std::max(order.timeout, kLeastEmulatedTimeout);
+  return options.sanitizer.empty() ? order.timeout : order.timeout * kSanitizerSlowdown;
+}
+
+CallLayout layout_of(const Order& order, const CallOptions& options) {
+  return lay_out(*order.called, order.outputs, order.setup,
+                 options.device == DeviceKind::cpu ? 1 : kDeviceAlignment);
+}
+
+/// `output` is what the worker printed during the call.
+MachineFault machine_fault_of(const Answer& answer, const std::string& output, const Order& order,
+                              DeviceKind device) {
+  const std::optional<Mishap>& mishap = answer.reply.mishap;
+  if (!mishap && answer.reply.refusal.empty()) return MachineFault::none;
+  std::string message = mishap ? mishap->detail : answer.reply.refusal;
+  if (mishap && (message + output).find(kNoMemoryNote) != std::string::npos)
+    return MachineFault::host_memory;
+  if (mishap && (mishap->check != Check::crash || mishap->site)) return MachineFault::none;
+  // What a process printed before a segmentation fault is not its reason for ending.
+  if (answer.status == ReplyStatus::died && message.find("signal 11") == std::string::npos)
+    message += last_words(output);
+  const MachineFault fault = machine_fault_in(message);
+  if (fault != MachineFault::host_memory && fault != MachineFault::device_memory) return fault;
+  if (order.called->expect_error) return MachineFault::none;  // it may ask for any size
+  return device == DeviceKind::gpu ? fault : MachineFault::host_memory;
+}
+
+/// A case that is over a ulimit is left out. Any other fault of the machine ends the run.
+Reply left_out(const std::string& target, MachineFault fault, const std::string& detail) {
+  if (std::optional<Reply> reply = over_limit_reply(fault)) return *std::move(reply);
+  throw TargetError(
+      fmt::format("{} cannot run: {}\nThat is a fault of this machine, and not of the kernel.",
+                  target, detail));
 }
 
 }  // namespace
@@ -110,83 +142,86 @@ void Worker::shed_leaks() {
   restart();
 }
 
-Mishap Worker::hung(Seconds timeout) {
+Answer Worker::hung(Seconds timeout) {
   std::optional<std::string> frame;
-  if (aborts_) {
+  if (aborts_ && !process_->starved()) {
     process_->abort();
     frame = receive_answer(*process_, kAbortTimeout);
   }
-  const bool lives_on = frame && answer_in(*frame).status == ReplyStatus::died;
-  if (!lives_on) process_->finish();
-  const std::string output = process_->take_output();
-  if (!lives_on) process_.reset();
-  return {Check::timeout, "",
-          with_output(fmt::format("it did not return within {:g} s", timeout.count()), output)};
+  const bool is_replaced = frame && answer_in(*frame).status == ReplyStatus::died;
+  if (!is_replaced) process_->finish();
+  const std::string detail = fmt::format("it did not return within {:g} s", timeout.count());
+  return {{.mishap = Mishap{Check::timeout, "", detail}}, ReplyStatus::died, !is_replaced};
 }
 
-Mishap Worker::lost() {
-  const std::unique_ptr<Process> process = std::move(process_);
-  const std::string ending = process->finish();
-  return {Check::crash, "", with_output("its process " + ending, process->take_output())};
+Answer Worker::lost() {
+  return {{.mishap = Mishap{Check::crash, "", "its process " + process_->finish()}},
+          ReplyStatus::died};
 }
 
-// Its verdict is its exit status, so each call has a process of its own.
-std::optional<Mishap> Worker::hear_sanitizer(const std::string& tool) {
-  const std::unique_ptr<Process> process = std::move(process_);
-  if (process->dismiss(kLoadTimeout) != kSanitizerStatus) return std::nullopt;
-  const Check check = tool == "memcheck"
-                          ? Check::out_of_bounds
-                          : (tool == "initcheck" ? Check::buffer_independence : Check::race);
-  return Mishap{check, "",
-                fmt::format("compute-sanitizer's {} says:\n{}", tool, process->take_output())};
-}
-
-Reply Worker::exchange(const std::string& target, std::string_view requests, const Order& first,
-                       bool is_batch, const CallOptions& options) {
-  if (!process_) start();
-  // As when a GPU has been lost since the last worker.
-  if (const auto gone = std::ranges::find(absent_, target, &Absence::name); gone != absent_.end())
-    throw TargetError(fmt::format("{} cannot run: {}", target, gone->reason));
-  Seconds timeout = first.timeout;
-  if (options.device == DeviceKind::emulated) timeout = std::max(timeout, kLeastEmulatedTimeout);
-  if (!options.sanitizer.empty()) timeout *= kSanitizerSlowdown;
-  process_->take_output();
+std::optional<std::string> Worker::exchange(std::string_view requests, Seconds timeout,
+                                            bool is_batch) {
   arena_.clear_header();
-  std::optional<std::string> frame;
-  if (process_->send(requests))
-    frame = receive_answer(*process_, timeout + (is_batch ? kLongestBatch : Seconds(0)));
-  if (!frame && process_->timed_out() && arena_.is_first_of_kind())
+  if (!process_->send(requests)) return std::nullopt;
+  std::optional<std::string> frame =
+      receive_answer(*process_, timeout + (is_batch ? kLongestBatch : Seconds(0)));
+  if (!frame && process_->timed_out() && !process_->starved() && arena_.is_first_of_kind())
     frame = receive_answer(*process_, timeout * (kFirstCallPatience - 1));
-  if (!frame && first.is_large && process_->is_over_memory()) return {.refusal = lost().detail};
-  if (!frame) return {.mishap = process_->timed_out() ? hung(timeout) : lost()};
-  Answer answer = answer_in(*frame, options);
-  Reply reply = std::move(answer.reply);
+  return frame;
+}
+
+Reply Worker::reply_to(const std::string& target, const Order& order,
+                       const std::optional<std::string>& frame, const CallOptions& options) {
+  const Seconds timeout = timeout_of(order, options);
+  const bool is_sanitized = !options.sanitizer.empty();
+  Answer answer;
+  if (frame) answer = answer_in(*frame, options);
+  if (is_sanitized) {
+    // Each call has a process of its own, since the verdict comes when that ends.
+    const std::unique_ptr<Process> process = std::move(process_);
+    if (auto found = sanitizer_verdict(*process, options.sanitizer, timeout))
+      return {.mishap = std::move(found)};
+    if (!frame) answer.reply.mishap = {Check::crash, "", "its process exited with status 0"};
+  } else if (!frame) {
+    const bool is_too_large = order.is_large && process_->is_over_memory();
+    answer = process_->timed_out() && !is_too_large ? hung(timeout) : lost();
+    if (is_too_large) answer.reply = {.refusal = answer.reply.mishap.value_or(Mishap{}).detail};
+  }
+  const std::string output = process_ ? process_->take_output() : "";
+  if (answer.ends) process_.reset();
+  if (process_) shed_leaks();
+
+  Reply& reply = answer.reply;
+  if (const MachineFault fault = machine_fault_of(answer, output, order, options.device);
+      fault != MachineFault::none) {
+    arena_.release();
+    return left_out(target, fault,
+                    with_output(reply.mishap ? reply.mishap->detail : reply.refusal, output));
+  }
   if (reply.mishap && answer.status == ReplyStatus::unusable)
     throw TargetError(fmt::format("{} cannot run: {}", target, reply.mishap->detail));
-  if (reply.mishap && answer.status == ReplyStatus::died)
-    reply.mishap->detail = with_output(reply.mishap->detail, process_->take_output());
-  if (!options.sanitizer.empty()) {
-    if (std::optional<Mishap> mishap = hear_sanitizer(options.sanitizer)) return {.mishap = mishap};
-  } else if (answer.ends) {
-    process_.reset();
-  } else {
-    shed_leaks();
-  }
-  return reply;
+  if (reply.mishap && answer.status == ReplyStatus::died && !reply.mishap->site)
+    reply.mishap->detail = with_output(reply.mishap->detail, output);
+  return std::move(reply);
 }
 
 // The calls of a batch share a time-out. Each call under a sanitizer has a process of its own.
-std::vector<CallLayout> Worker::load(std::span<const Order> orders, const CallOptions& options) {
-  const int64_t alignment = options.device == DeviceKind::cpu ? 1 : kDeviceAlignment;
+std::vector<CallLayout> Worker::load(CallLayout first, std::span<const Order> orders,
+                                     const CallOptions& options) {
   std::vector<CallLayout> layouts;
   int64_t end_of_queue = kQueueStart;
-  for (const Order& order : orders) {
-    CallLayout layout = lay_out(*order.called, order.outputs, order.setup, alignment);
-    const bool joins = options.sanitizer.empty() && order.timeout == orders.front().timeout &&
-                       layout.page_bytes() <= std::min(kLargestQueued, kQueueEnd - end_of_queue);
-    if (!joins && !layouts.empty()) break;
-    end_of_queue += layouts.emplace_back(std::move(layout)).page_bytes();
-    if (!joins) break;
+  const auto joins = [&](const CallLayout& layout, const Order& order) {
+    end_of_queue += layout.page_bytes();
+    return options.sanitizer.empty() && order.timeout == orders.front().timeout &&
+           layout.page_bytes() <= kLargestQueued && end_of_queue <= kQueueEnd &&
+           std::cmp_less_equal(layout.end, arena_.size());
+  };
+  if (joins(layouts.emplace_back(std::move(first)), orders.front())) {
+    for (const Order& order : orders.subspan(1)) {
+      CallLayout layout = layout_of(order, options);
+      if (!joins(layout, order)) break;
+      layouts.push_back(std::move(layout));
+    }
   }
   end_of_queue = kQueueStart;
   for (size_t i = 0; i < layouts.size(); ++i) {
@@ -214,27 +249,60 @@ Reply Worker::completed(Reply reply, const Order& order, const CallLayout& layou
   return reply;
 }
 
+void Worker::run_batch(const std::string& target, std::span<const Order> orders,
+                       const CallOptions& options, bool may_repeat,
+                       const std::function<bool()>& goes_on, std::vector<Reply>& replies) {
+  CallLayout first = layout_of(orders.front(), options);
+  if (const MachineFault fault = arena_.reserve(first.end); fault != MachineFault::none) {
+    replies.push_back(
+        left_out(target, fault,
+                 fmt::format("there is no room to map {} MiB for its tensors", first.end >> 20)));
+    return;
+  }
+  const std::vector<CallLayout> layouts = load(std::move(first), orders, options);
+  std::string requests;
+  std::vector<size_t> starts;
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    starts.push_back(requests.size());
+    append_request(requests, target, orders[i], layouts[i], arena_.size(), options);
+  }
+  for (size_t next = 0; next < layouts.size() && goes_on(); ++next) {
+    if (!process_) start();
+    // As when a GPU has been lost since the last worker.
+    if (const auto gone = std::ranges::find(absent_, target, &Absence::name); gone != absent_.end())
+      throw TargetError(fmt::format("{} cannot run: {}", target, gone->reason));
+    // A sanitizer also reports on what ran while the target was loading.
+    if (options.sanitizer.empty()) process_->take_output();
+    const std::optional<std::string> frame =
+        exchange(std::string_view(requests).substr(starts[next]), timeout_of(orders[next], options),
+                 next + 1 < layouts.size());
+    const size_t answered = next + std::min(arena_.finished(), layouts.size() - 1 - next);
+    for (; next < answered; ++next) replies.push_back(completed({}, orders[next], layouts[next]));
+    const bool repeats = may_repeat && !frame && process_->starved();
+    if ((process_->take_stall() || repeats) && options.stalls) ++*options.stalls;
+    if (repeats) return process_.reset();
+    replies.push_back(
+        completed(reply_to(target, orders[next], frame, options), orders[next], layouts[next]));
+  }
+}
+
 std::vector<Reply> Worker::run(const std::string& target, std::span<const Order> orders,
                                const CallOptions& options, const std::function<bool()>& stop) {
   std::vector<Reply> replies;
   replies.reserve(orders.size());
   const auto goes_on = [&] { return replies.empty() || !stop || !stop(); };
-  while (replies.size() < orders.size() && goes_on()) {
-    const std::span<const Order> batch = orders.subspan(replies.size());
-    const std::vector<CallLayout> layouts = load(batch, options);
-    std::string requests;
-    std::vector<size_t> starts;
-    for (size_t i = 0; i < layouts.size(); ++i) {
-      starts.push_back(requests.size());
-      append_request(requests, target, batch[i], layouts[i], arena_.size(), options);
+  for (int repeats = 0; replies.size() < orders.size() && goes_on();) {
+    const size_t done = replies.size();
+    try {
+      run_batch(target, orders.subspan(done), options, repeats < kMostRepeatsAfterStalls, goes_on,
+                replies);
+    } catch (const std::bad_alloc&) {
+      process_.reset();
+      arena_.release();
+      replies.push_back(
+          left_out(target, MachineFault::host_memory, "there is no memory for its tensors"));
     }
-    for (size_t next = 0; next < layouts.size() && goes_on(); ++next) {
-      Reply reply = exchange(target, std::string_view(requests).substr(starts[next]), batch[next],
-                             next + 1 < layouts.size(), options);
-      const size_t answered = next + std::min(arena_.finished(), layouts.size() - 1 - next);
-      for (; next < answered; ++next) replies.push_back(completed({}, batch[next], layouts[next]));
-      replies.push_back(completed(std::move(reply), batch[next], layouts[next]));
-    }
+    repeats = replies.size() == done ? repeats + 1 : 0;
   }
   return replies;
 }

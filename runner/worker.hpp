@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cases/outputs.hpp"
+#include "runner/answer.hpp"
 #include "runner/arena.hpp"
 #include "runner/order.hpp"
 #include "runner/process.hpp"
@@ -25,9 +26,6 @@ struct TargetEntry {
   std::optional<DeviceInfo> device;  ///< Empty for a target that knows only the CPU.
 };
 
-/// What compute-sanitizer exits with if it has found an error.
-inline constexpr int kSanitizerStatus = 86;
-
 /// A target that cannot run here.
 struct Absence {
   std::string name;
@@ -35,7 +33,8 @@ struct Absence {
 };
 
 /// The harness's side of one long-lived worker. It starts the process when first needed, and again
-/// after a crash or hang. Its functions throw TargetError if that fails.
+/// after a crash or hang. Its functions throw TargetError if that fails, or if the machine
+/// cannot run the target.
 class Worker {
  public:
   /// `command` starts a process that speaks the worker protocol.
@@ -57,17 +56,24 @@ class Worker {
  private:
   void start();
   void read_hello(const std::string& frame);
-  /// Loads the first order, and as many after it as make a batch.
-  std::vector<CallLayout> load(std::span<const Order> orders, const CallOptions& options);
-  /// The reply is to the call after those that the arena counts as finished.
-  Reply exchange(const std::string& target, std::string_view requests, const Order& first,
-                 bool is_batch, const CallOptions& options);
+  /// Adds the replies to the first order, and to as many after it as make a batch. If the machine
+  /// starves a call and it `may_repeat`, that call and the rest get no reply.
+  void run_batch(const std::string& target, std::span<const Order> orders,
+                 const CallOptions& options, bool may_repeat, const std::function<bool()>& goes_on,
+                 std::vector<Reply>& replies);
+  /// Loads the first order, for which there is room, and the rest of its batch.
+  std::vector<CallLayout> load(CallLayout first, std::span<const Order> orders,
+                               const CallOptions& options);
+  /// Sends requests, and waits for the frame that answers them.
+  std::optional<std::string> exchange(std::string_view requests, Seconds timeout, bool is_batch);
+  /// `order` is the call after those that the arena counts as finished.
+  Reply reply_to(const std::string& target, const Order& order,
+                 const std::optional<std::string>& frame, const CallOptions& options);
   /// With what the call left in the arena.
   Reply completed(Reply reply, const Order& order, const CallLayout& layout) const;
-  Mishap hung(Seconds timeout);
-  Mishap lost();
+  Answer hung(Seconds timeout);
+  Answer lost();
   void shed_leaks();
-  std::optional<Mishap> hear_sanitizer(const std::string& tool);
 
   std::vector<std::string> command_;
   Arena arena_;

@@ -18,6 +18,8 @@
 #include "runner/channel.hpp"
 #include "runner/compile.hpp"
 #include "runner/guards.hpp"
+#include "runner/leftovers.hpp"
+#include "runner/machine_fault.hpp"
 #include "runner/plugin_call.hpp"
 #include "runner/process.hpp"
 
@@ -28,12 +30,14 @@ namespace {
 constexpr int kReset = 118;
 constexpr const char* kStandInFirst = "stand-in-first";
 
-// Even if the harness is killed while a kernel hangs, no worker is left behind.
+// Even if the harness is killed while a kernel hangs, no worker is left behind. A harness that only
+// stops sending causes no POLLHUP: it is waiting for the worker to end by itself.
 void end_with_harness() {
   std::thread([] {
-    pollfd socket{kSocketFd, POLLRDHUP, 0};
+    pollfd socket{kSocketFd, 0, 0};
     while (poll(&socket, 1, -1) <= 0) {
     }
+    remove_leftovers_of_group(getpgrp());
     if (getpgrp() == getpid()) kill(0, SIGKILL);
     _exit(0);
   }).detach();
@@ -119,7 +123,11 @@ bool* serve_from_children() {
   for (;;) {
     const pid_t child = fork();
     if (child == 0) return in_malformed_call;
-    if (child < 0 || waitpid(child, &status, 0) != child) _exit(1);
+    // While it has not been waited for, it can still be found in the group.
+    if (siginfo_t ended{}; child < 0 || waitid(P_PID, child, &ended, WEXITED | WNOWAIT) != 0)
+      _exit(1);
+    remove_leftovers(child);
+    waitpid(child, &status, 0);
     const int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     if (std::exchange(*in_malformed_call, false) && code != kReplied) {
       send_frame(kSocketFd, failure_frame("its process " + ending_text(status)));
@@ -141,6 +149,10 @@ void serve_batch(std::string_view batch, Plugin& plugin, GuardedArena& arena, Re
   for (const auto deadline = Clock::now() + kLongestBatch;; arena.count_finished()) {
     request.take_from(batch);
     char* memory = arena.open(request);
+    if (memory == nullptr) {
+      send_frame(kSocketFd, failure_frame(std::string(kNoMemoryNote) + "the tensors"));
+      return;
+    }
     const PlacedTarget& target = plugin.at(request.json().at("target").get<std::string>());
     const bool malformed = request.json().at("isolate").get<bool>();
     // Unless it is refused, such a call may have damaged the heap.
@@ -161,6 +173,7 @@ void serve_batch(std::string_view batch, Plugin& plugin, GuardedArena& arena, Re
   prepare_process();
   Plugin plugin(parse_arguments(words));
   Json hello = hello_of(plugin, words);
+  remove_leftovers(getpid());
   hello["protocol"] = kProtocolVersion;
   // This thread, and the one that watches the harness.
   const bool resets = plugin.can_fork() && thread_count() == 2;
@@ -173,6 +186,7 @@ void serve_batch(std::string_view batch, Plugin& plugin, GuardedArena& arena, Re
     if (*frame == kResetFrame) _exit(kReset);
     serve_batch(*frame, plugin, arena, request, in_malformed_call);
   }
+  remove_leftovers(getpid());
   _exit(0);
 }
 

@@ -22,6 +22,9 @@ Table targets_table(const Report& report) {
                           grouped(tally.judged), grouped(tally.failed), grouped(tally.refused),
                           grouped(tally.ill_conditioned),
                           percent_text(tally.ill_conditioned_elements, tally.elements)});
+    if (const Names idle = target.target->log->never_launched(); !idle.empty())
+      table.notes.push_back(
+          fmt::format("{} never launched: {}", target.target->label, listed(idle)));
     for (const std::string& lines : unreached_lines(*target.target))
       table.notes.push_back(fmt::format("{} never reached {}", target.target->label, lines));
     if (tally.refusals.empty()) continue;

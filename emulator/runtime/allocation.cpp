@@ -1,5 +1,7 @@
 // Device, pinned and managed memory. Kernels reach all three, at the host's own addresses.
 
+#include <cstdio>
+
 #include "emulator/runtime/attributes.hpp"
 #include "emulator/runtime/runtime.hpp"
 
@@ -51,10 +53,16 @@ Error allocate_memory(void** result, size_t bytes, MemoryType type, const std::s
   if (result == nullptr) return Error::invalid_value;
   *result = nullptr;
   if (bytes == 0) return Error::success;
-  if (bytes > kGlobalMemoryBytes) return Error::memory_allocation;
+  if (bytes > SIZE_MAX / 2) return Error::memory_allocation;  // a negative size
   Device& device = runtime().device;
-  *result = device.allocate(bytes, "memory from " + caller);
-  if (*result == nullptr) return Error::memory_allocation;
+  if (bytes <= kGlobalMemoryBytes) *result = device.allocate(bytes, "memory from " + caller);
+  if (*result == nullptr) {
+    // See `kNoMemoryNote` in runner/machine_fault.hpp.
+    const std::string note =
+        "kernfuzz has no memory for " + std::to_string(bytes) + " bytes from " + caller + "\n";
+    static_cast<void>(std::fputs(note.c_str(), stderr));
+    return Error::memory_allocation;
+  }
   allocations()[*result] = {bytes, type};
   if (type != MemoryType::device) {
     // The host writes these unseen, so they count as written. They keep their poison.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emulator/limits.hpp"
+#include "emulator/runtime/registry.hpp"
 #include "emulator/runtime/report_json.hpp"
 #include "emulator/runtime/runtime.hpp"
 
@@ -30,6 +31,13 @@ extern "C" void kfemu_add_memory(void* first, size_t bytes, const char* name, in
                                  int role) {
   query([&] {
     runtime().device.add_memory(first, bytes, name, element_bytes, static_cast<Role>(role));
+    return Error::success;
+  });
+}
+
+extern "C" void kfemu_list_idle() {
+  query([] {
+    list_registered_modules();
     return Error::success;
   });
 }

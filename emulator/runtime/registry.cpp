@@ -1,6 +1,7 @@
 #include "emulator/runtime/registry.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "emulator/limits.hpp"
 #include "emulator/runtime/fatbin.hpp"
@@ -77,6 +78,17 @@ std::span<std::byte> find_variable(const void* host_variable) {
       return variable_of(symbol);
   }
   return {};
+}
+
+void list_registered_modules() {
+  std::set<const Fatbin*> listed;
+  for (const auto& [address, symbol] : symbols()) {
+    try {
+      if (listed.insert(symbol.fatbin).second)
+        runtime().device.list_idle(module_of(*symbol.fatbin));
+    } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): a launch from it will say why
+    }
+  }
 }
 
 KFEMU_ENTRY Fatbin* __cudaRegisterFatBinary(const void* wrapper) { return new Fatbin{wrapper}; }

@@ -20,5 +20,7 @@ struct RegisteredKernel {
 /// Null if there is none. Each loads its module when first asked, and so may throw Unsupported.
 RegisteredKernel* find_kernel(const void* host_function);
 std::span<std::byte> find_variable(const void* host_variable);
+/// Lists the kernels of every module that can be loaded.
+void list_registered_modules();
 
 }  // namespace kernfuzz::emulator

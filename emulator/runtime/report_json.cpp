@@ -97,6 +97,25 @@ std::string json_lines(const std::vector<FileLines>& files) {
   return list.array();
 }
 
+std::string json_modules(const std::vector<ModuleEntry>& modules) {
+  JsonItems list;
+  for (const ModuleEntry& module : modules) {
+    JsonItems kernels;
+    for (const KernelEntry& kernel : module.kernels) {
+      JsonItems items;
+      items.add("symbol", json_text(kernel.symbol));
+      items.add("name", json_text(kernel.name));
+      items.add("lines", json_lines(kernel.lines));
+      kernels.add(items.object());
+    }
+    JsonItems items;
+    items.add("used", module.used ? "true" : "false");
+    items.add("kernels", kernels.array());
+    list.add(items.object());
+  }
+  return list.array();
+}
+
 }  // namespace
 
 std::string report_json(const Report& report) {
@@ -109,6 +128,10 @@ std::string report_json(const Report& report) {
   items.add_text("lacks", report.lacks);
   items.add("counts", json_counts(report.counts));
   if (!report.lines.empty()) items.add("lines", json_lines(report.lines));
+  if (!report.modules.empty()) items.add("modules", json_modules(report.modules));
+  JsonItems launched;
+  for (const std::string& symbol : report.launched) launched.add(json_text(symbol));
+  if (!report.launched.empty()) items.add("launched", launched.array());
   JsonItems device;
   device.add_text("name", kDeviceName);
   if (report.arch != 0) device.add_text("arch", "sm_" + std::to_string(report.arch));

@@ -186,6 +186,17 @@ extern "C" __attribute__((weak)) const kernfuzz_target* kernfuzz_get_target(size
   return index < targets.size() ? &targets[index].target : nullptr;
 }
 
+#ifdef __CUDACC__
+// They let the worker ask a static CUDA runtime why a launch did nothing.
+extern "C" __attribute__((weak, visibility("default"))) int kernfuzz_cuda_last_error() {
+  return cudaGetLastError();
+}
+extern "C" __attribute__((weak, visibility("default"))) const char* kernfuzz_cuda_error_string(
+    int code) {
+  return cudaGetErrorString(static_cast<cudaError_t>(code));
+}
+#endif
+
 #define KERNFUZZ_JOIN_(a, b) a##b
 #define KERNFUZZ_JOIN(a, b) KERNFUZZ_JOIN_(a, b)
 

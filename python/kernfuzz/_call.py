@@ -41,6 +41,7 @@ class Call:
         self.params = params
         self.gradients = gradients
         self.ends_at_guard = ends_at_guard
+        self.sanitizer = ""  # the tool of the compute-sanitizer that watches it, if any
         self.seconds = 0.0
         self.specialisations: set[str] = set()  # of the Triton kernels that it has launched
         self.compile_seconds = 0.0

@@ -9,7 +9,7 @@ import pytest
 from conftest import BUILD, PROGRAM, ROOT, needs_nvcc
 from cuda_support import EMULATED, build_plugin, lines_with, only_finding
 from exported import build_gtests, gtest_passes, python_passes
-from python_support import run
+from python_support import run, write, write_case
 
 pytestmark = needs_nvcc
 SOURCE = ROOT / "tests/support/toy_kernels.cu"
@@ -186,7 +186,8 @@ def test_lines_that_were_never_reached_are_listed(fuzz, tmp_path):
     (never,) = lines_with(SOURCE, "// never reached")
     assert never in lines["unreached"]
     assert not set(lines["unreached"]) & set(lines_with(SOURCE, "// race"))
-    assert f"{never} ({len(lines['unreached'])} of {lines['code']} lines)" in result.stdout
+    assert f"{never}, " in result.stdout
+    assert f"({len(lines['unreached'])} of {lines['code']} lines)" in result.stdout
     assert "never reached" in (tmp_path / "report.md").read_text()
 
 
@@ -233,20 +234,83 @@ def test_verify_compares_the_emulator_with_a_gpu(kernfuzz, toy, gpu):
     assert result.report["speed"] == []
 
 
-FAKE_SANITIZER = """#!/bin/sh
-status=$4
-shift 10
-"$@"
-if [ -n "$HAZARD" ]; then echo "========= Error: Race reported"; exit $status; fi
+RACE_REPORT = 'echo "========= Error: Race reported"; exit $found'
+# NumPy stands for a framework that has found a GPU.
+ON_A_GPU = """
+    from kernfuzz._frameworks import with_numpy
+    with_numpy.gpu_name = lambda: "stand-in GPU"
+    mine = kernfuzz.target("softmax", framework="numpy", devices=["gpu"])(softmax)
 """
 
 
-def test_compute_sanitizer_has_the_last_word(replay, gpu, stand_in_driver, tmp_path, monkeypatch):
+@pytest.fixture
+def stand_in_sanitizer(tmp_path, monkeypatch):
+    """Returns the file that gets its arguments."""
+    (tmp_path / "bin").mkdir()
+    shutil.copy(ROOT / "tests/support/stand_in_sanitizer.sh", tmp_path / "bin/compute-sanitizer")
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    monkeypatch.setenv("SANITIZER_LOG", str(tmp_path / "arguments"))
+    return tmp_path / "arguments"
+
+
+@pytest.mark.parametrize("language", ["cuda", "python"])
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("", 0),
+        (RACE_REPORT, 1),
+        ("echo ========= broken; exit 255", 3),
+        ("echo ========= broken; kill -SEGV $$", 3),
+        ("echo ========= Internal Sanitizer Error; exit $found", 3),
+    ],
+)
+@pytest.mark.usefixtures("gpu", "stand_in_sanitizer")
+def test_only_a_sanitizers_exit_0_is_clean(
+    kernfuzz, replay, tmp_path, monkeypatch, language, ending, code
+):
+    monkeypatch.setenv("SANITIZER_ENDING", ending)
+    option = "--compute-sanitizer=racecheck"
+    if language == "cuda":
+        result = replay("right", option)
+    else:
+        result = kernfuzz("replay", write(tmp_path, ON_A_GPU), write_case(tmp_path), option)
+    assert result.returncode == code, result.stdout + result.stderr
+    assert ("=========" in result.stdout + result.stderr) == (code != 0)
+
+
+@pytest.mark.usefixtures("gpu", "stand_in_sanitizer")
+def test_a_sanitizer_that_never_answers_is_no_finding(replay):
+    result = replay("endless", "--compute-sanitizer=memcheck", "--timeout=0.01s")
+    assert (result.returncode, "did not finish in time" in result.stderr) == (3, True)
+
+
+def test_memcheck_gets_padding_and_initcheck_no_poison(replay, gpu, stand_in_sanitizer):
+    assert only_finding(replay("idle", "--compute-sanitizer=memcheck"))["check"] == "unwritten"
+    assert "--padding" in stand_in_sanitizer.read_text()
+    assert only_finding(replay("idle", "--compute-sanitizer=initcheck"))["check"] != "unwritten"
+    assert "--check-api-memory-access no" in stand_in_sanitizer.read_text()
+    assert replay("right", "--compute-sanitizer=initcheck").returncode == 0
+
+
+@pytest.mark.parametrize("name", ["greedy", "greedy_exit"])
+def test_too_little_device_memory_is_no_finding(replay, device, name):
+    result = replay(name, "--device", device)
+    assert (result.returncode, "this machine" in result.stderr) == (3, True), result.stdout
+
+
+def test_a_static_runtime_that_the_driver_cannot_serve_is_no_finding(
+    kernfuzz, tmp_path, gpu, stand_in_driver
+):
+    if not stand_in_driver:
+        pytest.skip("a real driver would serve it")
+    plugin = build_plugin(ROOT / "tests/support/racing_kernels.cu", tmp_path / "static.so")
+    result = kernfuzz("replay", f"{plugin}:harmless", write_case(tmp_path, "rms_norm"))
+    assert (result.returncode, "CUDA says" in result.stderr) == (3, True), result.stdout
+
+
+def test_compute_sanitizer_has_the_last_word(replay, gpu, stand_in_driver, request, monkeypatch):
     if stand_in_driver:
-        (tmp_path / "bin").mkdir()
-        (tmp_path / "bin/compute-sanitizer").write_text(FAKE_SANITIZER)
-        (tmp_path / "bin/compute-sanitizer").chmod(0o755)
-        monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+        request.getfixturevalue("stand_in_sanitizer")
     elif not shutil.which("compute-sanitizer"):
         pytest.skip("there is no compute-sanitizer")
     else:
@@ -254,7 +318,7 @@ def test_compute_sanitizer_has_the_last_word(replay, gpu, stand_in_driver, tmp_p
         assert f"toy_kernels.cu:{lines_with(SOURCE, '// overrun')[0]}" in finding["detail"]
     result = replay("right", "--compute-sanitizer=racecheck")
     assert result.returncode == 0, result.stdout + result.stderr
-    monkeypatch.setenv("HAZARD", "1")
+    monkeypatch.setenv("SANITIZER_ENDING", RACE_REPORT)
     finding = only_finding(
         replay("right" if stand_in_driver else "race", "--compute-sanitizer=racecheck")
     )

@@ -1,11 +1,12 @@
 """A fault that does not end the call is reported beside whatever else is wrong with it."""
 
 import json
+from importlib.util import find_spec
 
 import pytest
 from conftest import ROOT, needs_nvcc
 from cuda_support import EMULATED, build_plugin, only_finding
-from python_support import fuzz, write, write_case
+from python_support import framework, fuzz, write, write_case
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,30 @@ def test_shrinking_stays_in_the_kernel_that_raced(kernfuzz, racing, tmp_path):
     finding = only_finding(fuzz(kernfuzz, f"{racing}:by_width", *EMULATED, "--size=width=90"))
     assert finding["site"]["kernel"] == "wide"
     assert json.loads((tmp_path / finding["case"]).read_text())["tensors"]["x"]["shape"][1] >= 40
+
+
+@pytest.mark.skipif(find_spec("torch") is None, reason="no PyTorch")
+def test_a_triton_kernel_runs_on_after_a_race(kernfuzz, tmp_path, monkeypatch):
+    source = """
+        import kernfuzz, torch, triton, triton.language as tl
+
+        @triton.jit
+        def racing(out):
+            index = tl.arange(0, 64)
+            write: tl.constexpr = "{ .shared .b32 flag; st.shared.b32 [flag], $1; mov.b32 $0, 7; }"
+            seven = tl.inline_asm_elementwise(write, "=r,r", [index], tl.int32, False, 1)
+            tl.store(out + index, seven.to(tl.float32), index < 6)
+
+        @kernfuzz.target("softmax", backward=False)
+        def mine(x):
+            out = torch.empty_like(x)
+            racing[(1,)](out, num_warps=2)
+            return out
+    """
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
+    options = [write_case(tmp_path), *EMULATED, "--python", framework("triton")]
+    result = kernfuzz("replay", write(tmp_path, source, prelude=""), *options)
+    assert symptoms_of(result) == [("mismatch", "out"), ("race", "flag")]
 
 
 def test_a_changed_input_hides_neither_a_stray_write_nor_a_wrong_output(kernfuzz, tmp_path):

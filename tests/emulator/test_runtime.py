@@ -67,7 +67,9 @@ def ptx_for(*archs):
 def test_a_program_passes_its_own_checks(tmp_path, source, flag):
     program = build(tmp_path, SOURCES / source, *ptx_for(80), "--no-compress", flag)
     for result in (run(program), run(program, "fault")):
-        assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+        # One of the checks asks for more memory than the device has.
+        errors = [line for line in result.stderr.splitlines() if "has no memory for" not in line]
+        assert (result.returncode, result.stdout, errors) == (0, "", [])
 
 
 @needs_nvcc

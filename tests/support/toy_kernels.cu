@@ -104,6 +104,13 @@ void lack_at_last(const kernfuzz::KernelCall& call) {
   plain<Flaw::none>(call);
 }
 
+template <bool kExits>
+void allocate_too_much(const kernfuzz::KernelCall& call) {
+  float* room = nullptr;
+  if (cudaMalloc(&room, size_t{1} << 50) != cudaSuccess && kExits) fail();
+  trade<<<1, 64>>>(room, call.input("x").size(1));
+}
+
 bool add(const char* name, kernfuzz::Kernel kernel, const std::string& more = "") {
   return kernfuzz::add_target(name,
                               R"({"op": "rms_norm", "dtypes": ["fp32"],
@@ -123,6 +130,8 @@ bool add(const char* name, kernfuzz::Kernel kernel, const std::string& more = ""
     add("fused", plain<Flaw::fused>) && add("exits", end_on_error<fail>) &&
     add("aborts", end_on_error<std::abort>) && add("checked_launch", refuse_on_error) &&
     add("unchecked_launch", [](const auto& call) { launch<Flaw::none>(call, 2048); }) &&
-    add("two_sided_race", race_either_way) && add("lacking", lack_at_last);
+    add("two_sided_race", race_either_way) && add("lacking", lack_at_last) &&
+    add("idle", [](const auto&) {}) && add("greedy", allocate_too_much<false>) &&
+    add("greedy_exit", allocate_too_much<true>);
 
 }  // namespace

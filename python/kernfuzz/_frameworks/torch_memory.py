@@ -58,9 +58,11 @@ def shared_view(buffer: Buffer, ends_at_guard: bool) -> Any:
 
 
 class DeviceInput:
-    """A copy of a `shared_view` on a GPU."""
+    """A copy of a `shared_view` on a GPU. If `exact`, its allocation ends at its last element."""
 
-    def __init__(self, buffer: Buffer, device: str, ends_at_guard: bool) -> None:
+    def __init__(
+        self, buffer: Buffer, device: str, ends_at_guard: bool, exact: bool = False
+    ) -> None:
         self._pair = None
         if 0 in buffer.shape:
             self.tensor = torch.empty(buffer.shape, dtype=DTYPES[buffer.dtype], device=device)
@@ -68,6 +70,9 @@ class DeviceInput:
         skipped = buffer.offset if ends_at_guard else 0
         offset = buffer.offset - skipped
         memory = torch.from_numpy(buffer.memory[skipped * STORAGE[buffer.dtype].itemsize :])
+        if exact:
+            count = offset + extent(buffer.shape, buffer.strides)
+            memory = memory[: count * STORAGE[buffer.dtype].itemsize]
         copy = torch.empty_like(memory, device=device)
         self.tensor = _view(copy, buffer, offset)
         if buffer.memory.size > _MAX_COPIED_BYTES:
@@ -81,6 +86,15 @@ class DeviceInput:
         """So that the harness sees what was written to an input, or beside it."""
         if self._pair is not None:
             self._pair[0].copy_(self._pair[1])
+
+
+def copied_whole(value: Any) -> Any:
+    """On the CPU. Unlike `cpu()` it runs no kernel, which could read what was never written."""
+    if type(value) is not torch.Tensor or value.layout is not torch.strided:
+        return value
+    storage = value.untyped_storage().cpu()
+    copy = torch.empty(0, dtype=value.dtype)
+    return copy.set_(storage, value.storage_offset(), value.shape, value.stride())
 
 
 @cache

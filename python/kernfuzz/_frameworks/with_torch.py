@@ -6,7 +6,7 @@ import importlib
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,7 @@ import torch
 from .._call import Call, Results
 from .._errors import BadResult, Refusal
 from .torch_gradients import other_leaves, parameter_names, standing_for
-from .torch_memory import DeviceInput, poisoned_allocations, shared_view, to_storage
+from .torch_memory import DeviceInput, copied_whole, poisoned_allocations, shared_view, to_storage
 
 # The first backward pass, and on a GPU the first poisoning, would import these. That takes a second
 # in each forked worker.
@@ -126,7 +126,8 @@ def _run(call: Call, device: str) -> Results:
     copies = {}
     if device == "gpu":
         copies = {
-            name: DeviceInput(b, "cuda", call.ends_at_guard) for name, b in call.inputs.items()
+            name: DeviceInput(b, "cuda", call.ends_at_guard, exact=bool(call.sanitizer))
+            for name, b in call.inputs.items()
         }
         tensors = {name: copy.tensor for name, copy in copies.items()}
     else:
@@ -135,7 +136,9 @@ def _run(call: Call, device: str) -> Results:
         tensors[name].requires_grad = True
     if "torch._dynamo" in sys.modules:
         _keep_compiling()
-    with poisoned_allocations(device == "gpu"):
+    # To initcheck, poison would be data.
+    leaves_unwritten = call.sanitizer == "initcheck"
+    with nullcontext() if leaves_unwritten else poisoned_allocations(device == "gpu"):
         returned = _timed(call, device, call.invoke, tensors)
         for name, value in returned.items():
             if not isinstance(value, (torch.Tensor, torch.nn.Module)):
@@ -146,14 +149,13 @@ def _run(call: Call, device: str) -> Results:
             returned.update(_backward(call, tensors, returned, device))
     for copy in copies.values():
         copy.copy_back()
+    if leaves_unwritten:
+        returned = {name: copied_whole(value) for name, value in returned.items()}
     return _collect(call, returned)
 
 
 def run(call: Call, device: str) -> Results:
-    try:
-        if not call.params["inference"] and torch.is_grad_enabled():
-            return _run(call, device)
-        with torch.inference_mode() if call.params["inference"] else torch.enable_grad():
-            return _run(call, device)
-    except torch.cuda.OutOfMemoryError as error:
-        raise Refusal("the GPU has too little free memory") from error
+    if not call.params["inference"] and torch.is_grad_enabled():
+        return _run(call, device)
+    with torch.inference_mode() if call.params["inference"] else torch.enable_grad():
+        return _run(call, device)

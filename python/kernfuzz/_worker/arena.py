@@ -97,9 +97,15 @@ class Arena:
         self._header[_FINISHED] += 1
 
     def _map(self, size: int) -> None:
-        self._bytes = memoryview(mmap.mmap(ARENA_FD, size))
+        # The old mapping goes first, since a limit on address space may leave no room for both.
+        self._memory, self._queued = np.empty(0, np.uint8), []
+        self._bytes = self._header = self._queue = memoryview(b"")
+        try:
+            self._queue = memoryview(mmap.mmap(ARENA_FD, _QUEUE_END))
+            self._bytes = memoryview(mmap.mmap(ARENA_FD, size))
+        except OSError as error:
+            raise MemoryError from error
         self._header = self._bytes[: mmap.PAGESIZE].cast("q")
-        self._queue = memoryview(mmap.mmap(ARENA_FD, _QUEUE_END))
         self._memory = np.frombuffer(self._bytes, np.uint8)
         self._start = self._memory.ctypes.data
         self._protect(mmap.PAGESIZE, size, _PROT_NONE)
@@ -108,7 +114,7 @@ class Arena:
     def open(
         self, size: int, slots: bytes, queued_at: int
     ) -> tuple[dict[str, Buffer], dict[str, Buffer]]:
-        """The inputs and the outputs."""
+        """The inputs and the outputs. Raises MemoryError if they cannot be mapped."""
         if self._memory.size != size:
             self._map(size)
         buffers: tuple[dict[str, Buffer], dict[str, Buffer]] = ({}, {})

@@ -8,6 +8,7 @@ import mmap
 import os
 import select
 import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +17,7 @@ from .channel import SOCKET_FD, Channel, reply_frame
 # A status that a kernel is unlikely to exit with.
 _RESET = 118
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
+_SHARED_MEMORY, _OPENMP_PREFIX = Path("/dev/shm"), "__KMP_REGISTERED_LIB_"
 
 
 def keep_freed_memory() -> None:
@@ -26,8 +28,23 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
+def _remove_leftovers(pid: int) -> None:
+    """See runner/leftovers.hpp."""
+    with suppress(OSError):
+        (_SHARED_MEMORY / f"{_OPENMP_PREFIX}{pid}_{os.getuid()}").unlink()
+
+
+def _remove_leftovers_of_group() -> None:
+    for file in _SHARED_MEMORY.glob(f"{_OPENMP_PREFIX}*"):
+        with suppress(OSError, ValueError):
+            pid = int(file.name.removeprefix(_OPENMP_PREFIX).partition("_")[0])
+            if os.getpgid(pid) == os.getpgrp():
+                _remove_leftovers(pid)
+
+
 def end_with_harness() -> None:
     """Leaves no worker behind. A thread could not, since a kernel that hangs may hold the GIL."""
+    worker = os.getpid()
     worker_gone, worker_alive = os.pipe()
     if os.fork() != 0:
         os.close(worker_gone)
@@ -35,10 +52,16 @@ def end_with_harness() -> None:
     os.close(worker_alive)
     signal.signal(signal.SIGABRT, signal.SIG_IGN)
     poll = select.poll()
-    poll.register(SOCKET_FD, select.POLLRDHUP)
+    # A harness that only stops sending causes no POLLHUP: it is waiting for the worker to end.
+    poll.register(SOCKET_FD, select.POLLHUP)
     poll.register(worker_gone, select.POLLIN)
-    poll.poll()
-    os.killpg(0, signal.SIGKILL)
+    harness_gone = SOCKET_FD in dict(poll.poll())
+    _remove_leftovers_of_group()
+    _remove_leftovers(worker)
+    # Whatever started the worker, such as compute-sanitizer, may have yet to report.
+    if harness_gone or os.getpgrp() == worker:
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)
 
 
 def _can_fork() -> bool:
@@ -76,10 +99,15 @@ class Lineage:
         on_abort = signal.signal(signal.SIGABRT, signal.SIG_IGN)
         while (child := os.fork()) != 0:
             self.is_first = False
+            # While it has not been waited for, it can still be found in the group.
+            os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+            _remove_leftovers(child)
             status = os.waitpid(child, 0)[1]
             if self._shared[0]:
                 self.owe_reply(False)
                 self._channel.send(reply_frame("died", f"its process {_ending(status)}"))
+            elif status == 0:
+                os._exit(0)
             elif os.waitstatus_to_exitcode(status) != _RESET:
                 os.write(2, f"its process {_ending(status)}\n".encode())
                 os._exit(1)

@@ -27,6 +27,7 @@ from .compiling import CompileWatch
 from .processes import Lineage, end_with_harness, keep_freed_memory
 
 _LONGEST_BATCH_SECONDS = 0.01  # see runner/channel.hpp
+_NO_MEMORY_NOTE = "kernfuzz has no memory for "  # see runner/machine_fault.hpp
 _NO_EMULATION = emulator.Emulation()
 
 
@@ -111,7 +112,10 @@ class Server:
     def _call(self, line: bytes, slots: bytes, queued_at: int) -> tuple[dict[str, Any], bool]:
         request = _parsed(line)
         target, device = self._targets[request["target"]]
-        inputs, outputs = self._arena.open(request["arena_bytes"], slots, queued_at)
+        try:
+            inputs, outputs = self._arena.open(request["arena_bytes"], slots, queued_at)
+        except MemoryError:
+            return {"status": "failed", "message": _NO_MEMORY_NOTE + "the tensors"}, True
         if self._watch.is_new(line + slots):
             self._arena.mark_first_of_kind()
         gradients = [name[5:] for name in outputs if name[:5] == "grad_"]
@@ -120,6 +124,7 @@ class Server:
         fields: dict[str, Any]
         try:
             call = Call(target, inputs, request["params"], gradients, request["guard_after"])
+            call.sanitizer = request.get("sanitizer", "")
             with self._watch:
                 results = _triton.run(call, device, emulation)
         except BaseException as error:

@@ -1,0 +1,72 @@
+// What the emulator has told of a target's code: which kernels and lines ran, and which never did.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "cases/case.hpp"
+#include "cases/json_reader.hpp"
+
+namespace kernfuzz {
+
+/// The lines of one source file that emulated kernels have instructions for.
+struct SourceLines {
+  std::set<int64_t> code;
+  std::set<int64_t> reached;
+
+  std::vector<int64_t> unreached() const;
+};
+
+/// Of one target, in all its workers. Any thread may call it.
+///
+/// A target's kernels are those of each module (a `.cu` file) that it has launched from. A kernel
+/// that another target of the plugin has launched in this run does not count as never launched.
+class EmulationLog {
+ public:
+  /// Before any call: the two are targets of one plugin.
+  void share_plugin_with(const EmulationLog& other) { plugin_ = other.plugin_; }
+  /// Before any call: the modules that no target launches from are this one's too.
+  void adopt_idle_modules() { adopts_idle_ = true; }
+  /// Whether the next call should list those.
+  bool wants_idle_modules() const;
+
+  /// Takes a reply's "emulator".
+  void add(const Node& report);
+
+  /// With the lines of the kernels that were never launched.
+  std::map<std::string, SourceLines> lines() const;
+  /// Demangled and sorted, as the next.
+  Names kernels() const;
+  /// Many instances of one template make one entry: "norm<...> (12 of 16 instances)".
+  Names never_launched() const;
+  /// The `__CUDA_ARCH__` of the code that ran last, as "sm_80"; empty if none has.
+  std::string arch() const;
+
+ private:
+  struct Kernel {
+    std::string name;
+    std::map<std::string, SourceLines> lines;
+    std::set<const EmulationLog*> owners;
+    bool launched = false;
+  };
+  struct Plugin {
+    std::mutex mutex;                       ///< Also guards each log that shares this.
+    std::map<std::string, Kernel> kernels;  ///< By mangled name.
+  };
+
+  void add_module(const Node& module);
+  std::vector<const Kernel*> own_kernels() const;
+
+  std::shared_ptr<Plugin> plugin_ = std::make_shared<Plugin>();
+  std::map<std::string, SourceLines> lines_;
+  std::string arch_;
+  bool adopts_idle_ = false;
+  bool has_reports_ = false;
+};
+
+/// A path that a compiler has recorded, relative to the working folder if it lies there.
+std::string as_typed(const std::string& file);
+
+}  // namespace kernfuzz
