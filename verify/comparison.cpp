@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 namespace kernfuzz {
 namespace {
@@ -34,6 +35,9 @@ Outcome outcome_of(const Comparison& comparison, Outcome outcome) {
   outcome.notes.insert(outcome.notes.end(), c.notes.begin(), c.notes.end());
   for (const TargetReport* report : {&c.regressed, &c.refused, &c.surviving, &c.shared, &c.fixed})
     add_remarks(*report, outcome);
+  // Four of those reports are of one target, and each has its notes.
+  std::set<std::string> seen;
+  std::erase_if(outcome.notes, [&](const std::string& note) { return !seen.insert(note).second; });
   return outcome;
 }
 

@@ -51,7 +51,8 @@ KERNFUZZ_TARGET("k", R"({"op": "softmax", "dtypes": ["fp32"], "backward": true,
   if (call.input("grad_out")) throw kernfuzz::Refusal("no backward pass yet");
   float* out = call.output("out");
   const float* x = call.input("x");
-  for (long i = 0; i < call.input("x").size(0); ++i) out[i] = x[i] != x[i] ? x[i] : x[i] > -INFINITY;
+  for (long i = 0; i < call.input("x").size(0); ++i)
+    out[i] = x[i] != x[i] ? x[i] : x[i] > -INFINITY;
 }
 """
 

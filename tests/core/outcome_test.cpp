@@ -39,7 +39,7 @@ TEST_F(OutcomeOfATally, OneIllConditionedCaseOfADtypeIsChanceAndManyAreNot) {
 TEST_F(OutcomeOfATally, CasesOverAUlimitAndStallsAreOnlyNoted) {
   add(1, {});
   add(9, {.refusal = "too large", .over_limit = true});
-  report.stalls = 2;
+  *target.stalls = 2;
   EXPECT_EQ(outcome().exit_code(), 0);
   ASSERT_EQ(outcome().notes.size(), 2U);
   EXPECT_TRUE(outcome().notes[0].starts_with("left out 9 huge cases"));
