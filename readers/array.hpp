@@ -27,6 +27,12 @@ struct Array {
   bool swapped = false;               ///< The bytes of each element are in big-endian order.
 };
 
+/// A number, a flag or a word that a file holds beside its tensors.
+struct Scalar {
+  std::string name;
+  std::string text;  ///< "1e-06", "true" or "top_left"
+};
+
 /// "bool", "int64", "bf16" and so on.
 std::string_view name_of(Element element);
 int bytes_of(Element element);

@@ -2,10 +2,11 @@
 // both; a JSON library would refuse the -Infinity that Python's json module writes for a mask.
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cmath>
+#include <set>
 
 #include "readers/formats.hpp"
+#include "readers/labels.hpp"
 #include "readers/text_cursor.hpp"
 #include "readers/text_values.hpp"
 
@@ -13,7 +14,6 @@ namespace kernfuzz {
 namespace {
 
 constexpr size_t kMaxBracketDepth = 64;
-constexpr size_t kMaxLabelBytes = 400;
 
 constexpr std::string_view kElidedAdvice =
     "the print left values out (\"...\"). Save the whole tensor with torch.save(tensor, "
@@ -22,42 +22,6 @@ constexpr std::string_view kElidedAdvice =
     "np.set_printoptions(threshold=sys.maxsize)";
 
 std::string_view after_last_dot(std::string_view word) { return word.substr(word.rfind('.') + 1); }
-
-/// `tensor(`, `np.array(`, JAX's `Array(` and the like.
-bool starts_printed_tensor(std::string_view text) {
-  TextCursor cursor(text.substr(0, kMaxLabelBytes));
-  const std::string_view word = after_last_dot(cursor.take_word());
-  return cursor.peek() == '(' &&
-         (word.ends_with("ensor") || word.ends_with("rray") || word == "matrix" || word == "Size");
-}
-
-bool is_name_byte(char byte) {
-  return std::isalnum(static_cast<uint8_t>(byte)) != 0 || byte == '_' || byte == '.' || byte == ']';
-}
-
-/// The length of what comes before a value, such as "mask = ". Nothing if no value follows.
-std::optional<size_t> label_length(std::string_view text) {
-  if (text.find_first_of("[{(") == 0) return 0;
-  if (text.empty() || text.find_first_of("0123456789+-.,;\"") == 0) return std::nullopt;
-  for (size_t at = 0; at < std::min(text.size(), kMaxLabelBytes); ++at) {
-    if (at > 0 && is_name_byte(text[at - 1])) continue;
-    if (is_name_byte(text[at]) && starts_printed_tensor(text.substr(at))) return at;
-    if (text[at] != '[' && text[at] != '{') continue;
-    // Not the brackets of a title, as in "Mask [first batch]".
-    TextCursor inside(text.substr(at + 1, kMaxLabelBytes));
-    if (inside.peek() == '[' || inside.at_string() || parse_text_value(inside.peek_word()))
-      return at;
-  }
-  return std::nullopt;
-}
-
-/// The "mask" of "mask = " or "mask:". A sentence or a prompt names nothing.
-std::string name_in_label(std::string_view label) {
-  label = without_spaces(label);
-  if (label.ends_with('=') || label.ends_with(':'))
-    label = without_spaces(label.substr(0, label.size() - 1));
-  return std::string(label.find_first_of(" \t\r\n") == std::string_view::npos ? label : "");
-}
 
 /// Nested lists of numbers.
 struct Grid {
@@ -77,18 +41,38 @@ class BracketParser {
   Contents read_all() {
     const bool json = cursor_.peek() == '[' || cursor_.peek() == '{';
     size_t count = 0;
+    bool labelled = false;
+    std::string name;
     for (; !cursor_.rest().empty(); ++count) {
-      const std::optional<size_t> label = label_length(cursor_.rest());
-      if (!label) cursor_.fail_expecting("another tensor or the end");
-      const std::string name = name_in_label(cursor_.rest().substr(0, *label));
+      const std::string_view rest = cursor_.rest();
+      std::optional<size_t> label = label_length(rest);
+      // What seemed a tag is all that there is, so its error is wanted.
+      if (count == 0 && !label) label = 0;
+      if (!label && !((printed_ || labelled) && is_mere_text(rest)))
+        cursor_.fail_expecting("another tensor or the end");
+      for (Scalar& scalar : scalars_in_label(rest.substr(0, label.value_or(rest.size()))))
+        contents_.add_scalar(std::move(scalar));
+      if (!label) {
+        contents_.notes.push_back(
+            fmt::format("the text from {} on holds no tensor", cursor_.place(cursor_.position())));
+        break;
+      }
+      labelled = labelled || *label > 0;
+      const std::string own = name_in_label(rest.substr(0, *label));
+      // A dict names its own tensors, so only a label that is just a name goes before those.
+      if (!own.empty() && (rest[*label] != '{' || rest.starts_with(own)))
+        name = names_.insert(own).second ? own : dotted(std::to_string(count), own);
       cursor_.advance(*label);
+      const size_t before = contents_.tensors.size();
       read_value(name, 0);
+      // In "mask: torch.Size([2]) tensor([0, 1])" the name waits for the tensor.
+      if (contents_.tensors.size() > before) name.clear();
       if (!cursor_.take(',')) cursor_.take(';');
     }
     for (size_t i = 0; contents_.tensors.size() > 1 && i < contents_.tensors.size(); ++i) {
       if (contents_.tensors[i].name.empty()) contents_.tensors[i].name = std::to_string(i);
     }
-    contents_.format = json && count == 1 && !printed_ ? "JSON" : "printed tensor";
+    contents_.format = json && count == 1 && !printed_ && !labelled ? "JSON" : "printed tensor";
     if (printed_ && has_fractions_)
       contents_.notes.emplace_back("a print holds only the digits that it shows");
     return std::move(contents_);
@@ -108,14 +92,14 @@ class BracketParser {
   void read_value(const std::string& name, size_t depth) {
     if (depth == kMaxBracketDepth)
       cursor_.fail(fmt::format("it is nested over {} deep", kMaxBracketDepth));
-    if (name.size() > kMaxLabelBytes)
-      cursor_.fail(fmt::format("a name is over {} bytes", kMaxLabelBytes));
+    if (name.size() > kMaxNameLength)
+      cursor_.fail(fmt::format("a name is over {} bytes", kMaxNameLength));
     if (cursor_.peek() == '{') {
       read_dict(name, depth);
     } else if (starts_printed_tensor(cursor_.rest())) {
       read_printed(name);
     } else if (closer_of(cursor_.peek()) == 0) {
-      if (cursor_.take_balanced().empty()) cursor_.fail_expecting("a value");
+      read_scalar(name);
     } else if (holds_containers()) {
       const char closer = closer_of(cursor_.peek());
       cursor_.advance(1);
@@ -128,6 +112,17 @@ class BracketParser {
       read_item(grid, 0);
       add(name, std::move(grid));
     }
+  }
+
+  /// `1e-06`, `True`, `"top_left"` or `np.float32(0.5)`. Anything else is skipped.
+  void read_scalar(const std::string& name) {
+    TextCursor inside(cursor_.take_balanced());
+    if (inside.rest().empty()) cursor_.fail_expecting("a value");
+    if (inside.at_string()) return contents_.add_scalar({name, excerpt(inside.take_string())});
+    std::string_view word = inside.take_word();
+    if (inside.take('(') && (word.starts_with("np.") || word == "float")) word = inside.take_word();
+    if (const std::optional<TextValue> value = parse_text_value(word))
+      contents_.add_scalar({name, text_of(*value)});
   }
 
   /// Whether the list here starts with a dict or a whole tensor, and so is not one tensor itself.
@@ -265,6 +260,7 @@ class BracketParser {
 
   TextCursor cursor_;
   Contents contents_;
+  std::set<std::string> names_;  ///< That labels have given. A log may repeat one.
   bool printed_ = false;
   bool has_fractions_ = false;
 };
@@ -272,7 +268,10 @@ class BracketParser {
 }  // namespace
 
 bool is_bracketed(std::string_view text) {
-  return label_length(TextCursor(text).rest()).has_value();
+  text = TextCursor(text).rest();
+  // A table may have a title in brackets, but then it has further lines.
+  const bool one_line = without_spaces(text).find_first_of("\r\n") == std::string_view::npos;
+  return label_length(text).has_value() || (one_line && text.find_first_of("[(") == 0);
 }
 
 Contents read_bracketed(std::string_view text) { return BracketParser(text).read_all(); }

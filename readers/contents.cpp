@@ -20,6 +20,13 @@ void Contents::add(Listed tensor) {
   tensors.push_back(std::move(tensor));
 }
 
+void Contents::add_scalar(Scalar scalar) {
+  if (scalars.size() == kMaxArraysInFile) return;
+  scalars.push_back(std::move(scalar));
+  if (scalars.size() == kMaxArraysInFile)
+    notes.push_back(fmt::format("only its first {} scalars were read", kMaxArraysInFile));
+}
+
 void expect_sane_shape(const Shape& shape) {
   if (shape.size() > kMaxArrayRank) {
     throw InputError(fmt::format("it has over {} dimensions", kMaxArrayRank));

@@ -35,9 +35,12 @@ struct Contents {
   std::string format;
   std::vector<Listed> tensors;
   std::vector<std::string> notes;
+  std::vector<Scalar> scalars;
 
   /// Throws InputError past `kMaxArraysInFile`.
   void add(Listed tensor);
+  /// Past `kMaxArraysInFile` it is left out, with a note.
+  void add_scalar(Scalar scalar);
 };
 
 /// Throws InputError if a length is negative, or past the limits on rank and elements.

@@ -150,7 +150,6 @@ class CsvTable {
         mask &= value.number == 0 || value.number == 1 || value.number <= -1000;
       }
     }
-    // "0,1" is far more often part of a small mask.
     if (count < 3) return booleans;
     if (mask || !integers) return true;
     reject(
@@ -172,7 +171,29 @@ class CsvTable {
                                   "If they are labels, save without them (header=False)"))) {
       drop_rows(1);
       has_corner_ = has_corner;
+    } else if (header_.cells.size() != rows_[0].cells.size() && first[0] == "0" &&
+               counts_up(first)) {
+      settle_short_header(first.size());
     }
+  }
+
+  /// pandas heads one column with "0", and two with "0,1".
+  void settle_short_header(size_t columns) {
+    const size_t line = rows_[0].line;
+    // Whatever wrote 0.0 would not have written a value as 0.
+    const bool decimals = std::ranges::any_of(rows_, [&](const CsvRow& row) {
+      return row.cells.size() > first_column_ && row.cells[first_column_] == "0.0";
+    });
+    if (decimals && cells_of(rows_[1]).size() == columns) return drop_rows(1);
+    if (columns == 1 && cells_of(rows_[1]).size() == 1) {
+      reject(fmt::format("line {}", line),
+             "this 0 is ambiguous: it could be a label, as pandas writes above a column, or a "
+             "value. If it is a label, save without it (header=False); if it is a value, write it "
+             "as a decimal, 0.0");
+    }
+    // "0,1" is far more often part of a small mask.
+    notes_.push_back(fmt::format(
+        "line {} was read as values; if it is a header, save without it (header=False)", line));
   }
 
   void expect_rectangle() const {

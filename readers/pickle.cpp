@@ -1,5 +1,6 @@
 #include "readers/pickle.hpp"
 
+#include <bit>
 #include <charconv>
 #include <map>
 
@@ -55,6 +56,12 @@ class PickleMachine {
   PickleValue* make(PickleValue value) { return &pickle_.values.emplace_back(std::move(value)); }
   void push(PickleValue value) { stack_.push_back(make(std::move(value))); }
   void push_integer(int64_t value) { push({.kind = Kind::integer, .integer = value}); }
+  void push_bool(bool value) {
+    push({.kind = Kind::integer, .is_bool = true, .integer = value ? 1 : 0});
+  }
+  void push_real(uint64_t big_endian) {
+    push({.kind = Kind::real, .real = std::bit_cast<double>(__builtin_bswap64(big_endian))});
+  }
   void push_counted(Kind kind, size_t length_bytes) {
     push({.kind = kind, .text = take(take_number(length_bytes))});
   }
@@ -93,8 +100,8 @@ class PickleMachine {
     return pop(count);
   }
 
-  void push_sequence(const Values& items) {
-    push({.kind = Kind::container, .items = {items.begin(), items.end()}});
+  void push_sequence(const Values& items, Kind kind = Kind::container) {
+    push({.kind = kind, .items = {items.begin(), items.end()}});
   }
   void append(const Values& items) {
     if (!top()->keys.empty()) fail("it is damaged: it appends to a dict");
@@ -123,9 +130,9 @@ class PickleMachine {
   bool run_literal(uint8_t code) {
     switch (code) {
       case 'N': push({}); break;                                     // NONE
-      case 'G': take(8); push({}); break;                            // BINFLOAT
-      case 0x88: push_integer(1); break;                             // NEWTRUE
-      case 0x89: push_integer(0); break;                             // NEWFALSE
+      case 'G': push_real(take_number(8)); break;                    // BINFLOAT
+      case 0x88: push_bool(true); break;                             // NEWTRUE
+      case 0x89: push_bool(false); break;                            // NEWFALSE
       case 'K': push_integer(take_number(1)); break;                 // BININT1
       case 'M': push_integer(take_number(2)); break;                 // BININT2
       case 'J': push_signed(take(4)); break;                         // BININT
@@ -145,9 +152,11 @@ class PickleMachine {
 
   bool run_container(uint8_t code) {
     switch (code) {
-      case ')': case ']': case '}': case 0x8f: push_sequence({}); break;     // EMPTY_*
+      case ')': case ']': case '}': push_sequence({}); break;                // EMPTY_*
+      case 0x8f: push_sequence({}, Kind::set); break;                        // EMPTY_SET
       case 0x85: case 0x86: case 0x87: push_sequence(pop(code - 0x84)); break;  // TUPLE1 to 3
-      case 't': case 'l': case 0x91: push_sequence(pop_to_mark()); break;    // TUPLE, LIST, FROZENSET
+      case 't': case 'l': push_sequence(pop_to_mark()); break;               // TUPLE, LIST
+      case 0x91: push_sequence(pop_to_mark(), Kind::set); break;             // FROZENSET
       case 'a': append(pop(1)); break;                                       // APPEND
       case 'e': case 0x90: append(pop_to_mark()); break;                     // APPENDS, ADDITEMS
       case 's': set_items(pop(2)); break;                                    // SETITEM

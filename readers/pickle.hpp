@@ -11,18 +11,22 @@ namespace kernfuzz {
 
 struct PickleValue {
   enum class Kind : uint8_t {
-    other,    ///< None, a float, a huge integer: nothing that describes a tensor.
+    other,    ///< None, or a huge integer.
     integer,  ///< Booleans too.
-    text,     ///< UTF-8.
+    real,
+    text,  ///< UTF-8.
     bytes,
-    global,      ///< `text` within the module `callee->text`.
-    container,   ///< A tuple, list, set or dict.
+    global,     ///< `text` within the module `callee->text`.
+    container,  ///< A tuple, list or dict.
+    set,
     call,        ///< `callee(*arguments)`, and what was then put into the result.
     persistent,  ///< Something stored outside the pickle, which `arguments` describes.
   };
 
   Kind kind = Kind::other;
+  bool is_bool = false;
   int64_t integer = 0;
+  double real = 0;
   std::string_view text;
   const PickleValue* callee = nullptr;
   const PickleValue* arguments = nullptr;

@@ -2,10 +2,38 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 
+#include "cases/json_reader.hpp"
 #include "readers/formats.hpp"
 
 namespace kernfuzz {
+namespace {
+
+/// Metadata holds only strings, so several values are often saved as one string of JSON.
+void add_metadata(std::string_view bytes, Contents& contents) {
+  const Json header = parse_json(bytes.substr(8, little_endian(bytes.substr(0, 8))));
+  const auto add = [&](const std::string& name, const Json& value) {
+    if (value.is_null() || value.is_object()) return;
+    contents.add_scalar(
+        {name, excerpt(value.is_string() ? value.get<std::string>() : json_text(value))});
+  };
+  const auto metadata = header.find("__metadata__");
+  if (metadata == header.end()) return;
+  for (const auto& [key, value] : metadata->items()) {
+    if (!value.is_string()) continue;
+    try {
+      const Json inner = parse_json(value.get<std::string>());
+      add(key, inner);
+      if (!inner.is_object()) continue;
+      for (const auto& [name, member] : inner.items()) add(dotted(key, name), member);
+    } catch (const InputError&) {
+      add(key, value);
+    }
+  }
+}
+
+}  // namespace
 
 bool is_safetensors(std::string_view bytes) {
   return bytes.size() > 8 && little_endian(bytes.substr(4, 4)) == 0 && bytes[8] == '{';
@@ -32,6 +60,7 @@ Contents read_safetensors_file(const Held& file) {
                                    contiguous_strides(stored.shape));
                   }});
   }
+  add_metadata(file.bytes, contents);
   return contents;
 }
 

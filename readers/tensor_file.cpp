@@ -10,6 +10,7 @@
 #include <set>
 
 #include "readers/formats.hpp"
+#include "readers/labels.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -67,6 +68,7 @@ Contents list_contents(const Held& file, const Path& mapped_from, std::string& t
         "it is cut short, or is none of .pt, .npy, .npz, .safetensors, JSON, CSV and a printed "
         "tensor");
   }
+  blank_log_prefixes(text);
   return is_bracketed(text) ? read_bracketed(text) : read_csv(text);
 }
 
@@ -94,8 +96,20 @@ Array load_listed(const Listed& tensor, bool among_others) {
   }
 }
 
-TensorFile load_contents(Contents contents, const std::optional<std::string>& wanted) {
-  if (contents.tensors.empty()) throw InputError("it holds no tensor");
+std::string_view parent_of(std::string_view name) { return name.substr(0, name.rfind('.') + 1); }
+
+TensorFile load_contents(Contents contents, const std::optional<std::string>& wanted,
+                         bool scalars_suffice = false) {
+  if (wanted) {
+    const auto named = std::ranges::find(contents.scalars, *wanted, &Scalar::name);
+    if (scalars_suffice && named != contents.scalars.end())
+      return {.format = contents.format, .scalars = {*named}};
+    std::erase_if(contents.scalars, [&](const Scalar& scalar) {
+      return parent_of(scalar.name) != parent_of(*wanted);
+    });
+  }
+  if (contents.tensors.empty() && (!scalars_suffice || contents.scalars.empty()))
+    throw InputError("it holds no tensor");
   if (wanted) {
     const std::string names = names_in(contents);
     std::erase_if(contents.tensors, [&](const Listed& tensor) { return tensor.name != *wanted; });
@@ -106,7 +120,8 @@ TensorFile load_contents(Contents contents, const std::optional<std::string>& wa
   }
   const bool any_usable = std::ranges::any_of(
       contents.tensors, [](const Listed& tensor) { return tensor.load != nullptr; });
-  TensorFile file{.format = contents.format, .notes = contents.notes};
+  TensorFile file{
+      .format = contents.format, .notes = contents.notes, .scalars = std::move(contents.scalars)};
   std::set<std::string_view> seen;
   for (const Listed& tensor : contents.tensors) {
     if (!seen.insert(tensor.name).second) {
@@ -114,7 +129,10 @@ TensorFile load_contents(Contents contents, const std::optional<std::string>& wa
     }
     if (tensor.load || !any_usable) {
       file.arrays.push_back(load_listed(tensor, any_usable && contents.tensors.size() > 1));
-    } else if (file.notes.size() < kMaxNamesShown) {
+      continue;
+    }
+    file.left_out.push_back(tensor.name);
+    if (file.notes.size() < kMaxNamesShown) {
       file.notes.push_back(
           fmt::format("{} was left out: {}", excerpt(tensor.name), tensor.refusal));
     }
@@ -135,7 +153,7 @@ size_t path_length(const std::string& spec) {
 
 }  // namespace
 
-TensorFile read_tensor_file(const std::string& spec) {
+TensorFile read_tensor_file(const std::string& spec, bool scalars_suffice) {
   const std::string path = spec.substr(0, path_length(spec));
   std::optional<std::string> wanted;
   if (path.size() < spec.size()) wanted = spec.substr(path.size() + 1);
@@ -144,7 +162,7 @@ TensorFile read_tensor_file(const std::string& spec) {
     std::string text;
     TensorFile file = load_contents(mapped ? list_contents(*mapped, path, text)
                                            : list_contents(hold(read_bytes(path)), {}, text),
-                                    wanted);
+                                    wanted, scalars_suffice);
     file.path = path;
     return file;
   } catch (const InputError& error) {

@@ -11,14 +11,16 @@ namespace kernfuzz {
 struct TensorFile {
   std::string path;           ///< Without any `:name`.
   std::string format;         ///< For people: "torch.save", "NumPy", "CSV" and so on.
-  std::vector<Array> arrays;  ///< At least one, in the file's order. Nested names are dotted.
+  std::vector<Array> arrays;  ///< In the file's order. Nested names are dotted.
   /// For people: what was left out, such as a header row or a sparse tensor, and why.
   std::vector<std::string> notes;
+  std::vector<std::string> left_out;  ///< The names of the tensors that could not be read.
+  std::vector<Scalar> scalars;        ///< With `FILE:name`, only those beside that tensor.
 };
 
 /// `spec` is `FILE`, or `FILE:name` for only that tensor. The format is told by content. Throws
-/// InputError with the file, the place and the cause.
-TensorFile read_tensor_file(const std::string& spec);
+/// InputError with the file, the place and the cause. If `scalars_suffice`, it may have no array.
+TensorFile read_tensor_file(const std::string& spec, bool scalars_suffice = false);
 
 /// As `read_tensor_file`, from a file's bytes. Errors lack the path.
 TensorFile parse_tensor_file(std::string bytes);

@@ -74,6 +74,11 @@ std::optional<TextValue> parse_text_value(std::string_view word) {
   return TextValue{sign * number, integer ? Form::integer : Form::real};
 }
 
+std::string text_of(TextValue value) {
+  return value.form == Form::boolean ? fmt::format("{}", value.number != 0)
+                                     : fmt::format("{}", value.number);
+}
+
 void TextValues::add(TextValue value) {
   if (numbers_.size() == kMaxTextValues) {
     throw InputError(

@@ -18,6 +18,9 @@ struct TextValue {
 /// "1", "-3.4e+38", "0.", "-inf", "NaN", "True", "FALSE" and the like.
 std::optional<TextValue> parse_text_value(std::string_view word);
 
+/// As JSON writes it, if it is finite.
+std::string text_of(TextValue value);
+
 /// Collects the values of one tensor, in row-major order.
 class TextValues {
  public:

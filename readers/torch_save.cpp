@@ -4,9 +4,10 @@
 #include <array>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "readers/formats.hpp"
-#include "readers/pickle.hpp"
+#include "readers/pickled_values.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -15,6 +16,7 @@ using PickleKind = PickleValue::Kind;
 
 constexpr size_t kMaxObjectDepth = 256;
 constexpr size_t kMaxObjectVisits = size_t{1} << 24U;
+constexpr int64_t kMaxListItems = int64_t{1} << 24U;
 constexpr size_t kMaxNameBytes = 1024;
 constexpr std::string_view kLegacyMagic = "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
@@ -120,21 +122,6 @@ Listed dense_tensor(const PickleValue& arguments, bool names_dtype, const Storag
   }};
 }
 
-/// Protocol 2 has no bytes, and writes `_codecs.encode(text, "latin1")`.
-Held pickled_bytes(const PickleValue& value, const Held& pickle) {
-  if (value.kind != PickleKind::call) return pickle.part(value.text);
-  if (value.arguments->items.empty()) return {};
-  const std::string_view text = item_of(value.arguments, 0).text;
-  std::string bytes;
-  for (size_t i = 0; i < text.size(); ++i) {
-    unsigned code = static_cast<uint8_t>(text[i]);
-    if (code >= 0x80 && i + 1 < text.size())
-      code = code << 6U | (static_cast<uint8_t>(text[++i]) & 0x3fU);
-    bytes += static_cast<char>(code);
-  }
-  return hold(std::move(bytes));
-}
-
 /// Lists the tensors that can be reached from a pickle's root.
 class TensorFinder {
  public:
@@ -157,36 +144,62 @@ class TensorFinder {
     }
     if (name.size() > kMaxNameBytes)
       reject(excerpt(name), "this name is over {} bytes", kMaxNameBytes);
+    if (visit_list(*value, name)) return;
     const size_t found_before = contents_.tensors.size();
     open_.insert(value);
     if (value->kind != PickleKind::call ||
         !visit_tensor(*value->callee, *value->arguments, value->state, name)) {
-      visit(value->arguments, name);
+      visit_internals(value->arguments, name);
       visit_items(*value, name);
-      visit(value->state, name);
+      visit_internals(value->state, name);
     }
     open_.erase(value);
     if (contents_.tensors.size() == found_before) barren_.insert(value);
+  }
+
+  /// What builds an object. Unless it is a dict, its lists are not data, as in `range(3)`.
+  void visit_internals(const PickleValue* value, const std::string& name) {
+    const bool outer = std::exchange(takes_lists_, value != nullptr && !value->keys.empty());
+    visit(value, name);
+    takes_lists_ = outer;
   }
 
   bool may_hold_tensors(const PickleValue* value) {
     if (++visits_ > kMaxObjectVisits)
       throw InputError("its objects refer to each other over 2^24 times");
     return value != nullptr &&
-           (value->kind == PickleKind::container || value->kind == PickleKind::call) &&
+           (value->kind == PickleKind::container || value->kind == PickleKind::set ||
+            value->kind == PickleKind::call) &&
            !open_.contains(value) && !barren_.contains(value);
   }
 
   void visit_items(const PickleValue& value, const std::string& name) {
     for (size_t i = 0; i < value.items.size(); ++i) {
-      if (!may_hold_tensors(value.items[i])) continue;
       const PickleValue* key = value.keys.empty() ? nullptr : value.keys[i];
+      if (key != nullptr && key->kind == PickleKind::text && key->text.size() <= kMaxNameBytes)
+        visit_scalar(*value.items[i], dotted(name, key->text));
+      if (!may_hold_tensors(value.items[i])) continue;
       std::string label = std::to_string(i);
       if (key != nullptr && key->kind == PickleKind::integer) label = std::to_string(key->integer);
       if (key != nullptr && key->kind == PickleKind::text)
         label = key->text.substr(0, kMaxNameBytes + 1);
       visit(value.items[i], dotted(name, label));
     }
+  }
+
+  void visit_scalar(const PickleValue& value, const std::string& name) {
+    if (const std::optional<TextValue> number = pickled_number(value))
+      contents_.add_scalar({name, text_of(*number)});
+    if (value.kind == PickleKind::text) contents_.add_scalar({name, excerpt(value.text)});
+  }
+
+  /// Whether it is a list of numbers.
+  bool visit_list(const PickleValue& value, const std::string& name) {
+    // Countless small lists must not crowd out the tensors.
+    if (!takes_lists_ || contents_.tensors.size() >= kMaxArraysInFile / 2) return false;
+    std::optional<Listed> list = pickled_list(value, list_room_);
+    if (list) add(name, std::move(*list));
+    return list.has_value();
   }
 
   /// Whether the call makes a tensor.
@@ -198,9 +211,8 @@ class TensorFinder {
       // The state is (version, shape, dtype, Fortran order, data).
       add(name, numpy_tensor(*state->items[4], *state->items[2], *state->items[1],
                              state->items[3]->integer != 0));
-    } else if (numpy == "_frombuffer" && arguments.items.size() == 4) {
-      add(name, numpy_tensor(*arguments.items[0], *arguments.items[1], *arguments.items[2],
-                             arguments.items[3]->text == "F"));
+    } else if (numpy == "_frombuffer") {
+      add(name, buffer_tensor(arguments));
     } else if (torch.starts_with("_rebuild_parameter") ||
                torch.starts_with("_rebuild_device_tensor")) {
       visit(&item_of(&arguments, 0), name);
@@ -227,6 +239,18 @@ class TensorFinder {
     if (function == "_rebuild_meta_tensor_no_storage")
       return {.refusal = "it is a meta tensor, which has no values"};
     return {.refusal = "it is a nested tensor or a wrapper; save the plain tensors within it"};
+  }
+
+  /// Protocol 5 gives (data, dtype, shape, order). For an array in neither C nor Fortran order,
+  /// that is the shape in memory, and the axes to transpose it by follow.
+  Listed buffer_tensor(const PickleValue& arguments) const {
+    const std::string_view order = item_of(&arguments, 3).text;
+    Listed stored =
+        numpy_tensor(*arguments.items[0], *arguments.items[1], *arguments.items[2], order == "F");
+    if (order != "K" || !stored.load) return stored;
+    return {.load = [load = stored.load, axes = integers_of(item_of(&arguments, 4))] {
+      return permuted(load(), axes);
+    }};
   }
 
   Listed numpy_tensor(const PickleValue& data, const PickleValue& dtype, const PickleValue& shape,
@@ -257,6 +281,8 @@ class TensorFinder {
   std::set<const PickleValue*> open_;    ///< Being visited, so that a cycle ends.
   std::set<const PickleValue*> barren_;  ///< Found to hold no tensor.
   size_t visits_ = 0;
+  bool takes_lists_ = true;
+  int64_t list_room_ = kMaxListItems;
   /// The data of NumPy arrays, held once however many names they have.
   std::shared_ptr<std::map<const PickleValue*, Held>> decoded_ =
       std::make_shared<std::map<const PickleValue*, Held>>();

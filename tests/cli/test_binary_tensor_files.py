@@ -3,6 +3,7 @@
 import argparse
 import collections
 import io
+import itertools
 import os
 import pickle
 import struct
@@ -118,6 +119,20 @@ def test_a_checkpoint_with_other_things_in_it(save):
     assert_same(file["arrays"], expected)
     left_out = [note.split()[0] for note in file["notes"].splitlines()]
     assert left_out == ["objects", "complex", "sparse", "fp8"]
+
+
+def test_numpy_arrays_in_every_order_of_axes(save):
+    orders = itertools.permutations(range(3))
+    arrays = {str(axes): BASE.numpy().transpose(axes) for axes in orders}
+    assert_same(read(save(arrays))["arrays"], arrays)
+
+
+def test_lists_of_numbers_are_tensors(save):
+    lists = {"mask": [[True, False]] * 2, "bias": (0, -0.5), "ends": [np.int32(0), np.int32(200)]}
+    file = read(save(lists | {"ragged": [[1], [2, 3]], "x": BASE}))
+    expected = {name: np.array(values) for name, values in lists.items()}
+    assert_same(file["arrays"], expected | {"x": BASE})
+    assert "ragged was left out" in file["notes"]
 
 
 def test_a_name_picks_one_tensor(tmp_path):

@@ -92,6 +92,30 @@ def test_other_bracketed_text(saved, text, expected, element):
     assert assert_reads(saved(text), expected)["element"] == element
 
 
+@pytest.mark.parametrize("show", ["tensor([[0, 1],\n        [1, 1]])", "[[0 1]\n [1 1]]"])
+@pytest.mark.parametrize(
+    ("before", "on_each_line", "after"),
+    [
+        ("2031-01-30 04:48:02,123 INFO mask=", "", ""),
+        ("[2031-01-30 04:48:02,123] [INFO] [a.py:7:step] ", "", "\n[04:48:03] [INFO] done"),
+        ("I0130 04:48:02.123 77 train.py:12] ", "", " step=3"),
+        ("\x1b[32m04:48\x1b[0m | \x1b[1mINFO\x1b[0m | \x1b[1m", "", "\x1b[0m"),
+        ("(Worker pid=12) mask: ", "", ""),
+        ("In [3]: np.array(mask[0])\nOut[3]:\n", "", "\n\nIn [4]: "),
+        ("[3]:\n", "", ""),
+        ("(Pdb) p mask\n", "", "\n(Pdb) "),
+        ("", "[rank0]:", ""),
+        ("mask = ", "[0] ", ""),
+        ("", "3: ", ""),
+        ("mask ", "2031-01-30T04:48:02.{}Z ", ""),
+    ],
+)
+def test_a_print_within_a_log_or_a_notebook(saved, show, before, on_each_line, after):
+    lines = (before + show + after).split("\n")
+    text = "\n".join(on_each_line.format(9 + i) + line for i, line in enumerate(lines))
+    assert_reads(saved(text), [[0, 1], [1, 1]])
+
+
 def test_several_tensors_in_one_text(saved):
     document = {"step": 3, "é😀": {"mask": MASK, "id": None}, "tokens": ["a]"], "b": [{"x": [1]}]}
     file = read(saved(json.dumps(document)))
@@ -123,6 +147,9 @@ def test_several_tensors_in_one_text(saved):
         ("0,1\nTrue,False\n", [1, 0]),
         ("0,1\n1,1\n", [[0, 1], [1, 1]]),
         (",0\n0,0\n1,5\n2,133\n", [0, 5, 133]),
+        ("0\n1.0\n0.0\n", [1, 0]),
+        ("0.0\n5\n128\n", [0, 5, 128]),
+        ("[layer 3]\n1,0\n1,1\n", [[1, 0], [1, 1]]),
         ("0,1,2,3\n", [0, 1, 2, 3]),
         ("```csv\n1,0\n```\n", [1, 0]),
         ("lengths\n5\n0\n128\n", [5, 0, 128]),
@@ -178,6 +205,10 @@ def test_savetxt(tmp_path, options):
         ("0;-10.000\n0;0", 'line 1, cell 2: "-10.000" could have decimals or a thousands'),
         ('0,"1,024"', '"1,024" could have decimals or a thousands'),
         ("0,1,2\n5,6,7", "line 1: these numbers count up"),
+        ("0\n1\n1\n0\n", "line 1: this 0 is ambiguous"),
+        ("0\n5\n128\n", "line 1: this 0 is ambiguous"),
+        ("INFO tensor([1, 0])\n1, 1]])", "expected another tensor or the end"),
+        ("INFO tensor([[1, 0],\n[x 1]])", '"x" is not a number'),
         ("0,7\n1,8\n2,9", "column 1: these numbers count up"),
     ],
     ids=lambda text: text[:20],
