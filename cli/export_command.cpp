@@ -1,10 +1,11 @@
 #include <fmt/format.h>
 
+#include <fstream>
+
 #include "cases/error.hpp"
-#include "cases/json_reader.hpp"
 #include "cli/commands.hpp"
 #include "cli/export/export.hpp"
-#include "cli/target_options.hpp"
+#include "cli/report_paths.hpp"
 #include "cli/text.hpp"
 
 namespace kernfuzz {
@@ -24,21 +25,25 @@ struct ExportArguments {
   TargetOptions target_options;
 };
 
-void expect_no_input_replaced(const ExportArguments& arguments, const Target& target) {
-  std::error_code absent;
-  const Path out = arguments.out;
-  Names inputs = target.build.sources;
-  inputs.push_back(arguments.path);
-  inputs.push_back(file_of(target));
-  const Path beside = Path(arguments.path).parent_path() / out.filename();
-  if (exists(out, absent) && std::filesystem::is_regular_file(arguments.path, absent) &&
-      read_text(arguments.path).find(json_string(out.filename().string())) != std::string::npos) {
-    inputs.push_back(beside);
-  }
-  for (const std::string& input : inputs) {
-    if (equivalent(out, input, absent))
-      reject("--out", "{} is part of the case or the target; name another file", arguments.out);
-  }
+/// Whether a file that is there is of the kind that is about to be written.
+bool is_earlier_output(const Path& out, ExportFormat format) {
+  if (format == ExportFormat::safetensors) return out.extension() == ".safetensors";
+  std::string start(64, '\0');
+  std::ifstream(out).read(start.data(), std::ssize(start));
+  const std::string stem = out.stem();
+  return start[0] == '\0' || start.find(kExportSignature) != std::string::npos ||
+         (out.extension() == (format == ExportFormat::pytest ? ".py" : ".cpp") &&
+          (stem.starts_with("test_") || stem.ends_with("_test")));
+}
+
+void expect_no_input_replaced(const ExportArguments& arguments) {
+  CommandFiles files = files_of({arguments.target}, arguments.target_options);
+  files.cases = {arguments.path};
+  if (file_replaced_by(arguments.out, files))
+    reject("--out", "{} is part of the case or the target; name another file", arguments.out);
+  // The target may include or import it.
+  if (holds_code_or_tensors(arguments.out) && !is_earlier_output(arguments.out, arguments.format))
+    reject("--out", "{} holds code or tensors, and is no test; name another file", arguments.out);
 }
 
 std::string exported_test(const ExportArguments& arguments, const Target& target,
@@ -52,7 +57,7 @@ std::string exported_test(const ExportArguments& arguments, const Target& target
     complain(fmt::format("the test holds {} numbers; `minimize` may make the case smaller",
                          grouped(test.literals)));
   }
-  if (python && target.label == "torch.mha" && plan.failure) {
+  if (python && target.label == "torch.mha" && !plan.failures.empty()) {
     complain("torch.mha is the C++ module; if Python's passes this test, export it --as gtest");
   }
   return std::move(test.text);
@@ -69,17 +74,24 @@ int run_export(const ExportArguments& arguments) {
     reject(arguments.path, "it is a case of {}, and {} computes {}", name_of(file.content.op),
            target.label, name_of(op));
   }
-  if (!arguments.out.empty()) expect_no_input_replaced(arguments, target);
+  if (!arguments.out.empty()) expect_no_input_replaced(arguments);
 
   const ExportPlan plan = plan_export(job, target, file, arguments.timeout);
   const std::string bytes =
       tensors ? tensors_file(target, plan) : exported_test(arguments, target, plan);
-  const std::string outcome = plan.failure ? fmt::format("fails on {} ({})", target.label,
-                                                         name_of(plan.failure->symptom.check))
-                                           : "passes on " + target.label;
+  const bool fails = !plan.failures.empty();
+  const std::string outcome =
+      fails ? fmt::format("fails on {} ({})", target.label, name_of(*plan.check))
+            : "passes on " + target.label;
+  for (const Symptom& symptom : fails ? plan.not_shown : Symptoms{}) {
+    complain(
+        fmt::format("the finding also had {}{}{}, which no case shows now; the test checks for it "
+                    "all the same, but may miss it",
+                    name_of(symptom.check), symptom.output.empty() ? "" : " in ", symptom.output));
+  }
   if (arguments.out.empty()) {
     print_code(bytes);
-    if (!plan.failure) complain("the case " + outcome + ", and so does this test");
+    if (!fails) complain("the case " + outcome + ", and so does this test");
   } else {
     write_atomically(arguments.out, bytes);
     print(fmt::format("wrote {}, which {}\n", arguments.out, outcome));

@@ -115,6 +115,22 @@ bool holds_a_report(const Path& path) {
          has("<!DOCTYPE html>", "<title>kernfuzz ", start.size());
 }
 
+std::optional<Path> file_replaced_by(const Path& path, const CommandFiles& files) {
+  if (std::error_code error; !fs::is_regular_file(path, error)) return std::nullopt;
+  for (const std::vector<Path>& others : {files_named(files), files_reached(files)}) {
+    for (const Path& other : others) {
+      if (is_same_path(path, other)) return other;
+    }
+  }
+  return std::nullopt;
+}
+
+bool holds_code_or_tensors(const Path& path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error) &&
+         contains(kCodeAndTensorExtensions, destination_of(path).extension().string());
+}
+
 void check_report_path(const std::string& option, const std::string& path,
                        const CommandFiles& files) {
   if (path.empty()) return;
@@ -137,7 +153,7 @@ void check_report_path(const std::string& option, const std::string& path,
   if (const Json json = json_in(path);
       json.contains("format") && (json.contains("op") || json.contains("known")))
     reject(path, "{} would overwrite a case or a known list; choose another name", option);
-  if (contains(kCodeAndTensorExtensions, destination_of(path).extension().string()))
+  if (holds_code_or_tensors(path))
     reject(path, "{} would overwrite code or tensors; choose another name", option);
 }
 

@@ -1,6 +1,7 @@
 // Keeps a report from replacing any other file of its command.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "cli/target_options.hpp"
@@ -22,6 +23,11 @@ bool is_same_path(const Path& a, const Path& b);
 bool can_be_rewritten(const Path& path);
 /// Whether it is a file that can be rewritten, and holds a report of this program.
 bool holds_a_report(const Path& path);
+
+/// The one of `files`, or of the files that they name, that a write to `path` would replace.
+std::optional<Path> file_replaced_by(const Path& path, const CommandFiles& files);
+/// Whether it exists, and is named as source code, a library or tensors are.
+bool holds_code_or_tensors(const Path& path);
 
 /// Throws InputError if a report could not be written there, or would replace one of `files`, or
 /// any case, known list, tensor file or source code. An empty path is fine.

@@ -114,6 +114,8 @@ Assertion failing_elements(const Case& called, const Declaration& declaration,
                            const OutputRule& rule) {
   const Tensor& seen = results.outputs.at(output);
   Assertion exact = elementwise(output, rule, &seen);
+  // Any tolerance catches a NaN, and a loose one would let a wrong number take its place.
+  if (!all_finite(seen) && catches(exact, seen, INFINITY)) return shortest_that_is_as_strict(exact);
   if (!catches(exact, seen)) {
     const Expected tighter = run_oracle(called, declaration.precision, &results.outputs.at("out"));
     exact = elementwise(output, rule_in(tighter, output, declaration), &seen);
@@ -148,33 +150,38 @@ Assertion elementwise(const std::string& output, const OutputRule& rule, const T
 }
 
 std::vector<Assertion> assertions_for(const Case& called, const Declaration& declaration,
-                                      const Results* results, bool with_sums) {
+                                      const Results* results, const Symptoms& saved) {
   const Expected expected = run_oracle(called, declaration.precision);
-  std::vector<Assertion> assertions;
   const Verdict verdict = results != nullptr ? judge(called, declaration, *results) : Verdict{};
-  for (const Failure& failure : verdict.failures) {
-    const std::string& output = failure.symptom.output;
-    if (!results->outputs.contains(output)) {
-      assertions.push_back({Assertion::Kind::finite, output});
-      continue;
-    }
-    const OutputRule rule = rule_in(expected, output, declaration);
-    if (failure.symptom.check == Check::weights_sum_to_one) {
-      add_sums(assertions, output, rule, &results->outputs.at(output));
-    } else {
-      assertions.push_back(failing_elements(called, declaration, *results, output, rule));
-    }
-  }
-  if (!verdict.failures.empty()) return assertions;
-
+  const auto fails = [&](const std::string& output, bool in_sums) {
+    return std::ranges::any_of(verdict.failures, [&](const Failure& failure) {
+      return failure.symptom.output == output &&
+             (failure.symptom.check == Check::weights_sum_to_one) == in_sums;
+    });
+  };
+  const auto is_wanted = [&](const std::string& output) {
+    return verdict.failures.empty() || std::ranges::count(saved, output, &Symptom::output) > 0;
+  };
+  const bool with_sums = std::ranges::count(saved, Check::weights_sum_to_one, &Symptom::check) > 0;
+  std::vector<Assertion> assertions;
   for (const OutputSpec& spec : output_specs(called, declaration.lse)) {
     const OutputRule rule = rule_in(expected, spec.name, declaration);
-    assertions.push_back(shortest_that_is_as_strict(elementwise(spec.name, rule)));
-    if (with_sums) add_sums(assertions, spec.name, rule, nullptr);
+    if (fails(spec.name, false)) {
+      assertions.push_back(failing_elements(called, declaration, *results, spec.name, rule));
+    } else if (is_wanted(spec.name)) {
+      assertions.push_back(shortest_that_is_as_strict(elementwise(spec.name, rule)));
+    }
+    if (fails(spec.name, true)) {
+      add_sums(assertions, spec.name, rule, &results->outputs.at(spec.name));
+    } else if (with_sums) {
+      add_sums(assertions, spec.name, rule, nullptr);
+    }
   }
   if (results == nullptr || !expected.extreme.empty()) return assertions;
-  for (const auto& [name, tensor] : results->extras)
-    assertions.push_back({Assertion::Kind::finite, name});
+  for (const auto& [name, tensor] : results->extras) {
+    if (fails(name, false) || is_wanted(name))
+      assertions.push_back({Assertion::Kind::finite, name});
+  }
   return assertions;
 }
 

@@ -24,9 +24,10 @@ struct Assertion {
 };
 
 /// Restates the checks of a call: those that `results` fail, or all of them if they fail none or
-/// are null. `with_sums` adds that weights sum to one, which is otherwise left out unless it fails.
+/// are null. The checks of the `saved` symptoms are there whether they fail or not. That weights
+/// sum to one is left out unless it fails or is one of those.
 std::vector<Assertion> assertions_for(const Case& called, const Declaration& declaration,
-                                      const Results* results, bool with_sums);
+                                      const Results* results, const Symptoms& saved);
 
 /// That every element of an output is right, with a tolerance for each.
 Assertion elementwise(const std::string& output, const OutputRule& rule,

@@ -4,128 +4,251 @@
 
 #include <algorithm>
 
+#include "cases/fill.hpp"
+#include "cases/schema.hpp"
+#include "fuzz/investigate.hpp"
+#include "properties/shrink.hpp"
+
 namespace kernfuzz {
 namespace {
+
+// In the units of `cost_of`: some seconds.
+constexpr int64_t kOriginalShrinkBudget = 200'000'000;
+constexpr size_t kMostAddedElements = size_t{1} << 16U;
+
+Symptoms saved_symptoms(const FindingRecord& record) {
+  Symptoms symptoms;
+  if (const auto check = check_named(record.check)) symptoms.push_back({*check, record.output});
+  for (const auto& [name, output] : record.also) {
+    if (const auto check = check_named(name)) symptoms.push_back({*check, output});
+  }
+  return symptoms;
+}
+
+bool names_a_gradient(const Symptom& symptom) { return symptom.output.starts_with("grad_"); }
+
+/// The same inputs, asking for every gradient.
+Case with_backward(Case c) {
+  c.call.inference = false;
+  c.call.gradients.reset();
+  c.tensors.try_emplace("grad_out", fixed_fill("grad_out", c.dtype, schema_of(c.op).out_shape(c)));
+  return c;
+}
+
+/// Shrinking leaves zeros and ones wherever its one symptom allows, and they can hide the others.
+Case with_ordinary_values(Case c) {
+  for (auto& [name, tensor] : c.tensors) {
+    const Input* input = find_input(c.op, name);
+    if (input != nullptr && input->role != Role::data && input->role != Role::parameter) continue;
+    const Tensor fill = fixed_fill(name, tensor.dtype, tensor.shape);
+    for (size_t i = 0; i < tensor.values.size(); ++i) {
+      if (tensor.values[i] == 0 || tensor.values[i] == 1) tensor.values[i] = fill.values[i];
+    }
+  }
+  store_broadcast_tensors(c);
+  return c;
+}
 
 class Planner {
  public:
   Planner(Subject subject, const Domain& domain, const CaseFile& file)
-      : worker_(std::move(subject)),
-        domain_(domain),
-        case_(file.content),
-        saved_(file.finding.value_or(FindingRecord{})) {}
+      : worker_(std::move(subject)), domain_(domain), case_(file.content) {
+    if (!file.finding) return;
+    saved_ = saved_symptoms(*file.finding);
+    original_ = file.finding->original;
+  }
 
   ExportPlan plan(const std::string& label) {
-    const Verdict verdict = examine(domain_, subject_, case_, {});
-    if (!verdict.refusal.empty()) {
+    const Seen own = observe(case_);
+    if (!own.verdict.refusal.empty()) {
       throw TargetError(fmt::format("{} refuses this case, so there is nothing to test: {}", label,
-                                    verdict.refusal));
+                                    own.verdict.refusal));
     }
-    ExportPlan passing{case_, std::nullopt, saved_check_, {test_of_case()}};
-    if (!verdict.failures.empty()) {
-      const Failure* saved = verdict.find_saved(saved_.check, saved_.output);
-      const Failure& failure = saved != nullptr ? *saved : verdict.failures.front();
-      return {case_, failure, failure.symptom.check, passing.tests};
-    }
-    if (case_.expect_error || !verdict.extreme.empty()) return passing;
+    const bool can_rerun = !case_.expect_error && own.verdict.extreme.empty();
+    if (own.verdict.failures.empty() && can_rerun) add_first_failing_property();
+    if (plan_.tests.empty()) add_call(case_, own, "");
+    add_backward(own.verdict);
+    for (const Symptom& symptom : saved_) cover(symptom);
 
-    const Results results = last_.results;
-    Checks properties = rerun_properties();
-    std::ranges::stable_partition(properties, [&](Check name) { return name == saved_check_; });
-    for (const Check property : properties) {
-      for (const Rerun& rerun : reruns_of(domain_, case_, property)) {
-        std::optional<Failure> failure = judge_rerun(domain_, subject_, case_, results, rerun);
-        if (failure) {
-          failure->symptom.check = property;
-          return {case_, failure, property, {test_of(rerun)}};
-        }
-        if (property == saved_check_ && last_.refusal.empty())
-          passing.tests.push_back(test_of(rerun));
-      }
+    if (const Failure* main = saved_.empty() ? nullptr : shown(saved_.front())) {
+      const auto place = plan_.failures.begin() + (main - plan_.failures.data());
+      std::rotate(plan_.failures.begin(), place, place + 1);
     }
-    return passing;
+    for (const Symptom& symptom : saved_) plan_.checks.push_back(symptom.check);
+    if (!saved_.empty()) plan_.check = saved_.front().check;
+    if (!plan_.failures.empty()) plan_.check = plan_.failures.front().symptom.check;
+    return std::move(plan_);
   }
 
  private:
-  const Declaration& declared() const { return domain_.declaration(); }
-  const Results* last_results() const { return last_.has_results() ? &last_.results : nullptr; }
-  std::optional<Check> last_mishap() const {
-    const std::optional<Mishap> fault = last_.any_fault();
-    return fault ? std::optional(fault->check) : std::nullopt;
-  }
-  std::vector<Assertion> right_answer(const Case& called) const {
-    return assertions_for(called, declared(), last_results(),
-                          saved_check_ == Check::weights_sum_to_one);
+  struct Seen {
+    Verdict verdict;
+    Reply reply;  ///< To the case's own call.
+  };
+
+  Seen observe(const Case& c, const Checks& properties = {}) {
+    std::optional<Reply> first;
+    const auto call = [&](const Case& called, MemorySetup setup) {
+      Reply reply = worker_.call(called, setup);
+      if (!first) first = reply;
+      return reply;
+    };
+    Verdict verdict = examine(domain_, {call, worker_.restart}, c, properties);
+    return {std::move(verdict), std::move(first).value_or(Reply{})};
   }
 
-  PlannedTest test_of_case() const {
-    PlannedTest test{.call = domain_.as_called(case_), .mishap = last_mishap()};
-    if (!case_.expect_error) test.assertions = right_answer(test.call);
-    return test;
+  /// The failure that the tests so far have for a saved symptom; null if they have none.
+  const Failure* shown(const Symptom& saved) const {
+    const auto found = std::ranges::find_if(plan_.failures, [&](const Failure& failure) {
+      return family_of(failure.symptom.check) == family_of(saved.check) &&
+             failure.symptom.output == saved.output;
+    });
+    return found == plan_.failures.end() ? nullptr : &*found;
   }
 
-  /// Of the rerun that was judged last.
-  PlannedTest test_of(const Rerun& rerun) const {
-    using Kind = Assertion::Kind;
-    PlannedTest test{rerun.circumstance, std::nullopt, domain_.as_called(rerun.call),
-                     rerun.setup,        {},           last_mishap()};
-    switch (rerun.demand) {
-      case Demand::right_answer_next:
-        test.first = domain_.as_called(case_);
-        [[fallthrough]];
-      case Demand::same_answer:
-        test.assertions = right_answer(test.call);
-        break;
-      case Demand::same_bits:
-        test.first = test.call;
-        for (const OutputSpec& spec : output_specs(test.call, declared().lse)) {
-          test.assertions.push_back({Kind::same_as_first, spec.name});
-        }
-        break;
-      case Demand::entry_undisturbed:
-        test.assertions = right_entry(rerun);
-        break;
-      case Demand::entry_same_bits:
-        test.first = std::exchange(test.call, domain_.as_called(*rerun.alone));
-        test.assertions = {{Kind::same_as_first, "out", rerun.elements}};
-        break;
-      case Demand::nan_reaches:
-        test.assertions = {{.kind = Kind::not_finite,
-                            .output = "out",
-                            .elements = rerun.elements,
-                            .remark = "The NaN in the input must reach this element."}};
-        break;
-      case Demand::stays_in_bounds:
-        break;
+  void record(const Verdict& verdict) {
+    for (const Failure& failure : verdict.failures) {
+      plan_.checks.push_back(failure.symptom.check);
+      if (shown(failure.symptom) == nullptr) plan_.failures.push_back(failure);
     }
-    return test;
   }
 
-  std::vector<Assertion> right_entry(const Rerun& rerun) const {
-    Declaration only_out = declared();
-    only_out.lse = false;
-    const Results entry =
-        last_.has_results() ? Results{{{"out", entry_in(last_.results, rerun)}}} : Results{};
-    std::vector<Assertion> assertions = assertions_for(
-        domain_.as_called(*rerun.alone), only_out, last_.has_results() ? &entry : nullptr, false);
-    if (rerun.elements.empty()) return {};
-    for (Assertion& assertion : assertions) {
-      for (int64_t& element : assertion.elements) element = rerun.elements[element];
-      if (assertion.elements.empty()) assertion.elements = rerun.elements;
+  void add_test(const Case& c, PlannedTest test, const Reply& reply) {
+    const auto is_same = [&](const PlannedTest& old) {
+      return old.call == test.call && old.first == test.first &&
+             old.setup.guard_after == test.setup.guard_after &&
+             old.setup.finite_poison == test.setup.finite_poison;
+    };
+    if (std::ranges::any_of(plan_.tests, is_same)) return;
+    plan_.tests.push_back(std::move(test));
+    if (!contains(plan_.cases, c)) plan_.cases.push_back(c);
+    if (reply.mishap) plan_.checks.push_back(reply.mishap->check);
+    for (const Mishap& fault : reply.faults) plan_.checks.push_back(fault.check);
+  }
+
+  void add_call(const Case& c, const Seen& seen, const std::string& circumstance) {
+    PlannedTest test = test_of_call(domain_, c, seen.reply, saved_);
+    test.circumstance = circumstance;
+    add_test(c, std::move(test), seen.reply);
+    record(seen.verdict);
+  }
+
+  void add_reruns(const Case& c, Check property) {
+    if (contains(rerun_already_, std::pair(c, property))) return;
+    rerun_already_.emplace_back(c, property);
+    for (const Rerun& rerun : reruns_of(domain_, c, property)) {
+      if (rerun.demand == Demand::right_answer_next) worker_.call(domain_.as_called(c), {});
+      const Reply reply = worker_.call(domain_.as_called(rerun.call), rerun.setup);
+      // Ending at a guard page can misalign a tensor, which a kernel need not survive.
+      const bool misaligned =
+          rerun.setup.guard_after && reply.mishap && reply.mishap->check == Check::crash;
+      if (reply.refusal.empty() && !misaligned)
+        add_test(c, test_of_rerun(domain_, c, rerun, reply, saved_), reply);
     }
-    return assertions;
+  }
+
+  void add_first_failing_property() {
+    Checks properties = rerun_properties();
+    std::ranges::stable_partition(properties, [&](Check name) {
+      return std::ranges::count(saved_, name, &Symptom::check) > 0;
+    });
+    for (const Check property : properties) {
+      const Verdict verdict = observe(case_, {property}).verdict;
+      if (verdict.failures.empty()) continue;
+      add_reruns(case_, property);
+      record(verdict);
+      return;
+    }
+  }
+
+  /// Shrinking drops the backward pass if the fault shows without it, but a fix of the forward pass
+  /// alone may leave the gradients wrong.
+  void add_backward(const Verdict& own) {
+    const bool saved = std::ranges::any_of(saved_, names_a_gradient);
+    const bool follows = std::ranges::any_of(
+        own.failures, [](const Failure& failure) { return is_of_values(failure.symptom.check); });
+    if (case_.expect_error || !(saved || follows)) return;
+    const Case backward = with_backward(case_);
+    if (domain_.as_called(backward).call.gradients == domain_.as_called(case_).call.gradients)
+      return;
+    const Seen seen = observe(backward);
+    if (!seen.verdict.refusal.empty()) return;
+    if (saved) backward_ = backward;
+    if (saved || std::ranges::any_of(seen.verdict.failures, names_a_gradient, &Failure::symptom))
+      add_call(backward, seen, "with the backward pass");
+  }
+
+  static std::optional<Failure> failure_like(const Verdict& verdict, const Symptom& saved) {
+    const Failure* failure = verdict.find_saved(name_of(saved.check), saved.output);
+    return failure != nullptr ? std::optional(*failure) : std::nullopt;
+  }
+
+  /// Adds the tests of `c` that would show the symptom: if it does show, or else if `anyway`.
+  /// Returns whether it shows.
+  bool add_tests_for(const Case& c, const Symptom& saved, bool anyway,
+                     const std::string& circumstance) {
+    if (!domain_.admits(c)) return false;
+    const Seen own = observe(c);
+    if (!own.verdict.refusal.empty()) return false;
+    const bool in_own_call = failure_like(own.verdict, saved).has_value();
+    const bool is_property =
+        !in_own_call && !c.expect_error && own.verdict.extreme.empty() &&
+        (contains(rerun_properties(), saved.check) || saved.check == Check::validates);
+    const std::optional<Failure> failure =
+        failure_like(is_property ? observe(c, {saved.check}).verdict : own.verdict, saved);
+    if (!failure && !anyway) return false;
+    if (!is_property) {
+      add_call(c, own, circumstance);
+    } else if (failure && failure->malformed) {
+      add_call(*failure->malformed, {}, "another malformed call");
+    } else {
+      add_reruns(c, saved.check);
+    }
+    if (failure) record({.failures = {*failure}});
+    return failure.has_value();
+  }
+
+  /// The finding's case before it was shrunk, shrunk for this symptom instead.
+  std::optional<Case> shrunk_original(const Symptom& saved) {
+    if (!original_ || !domain_.admits(*original_)) return std::nullopt;
+    int64_t cost = 0;
+    const auto shows = [&](const Case& c) {
+      const Verdict verdict = observe(c, {saved.check}).verdict;
+      cost += cost_of(c, verdict);
+      return failure_like(verdict, saved).has_value();
+    };
+    if (!shows(*original_)) return std::nullopt;
+    const int64_t budget =
+        saved.check == Check::timeout ? 0 : std::max(kOriginalShrinkBudget, 16 * cost);
+    Case small = shrink(domain_, *original_, shows, [&] { return cost > budget; });
+    return main_input(small).values.size() <= kMostAddedElements ? std::optional(std::move(small))
+                                                                 : std::nullopt;
+  }
+
+  void cover(const Symptom& saved) {
+    if (shown(saved) != nullptr) return;
+    const Case& own = backward_ && names_a_gradient(saved) ? *backward_ : case_;
+    if (!case_.expect_error) {
+      if (add_tests_for(own, saved, true, "")) return;
+      // The case was shrunk for its main symptom, so nothing would show that one better.
+      if (&saved == &saved_.front()) return;
+      const std::string how = "with ordinary values in place of zeros and ones";
+      if (add_tests_for(with_ordinary_values(own), saved, plan_.failures.empty(), how)) return;
+    }
+    if (&saved == &saved_.front()) return;
+    const std::optional<Case> other = shrunk_original(saved);
+    if (!other || !add_tests_for(*other, saved, false, "another case of the same fault"))
+      plan_.not_shown.push_back(saved);
   }
 
   Subject worker_;
   const Domain& domain_;
   const Case& case_;
-  FindingRecord saved_;
-  std::optional<Check> saved_check_ = check_named(saved_.check);
-  Reply last_;
-  /// The worker, with each reply kept in `last_`.
-  Subject subject_{
-      [this](const Case& called, MemorySetup setup) { return last_ = worker_.call(called, setup); },
-      worker_.restart};
+  Symptoms saved_;  ///< Of the file's finding, the main one first.
+  std::optional<Case> original_;
+  std::optional<Case> backward_;
+  std::vector<std::pair<Case, Check>> rerun_already_;
+  ExportPlan plan_{case_};
 };
 
 }  // namespace

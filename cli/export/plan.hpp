@@ -2,26 +2,20 @@
 #pragma once
 
 #include "cases/case_file.hpp"
-#include "cli/export/assertions.hpp"
+#include "cli/export/planned_tests.hpp"
 #include "fuzz/target.hpp"
 
 namespace kernfuzz {
 
-/// Its cases come from `Domain::as_called`.
-struct PlannedTest {
-  std::string circumstance;   ///< How it differs from the case; empty for the case itself.
-  std::optional<Case> first;  ///< An earlier call in the same process.
-  Case call;                  ///< If it expects an error, that is all that the test asserts.
-  MemorySetup setup;
-  std::vector<Assertion> assertions;
-  std::optional<Check> mishap;  ///< If the call had one.
-};
-
 struct ExportPlan {
   Case original;
-  std::optional<Failure> failure;  ///< Empty if the case passes on this target.
-  std::optional<Check> check;      ///< What fails, or what the file says once failed.
-  std::vector<PlannedTest> tests;  ///< The one that fails; or else all that bear on `check`.
+  /// Between them they cover each symptom of the case's finding, and all that the case fails now.
+  std::vector<PlannedTest> tests;
+  std::vector<Case> cases;        ///< That the tests were made from.
+  std::vector<Failure> failures;  ///< That they show on this target, the main one first.
+  std::optional<Check> check;     ///< What fails, or what the file says once failed.
+  Checks checks;                  ///< All that the tests must be able to see.
+  Symptoms not_shown;             ///< Further symptoms of the finding that no case shows now.
 };
 
 /// As the user named it; empty for a built-in target.

@@ -12,7 +12,7 @@ constexpr double kStartSeconds = 120;
 class PythonDriver : public Driver {
  public:
   PythonDriver(Source& source, const ExportRequest& request, const ExportPlan& plan)
-      : source_(source), request_(request), check_(plan.check) {}
+      : source_(source), request_(request), checks_(plan.checks) {}
 
   std::string instructions() const override {
     return fmt::format(
@@ -33,7 +33,9 @@ class PythonDriver : public Driver {
 
   // Only where it is needed, since a process that has used a GPU cannot fork.
   bool isolated() const override {
-    return contains(Checks{Check::crash, Check::timeout, Check::history_independence}, check_);
+    return std::ranges::any_of(
+        std::array{Check::crash, Check::timeout, Check::history_independence},
+        [&](Check check) { return contains(checks_, check); });
   }
 
   CallCode call(const Case& called, MemorySetup /*setup*/, const std::string& suffix) override {
@@ -47,7 +49,7 @@ class PythonDriver : public Driver {
     members.push_back(dict("call", how_called(called)));
 
     CallCode code{{source_.define("case" + suffix, source_.enclosed("{", members, "}"))}};
-    if (check_ == Check::timeout) {
+    if (contains(checks_, Check::timeout)) {
       source_.import("signal");
       code.setup.push_back(fmt::format("signal.alarm({:.0f})",
                                        std::min(kStartSeconds + request_.timeout.count(), 1e9)));
@@ -111,7 +113,7 @@ class PythonDriver : public Driver {
 
   Source& source_;
   const ExportRequest& request_;
-  std::optional<Check> check_;
+  Checks checks_;
 };
 
 }  // namespace

@@ -21,11 +21,13 @@ std::string head_of(const ExportRequest& request, const ExportPlan& plan,
     versions += fmt::format("{}{} {}", versions.empty() ? " (" : ", ", name, version);
   }
   const std::string target = request.target.label + versions + (versions.empty() ? "" : ")");
-  std::string head = "A regression test, written by kernfuzz " KERNFUZZ_VERSION ".\n\n";
-  head += plan.failure
-              ? fmt::format("It fails on {}:\n{}", target, indented(plan.failure->detail, 4))
-              : fmt::format("It passes on {}.\n", target);
-  if (plan.failure && plan.failure->site) head += indented(site_text(*plan.failure->site), 4);
+  std::string head = fmt::format("{} {}.\n\n", kExportSignature, KERNFUZZ_VERSION);
+  head += fmt::format(
+      fmt::runtime(plan.failures.empty() ? "It passes on {}.\n" : "It fails on {}:\n"), target);
+  for (const Failure& failure : plan.failures) {
+    head += indented(failure.detail, 4);
+    if (failure.site) head += indented(site_text(*failure.site), 4);
+  }
   if (!plan.original.note.empty()) head += fmt::format("\n{}\n", plan.original.note);
   const auto has_values = [](const Assertion& assertion) { return !assertion.expected.empty(); };
   if (std::ranges::any_of(plan.tests.front().assertions, has_values)) {
@@ -186,14 +188,18 @@ class TestWriter {
   Driver& driver_;
 };
 
-/// The case file, as string literals that follow one another.
-std::string case_literal(const Source& source, Case c) {
-  c.note.clear();
+/// The items of a list of case files. Each is string literals that follow one another.
+std::string case_literals(const Source& source, const ExportPlan& plan) {
   std::string lines;
-  const std::string text = case_text(c);
-  for (size_t first = 0, end = 0; (end = text.find('\n', first)) != std::string::npos;
-       first = end + 1) {
-    lines += "    " + source.string(text.substr(first, end - first)) + "\n";
+  for (Case c : plan.cases) {
+    c.note.clear();
+    const std::string text = case_text(c);
+    lines += "    (\n";
+    for (size_t first = 0, end = 0; (end = text.find('\n', first)) != std::string::npos;
+         first = end + 1) {
+      lines += "        " + source.string(text.substr(first, end - first)) + "\n";
+    }
+    lines += "    ),\n";
   }
   return lines;
 }
@@ -230,18 +236,20 @@ import sys
 import kernfuzz
 
 TARGET = os.environ.get("KERNFUZZ_TARGET", {})
-CASE = (
-{})
+CASES = [
+{}]
 
 
 def test_{}_{}(tmp_path):
-    (tmp_path / "case.json").write_text(CASE, encoding="utf-8")
     program = kernfuzz.get_prefix() / "bin/kernfuzz"
     options = [{}]
-    subprocess.run([program, "replay", *options, "--", TARGET, tmp_path / "case.json"], check=True)
+    path = tmp_path / "case.json"
+    for case in CASES:
+        path.write_text(case, encoding="utf-8")
+        subprocess.run([program, "replay", *options, "--", TARGET, path], check=True)
 )",
       source.comment(head_of(request, plan, instructions)), source.string(request.target.label),
-      case_literal(source, plan.original), name_of(plan.original.op), test_name(plan, 0),
+      case_literals(source, plan), name_of(plan.original.op), test_name(plan, 0),
       fmt::join(options, ", "));
 }
 
@@ -250,14 +258,16 @@ import subprocess
 
 PROGRAM = os.environ.get("KERNFUZZ_PROGRAM", {program})
 TARGET = os.environ.get("KERNFUZZ_TARGET", {target})
-CASE = (
-{case})
+CASES = [
+{case}]
 
 
 def test_{op}_{name}(tmp_path):
-    (tmp_path / "case.json").write_text(CASE, encoding="utf-8")
     options = [{options}]
-    subprocess.run([PROGRAM, "replay", *options, "--", TARGET, tmp_path / "case.json"], check=True)
+    path = tmp_path / "case.json"
+    for case in CASES:
+        path.write_text(case, encoding="utf-8")
+        subprocess.run([PROGRAM, "replay", *options, "--", TARGET, path], check=True)
 )";
 
 constexpr const char* kCudaGtest = R"({head}#include <gtest/gtest.h>
@@ -272,23 +282,25 @@ constexpr const char* kCudaGtest = R"({head}#include <gtest/gtest.h>
 #include <vector>
 
 TEST({op}, {name}) {{
-  const char* const text =
-{case}      ;
+  const char* const cases[] = {{
+{case}  }};
   const std::string file = testing::TempDir() + "{name}-" + std::to_string(getpid()) + ".json";
-  std::ofstream(file) << text;
 
   const char* program = getenv("KERNFUZZ_PROGRAM");
   const char* target = getenv("KERNFUZZ_TARGET");
   std::vector<const char*> command{{{options}}};
   command.insert(command.begin(), {{program ? program : {program}, "replay"}});
   command.insert(command.end(), {{"--", target ? target : {target}, file.c_str(), nullptr}});
-  pid_t child = 0;
-  ASSERT_EQ(posix_spawnp(&child, command[0], nullptr, nullptr, const_cast<char**>(command.data()), environ), 0)
-      << "cannot run " << command[0];
-  int status = -1;
-  waitpid(child, &status, 0);
-  std::remove(file.c_str());
-  EXPECT_EQ(status, 0) << "kernfuzz replay has said why";
+  for (const char* text : cases) {{
+    std::ofstream(file) << text;
+    pid_t child = 0;
+    ASSERT_EQ(posix_spawnp(&child, command[0], nullptr, nullptr, const_cast<char**>(command.data()), environ), 0)
+        << "cannot run " << command[0];
+    int status = -1;
+    waitpid(child, &status, 0);
+    std::remove(file.c_str());
+    EXPECT_EQ(status, 0) << "kernfuzz replay has said why";
+  }}
 }}
 )";
 
@@ -308,8 +320,8 @@ std::string cuda_test(const ExportRequest& request, const ExportPlan& plan, cons
       fmt::arg("head", source.comment(head_of(request, plan, instructions))),
       fmt::arg("program", source.string((request.prefix / "bin/kernfuzz").string())),
       fmt::arg("target", source.string(request.target.label)),
-      fmt::arg("case", case_literal(source, plan.original)),
-      fmt::arg("op", name_of(plan.original.op)), fmt::arg("name", test_name(plan, 0)),
+      fmt::arg("case", case_literals(source, plan)), fmt::arg("op", name_of(plan.original.op)),
+      fmt::arg("name", test_name(plan, 0)),
       fmt::arg("options",
                fmt::format("{}", fmt::join(replay_options(source, request.target), ", "))));
 }
@@ -318,7 +330,7 @@ std::string cuda_test(const ExportRequest& request, const ExportPlan& plan, cons
 
 bool is_about_memory(const ExportPlan& plan) {
   const Checks checks{Check::out_of_bounds, Check::input_modified, Check::buffer_independence};
-  return contains(checks, plan.check) || contains(checks, plan.tests.back().mishap);
+  return std::ranges::find_first_of(plan.checks, checks) != plan.checks.end();
 }
 
 ExportedTest test_file(const ExportRequest& request, const ExportPlan& plan, Language language) {

@@ -340,7 +340,8 @@ std::unique_ptr<Driver> torch_driver(Source& source, const ExportRequest& reques
                                      const ExportPlan& plan) {
   const Target& target = request.target;
   // Wrong boundaries never reach LibTorch: the target's own slicing refuses them.
-  const bool refused_early = plan.original.expect_error && plan.original.packed();
+  const bool refused_early =
+      std::ranges::any_of(plan.cases, [](const Case& c) { return c.expect_error && c.packed(); });
   if (target.label != target.name || !contains(kTorchTargets, target.name) || refused_early ||
       is_about_memory(plan))
     return nullptr;
