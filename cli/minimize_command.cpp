@@ -1,4 +1,5 @@
 #include "cases/error.hpp"
+#include "cases/words.hpp"
 #include "cli/case_view.hpp"
 #include "cli/commands.hpp"
 #include "cli/finding_text.hpp"
@@ -10,6 +11,7 @@
 #include "fuzz/corpus.hpp"
 #include "fuzz/explain_findings.hpp"
 #include "minimize/minimize.hpp"
+#include "minimize/real_values.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -28,7 +30,17 @@ struct MinimizeArguments {
   Seconds timeout{};
   uint64_t seed = 0;
   int64_t variants = 400;
+  bool keep_input = false;
 };
+
+CommandFiles inputs_of(const MinimizeArguments& a) {
+  CommandFiles files = files_of({a.target}, a.target_options);
+  for (const Names& specs :
+       {a.import.masks, a.import.cu_seqlens, a.import.lengths, a.import.tensors})
+    files.named.insert(files.named.end(), specs.begin(), specs.end());
+  files.cases = {a.case_path};
+  return files;
+}
 
 // Large tensors go to a file beside the case, which might be the very file that the user gave.
 void check_out_path(const MinimizeArguments& a) {
@@ -40,56 +52,68 @@ void check_out_path(const MinimizeArguments& a) {
     reject(a.out, "a case file is JSON; `export --as safetensors` writes its tensors");
   if (fs::exists(sidecar, error) && !fs::exists(a.out, error))
     reject(a.out, "its large tensors would replace {}; choose another name", sidecar.string());
-  const Import& in = a.import;
-  for (const Names& specs : {Names{a.case_path}, in.masks, in.cu_seqlens, in.lengths, in.tensors}) {
-    for (const std::string& spec : specs) {
-      const std::string bare = spec.substr(spec.find('=') + 1);
-      for (const std::string& input :
-           {spec, spec.substr(0, spec.rfind(':')), bare, bare.substr(0, bare.rfind(':'))}) {
-        if (fs::equivalent(input, a.out, error) || fs::equivalent(input, sidecar, error))
-          reject(a.out, "it would replace the input {}; choose another name", input);
-      }
-    }
+  for (const Path& written : {Path(a.out), sidecar}) {
+    if (const std::optional<Path> input = file_replaced_by(written, inputs_of(a)))
+      reject(a.out, "it would replace the input {}; choose another name", input->string());
   }
+  // The target may include or import it.
+  if (holds_code_or_tensors(a.out))
+    reject(a.out, "it would replace code or tensors; choose another name");
 }
 
 void check_json_path(const MinimizeArguments& a) {
-  CommandFiles files = files_of({a.target, a.out, a.corpus}, a.target_options);
+  CommandFiles files = inputs_of(a);
+  files.named.insert(files.named.end(), {a.out, a.corpus});
   if (!a.out.empty()) files.named.push_back(Path(a.out).replace_extension(".safetensors"));
-  for (const Names& specs :
-       {a.import.masks, a.import.cu_seqlens, a.import.lengths, a.import.tensors})
-    files.named.insert(files.named.end(), specs.begin(), specs.end());
-  files.cases = {a.case_path};
   check_report_path("--json", a.json, files);
   if (std::error_code error; holds_a_report(a.json)) fs::remove(fs::canonical(a.json), error);
 }
 
-std::string source_note(const MinimizeArguments& a, const SavedCall& call,
-                        const std::string& origin) {
-  std::string note = a.case_path;
-  for (const auto& [label, text] : call.reading) {
-    if (label != "empty") note += fmt::format("{}{}: {}", note.empty() ? "" : "\n", label, text);
-  }
-  return fmt::format("Minimized from {}{}{}", origin, origin.empty() ? "" : " of\n", note);
-}
-
-void save_minimum(const MinimizeArguments& a, TargetReport& report) {
-  if (a.out.empty()) {
-    Corpus(a.corpus).save({&report});
-    return;
-  }
+/// Throws InputError if it is not saved.
+void save_minimum(const MinimizeArguments& a, const Attempts& attempts, TargetReport& report) {
   Finding& finding = report.findings.front();
-  write_case_file(a.out, {finding.repro(), record_of(*report.target, finding)});
-  finding.path = a.out;
+  TargetReport saved{report.target, {}, {finding}};
+  if (!a.keep_input && !attempts.real_tensors.empty()) saved.findings.front().original.reset();
+  if (a.out.empty()) {
+    Corpus(a.corpus).save({&saved});
+  } else {
+    write_case_file(a.out, {finding.repro(), record_of(*report.target, saved.findings.front())});
+  }
+  finding.path = a.out.empty() ? saved.findings.front().path : Path(a.out);
 }
 
-int report_no_failure(const Minimized& result, const Attempts& attempts) {
-  print(no_failure_text(result, attempts));
-  // Unrelated ones were judged too, so the answer is still that this input is not the cause.
-  if (result.passed() > 0 || result.unrelated > 0) return kExitFindings;
-  complain(fmt::format("not one case made from this input was judged on {}",
-                       result.report.target->label));
-  return kExitCouldNotTest;
+int report_no_failure(const Minimized& result, const Outcome& outcome) {
+  print(no_failure_text(result, outcome));
+  for (const std::string& reason : outcome.untested) complain(reason);
+  return outcome.untested.empty() ? kExitFindings : kExitCouldNotTest;
+}
+
+/// Says why the case is not saved or shown, if it holds too much of the user's own data for that.
+std::string reason_to_withhold(const MinimizeArguments& a, const Minimized& result) {
+  constexpr int64_t kMostRealValues = 256;
+  if (a.keep_input || result.report.findings.empty()) return "";
+  const int64_t count =
+      count_telling_values(result.report.findings.front().repro(), result.real_tensors);
+  if (count <= kMostRealValues) return "";
+  return fmt::format(
+      "the case was not saved: it still holds {} values of your {}, as it did not fail with "
+      "made-up ones. Pass --keep-input to save it all the same",
+      grouped(count), listed(result.real_tensors));
+}
+
+void print_reading(const MinimizeArguments& a, const std::optional<CaseFile>& file,
+                   const SavedCall& call) {
+  print(file ? fmt::format("input: {}, {}, {}\n", a.case_path, name_of(file->content.dtype),
+                           size_text(file->content))
+             : "input\n");
+  for (const auto& [label, text] : call.reading) print(field(label, text));
+  print("\n");
+}
+
+void follow_saved_finding(const CaseFile& file, MinimizeOptions& options) {
+  options.wanted = file.finding;
+  const auto check = file.finding ? check_named(file.finding->check) : std::nullopt;
+  options.seeks_wrong_values = check && family_of(*check) == Check::mismatch;
 }
 
 int run_minimize(const MinimizeArguments& a) {
@@ -108,34 +132,31 @@ int run_minimize(const MinimizeArguments& a) {
            name_of(target.domain.declaration().op));
   const SavedCall call =
       file ? masks_of(file->content) : read_saved_call(a.import, target.domain.declaration());
-  print(file ? fmt::format("input: {}, {}, {}\n", a.case_path, name_of(file->content.dtype),
-                           size_text(file->content))
-             : "input\n");
-  for (const auto& [label, text] : call.reading) print(field(label, text));
-  print("\n");
+  print_reading(a, file, call);
 
   catch_interrupts();
   StatusLine progress(Seconds(2));
   const auto search_start = Clock::now();
   MinimizeOptions options{
       .timeout = a.timeout,
+      .keep_values = a.keep_input,
       .stop = [&] { return interrupted_at() || (a.time && Clock::now() - search_start > *a.time); },
       .on_progress =
           [&](const std::string& stage, const Case& c) {
             progress.show([&] { return stage + ": " + size_text(c); });
           }};
-  if (file) options.wanted = file->finding;
+  if (file) follow_saved_finding(*file, options);
   const Attempts attempts =
       file ? attempts_of(file->content) : attempts_of(target.domain, call, a.seed, a.variants);
   const Minimized result = minimize(job, target, attempts, options);
   Report report{{result.report}, 0, a.seed, interrupted_at().has_value()};
+  const std::string withheld = reason_to_withhold(a, result);
   std::string save_error;
   for (Finding& finding : report.targets[0].findings) {
-    finding.smallest.note = source_note(a, call, result.origin) +
-                            (finding.smallest.note.empty() ? "" : "\n" + finding.smallest.note);
+    finding.smallest.note = source_note(a.case_path, call, result, a.keep_input);
     if (!finding.original && file && file->finding) finding.original = file->finding->original;
     try {
-      save_minimum(a, report.targets[0]);
+      if (withheld.empty()) save_minimum(a, attempts, report.targets[0]);
     } catch (const InputError& error) {
       save_error = error.what();
     }
@@ -143,12 +164,19 @@ int run_minimize(const MinimizeArguments& a) {
   explain_findings(job, report.targets, a.timeout, options.stop);
   progress.clear();
   report.seconds = Seconds(Clock::now() - start).count();
-  if (!a.json.empty()) write_atomically(a.json, minimize_json(report, call));
-  if (result.report.findings.empty()) return report_no_failure(result, attempts);
+  const Outcome outcome = outcome_of(result, attempts, report.interrupted);
+  if (!a.json.empty())
+    write_atomically(a.json, with_outcome(minimize_json(report, call, result), outcome));
+  if (result.report.findings.empty()) return report_no_failure(result, outcome);
   const Finding& finding = report.targets[0].findings.front();
   if (!result.origin.empty()) print(fmt::format("it fails on {}\n\n", result.origin));
+  if (!withheld.empty()) {
+    print(fmt::format("{}\n{}", headline(target, finding), indented(finding.failure.detail, 2)));
+    throw InputError(withheld);
+  }
   print(finding_text(target, finding));
   if (!save_error.empty()) throw InputError(save_error);
+  print(real_values_text(result, attempts, a.keep_input));
   print(fmt::format("wrote {} in {:.1f} s\n", finding.path.string(), report.seconds));
   return kExitClean;
 }
@@ -199,6 +227,8 @@ void add_minimize_command(Command& program) {
   command.text("--out", "FILE", "The case file to write (default: a new one in the corpus)",
                a->out);
   command.text("--corpus", "DIR", "That corpus (default: corpus)", a->corpus);
+  command.flag("--keep-input", "Also save your real tensors, and their full paths, with the case",
+               a->keep_input);
   command.duration("--time", "Stop then, and write the best so far",
                    [a](Seconds time) { a->time = time; });
   command.count("--cases", 0, 1U << 30U,

@@ -7,6 +7,7 @@
 #include "cases/words.hpp"
 #include "fuzz/investigate.hpp"
 #include "minimize/call_parts.hpp"
+#include "minimize/mask_forms.hpp"
 #include "properties/examine.hpp"
 
 namespace kernfuzz {
@@ -37,10 +38,13 @@ bool has_own_data(const SavedCall& call) {
 }
 
 /// Changes the case, unless that takes it out of the domain.
-void try_change(const Domain& domain, Case& c, const std::function<void(Case&)>& change) {
+bool try_change(const Domain& domain, Case& c, const std::function<void(Case&)>& change) {
   Case changed = c;
   change(changed);
-  if (domain.admits(changed)) c = std::move(changed);
+  changed = in_a_form_taken(domain, std::move(changed));
+  if (!domain.admits(changed)) return false;
+  c = std::move(changed);
+  return true;
 }
 
 // Saved padding or boundaries often went with causal masking that was only a flag.
@@ -57,9 +61,11 @@ void draw_settings(const Domain& domain, const SavedCall& call, Recipe& recipe, 
   const bool has_padding = !call.masks.empty() || call.packed();
   if (c.op == Op::attention && has_padding && !has_band && call.stack.extent(2) == 1 &&
       recipe.chance(0.5)) {
-    const Causal causal = d.can("causal_top_left") ? Causal::top_left : Causal::bottom_right;
-    try_change(domain, c, [&](Case& e) { e.params.causal = causal; });
-    if (c.params.causal != Causal::none) attempt.origin += ", with causal masking added";
+    const Causal causal = d.can("causal_bottom_right") && !d.can("causal_top_left")
+                              ? Causal::bottom_right
+                              : Causal::top_left;
+    if (try_change(domain, c, [&](Case& e) { e.params.causal = causal; }))
+      attempt.origin += ", with causal masking added";
   }
   if (c.op == Op::attention && attempt.must_need_masks && !has_own_data(call)) {
     if (c.params.softcap == 0 && recipe.use("softcap", 0.15)) c.params.softcap = 30;
@@ -88,6 +94,9 @@ Attempt make_attempt(const Domain& domain, const SavedCall& call, const CallPart
   Attempt attempt{case_of(domain, call, part, guess, recipe),
                   part.name.empty() ? "the whole input" : part.name};
   meet_requirements(domain.declaration(), attempt.c);
+  attempt.c = in_a_form_taken(domain, std::move(attempt.c));
+  // Only the runs of a scaled-down batch have its boundaries.
+  attempt.repeats_parts = part.combines() && !(part.tile > 0 && domain.declaration().can("packed"));
   attempt.given = has_own_data(call) && call.dtype == guess.dtype;
   if (call.dtype != guess.dtype) attempt.origin += fmt::format(", in {}", name_of(guess.dtype));
   if (!has_own_data(call))
@@ -118,6 +127,15 @@ Attempt random_attempt(const Domain& domain, const SavedCall& call, const CallPa
   return attempt;
 }
 
+Names real_tensors_of(const SavedCall& call) {
+  Names names;
+  for (const auto& [name, array] : call.tensors) names.push_back(name);
+  const auto is_bias = [](const SavedMask& mask) { return mask.values == MaskValues::bias; };
+  const std::string biased = call.op == Op::attention ? "bias" : "x";
+  if (std::ranges::any_of(call.masks, is_bias) && !contains(names, biased)) names.push_back(biased);
+  return names;
+}
+
 }  // namespace
 
 Attempts attempts_of(const Domain& domain, const SavedCall& call, uint64_t seed, int64_t variants) {
@@ -135,7 +153,14 @@ Attempts attempts_of(const Domain& domain, const SavedCall& call, uint64_t seed,
     return random_attempt(domain, call, parts.quick[variant % parts.quick.size()],
                           8 * variant >= variants, recipe);
   };
-  return {plain + variants, at, parts.left_out};
+  Attempts attempts{
+      plain + variants,     at, plain, parts.left_out, parts.all_run || call.tensors.empty(),
+      real_tensors_of(call)};
+  if (call.dtype && call.dtype != dtypes.front()) {
+    attempts.left_out.push_back(fmt::format(
+        "the target does not take {}, so the tensors were converted", name_of(*call.dtype)));
+  }
+  return attempts;
 }
 
 Attempts attempts_of(const Case& c) {
@@ -162,9 +187,10 @@ Attempts attempts_of(const Case& c) {
       places.push_back(fmt::format("{} {}", name, index % size));
       index /= size;
     }
-    return Attempt{std::move(*part), fmt::format("{}", fmt::join(places, ", ")), {}, true};
+    return Attempt{
+        std::move(*part), fmt::format("{}", fmt::join(places, ", ")), {}, true, false, true};
   };
-  return {count, at};
+  return {count, at, count};
 }
 
 }  // namespace kernfuzz

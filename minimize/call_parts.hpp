@@ -14,12 +14,18 @@ struct CallPart {
   Stretch rows;         ///< Queries, or rows of `x` within each batch entry. Not used if packed.
   std::string name;     ///< Empty for the whole.
   int64_t batches = 1;  ///< How many batch entries `x` has in all.
+  int64_t tile = 0;     ///< If not 0, its segments are shortened; see `scaled_lengths`.
+  bool spare = false;   ///< It has the spare tokens of a packed call.
+
+  /// Whether what it adds to the other parts is how batch entries, segments or heads lie together.
+  bool combines() const { return batch.count > 1 || heads.count > 1; }
 };
 
 struct CallParts {
   std::vector<CallPart> faithful;  ///< Between them they are the call. The likeliest come first.
   std::vector<CallPart> quick;     ///< Small enough to run hundreds of times.
-  std::string left_out;
+  Names left_out;                  ///< For people: what is too large to run as it is.
+  bool all_run = true;             ///< Each query or row is in some part, with all its keys.
 };
 
 CallParts parts_of(const SavedCall& call);

@@ -26,12 +26,16 @@ bool looks_like_padding(const MaskLayer& layer) {
 }
 
 /// The meanings that its rank allows, the likeliest first.
-Names possible_dims(const MaskLayer& layer) {
+Names possible_dims(const MaskLayer& layer, const SavedMask& mask) {
   const Shape& shape = layer.shape;
   if (shape.size() == 1) return {"Lk"};
   if (shape.size() == 4) return {"B,H,Lq,Lk"};
   if (shape.size() == 3) return {"BH,Lq,Lk", "B,Lq,Lk", "H,Lq,Lk"};
-  if (shape[0] != shape[1] && looks_like_padding(layer)) return {"B,Lk", "Lq,Lk"};
+  // A tokenizer's rows may happen to grow by one key each, as those of a causal mask do.
+  const bool square = shape[0] == shape[1];
+  if (looks_like_padding(layer) ? !square || mask.is_attention_mask
+                                : !square && mask.is_attention_mask)
+    return {"B,Lk", "Lq,Lk"};
   return {"Lq,Lk", "B,Lk"};
 }
 
@@ -85,9 +89,9 @@ void add_arrangements(const SavedCall& call, const std::vector<Names>& choices, 
   }
 }
 
-Names allowed_dims(const MaskLayer& layer, std::string stated) {
+Names allowed_dims(const MaskLayer& layer, const SavedMask& mask, std::string stated) {
   std::erase_if(stated, [](char c) { return contains(std::string_view("[] *"), c); });
-  Names possible = possible_dims(layer);
+  Names possible = possible_dims(layer, mask);
   if (stated.empty()) return possible;
   if (contains(possible, stated)) return {stated};
   reject("--mask-dims", "{} has shape {}, so it must be {}", layer.name, layer.shape,
@@ -125,7 +129,7 @@ void settle_mask_dims(const Import& import, SavedCall& call) {
   std::vector<Names> choices;
   Names shapes;
   for (size_t i = 0; i < layers.size(); ++i) {
-    choices.push_back(allowed_dims(layers[i], choice_for(import.mask_dims, i)));
+    choices.push_back(allowed_dims(layers[i], call.masks[i], choice_for(import.mask_dims, i)));
     shapes.push_back(fmt::format("{} ({})", layers[i].name, shape_text(layers[i].shape)));
   }
   std::vector<Arrangement> found;

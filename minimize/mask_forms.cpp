@@ -1,5 +1,7 @@
 #include "minimize/mask_forms.hpp"
 
+#include "cases/attention_shape.hpp"
+
 namespace kernfuzz {
 namespace {
 
@@ -86,7 +88,43 @@ std::optional<Tensor> leftover(const MaskStack& stack, const MaskStructure& s, b
   return mask;
 }
 
+/// With `causal` and `window`, and perhaps `key_mask`, as part of one dense mask.
+Case with_rules_folded(const Declaration& declaration, Case c, bool with_padding) {
+  MaskStack stack = stack_of(c);
+  std::erase_if(stack.layers, [&](const MaskLayer& layer) {
+    return layer.name == "bias" || (layer.name == "key_mask" && !with_padding);
+  });
+  if (stack.layers.empty()) return c;
+  c.params.causal = Causal::none;
+  c.params.window = {};
+  c.tensors.erase("mask");
+  if (with_padding) c.tensors.erase("key_mask");
+  add_dense(declaration, c, joined_mask(stack));
+  if (!c.has("mask") && !c.has("key_mask")) c.call.mask_encoding.reset();
+  return c;
+}
+
 }  // namespace
+
+Case in_a_form_taken(const Domain& domain, Case c) {
+  if (c.op != Op::attention || domain.admits(c)) return c;
+  const Declaration& d = domain.declaration();
+  const AttentionShape s = attention_shape(c);
+  Params& p = c.params;
+  // Frameworks round 1/sqrt(D) in several ways.
+  if (p.scale && !d.can("scale") &&
+      std::abs(*p.scale * std::sqrt(static_cast<double>(s.head_dim)) - 1) < 0x1p-22)
+    p.scale.reset();
+  if (p.causal != Causal::none && s.queries == s.keys && p.cu_seqlens_q == p.cu_seqlens_k &&
+      p.seqused_k.empty() && d.can("causal_top_left") != d.can("causal_bottom_right"))
+    p.causal = d.can("causal_top_left") ? Causal::top_left : Causal::bottom_right;
+  if (domain.admits(c) || c.packed() || !p.seqused_k.empty() || !is_small_enough_to_stack(c))
+    return c;
+  for (const bool with_padding : {false, true}) {
+    if (Case folded = with_rules_folded(d, c, with_padding); domain.admits(folded)) return folded;
+  }
+  return c;
+}
 
 void add_to_bias(Case& c, const Tensor& addend) {
   if (c.tensors.try_emplace("bias", addend).second) return;

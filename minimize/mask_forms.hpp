@@ -16,6 +16,11 @@ std::optional<Case> with_masks_restated(const Domain& domain, const Case& c,
 /// The same for a case that has a dense mask; empty if there is nothing to gain.
 std::optional<Case> with_structure_recovered(const Domain& domain, Case c);
 
+/// A case that the target does not take, as one with the same right answer that it does: with the
+/// usual scale left out, the other causal alignment, or its rules folded into a dense mask. If
+/// there is no such form, it is returned as it was.
+Case in_a_form_taken(const Domain& domain, Case c);
+
 /// Adds a tensor of four dimensions to the case's `bias`, or makes it the bias if there is none.
 void add_to_bias(Case& c, const Tensor& addend);
 /// All layers in one boolean tensor of four dimensions.

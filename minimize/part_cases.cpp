@@ -3,6 +3,7 @@
 #include "cases/schema.hpp"
 #include "minimize/call_parts.hpp"
 #include "minimize/mask_forms.hpp"
+#include "minimize/packed_scaling.hpp"
 #include "properties/draw_ops.hpp"
 #include "properties/draw_values.hpp"
 
@@ -48,14 +49,19 @@ MaskStack split_masks(const SavedCall& call, const CallPart& part, bool as_boole
   return stack;
 }
 
-/// The tokens of some segments. Those that end the list bring its spare tokens.
-Stretch cut_boundaries(Indices& ends, Stretch segments, int64_t tokens, bool whole) {
-  const Stretch span{
-      ends[segments.first],
-      (whole ? tokens : ends[segments.first + segments.count]) - ends[segments.first]};
-  ends = Indices(ends.begin() + segments.first, ends.begin() + segments.first + segments.count + 1);
-  for (int64_t& end : ends) end -= span.first;
-  return span;
+/// Some tokens of a [1,H,T,D] array, as [T,H,D].
+Tensor load_tokens(const Array& array, DType dtype, const PackedSide& side) {
+  Array view = transposed(array, 1, 2);
+  view.shape.erase(view.shape.begin());
+  view.strides.erase(view.strides.begin());
+  if (side.tokens.size() == 1) return load_tensor(sliced(view, 0, side.tokens.front()), dtype);
+  Tensor tensor{dtype, {side.count, view.shape[1], view.shape[2]}};
+  const int64_t width = view.shape[1] * view.shape[2];
+  for (const Stretch tokens : side.tokens) {
+    const Tensor piece = load_tensor(view, dtype, {tokens.count * width}, tokens.first * width);
+    tensor.values.insert(tensor.values.end(), piece.values.begin(), piece.values.end());
+  }
+  return tensor;
 }
 
 int64_t saved_size(const SavedCall& call, std::initializer_list<const char*> names, size_t dim,
@@ -72,11 +78,14 @@ Case attention_inputs(const Declaration& d, const SavedCall& call, const CallPar
   const int64_t all_kv_heads = saved_size(call, {"k", "v"}, 1, call.scores[1]);
   const int64_t group = call.scores[1] / all_kv_heads;
   const Stretch kv_heads{part.heads.first / group, std::max<int64_t>(part.heads.count / group, 1)};
-  Stretch queries = part.rows;
-  Stretch keys{0, call.scores[3]};
+  PackedSide queries{.count = part.rows.count};
+  PackedSide keys{.count = call.scores[3]};
   if (c.packed()) {
-    queries = cut_boundaries(c.params.cu_seqlens_q, part.batch, call.scores[2], part.name.empty());
-    keys = cut_boundaries(c.params.cu_seqlens_k, part.batch, call.scores[3], part.name.empty());
+    const std::pair totals(call.scores[2], call.scores[3]);
+    std::tie(queries, keys) = scaled_segments(call.params, part.batch, part.tile,
+                                              part.spare ? std::optional(totals) : std::nullopt);
+    c.params.cu_seqlens_q = queries.ends;
+    c.params.cu_seqlens_k = keys.ends;
   }
   const int64_t head_dim = saved_size(call, {"q", "k", "v", "grad_out"}, 3,
                                       d.size_rule("head_dim").snap(guess.head_dim));
@@ -86,17 +95,16 @@ Case attention_inputs(const Declaration& d, const SavedCall& call, const CallPar
                          head_dim, saved_size(call, {"v", "grad_out"}, 3, head_dim)},
                         guess.hard, c);
   for (const auto& [name, array] : call.tensors) {
-    Array view = array.shape.size() == 4 ? array : sliced(array, 0, part.heads);
-    if (array.shape.size() == 4) {
-      const bool of_keys = name == "k" || name == "v";
-      view = sliced(sliced(array, 1, of_keys ? kv_heads : part.heads), 2, of_keys ? keys : queries);
-      view = c.packed() ? transposed(view, 1, 2) : sliced(view, 0, part.batch);
+    const DType dtype = dtype_for(d, c, name, array);
+    if (array.shape.size() != 4) {
+      c.tensors[name] = load_tensor(sliced(array, 0, part.heads), dtype);
+      continue;
     }
-    if (c.packed() && array.shape.size() == 4) {
-      view.shape.erase(view.shape.begin());
-      view.strides.erase(view.strides.begin());
-    }
-    c.tensors[name] = load_tensor(view, dtype_for(d, c, name, array));
+    const bool of_keys = name == "k" || name == "v";
+    const Array view = sliced(array, 1, of_keys ? kv_heads : part.heads);
+    const Stretch rows = of_keys ? Stretch{0, keys.count} : part.rows;
+    c.tensors[name] = c.packed() ? load_tokens(view, dtype, of_keys ? keys : queries)
+                                 : load_tensor(sliced(sliced(view, 2, rows), 0, part.batch), dtype);
   }
   return c;
 }
@@ -151,8 +159,13 @@ Case masked_softmax_case(const Declaration& d, const SavedCall& call, const Call
     }
   }
   if (!c.has("bias")) return c;
+  const Tensor bias = c.at("bias");
   add_to_bias(c, c.at("x"));
   c.at("x") = std::move(c.tensors.extract("bias").mapped());
+  // Adding -inf to a NaN does not mask it.
+  for_each_position(shape, broadcast_strides(bias.shape, 4), [&](int64_t i, int64_t from) {
+    if (bias.values[from] == -INFINITY) c.at("x").values[i] = -INFINITY;
+  });
   return c;
 }
 

@@ -2,9 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "cases/case_file.hpp"
 #include "cases/error.hpp"
-#include "cases/json_reader.hpp"
 #include "cases/schema.hpp"
 #include "cases/words.hpp"
 #include "minimize/mask_forms.hpp"
@@ -12,30 +10,6 @@
 
 namespace kernfuzz {
 namespace {
-
-Params read_settings(const Names& settings, Op op) {
-  Names members;
-  for (const std::string& setting : settings) {
-    const size_t equals = setting.find('=');
-    if (equals == std::string::npos || equals + 1 == setting.size())
-      reject("--set", "\"{}\" is not NAME=VALUE", setting);
-    const std::string name = setting.substr(0, equals);
-    std::string value = setting.substr(equals + 1);
-    if (name.starts_with("cu_seqlens") || name == "seqused_k" || name == "page_table")
-      reject("--set", "{} cannot be set here; use --cu-seqlens, or a case file", name);
-    if (value.starts_with('.')) value.insert(0, "0");
-    if (name == "causal" && value == "true") value = "top_left";
-    if (name == "window" && !value.starts_with('[')) value = fmt::format("[{}]", value);
-    const bool is_word = std::isalpha(static_cast<unsigned char>(value[0])) != 0 &&
-                         value != "true" && value != "false";
-    members.push_back(json_string(name) + ":" + (is_word ? json_string(value) : value));
-  }
-  try {
-    return parse_params(fmt::format("{{{}}}", fmt::join(members, ",")), op);
-  } catch (const InputError& error) {
-    reject("--set", "{}", error.what());
-  }
-}
 
 // A packed kernel takes no mask. One that is only a band becomes a parameter; otherwise the
 // boundaries become one more mask.
@@ -143,12 +117,13 @@ SavedCall masks_of(const Case& c) {
 }
 
 SavedCall read_saved_call(const Import& import, const Declaration& declaration) {
-  SavedCall call{declaration.op, read_settings(import.settings, declaration.op)};
+  SavedCall call{declaration.op};
   if (!import.masks.empty() && find_input(call.op, "mask") == nullptr)
     reject("--mask", "{} has no mask; give its activations with --tensors", name_of(call.op));
   if (call.op != Op::attention && !(import.cu_seqlens.empty() && import.lengths.empty()))
     reject("--cu-seqlens", "only attention is packed, and this target is {}", name_of(call.op));
   const SavedArrays arrays = gather_arrays(import, call);
+  read_settings(import.settings, arrays.settings, declaration, call);
   read_tensors(arrays, import, call);
   auto& [batch, heads, queries, keys] = call.scores;
   if (import.heads > 0 && heads > 0 && heads != import.heads)

@@ -35,6 +35,7 @@ struct NamedArray {
   std::string label;
   std::string format;  ///< Of its file.
   Array array;
+  std::string name;  ///< The last part of its name, or else its file's stem, in lower case.
 };
 
 enum class MaskValues : uint8_t {
@@ -47,6 +48,7 @@ enum class MaskValues : uint8_t {
 struct SavedMask {
   Array array;  ///< In the shape of its layer.
   MaskValues values = MaskValues::boolean;
+  bool is_attention_mask = false;  ///< It is named so, as a tokenizer names its padding.
 };
 
 /// [B,H,Lq,Lk]. While it is being worked out, 0 stands for a size that is not known.
@@ -67,6 +69,7 @@ struct SavedCall {
   std::vector<EmptyRun> empty_runs;
 
   std::vector<Remark> reading;  ///< How the input was read, for people.
+  Names paths;                  ///< Of the files, as `reading` has them.
 
   bool packed() const { return !params.cu_seqlens_q.empty(); }
 };

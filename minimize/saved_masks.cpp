@@ -82,14 +82,22 @@ MaskValues values_of(const NamedArray& saved, const Census& census, const std::s
   return census.has(kVeryNegative) ? MaskValues::finite : MaskValues::infinite;
 }
 
+bool is_attention_mask(const NamedArray& saved) { return saved.name.ends_with("attention_mask"); }
+
+/// Whether true means blocked. A tokenizer's `attention_mask` has 1 for a real token, whichever
+/// kernel it ends up in.
+bool true_blocks(const NamedArray& saved, const std::string& stated, MaskEncoding convention) {
+  if (!stated.empty()) return stated == "blocked";
+  return convention == MaskEncoding::blocked && !is_attention_mask(saved);
+}
+
 /// Returns how it was read.
 std::string read_mask(const NamedArray& saved, const Import& import, MaskEncoding convention,
                       SavedCall& call) {
   const size_t index = call.masks.size();
   const std::string stated = choice_for(import.mask_values, index);
   const std::string polarity = choice_for(import.true_means, index);
-  const bool blocked =
-      polarity.empty() ? convention == MaskEncoding::blocked : polarity == "blocked";
+  const bool blocked = true_blocks(saved, polarity, convention);
   Census census = take_census(saved);
   MaskValues values = values_of(saved, census, stated);
   if (stated.empty() && census.seen == kZero && is_floating(saved.array.element) && !blocked) {
@@ -104,15 +112,18 @@ std::string read_mask(const NamedArray& saved, const Import& import, MaskEncodin
   unsigned masked = kMinusInfinity | kVeryNegative;
   if (values == MaskValues::boolean) {
     masked = blocked ? kOne : kZero;
-    text = fmt::format("{} = {}{}", saved.array.element == Element::boolean ? "true" : "1",
-                       blocked ? "blocked" : "allowed",
-                       polarity.empty() ? ", as in the target (see --true-means)" : "");
+    text = fmt::format(
+        "{} = {}{}", saved.array.element == Element::boolean ? "true" : "1",
+        blocked ? "blocked" : "allowed",
+        polarity.empty() ? fmt::format(", as {} (see --true-means)",
+                                       is_attention_mask(saved) ? "its name says" : "in the target")
+                         : "");
   } else if (values != MaskValues::infinite) {
     text = values == MaskValues::bias ? "an additive bias" : "additive";
     if (census.has(masked)) text += ", masked by such as " + census.example(saved.array, masked);
   }
   for (uint8_t& kind : census.kinds) kind = (kind & masked) == 0 ? 1 : 0;
-  call.masks.push_back({saved.array, values});
+  call.masks.push_back({saved.array, values, is_attention_mask(saved)});
   call.stack.layers.push_back({saved.label, saved.array.shape, std::move(census.kinds)});
   return text;
 }
@@ -191,8 +202,7 @@ void read_masks(const SavedArrays& arrays, const Import& import, MaskEncoding co
                              shape_text(layer.shape), readings[i])});
     const std::string polarity = choice_for(import.true_means, i);
     warn_if_inverted(layer, call.masks[i].values,
-                     polarity.empty() ? convention == MaskEncoding::blocked : polarity == "blocked",
-                     call);
+                     true_blocks(arrays.masks[i], polarity, convention), call);
   }
 }
 

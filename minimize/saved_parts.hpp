@@ -1,7 +1,7 @@
 // The steps of `read_saved_call`. Each adds to the call, and says there how it read its input.
 #pragma once
 
-#include "minimize/saved_call.hpp"
+#include "minimize/saved_settings.hpp"
 
 namespace kernfuzz {
 
@@ -11,6 +11,7 @@ struct SavedArrays {
   std::vector<NamedArray> cu_seqlens;
   std::vector<NamedArray> lengths;
   std::map<std::string, NamedArray> tensors;  ///< By their names in a case.
+  std::vector<SavedSetting> settings;
 };
 
 SavedArrays gather_arrays(const Import& import, SavedCall& call);
