@@ -22,17 +22,23 @@ foreach(target IN LISTS targets)
     list(APPEND parts ${target})
   endif()
 endforeach()
+# install(TARGETS) would pad a file's search path in the build tree with empty entries, which the
+# loader takes for the working folder. So the files are installed as they are.
+function(kernfuzz_install_built folder component)
+  foreach(target IN LISTS ARGN)
+    install(PROGRAMS $<TARGET_FILE:${target}> DESTINATION ${folder} COMPONENT ${component})
+  endforeach()
+endfunction()
 # LibTorch is too large to take along, so its plugin keeps the path that it was built against, and
 # is a component that a wheel leaves out.
 if(KERNFUZZ_HAVE_TORCH)
   list(REMOVE_ITEM parts plugin_torch)
-  set_target_properties(plugin_torch PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS plugin_torch DESTINATION lib/kernfuzz COMPONENT libtorch)
+  kernfuzz_install_built(lib/kernfuzz libtorch plugin_torch)
 endif()
 set(emulator_parts kernfuzz-emulator cudart_12 cudart_13)
-install(TARGETS ${emulator_parts} DESTINATION lib/kernfuzz/emulator)
-install(TARGETS kernfuzz DESTINATION bin)
-install(TARGETS ${parts} DESTINATION lib/kernfuzz)
+kernfuzz_install_built(lib/kernfuzz/emulator Unspecified ${emulator_parts})
+kernfuzz_install_built(bin Unspecified kernfuzz)
+kernfuzz_install_built(lib/kernfuzz Unspecified ${parts})
 add_custom_target(portable_parts)
 add_dependencies(portable_parts kernfuzz ${parts} ${emulator_parts})
 
@@ -47,7 +53,7 @@ endforeach()
 set(bundle_rpath "$ORIGIN/../lib/kernfuzz/deps:$ORIGIN/deps:$ORIGIN/../deps:$ORIGIN/../emulator")
 foreach(target kernfuzz ${parts} ${emulator_parts})
   # This reserves room in the file for the search path that bundle.cmake writes.
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH ${bundle_rpath})
+  set_target_properties(${target} PROPERTIES BUILD_RPATH ${bundle_rpath})
   # Unlike a RUNPATH, an RPATH also serves the libraries that the bundled ones need.
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
 endforeach()

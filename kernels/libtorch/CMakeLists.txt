@@ -30,7 +30,8 @@ target_include_directories(plugin SYSTEM PRIVATE
 target_link_directories(plugin PRIVATE ${torch_dir}/lib)
 target_link_libraries(plugin PRIVATE torch_cpu c10)
 set_target_properties(plugin PROPERTIES UNITY_BUILD ON
-  PREFIX "" OUTPUT_NAME torch CXX_VISIBILITY_PRESET hidden INSTALL_RPATH ${torch_dir}/lib)
+  PREFIX "" OUTPUT_NAME torch CXX_VISIBILITY_PRESET hidden INSTALL_RPATH ${torch_dir}/lib
+  BUILD_WITH_INSTALL_RPATH ON)
 
 if(torch_cuda STREQUAL None)
   message(STATUS "kernfuzz: PyTorch ${torch_version} has no CUDA, so torch.* runs on a CPU only")
