@@ -1,4 +1,4 @@
-// Builds a plugin from source, and keeps it for as long as nothing that went into it changes.
+// Builds a plugin from source, with the objects that the cache has.
 #pragma once
 
 #include "cases/case.hpp"
@@ -11,6 +11,7 @@ struct BuildOptions {
   Names sources;          ///< More C, C++ or CUDA files, objects or libraries.
   bool coverage = false;  ///< Instruments the code for the guided engine. Results are the same.
   std::string cuda_arch = "sm_80";  ///< Unless the flags name one.
+  Names environment;                ///< Each "NAME=value" is set for the compiler.
 };
 
 /// The folder for what can be made again. Throws TargetError if there is none.
@@ -24,7 +25,7 @@ bool needs_nvcc(const Path& source, const BuildOptions& options);
 
 /// Returns the plugin's path in the cache. The compiler's messages go to stderr as they are. Throws
 /// TargetError if the build fails.
-Path build_plugin(const Path& source, const BuildOptions& options, const Path& include_dir);
+Path build_plugin(const Path& source, BuildOptions options, const Path& include_dir);
 
 /// The prerequisites in a makefile rule that a compiler wrote.
 Names parse_depfile(std::string_view text);

@@ -36,6 +36,8 @@ std::vector<Path> search_path() {
 
 }  // namespace
 
+Path find_on_path(const std::string& name) { return first_program(search_path(), name); }
+
 Path find_cuda_tool(const std::string& name) {
   std::vector<Path> folders = search_path();
   for (const char* home : {"CUDA_PATH", "CUDA_HOME"}) {
@@ -74,7 +76,7 @@ Names nvcc_link_flags(const Names& command) {
   std::error_code error;
   for (const Path word : command) {
     if (word.filename() != "nvcc") continue;
-    const Path nvcc = word.has_parent_path() ? word : first_program(search_path(), word);
+    const Path nvcc = word.has_parent_path() ? word : find_on_path(word);
     const Path toolkit = canonical(nvcc, error).parent_path().parent_path();
     for (const char* folder : {"lib64", "lib"}) {
       if (exists(toolkit / folder / "libcudart.so", error))

@@ -17,6 +17,8 @@ Names nvcc_link_flags(const Names& command);
 /// nvcc hands paths to a shell. Throws InputError if one would not arrive as it is.
 void expect_fit_for_nvcc(const Path& path);
 
+/// The program that this name starts; empty if there is none.
+Path find_on_path(const std::string& name);
 /// A program of the CUDA toolkit; empty if there is none.
 Path find_cuda_tool(const std::string& name);
 
