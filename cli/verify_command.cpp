@@ -11,6 +11,7 @@
 #include "cli/text.hpp"
 #include "fuzz/corpus.hpp"
 #include "fuzz/explain_findings.hpp"
+#include "verify/changed_lines.hpp"
 #include "verify/revision_target.hpp"
 #include "verify/speed_plan.hpp"
 #include "verify/verifier.hpp"
@@ -100,9 +101,7 @@ NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job, Out
   const std::string name = is_before && side.name.empty() ? "HEAD" : side.name;
   NamedTarget named = [&] {
     if (!a.file.empty() && has_revisions) return side_at(a, name, options, job, outcome);
-    Target target = sole_target(options, a.file.empty() ? name : a.file, job, outcome);
-    const std::string label = target.label;
-    return NamedTarget{std::move(target), label};
+    return target_as_it_is(sole_target(options, a.file.empty() ? name : a.file, job, outcome));
   }();
   if (side.python.empty()) return named;
   if (!named.target.python) {
@@ -214,6 +213,7 @@ int run_verify(const VerifyArguments& a) {
     result.speed = speed_of(before.target, after.target, workloads, a.rounds, options.timeout,
                             was_interrupted);
   show_verify_status("");
+  std::ranges::move(untested_changes(before, after), std::back_inserter(result.untested));
   result.before_name = before.name;
   result.after_name = after.name;
   result.max_slowdown = a.max_slowdown;
@@ -254,9 +254,10 @@ void add_verify_command(Command& program) {
   command.text("--after-python", "PATH", "The interpreter of the patched kernel", a->after.python);
   add_device_option(command, "--before-device", "The device of the old kernel", a->before.device);
   add_device_option(command, "--after-device", "The device of the patched kernel", a->after.device);
-  command.texts("--keep", "FILE",
-                "Take this file, such as an adapter, from the working tree; may be repeated",
-                a->kept);
+  command.texts(
+      "--keep", "FILE",
+      "Take this file or folder, such as an adapter, from the working tree; may be repeated",
+      a->kept);
   command.texts("--fixes", "CASE", "Reject unless the fault of this case is gone; may be repeated",
                 a->fixes);
   command.text("--corpus", "DIR",

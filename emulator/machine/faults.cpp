@@ -30,17 +30,6 @@ std::string callers_text(const std::vector<const Site*>& sites) {
 
 }  // namespace
 
-bool is_library_file(std::string_view path) {
-  static constexpr std::array kFolders{
-      "-linux/include/", "/cuda/include/",   "/include/cccl/",    "/include/cub/",
-      "/include/cuda/",  "/include/cuda_",   "/include/crt/",     "/include/cooperative_groups",
-      "/include/sm_",    "/include/thrust/", "/include/device_",  "/include/c++/",
-      "include/cute/",   "include/cutlass/", "/triton/language/", "/nvidia/cu13/include/"};
-  return std::any_of(kFolders.begin(), kFolders.end(), [&](std::string_view folder) {
-    return path.find(folder) != std::string_view::npos;
-  });
-}
-
 std::string line_text(const Kernel& kernel, const Instruction& at) {
   const std::vector<const Site*> sites = own_sites(kernel, at.site);
   if (sites.size() > 1) return text(site_text(*sites.front()), " (", callers_text(sites), ")");

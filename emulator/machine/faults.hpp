@@ -1,12 +1,10 @@
 // Says where a fault happened, in the user's own source.
 #pragma once
 
+#include "emulator/library_files.hpp"
 #include "emulator/machine/warp.hpp"
 
 namespace kernfuzz::emulator {
-
-/// A header of CUDA, CUTLASS or Triton, which a report points past.
-bool is_library_file(std::string_view path);
 
 /// "norm.cu:41"; empty without line information.
 std::string line_text(const Kernel& kernel, const Instruction& at);

@@ -26,6 +26,11 @@ def main() -> None:
     sys.modules["kernfuzz"] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules["kernfuzz"])
 
+    if "KERNFUZZ_READ_LOG" in os.environ:
+        from kernfuzz._revision import watch_reads
+
+        watch_reads()
+
     from kernfuzz._worker.serve import serve
 
     module, device, mode = sys.argv[1:]

@@ -1,10 +1,10 @@
 """`verify` on one file at two git revisions, and under two interpreters."""
 
-import subprocess
 import sys
 
 import pytest
 from conftest import ROOT
+from git_support import Repository
 
 QUICK = ("--cases", 30, "--seed", 1, "--jobs", 1, "--no-speed")
 SOFTMAX = """
@@ -23,35 +23,7 @@ NO_SHIFT = "def shifted(x):\n    return x\n"
 
 @pytest.fixture
 def repository(tmp_path):
-    class Repository:
-        path = tmp_path / "my repo"
-
-        def git(self, *arguments):
-            identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-            command = ["git", "--no-optional-locks", "-C", self.path, *identity, *arguments]
-            return subprocess.run(command, check=True, capture_output=True).stdout
-
-        def write(self, files):
-            for name, text in files.items():
-                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.path / name).write_text(text)
-
-        def commit(self, files):
-            self.write(files)
-            self.git("add", *files)
-            self.git("commit", "-m", "change")
-
-        def state(self):
-            return {
-                p: (p.read_bytes(), p.stat().st_mtime_ns)
-                for p in self.path.rglob("*")
-                if p.is_file()
-            }
-
-    made = Repository()
-    made.path.mkdir()
-    made.git("init")
-    return made
+    return Repository(tmp_path / "my repo")
 
 
 def test_each_revision_builds_with_its_own_headers_and_the_tree_is_untouched(kernfuzz, repository):
