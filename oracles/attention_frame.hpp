@@ -39,6 +39,7 @@ struct RowSummary {
   double sink = 0;   ///< The weight of the sink.
   double e_sink = 0;
   bool has_sink = false;
+  double product_size = 0;  ///< The greatest sum of the magnitudes of a score's terms q[d] k[d].
 };
 
 /// delta = grad_out . out = sum(w dw)
@@ -138,8 +139,12 @@ struct AttentionFrame {
     const float* g = row_of(*grad_out, row);
     const auto keys = static_cast<double>(summary.keys);
     const double kept = 1 - summary.sink;
-    const double share =
-        2 * unit + group.e_down + group.e_across + summary.slack + summary.e_sink + keys * floor;
+    // A weight is exp(score - LSE), with the LSE of the forward pass and a score that is computed
+    // again. Each pass may add that score up in its own order.
+    const double drift =
+        std::min(std::expm1(2 * e_product * std::abs(scale) * summary.product_size), kUnbounded);
+    const double share = 2 * unit + group.e_down + group.e_across + summary.slack +
+                         drift * (1 + summary.slack) + summary.e_sink + keys * floor;
     for (SumRule& column : group.columns) {
       column.total += kept * *g;
       column.bound += share * std::abs(*g++) + keys * kFlush;

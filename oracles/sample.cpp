@@ -175,12 +175,14 @@ void Sample::skip(HeadGroup& group, const std::vector<Query>& queries) {
   for (const Query& query : queries) {
     const int64_t row = f_.mask.query_row(query);
     // No score is larger, by Cauchy-Schwarz.
-    double top = std::abs(f_.scale) * length_of(f_.q, row) * longest_key;
+    const double product_size = length_of(f_.q, row) * longest_key;
+    double top = std::abs(f_.scale) * product_size;
     if (f_.alibi != nullptr) top += std::abs(f_.alibi->values[query.head]) * span;
     const RowSummary summary{
         .keys = scores_of(query),
         .slack = lse_slack(shift + top + std::log(span), shift, sequence.keys + 1),
-        .e_sink = f_.sinks != nullptr ? 1.0 : 0.0};
+        .e_sink = f_.sinks != nullptr ? 1.0 : 0.0,
+        .product_size = product_size};
     f_.check_scaled_q(row);
     f_.set_range(group, row, summary, least.data(), most.data());
     give_up_row(f_.out, row);

@@ -63,6 +63,7 @@ class PlainAttention {
     summary_ = {std::ssize(keys_), lse_slack(weights_.lse, shift_, std::ssize(scores_))};
     if (scores_.size() > keys_.size())
       summary_ = {summary_.keys, summary_.slack, weights_.w.back(), weights_.e_w.back(), true};
+    summary_.product_size = product_size_;
     const int64_t row = f_.mask.query_row(query);
     forward(row);
     if (f_.has_gradient(row)) backward(query, row);
@@ -74,6 +75,7 @@ class PlainAttention {
     keys_.clear();
     scores_.clear();
     e_scores_.clear();
+    product_size_ = 0;
     const double sink = f_.sink_of(query);
     shift_ = sink;
     const KeyRange band = f_.mask.band(query);
@@ -93,6 +95,7 @@ class PlainAttention {
   void score(const Query& query, const float* q, Key& key) {
     const float* k = row_of(f_.k, key.row);
     const Dot product = dot(q, k, f_.shape.head_dim);
+    product_size_ = std::max(product_size_, product.size);
     double s = f_.scale * product.value;
     double e_s = f_.e_product * abs(f_.scale) * product.size;
     // Elsewhere underflow is far below the error of the exponential.
@@ -191,6 +194,7 @@ class PlainAttention {
   std::vector<double> scores_;  ///< Less `shift_`, the greatest bias.
   std::vector<double> e_scores_;
   double shift_ = 0;
+  double product_size_ = 0;
   Weights weights_;
   RowSummary summary_;
   std::vector<float> least_;  ///< Of each column of its V.

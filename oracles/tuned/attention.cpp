@@ -181,6 +181,7 @@ class TunedAttention {
     const int64_t own = has_alibi ? f_.mask.diagonal(queries_[i]) - mask_.first() : 0;
     P top = -INFINITY;
     P peak;
+    P product_size;
     for (int64_t j = 0; j < row.count; j += P::kLanes) {
       const P bias = P::load(biases + j);
       const auto live = bias > -INFINITY;
@@ -188,6 +189,7 @@ class TunedAttention {
       P e_s = e_product * P::load(sizes + j);
       if (e_underflow != nullptr) e_s += P::load(e_underflow + j);
       peak = max(peak, P::where(live, abs(s)));
+      product_size = max(product_size, P::where(live, P::load(sizes + j)));
       if (cap > 0) {
         const P t = tanh(s / cap);
         const P nearest = tanh(max(abs(s) - e_s, 0) / cap);
@@ -209,6 +211,7 @@ class TunedAttention {
       e_s.store(row.e_scores + j);
     }
     extreme_if(f_.expected, any(peak > kMaxOrdinaryScore), kExtremeScore);
+    summaries_[i].product_size = product_size.greatest();
     return top.greatest();
   }
 
