@@ -7,6 +7,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "fuzz/campaign.hpp"
 #include "fuzz/catalog.hpp"
 #include "guided/engine.hpp"
 #include "runner/memory_watch.hpp"

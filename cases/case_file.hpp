@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "cases/behaviour.hpp"
 #include "cases/case.hpp"
 #include "cases/files.hpp"
 #include "cases/site.hpp"
@@ -23,6 +24,9 @@ struct FindingRecord {
   std::optional<Case> original;                           ///< Before shrinking.
   std::vector<std::pair<std::string, std::string>> also;  ///< Other symptoms: check and output.
   std::optional<Site> site;
+  std::optional<Behaviour> behaviour;
+  bool flaky = false;  ///< Its case does not fail on every run.
+  bool worse = false;  ///< It is a known fault that has grown.
 
   bool operator==(const FindingRecord&) const = default;
 };

@@ -218,11 +218,14 @@ Case read_case(const Node& root, const Path& folder) {
 }
 
 FindingRecord read_finding(const Node& node, const Path& folder) {
-  node.allow_keys(
-      {"target", "check", "output", "detail", "needs", "also", "versions", "original", "site"});
+  node.allow_keys({"target", "check", "output", "detail", "needs", "also", "versions", "original",
+                   "site", "behaviour", "flaky", "worse"});
   FindingRecord record{node.at("target").text(), node.at("check").text(), node.at("output").text()};
   if (const auto detail = node.find("detail")) record.detail = detail->text();
   if (const auto site = node.find("site")) record.site = read_site(*site);
+  if (const auto behaviour = node.find("behaviour")) record.behaviour = read_behaviour(*behaviour);
+  if (const auto flaky = node.find("flaky")) record.flaky = flaky->boolean();
+  if (const auto worse = node.find("worse")) record.worse = worse->boolean();
   if (const auto needs = node.find("needs")) record.needs = needs->texts();
   if (const auto also = node.find("also")) {
     for (size_t i = 0; i < also->size(); ++i)

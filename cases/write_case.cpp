@@ -157,6 +157,10 @@ std::string finding_text(const FindingRecord& record, Sidecar& sidecar) {
   for (const auto& [check, output] : record.also)
     also.push_back(object_text({{"check", json_string(check)}, {"output", json_string(output)}}));
   if (!also.empty()) members.emplace_back("also", list_text(also));
+  if (record.flaky) members.emplace_back("flaky", "true");
+  if (record.worse) members.emplace_back("worse", "true");
+  if (record.behaviour)
+    members.emplace_back("behaviour", json_text(behaviour_json(*record.behaviour)));
   if (record.original) {
     sidecar.prefix = "original.";
     members.emplace_back("original", object_text(members_of(*record.original, 3, &sidecar), 3));

@@ -3,6 +3,7 @@
 #include "cases/error.hpp"
 #include "cli/case_view.hpp"
 #include "cli/commands.hpp"
+#include "cli/known_commands.hpp"
 #include "cli/target_options.hpp"
 #include "cli/text.hpp"
 #include "fuzz/corpus.hpp"
@@ -17,7 +18,6 @@ struct CorpusArguments {
   Names paths;
   std::string corpus;
   std::string known;
-  std::string reason;
   bool dry_run = false;
   Names targets;
   TargetOptions target_options;
@@ -88,12 +88,13 @@ int run_corpus_prune(const CorpusArguments& arguments) {
     for (const KnownEntry& entry : read_known_list(list)) cited.push_back(entry.path);
   }
   const std::vector<SavedCase> cases = read_saved_cases(arguments.paths_or_default());
-  const std::vector<Path> redundant = redundant_among(cases, cited);
+  const auto [redundant, tensors] = redundant_among(cases, cited);
   const char* verb = arguments.dry_run ? "would remove" : "removed";
   for (const Path& path : redundant) {
-    if (!arguments.dry_run) remove_case_file(path);
+    if (!arguments.dry_run) remove_file(path);
     print(fmt::format("{} {}\n", verb, path.string()));
   }
+  for (const Path& path : arguments.dry_run ? std::vector<Path>{} : tensors) remove_file(path);
   for (const std::string& folder : arguments.dry_run ? Names{} : arguments.paths_or_default())
     remove_partial_files(folder);
   print(fmt::format("{} {} of {}\n", verb, grouped(std::ssize(redundant)),
@@ -101,40 +102,12 @@ int run_corpus_prune(const CorpusArguments& arguments) {
   return kExitClean;
 }
 
-int run_corpus_accept(const CorpusArguments& arguments) {
-  if (arguments.reason.find_first_not_of(" \t\r\n") == std::string::npos)
-    reject("--reason", "say why it is accepted, or give a link");
-  std::vector<SavedCase> cases = read_saved_cases(arguments.paths);
-  if (cases.empty()) reject(arguments.paths.front(), "there is no .json case file there");
-  for (const SavedCase& saved : cases) {
-    if (!saved.file.finding)
-      reject(saved.path.string(),
-             "it has no \"finding\"; accept a file that fuzz or minimize saved");
-  }
-  if (std::error_code error; std::filesystem::exists(arguments.known, error))
-    read_known_list(arguments.known);
-  for (SavedCase& saved : cases) {
-    // A case with a note is never pruned.
-    const bool has_note = !saved.file.content.note.empty();
-    if (!has_note) saved.file.content.note = "Known: " + arguments.reason;
-    const Path path = arguments.corpus.empty() ? saved.path : copy_into(arguments.corpus, saved);
-    if (!has_note && arguments.corpus.empty()) write_case_file(path, saved.file);
-    const FindingRecord& record = *saved.file.finding;
-    const bool added = add_to_known_list(arguments.known, path, record, arguments.reason);
-    print(fmt::format("{} {}\n", added ? "accepted" : "already listed:", path.string()));
-    if (added && record.needs.empty()) {
-      print(fmt::format("  it needs nothing, so it will account for every such failure on {}\n",
-                        record.target));
-    }
-  }
-  return kExitClean;
-}
-
 }  // namespace
 
 void add_corpus_command(Command& program) {
-  Command corpus = program.add_command("corpus", "List, merge, prune and accept saved cases",
-                                       "kernfuzz corpus merge shard-1 shard-2 --corpus corpus");
+  Command corpus = program.add_command(
+      "corpus", "List, merge, prune and accept saved cases, and refresh a known list",
+      "kernfuzz corpus merge shard-1 shard-2 --corpus corpus");
   const auto a = std::make_shared<CorpusArguments>();
   constexpr auto kRequired = Command::Need::required;
 
@@ -162,14 +135,7 @@ void add_corpus_command(Command& program) {
   add_target_options(prune, a->target_options);
   prune.on_run([a] { return run_corpus_prune(*a); });
 
-  Command accept =
-      corpus.add_command("accept", "Add saved findings to a known list",
-                         "kernfuzz corpus accept case.json --known known.json --reason 'Bug 12'");
-  accept.texts("path", "PATH", "Saved findings, or folders of them", a->paths, kRequired);
-  accept.text("--known", "FILE", "The list; it is created if need be", a->known, kRequired);
-  accept.text("--reason", "TEXT", "Why they are accepted, or a link", a->reason, kRequired);
-  accept.text("--corpus", "DIR", "Copy the cases there, and list the copies", a->corpus);
-  accept.on_run([a] { return run_corpus_accept(*a); });
+  add_known_commands(corpus);
 }
 
 }  // namespace kernfuzz

@@ -22,6 +22,7 @@ std::string needs_text(const Domain& domain, const Needs& needs) {
 }
 
 std::string history_line(const Finding& finding) {
+  if (finding.has_grown()) return "";
   if (finding.flaky && !finding.original)
     return "  not shrunk, because it did not fail often enough when it was run again\n";
   if (!finding.original) return finding.cut_short ? "  not yet shrunk when time ran out\n" : "";
@@ -69,8 +70,18 @@ std::vector<Remark> finding_remarks(const Target& target, const Finding& finding
   if (target.device.kind != DeviceKind::cpu) add("ran", device_phrase(target).substr(1));
   if (finding.runs > 0)
     add("flaky", fmt::format("this case failed {} of {} runs", finding.failed_runs, finding.runs));
-  if (finding.failures > 0 && (!finding.flaky || finding.original))
-    add("needs", needs_text(target.domain, finding.analysis.needs));
+  if (const std::optional<Check> property = finding.failure.symptom.during)
+    add("during", fmt::format("the rerun that checks {}", name_of(*property)));
+  add("grown", finding.growth);
+  if (finding.least_error > 0) {
+    add("worse", fmt::format("its relative error is {:.3g}, far more than that of another fault "
+                             "with this symptom",
+                             finding.failure.error));
+  }
+  if (finding.failures > 0 && (!finding.flaky || finding.original)) {
+    add("needs", (finding.needs_assumed ? "at most these, which there was no time to test: " : "") +
+                     needs_text(target.domain, finding.analysis.needs));
+  }
   add("not", fmt::format("{}", fmt::join(finding.analysis.irrelevant, "; ")));
   add("also", other_symptoms(finding));
   for (const Remark& remark : finding.explanation.remarks) remarks.push_back(remark);

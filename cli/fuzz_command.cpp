@@ -6,6 +6,7 @@
 #include "cases/error.hpp"
 #include "cli/aim_options.hpp"
 #include "cli/commands.hpp"
+#include "cli/deadline.hpp"
 #include "cli/publish.hpp"
 #include "cli/status_line.hpp"
 #include "cli/target_options.hpp"
@@ -13,6 +14,7 @@
 #include "fuzz/campaign.hpp"
 #include "fuzz/corpus.hpp"
 #include "fuzz/explain_findings.hpp"
+#include "fuzz/remeasure.hpp"
 #include "guided/engine.hpp"
 #include "guided/pool.hpp"
 
@@ -73,8 +75,8 @@ class Run {
     while (const std::optional<size_t> next = next_campaign()) {
       Campaign& campaign = campaigns_[*next];
       const bool owed = is_owed_a_case(campaign);
-      const StopSignals stop{[&] { return is_over(Seconds(0)) && (!owed || interrupted_at()); },
-                             [&] { return is_over(kGrace); }};
+      StopSignals stop = deadline_.signals();
+      if (owed) stop.no_more_cases = [] { return interrupted_at().has_value(); };
       const Seconds before = elapsed();
       campaign.run_round(jobs, case_limit(), stop, [&] {
         for (Finding& finding : campaign.report().findings) {
@@ -88,11 +90,18 @@ class Run {
     }
   }
 
-  Report finish() {
+  /// Measures the findings, if the targets can still be run, and then explains them.
+  Report finish(Job& job, bool can_run) {
+    Report report{{}, elapsed().count(), arguments_.campaign.seed, interrupted_at().has_value()};
+    const Seconds timeout = arguments_.campaign.timeout;
+    const std::function<bool()> stop = deadline_.signal_for_next_stage();
+    for (Campaign& campaign : campaigns_) {
+      if (can_run) measure_findings(job, campaign.report(), timeout, stop);
+    }
     save();
     if (!save_error_.empty()) complain(save_error_);
-    Report report{{}, elapsed().count(), arguments_.campaign.seed, interrupted_at().has_value()};
-    for (Campaign& campaign : campaigns_) report.targets.push_back(std::move(campaign).finish());
+    for (Campaign& campaign : campaigns_) report.targets.push_back(std::move(campaign.report()));
+    explain_findings(job, report.targets, timeout, deadline_.signal_for_next_stage());
     return report;
   }
 
@@ -112,27 +121,22 @@ class Run {
   }
 
  private:
-  Seconds elapsed() const { return Clock::now() - start_; }
+  Seconds elapsed() const { return deadline_.elapsed(); }
   int64_t case_limit() const {
     return arguments_.cases ? arguments_.campaign.shard.share_of(*arguments_.cases)
                             : std::numeric_limits<int64_t>::max();
   }
 
-  bool is_over(Seconds grace) const {
-    const auto interrupt = interrupted_at();
-    return (arguments_.time && elapsed() >= *arguments_.time + grace) ||
-           (interrupt && Clock::now() >= *interrupt + grace);
-  }
-
   // However short the time, each target gets a few tries at having one case judged.
-  static bool is_owed_a_case(const Campaign& campaign) {
-    return campaign.report().tally.judged == 0 && campaign.report().tally.cases() < 16;
+  bool is_owed_a_case(const Campaign& campaign) const {
+    const Tally& tally = campaign.report().tally;
+    return tally.judged == 0 && tally.cases() < (deadline_.signals().no_more_shrinking() ? 1 : 16);
   }
 
   std::optional<size_t> next_campaign() const {
     std::optional<size_t> next;
     for (size_t i = 0; i < campaigns_.size() && !interrupted_at(); ++i) {
-      const bool has_time = !is_over(Seconds(0)) || is_owed_a_case(campaigns_[i]);
+      const bool has_time = !deadline_.is_over() || is_owed_a_case(campaigns_[i]);
       if (has_time && campaigns_[i].report().tally.cases() < case_limit() &&
           (!next || spent_[i] < spent_[*next])) {
         next = i;
@@ -159,7 +163,7 @@ class Run {
   std::deque<GuidedEngine> engines_;
   std::vector<Campaign> campaigns_;
   std::vector<Seconds> spent_;
-  Clock::time_point start_ = Clock::now();
+  Deadline deadline_{arguments_.time, kGrace};
   std::string save_error_;
 };
 
@@ -196,10 +200,8 @@ int run_fuzz(const FuzzArguments& arguments) {
   } catch (const TargetError& error) {
     failure = error.what();
   }
-  Report report = run.finish();
+  Report report = run.finish(jobs.front(), failure.empty());
   report.error = failure;
-  explain_findings(jobs.front(), report.targets, arguments.campaign.timeout,
-                   [] { return interrupted_at().has_value(); });
   for (size_t i = 0; i < targets.size(); ++i) {
     const TargetReport& own = report.targets[i];
     const bool had_all_cases =

@@ -59,7 +59,7 @@ int run_replay(const ReplayArguments& arguments) {
   const auto interrupted = [] { return interrupted_at().has_value(); };
   Replay result = replay(job, targets, files, arguments.timeout, interrupted, known);
   Report report{std::move(result.reports), Seconds(Clock::now() - start).count(), std::nullopt,
-                interrupted()};
+                interrupted(), result.error};
   if (arguments.sanitizer.empty())
     explain_findings(job, report.targets, arguments.timeout, interrupted);
   if (files.empty()) outcome.untested.emplace_back("there is no .json case file there");

@@ -34,6 +34,8 @@ Json finding_json(const Target& target, const Finding& finding) {
   if (finding.failure.site) json["site"] = site_json(*finding.failure.site);
   if (target.emulated()) json["needs_fusing"] = finding.explanation.needs_fusing;
   if (finding.found_at > 0) json["seconds"] = finding.found_at;
+  if (finding.has_grown()) json["grown"] = finding.growth;
+  if (const auto property = finding.failure.symptom.during) json["during"] = name_of(*property);
   if (finding.known) json["reason"] = *finding.known;
   if (finding.runs > 0) json.update({{"runs", finding.runs}, {"failed_runs", finding.failed_runs}});
   return json;

@@ -41,20 +41,13 @@ Json json_in(const Path& path) {
 }
 
 /// Adds the tensor files that a case names, or the cases of a known list and their tensor files.
-void add_files_named_in(const Path& path, bool with_cases, std::vector<Path>& files) {
-  const Json json = json_in(path);
-  for (std::vector<const Json*> waiting{&json}; !waiting.empty();) {
-    const Json& node = *waiting.back();
-    waiting.pop_back();
-    if (!node.is_structured()) continue;
-    for (const Json& child : node) waiting.push_back(&child);
-    if (node.contains("file") && node["file"].is_string())
-      files.push_back(path.parent_path() / node["file"].get<std::string>());
-    if (!with_cases || !node.contains("case") || !node["case"].is_string()) continue;
-    for (const Path& folder : {path.parent_path(), Path()}) {
-      const Path named = folder / node["case"].get<std::string>();
+void add_files_named_in(const Path& path, std::vector<Path>& files) {
+  std::ranges::copy(files_named_in(path), std::back_inserter(files));
+  for (const Path& beside : files_named_in(path, "case")) {
+    // A list may also name a case from the working folder.
+    for (const Path& named : {beside, beside.lexically_relative(path.parent_path())}) {
       files.push_back(named);
-      add_files_named_in(named, false, files);
+      std::ranges::copy(files_named_in(named), std::back_inserter(files));
     }
   }
 }
@@ -72,7 +65,7 @@ std::vector<Path> files_reached(const CommandFiles& files) {
   std::vector<Path> reached;
   for (const Path& path : case_files_in(files.cases)) {
     reached.push_back(path);
-    add_files_named_in(path, true, reached);
+    add_files_named_in(path, reached);
   }
   return reached;
 }

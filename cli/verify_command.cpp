@@ -6,6 +6,8 @@
 
 #include "cases/error.hpp"
 #include "cli/commands.hpp"
+#include "cli/deadline.hpp"
+#include "cli/export/plan.hpp"
 #include "cli/publish.hpp"
 #include "cli/target_options.hpp"
 #include "cli/text.hpp"
@@ -14,6 +16,7 @@
 #include "verify/changed_lines.hpp"
 #include "verify/revision_target.hpp"
 #include "verify/speed_plan.hpp"
+#include "verify/survival.hpp"
 #include "verify/verifier.hpp"
 
 namespace kernfuzz {
@@ -112,6 +115,24 @@ NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job, Out
   return named;
 }
 
+/// The kernels as ones that report their coverage. The old one knows the special cases that a patch
+/// has dropped. Timing needs the plain builds, so C and C++ are built a second time.
+std::vector<Target> traced_builds(VerifyArguments a, const Target& before, const Target& after,
+                                  Job& job) {
+  const auto is_source = [](const Target& target) { return is_source_file(file_of(target)); };
+  // A call on the emulator costs too much to trace both.
+  if (after.emulated() && is_source(after)) return {after};
+  if (!is_source(after) || after.device.kind != DeviceKind::cpu) return {};
+  a.target_options.build.coverage = true;
+  std::vector<Target> builds;
+  for (const Target* plain : {&after, &before}) {
+    Outcome told_already;
+    if (is_source(*plain) && plain->device.kind == DeviceKind::cpu)
+      builds.push_back(resolve_side(a, plain == &before, job, told_already).target);
+  }
+  return builds;
+}
+
 // Beside a GPU, the emulator's tensor cores add as that GPU's do.
 void match_arithmetic(Target& own, const Target& other) {
   own.hopper_sums = other.device.kind == DeviceKind::gpu && other.device.arch == "sm_90";
@@ -153,10 +174,11 @@ void show_verify_status(const std::string& line) {
 }
 
 /// The explanation comes first, and then what the comparison has remarked.
-void explain_compared(Job& job, Seconds timeout, Comparison& c) {
+void explain_compared(Job& job, Seconds timeout, const std::function<bool()>& hurry,
+                      Comparison& c) {
   const std::array own{&c.regressed, &c.surviving, &c.shared};
   std::array explained{c.regressed, c.surviving, c.shared};
-  explain_findings(job, explained, timeout, was_interrupted);
+  explain_findings(job, explained, timeout, hurry);
   for (size_t i = 0; i < own.size(); ++i) {
     for (size_t j = 0; j < own[i]->findings.size(); ++j) {
       std::ranges::move(own[i]->findings[j].explanation.remarks,
@@ -179,7 +201,7 @@ int run_verify(const VerifyArguments& a) {
   check_verify_usage(a);
   // Without --corpus, nothing is written in the user's tree.
   Corpus corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus));
-  const VerifyOptions options = verify_options(a);
+  VerifyOptions options = verify_options(a);
   std::vector<Job> before_jobs(a.jobs);
   std::vector<Job> after_jobs(a.jobs);
   NamedTarget before = resolve_side(a, true, before_jobs.front(), outcome);
@@ -189,30 +211,35 @@ int run_verify(const VerifyArguments& a) {
   match_arithmetic(after.target, before.target);
   if (a.max_slowdown && (before.target.emulated() || after.target.emulated()))
     throw TargetError("--max-slowdown needs a GPU: emulation says nothing of speed");
+  const std::vector<Target> traced =
+      traced_builds(a, before.target, after.target, after_jobs.front());
   std::vector<Workload> workloads;
   if (!a.no_speed) workloads = workloads_for(before.target, after.target, a.shapes);
+  for (const Workload& workload : workloads) options.timed.push_back(workload.c);
 
   catch_interrupts();
   const auto start = Clock::now();
-  const auto is_over = [&](Seconds grace) {
-    const auto interrupt = interrupted_at();
-    return (a.time && Clock::now() - start >= *a.time + grace) ||
-           (interrupt && Clock::now() >= *interrupt + grace);
-  };
-  Comparison result =
-      compare_targets(before.target, after.target, before_jobs, after_jobs, options,
-                      {[&] { return is_over(Seconds(0)); }, [&] { return is_over(kTimeToWindUp); }},
-                      [](int64_t cases) { show_verify_status(counted(cases, "case")); });
-  result.out_of_time = is_over(Seconds(0)) && result.generated < options.cases;
+  // Saved cases are replayed whole, and the time is for the cases after them.
+  Deadline deadline(std::nullopt, kTimeToWindUp);
+  bool has_replayed = false;
+  Comparison result = compare_targets({before.target, after.target, traced}, before_jobs,
+                                      after_jobs, options, deadline.signals(), [&](int64_t cases) {
+                                        if (!std::exchange(has_replayed, true))
+                                          deadline = {a.time, kTimeToWindUp};
+                                        show_verify_status(counted(cases, "case"));
+                                      });
+  result.out_of_time = deadline.is_over() && result.generated < options.cases;
   save_compared(corpus, result);
-  explain_compared(after_jobs.front(), options.timeout, result);
+  explain_compared(after_jobs.front(), options.timeout, deadline.signal_for_next_stage(), result);
   before_jobs.clear();
   after_jobs.clear();
   show_verify_status("timing");
-  if (!a.no_speed)
+  if (!a.no_speed && result.untested.empty())
     result.speed = speed_of(before.target, after.target, workloads, a.rounds, options.timeout,
                             was_interrupted);
   show_verify_status("");
+  add_failures_in_timing(result);
+  if (!result.speed.lost_calls.empty()) save_compared(corpus, result);
   std::ranges::move(untested_changes(before, after), std::back_inserter(result.untested));
   result.before_name = before.name;
   result.after_name = after.name;

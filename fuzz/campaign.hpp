@@ -1,50 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 
 #include "fuzz/compile_budget.hpp"
 #include "fuzz/known_list.hpp"
-#include "fuzz/shard.hpp"
 #include "fuzz/tally.hpp"
-#include "fuzz/triage.hpp"
-#include "properties/generators.hpp"
+#include "fuzz/trials.hpp"
 
 namespace kernfuzz {
-
-struct CaseOutcome;
-class Trials;
-
-struct CampaignOptions {
-  uint64_t seed = 0;
-  Inputs inputs = Inputs::ordinary;
-  Seconds timeout{10};            ///< For one call of a kernel.
-  bool count_conditions = false;  ///< Fills `Tally::reached`, which costs time.
-  Shard shard;
-  const KnownList* known = nullptr;  ///< It must outlive the campaign.
-  /// If not empty: the parts of the target's domain that cases are drawn from.
-  std::vector<Domain> aimed;
-};
-
-/// Chooses cases by what became of earlier ones. Each job calls it from a thread of its own.
-class Guide {
- public:
-  Guide() = default;
-  Guide(const Guide&) = delete;
-  Guide& operator=(const Guide&) = delete;
-  virtual ~Guide() = default;
-
-  virtual Case next(Job& job) = 0;
-  /// About the job's last case. It is not called if that case was not run as it was given.
-  virtual void learn(Job& job, const Case& c, const Verdict& verdict,
-                     const std::optional<Trace>& trace) = 0;
-};
-
-/// Both may be called from any thread.
-struct StopSignals {
-  std::function<bool()> no_more_cases = [] { return false; };
-  std::function<bool()> no_more_shrinking = [] { return false; };
-};
 
 /// Fuzzes one target, in rounds. Within a round the findings stand still, so each case's fate
 /// depends on its number alone, and not on how many jobs share the work.
@@ -54,38 +19,46 @@ class Campaign {
   /// Throws InputError if the known list does not fit the target.
   Campaign(const Target& target, CampaignOptions options, Guide* guide = nullptr);
 
-  /// Runs the next round, cut off at `case_limit` cases in all. `on_change` is called each time the
-  /// findings change.
-  void run_round(
+  /// Runs the next round of its own cases, cut off at `case_limit` in all. `on_change` is called
+  /// each time the findings change.
+  std::vector<CaseOutcome> run_round(
       std::span<Job> jobs, int64_t case_limit, const StopSignals& stop,
       const std::function<void()>& on_change = [] {});
+  /// Runs these cases as a round. An outcome's index is that of its case among them.
+  std::vector<CaseOutcome> run_given(
+      std::span<Job> jobs, std::span<const GivenCase> cases, const StopSignals& stop,
+      const std::function<void()>& on_change = [] {});
 
+  /// Follows up failures that experiments met, unless the run has failed already.
+  void pursue_side_failures(
+      Job& job, const std::vector<SideFailure>& failures, const StopSignals& stop,
+      const std::function<void()>& on_change = [] {});
+
+  /// How many of its own cases it has drawn.
+  int64_t drawn() const { return next_index_; }
   TargetReport& report() { return report_; }
   const TargetReport& report() const { return report_; }
-  /// Ends the campaign. Each entry of the known list is one finding, however many forms it took.
-  TargetReport finish() &&;
 
  private:
   Trials trials() const;
-  Runner runner(Job& job) const;
-  void count(const std::vector<size_t>& joined);
-  bool can_afford(const Lead& lead, const StopSignals& stop) const;
+  void review_known_list(Job& job, const StopSignals& stop, const std::function<void()>& on_change);
+  std::vector<CaseOutcome> conclude_round(Job& job, std::vector<std::optional<CaseOutcome>> slots,
+                                          const StopSignals& stop,
+                                          const std::function<void()>& on_change);
   void pursue(Job& job, const CaseOutcome& outcome, const StopSignals& stop,
               const std::function<void()>& on_change);
-  void review_known_list(Job& job, const StopSignals& stop, const std::function<void()>& on_change);
-  bool add_if_known(Job& job, const Finding& fresh);
-  void update_steering();
-
-  std::span<const Finding> entries() const { return std::span(report_.findings).first(entries_); }
+  bool can_afford(const Lead& lead, const StopSignals& stop) const;
+  /// Shrinks it, and adds it to the findings or to a known one. False if the findings are as
+  /// before.
+  bool add_lead(Job& job, const Lead& lead, int64_t failures, const StopSignals& stop);
+  void update_steering(Job& job, const StopSignals& stop);
 
   const Target* target_;
   CampaignOptions options_;
   Guide* guide_;
   CompileBudget budget_;
   TargetReport report_;
-  /// The findings begin with this many entries of the known list, and then variants of those.
-  size_t entries_ = 0;
-  std::vector<size_t> entry_of_variant_;
+  std::unique_ptr<SideFailures> side_failures_ = std::make_unique<SideFailures>();
   int64_t next_index_ = 0;  ///< Among this shard's cases.
   int64_t fuzzing_cost_ = 0;
   int64_t fruitless_cost_ = 0;  ///< Of shrinks that added no finding.

@@ -2,9 +2,10 @@
 
 #include <cctype>
 #include <deque>
+#include <nlohmann/json.hpp>
 #include <set>
 
-#include "cases/error.hpp"
+#include "cases/json_reader.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -54,6 +55,25 @@ std::vector<Path> case_files_in(const Names& paths) {
     }
     const std::set<Path> found = case_files_under(path);
     files.insert(files.end(), found.begin(), found.end());
+  }
+  return files;
+}
+
+std::vector<Path> files_named_in(const Path& path, const char* key) {
+  Json json;
+  try {
+    if (std::error_code error; fs::is_regular_file(path, error)) json = parse_json(read_text(path));
+  } catch (const InputError&) {
+    return {};
+  }
+  std::vector<Path> files;
+  for (std::vector<const Json*> waiting{&json}; !waiting.empty();) {
+    const Json& node = *waiting.back();
+    waiting.pop_back();
+    if (!node.is_structured()) continue;
+    for (const Json& child : node) waiting.push_back(&child);
+    if (node.contains(key) && node[key].is_string())
+      files.push_back(path.parent_path() / node[key].get<std::string>());
   }
   return files;
 }

@@ -12,4 +12,8 @@ namespace kernfuzz {
 /// Throws InputError, also for a link that leads nowhere.
 std::vector<Path> case_files_in(const Names& paths);
 
+/// The files that the keys of this name point to, anywhere in a JSON file: by default, the tensor
+/// files of a case. None if it cannot be read.
+std::vector<Path> files_named_in(const Path& path, const char* key = "file");
+
 }  // namespace kernfuzz

@@ -20,8 +20,9 @@ namespace fs = std::filesystem;
 std::string file_name(const Target& target, const Finding& finding) {
   const Symptom& symptom = finding.failure.symptom;
   const uint64_t hash =
-      hash_text(fmt::format("{}\n{}{}\n{}\n{}", target.name, name_of(symptom.check), symptom.kind,
-                            symptom.output, case_text(finding.repro())));
+      hash_text(fmt::format("{}\n{}{}\n{}\n{}{}{}", target.name, name_of(symptom.check),
+                            symptom.kind, symptom.output, case_text(finding.repro()),
+                            finding.growth, symptom.check == Check::race ? symptom.kernel : ""));
   return fmt::format("{}-{:010x}.json",
                      slug(fmt::format("{}{}{}", symptom.output, symptom.output.empty() ? "" : "-",
                                       name_of(symptom.check))),
@@ -48,10 +49,17 @@ Descriptor lock_folder(const Path& folder) {
   return {fd, "open"};
 }
 
-void remove_case_file(const Path& path) {
+void remove_file(const Path& path) {
   std::error_code error;
   if (fs::remove(path, error); error) reject(path.string(), "cannot remove: {}", error.message());
-  fs::remove(Path(path).replace_extension(".safetensors"), error);
+}
+
+std::string place_of(const FindingRecord& record) {
+  if (!record.site) return "";
+  const Site& site = *record.site;
+  const std::string kernel = site.kernel.substr(0, site.kernel.find('<'));
+  if (site.kind == "race" || site.file.empty()) return fmt::format("{} in {}", site.kind, kernel);
+  return fmt::format("{} at {}:{}", site.kind, Path(site.file).filename().string(), site.line);
 }
 
 FindingRecord record_of(const Target& target, const Finding& finding) {
@@ -67,6 +75,10 @@ FindingRecord record_of(const Target& target, const Finding& finding) {
   record.site = failure.site;
   record.versions["kernfuzz"] = KERNFUZZ_VERSION;
   record.original = finding.original;
+  record.behaviour = finding.behaviour.value_or(
+      Behaviour{.error = failure.error, .least_error = finding.least_error});
+  record.flaky = finding.flaky;
+  record.worse = finding.has_grown();
   return record;
 }
 
@@ -83,7 +95,8 @@ void Corpus::save(const Target& target, Finding& finding) {
     record.original.reset();
   const auto own = written_.find(path);
   const bool outdated = own != written_.end() && (own->second.record.needs != record.needs ||
-                                                  own->second.record.also != record.also);
+                                                  own->second.record.also != record.also ||
+                                                  own->second.record.behaviour != record.behaviour);
   std::error_code error;
   if (outdated || !fs::exists(path, error)) {
     write_case_file(path, {finding.repro(), record});
@@ -117,8 +130,10 @@ void Corpus::save(const std::vector<TargetReport*>& reports) {
     }
   }
   std::erase_if(written_, [&](const auto& entry) {
-    if (!current.contains(entry.first)) remove_case_file(entry.first);
-    return !current.contains(entry.first);
+    if (current.contains(entry.first)) return false;
+    remove_file(entry.first);
+    remove_file(Path(entry.first).replace_extension(".safetensors"));
+    return true;
   });
 }
 

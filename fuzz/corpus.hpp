@@ -12,11 +12,14 @@ namespace kernfuzz {
 /// What is saved beside a finding's case.
 FindingRecord record_of(const Target& target, const Finding& finding);
 
+/// Where in device code a saved finding lies, in words that any checkout would use; or nothing.
+std::string place_of(const FindingRecord& record);
+
 /// Creates the folder, and keeps other runs from changing it until the result is destroyed. On a
 /// file system with no locks it keeps nobody out. Throws InputError.
 Descriptor lock_folder(const Path& folder);
-/// Removes a case file and its tensor file.
-void remove_case_file(const Path& path);
+/// Throws InputError.
+void remove_file(const Path& path);
 /// Letters, digits and dashes, for the name of a file.
 std::string slug(std::string text);
 

@@ -1,7 +1,7 @@
 #include "fuzz/explain_findings.hpp"
 
 #include "explain/explain.hpp"
-#include "fuzz/investigate.hpp"
+#include "fuzz/tester.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -24,6 +24,16 @@ bool passes_unfused(Job& job, const Target& target, const Finding& finding, Seco
   return unfused.failures.empty() && unfused.refusal.empty() && run(true).find(symptom) != nullptr;
 }
 
+/// A race can make a result wrong in any way, so no other cause is worth guessing.
+std::optional<Site> race_beside(Job& job, const Target& target, const Finding& finding,
+                                Seconds timeout) {
+  if (!target.emulated() || finding.failure.site || finding.repro().expect_error) return {};
+  for (const Failure& failure : job.run(target, finding.repro(), timeout).failures) {
+    if (failure.symptom.check == Check::race) return failure.site;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Explanation explain_finding(Job& job, const Target& target, const Finding& finding, Seconds timeout,
@@ -36,6 +46,12 @@ Explanation explain_finding(Job& job, const Target& target, const Finding& findi
   if (finding.flaky) {
     // An experiment that passes may have been lucky.
     result.remarks = mask_remarks(c, original);
+  } else if (const std::optional<Site> race =
+                 stop() ? std::nullopt : race_beside(job, target, finding, timeout)) {
+    result.remarks = mask_remarks(c, original);
+    result.remarks.push_back(
+        {"note",
+         fmt::format("this case also has a race, at {}. Fix that first.", site_text(*race))});
   } else {
     const Subject subject = job.subject(target, patience);
     const Verdict likely_outcome{{finding.failure}};
@@ -49,7 +65,7 @@ Explanation explain_finding(Job& job, const Target& target, const Finding& findi
     subject.restart();
     result = explain(Lab(target.domain, subject, c, symptom, may_run), original);
   }
-  result.needs_fusing = passes_unfused(job, target, finding, patience);
+  result.needs_fusing = !stop() && passes_unfused(job, target, finding, patience);
   if (result.needs_fusing) {
     result.remarks.push_back({"fusing",
                               "it passes if multiplies and adds are not fused. The emulator fuses "

@@ -4,30 +4,32 @@
 #include <string>
 #include <vector>
 
+#include "cases/behaviour.hpp"
 #include "cases/files.hpp"
 #include "explain/explanation.hpp"
-#include "properties/checks.hpp"
-#include "properties/needs.hpp"
+#include "fuzz/signature.hpp"
 
 namespace kernfuzz {
 
-/// One cause of failures on one target.
-struct Finding {
+/// One fault of one target: its signature, with a case that shows it and what else is known of it.
+struct Finding : Signature {
   Case smallest;
-  Failure failure;    ///< Of `smallest`.
-  Symptoms symptoms;  ///< That of `failure` first, then the other ways in which the cause shows.
+  Failure failure;  ///< Of `smallest`. Its symptom is the first of the signature's.
   std::string extreme;
-  Analysis analysis;
 
+  /// Other shrunk cases were found to be of this fault, and these are their signatures.
+  std::vector<Signature> variants;
+  std::optional<Behaviour> behaviour;
+  std::string growth;  ///< If not empty: it is a known fault that has grown, in this way.
   Explanation explanation;
 
   std::optional<Case> original;
-  Symptoms seen_together;  ///< Every symptom of the cases that were shrunk for this finding.
   double shrink_seconds = 0;
   double found_at = 0;     ///< Seconds into its run at which it was first saved, shrunk.
   bool cut_short = false;  ///< Shrinking ran out of time.
-  bool flaky = false;      ///< The case passed when it was run again, so it was not shrunk.
-  int runs = 0;            ///< If not 0: how often its case was run, to learn how often it fails.
+  /// There was no time to test its needs either, so all that holds of its case is taken for one.
+  bool needs_assumed = false;
+  int runs = 0;  ///< If not 0: how often its case was run, to learn how often it fails.
   int failed_runs = 0;
 
   int64_t first_case = 0;  ///< How many cases had run when it was first seen.
@@ -40,29 +42,19 @@ struct Finding {
 
   /// The case to show and to save.
   const Case& repro() const { return failure.malformed ? *failure.malformed : smallest; }
+  bool has_grown() const { return !growth.empty(); }
+  /// Its own signature, and its variants.
+  std::vector<const Signature*> signatures() const;
 };
 
-/// Whether the worker is lost with each such failure, which makes it costly.
-bool kills_worker(const Symptom& symptom);
+/// The finding that a failing case is as it stands, with `failure` as its only symptom.
+Finding finding_of(const Case& c, const Verdict& verdict, const Failure& failure);
+/// The same, with the other symptoms of the case too, though no experiment has tied them to it.
+Finding describe_failure(const Case& c, const Verdict& verdict, const Failure& failure);
 
-bool is_gradient(const Symptom& symptom);
-/// Whether this is one of its symptoms. Those of a known finding may be globs.
-bool shows(const Finding& finding, const Symptom& symptom);
-
-Symptoms symptoms_of(const Verdict& verdict);
-/// The failure of the forward pass that this symptom most likely follows from; null if none does.
-const Failure* upstream_of(const Verdict& verdict, const Symptom& symptom);
-
-/// Adds a finding to the list, or merges it with those that have the same cause. A known
-/// finding is left as it is, and where it is.
+/// Adds a finding to the end of the list, merged with those that are of the same fault. One that is
+/// known, or is a known one that has grown, is left as it is and where it is.
 void add_finding(const Domain& domain, std::vector<Finding>& findings, Finding finding);
-
-/// Whether both need something that two faults of one kernel would seldom share.
-bool share_a_distinctive_need(const Domain& domain, const Finding& a, const Finding& b);
-/// The needs of `old` that `fresh` does without, if each is one that the choice of the case to
-/// shrink can decide: an exact dtype, a magnitude, a small size, or a size within a factor of 4.
-std::optional<Needs> needs_lost_by_chance(const Domain& domain, const Finding& old,
-                                          const Finding& fresh);
 
 /// Orders findings from the worst to the mildest.
 bool is_worse(const Finding& a, const Finding& b);

@@ -1,6 +1,5 @@
 #include "fuzz/known_list.hpp"
 
-#include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -11,8 +10,6 @@
 
 namespace kernfuzz {
 namespace {
-
-constexpr int64_t kKnownFormat = 1;
 
 Need parse_need(std::string id, const std::string& place) {
   const size_t sign = id.find(">=");
@@ -62,7 +59,8 @@ void expect_exact_names(const KnownEntry& entry, const Node& node) {
 KnownEntry read_entry(const Node& node, const Path& list) {
   // A finding that was copied whole from a JSON report has "known", and more that is of no use.
   if (!node.find("known")) {
-    node.allow_keys({"target", "check", "output", "also", "needs", "case", "reason", "flaky"});
+    node.allow_keys(
+        {"target", "check", "output", "also", "needs", "case", "reason", "flaky", "behaviour"});
   }
   KnownEntry entry{.place = fmt::format("{}: {}", list.string(), node.place()),
                    .reason = node.at("reason").text(),
@@ -88,47 +86,30 @@ KnownEntry read_entry(const Node& node, const Path& list) {
   entry.needs = file.finding && !node.find("needs")
                     ? needs_in(*file.finding)
                     : parse_needs(node.at("needs").texts(), node.at("needs").place());
+  if (file.finding && symptoms_in(*file.finding).front() == entry.symptoms.front()) {
+    entry.record = file.finding;
+    entry.record->original.reset();
+  }
   if (const auto also = node.find("also")) {
     for (size_t i = 0; i < also->size(); ++i) {
       const Node other = also->item(i);
-      other.allow_keys({"check", "output"});
+      other.allow_keys({"check", "output", "at"});
       for (size_t j = 0; j < kChecks.size(); ++j) {
         if (fnmatch(other.at("check").text().c_str(), std::string(kChecks[j].id).c_str(), 0) == 0)
           entry.symptoms.push_back({static_cast<Check>(j), other.at("output").text()});
       }
     }
-  } else if (file.finding && symptoms_in(*file.finding).front() == entry.symptoms.front()) {
-    entry.symptoms = symptoms_in(*file.finding);
+  } else if (entry.record) {
+    entry.symptoms = symptoms_in(*entry.record);
   }
+  if (entry.record) entry.flaky = entry.record->flaky;
   if (const auto flaky = node.find("flaky")) entry.flaky = flaky->boolean();
+  if (const auto behaviour = node.find("behaviour")) {
+    entry.behaviour = read_behaviour(*behaviour);
+  } else if (entry.record && entry.needs == needs_in(*entry.record)) {
+    entry.behaviour = entry.record->behaviour;
+  }
   return entry;
-}
-
-Json read_document(const Path& path) {
-  Json json = parse_json(read_text(path));
-  const Node root(json, "");
-  const Node format = root.at("format");
-  if (format.integer() != kKnownFormat) {
-    reject(format.place(), "this release reads format {}, and not {}", kKnownFormat,
-           format.integer());
-  }
-  root.allow_keys({"format", "note", "known"});
-  return json;
-}
-
-// A key to a line, so that a change to the list is easy to review.
-std::string document_text(const Json& json) {
-  Names entries;
-  for (const Json& entry : json.at("known")) {
-    Names members;
-    for (const auto& [key, value] : entry.items())
-      members.push_back(fmt::format("      {}: {}", json_string(key), json_text(value)));
-    entries.push_back(fmt::format("    {{\n{}\n    }}", fmt::join(members, ",\n")));
-  }
-  const std::string note =
-      json.contains("note") ? fmt::format("  \"note\": {},\n", json_text(json.at("note"))) : "";
-  return fmt::format("{{\n  \"format\": {},\n{}  \"known\": [\n{}\n  ]\n}}\n", kKnownFormat, note,
-                     fmt::join(entries, ",\n"));
 }
 
 bool glob_matches(const std::string& pattern, const std::string& text) {
@@ -154,9 +135,21 @@ Symptoms symptoms_in(const FindingRecord& record) {
   return symptoms;
 }
 
+Json read_known_document(const Path& path) {
+  Json json = parse_json(read_text(path));
+  const Node root(json, "");
+  const Node format = root.at("format");
+  if (format.integer() != kKnownFormat) {
+    reject(format.place(), "this release reads format {}, and not {}", kKnownFormat,
+           format.integer());
+  }
+  root.allow_keys({"format", "note", "known"});
+  return json;
+}
+
 KnownList read_known_list(const Path& path) {
   try {
-    const Json json = read_document(path);
+    const Json json = read_known_document(path);
     const Node entries = Node(json, "").at("known");
     KnownList list;
     for (size_t i = 0; i < entries.size(); ++i) list.push_back(read_entry(entries.item(i), path));
@@ -164,30 +157,6 @@ KnownList read_known_list(const Path& path) {
   } catch (const InputError& error) {
     reject(path.string(), "{}", error.what());
   }
-}
-
-bool add_to_known_list(const Path& list, const Path& case_path, const FindingRecord& record,
-                       const std::string& reason) {
-  std::error_code error;
-  const bool is_new = !exists(list, error);
-  for (const KnownEntry& entry : is_new ? KnownList{} : read_known_list(list)) {
-    // Two engines or shards find one fault in different cases.
-    const bool same_fault = !entry.needs.empty() && entry.needs == needs_in(record) &&
-                            entry.symptoms == symptoms_in(record);
-    if (names_target(entry.target, record.target) &&
-        (same_fault || equivalent(entry.path, case_path, error)))
-      return false;
-  }
-  Json entry{{"target", record.target}, {"check", record.check}, {"output", record.output}};
-  for (const auto& [check, output] : record.also)
-    entry["also"].push_back({{"check", check}, {"output", output}});
-  entry["needs"] = record.needs;
-  entry["case"] = proximate(case_path, absolute(list).parent_path()).string();
-  entry["reason"] = reason;
-  Json json = is_new ? Json::object() : read_document(list);
-  json["known"].push_back(entry);
-  write_atomically(is_new ? list : canonical(list), document_text(json));
-  return true;
 }
 
 bool names_target(const std::string& pattern, const std::string& label) {

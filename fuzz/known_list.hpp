@@ -9,6 +9,8 @@
 
 namespace kernfuzz {
 
+inline constexpr int64_t kKnownFormat = 1;
+
 struct KnownEntry {
   std::string place;   ///< The file and the entry, for errors.
   std::string target;  ///< A label, or a glob of labels.
@@ -18,6 +20,8 @@ struct KnownEntry {
   Path path;
   Case content;
   bool flaky = false;  ///< Its case seldom fails, so passing does not show that it is fixed.
+  std::optional<Behaviour> behaviour;
+  std::optional<FindingRecord> record;  ///< That of its case, if it is of the same symptom.
 };
 
 using KnownList = std::vector<KnownEntry>;
@@ -25,10 +29,8 @@ using KnownList = std::vector<KnownEntry>;
 /// Reads the entries' cases too. Throws InputError with the file, the place and the cause.
 KnownList read_known_list(const Path& path);
 
-/// Adds an entry for a saved finding to the list, which is created if need be. False if the list
-/// has it already. Throws InputError, and then leaves the list as it was.
-bool add_to_known_list(const Path& list, const Path& case_path, const FindingRecord& record,
-                       const std::string& reason);
+/// The file as it stands, with its format checked. Throws InputError, with no file name.
+Json read_known_document(const Path& path);
 
 /// Whether an entry's `target` names the target of this label, however its file's path is spelt.
 bool names_target(const std::string& pattern, const std::string& label);

@@ -11,6 +11,7 @@ namespace kernfuzz {
 struct Replay {
   std::vector<TargetReport> reports;  ///< One finding for each file that fails on a target.
   int64_t other_ops = 0;              ///< Files of an op that no target has.
+  std::string error;                  ///< Why it could not go on, if it could not.
 };
 
 /// Runs each file on each target of its op. Every file is read first, so that a malformed one

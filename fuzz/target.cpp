@@ -29,19 +29,27 @@ CallOptions options_for(const Target& target, bool fuse) {
           target.compiled,    target.stalls};
 }
 
-/// The oracle of a large case may not fit under `ulimit -v`, though its call did.
-Verdict examine_within_limits(const Target& target, const Subject& subject, const Case& c,
-                              const Checks& properties) {
+}  // namespace
+
+Verdict examine_target(const Target& target, Subject subject, const Case& c,
+                       const Checks& properties) {
+  int64_t instructions = 0;
+  subject.call = [&, plain = std::move(subject.call)](const Case& called, MemorySetup setup) {
+    Reply reply = plain(called, setup);
+    if (reply.work) instructions += reply.work->instructions;
+    return reply;
+  };
   try {
-    return examine(target.domain, subject, c, properties);
+    Verdict verdict = examine(target.domain, subject, c, properties);
+    verdict.instructions = instructions;
+    return verdict;
   } catch (const std::bad_alloc&) {
+    // The oracle of a large case may not fit under `ulimit -v`, though its call did.
     const std::optional<Reply> reply = over_limit_reply(MachineFault::host_memory);
     if (!reply) throw;
     return {.refusal = reply->refusal, .over_limit = true};
   }
 }
-
-}  // namespace
 
 std::map<std::string, std::string> versions_of(const Target& target) {
   std::map<std::string, std::string> versions = target.domain.declaration().versions;
@@ -74,21 +82,7 @@ std::vector<Reply> Job::call_all(const Target& target, std::span<const Case> cal
 }
 
 Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Checks& properties) {
-  return examine_within_limits(target, subject(target, timeout), c, properties);
-}
-
-Verdict Job::run_traced(const Target& target, const Case& c, Seconds timeout,
-                        const Checks& properties, std::optional<Trace>& trace,
-                        const Familiar& is_familiar) {
-  const Subject plain = subject(target, timeout);
-  const auto call = [&](const Case& called, MemorySetup setup) {
-    Reply reply = plain.call(called, setup);
-    const Trace* latest = worker(target.command).trace();
-    if (!trace && latest != nullptr) trace = *latest;
-    return reply;
-  };
-  return examine_within_limits(target, {call, plain.restart, is_familiar, plain.call_all}, c,
-                               properties);
+  return examine_target(target, subject(target, timeout), c, properties);
 }
 
 void link_emulation_logs(const std::vector<Target>& targets, Job& job) {

@@ -38,6 +38,10 @@ struct Target {
 /// Those that it declares, with its device; and, once emulated code has run, that code's arch.
 std::map<std::string, std::string> versions_of(const Target& target);
 
+/// `examine`, for a subject that calls this target. It counts the emulator's instructions.
+Verdict examine_target(const Target& target, Subject subject, const Case& c,
+                       const Checks& properties);
+
 /// What one thread runs cases with: a worker for each plugin.
 class Job {
  public:
@@ -53,9 +57,6 @@ class Job {
                               const std::function<bool()>& stop);
   /// `examine`, in the target's worker.
   Verdict run(const Target& target, const Case& c, Seconds timeout, const Checks& properties = {});
-  /// As `run`. If the target is instrumented, `trace` gets that of the case's own call.
-  Verdict run_traced(const Target& target, const Case& c, Seconds timeout, const Checks& properties,
-                     std::optional<Trace>& trace, const Familiar& is_familiar = {});
 
  private:
   std::map<Names, Worker> workers_;

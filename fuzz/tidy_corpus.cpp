@@ -1,15 +1,20 @@
 #include "fuzz/tidy_corpus.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <tuple>
+#include <map>
+#include <set>
 
 #include "cases/error.hpp"
-#include "cases/fill.hpp"
 #include "fuzz/corpus.hpp"
 #include "fuzz/known_list.hpp"
 
 namespace kernfuzz {
 namespace {
+
+// Two errors farther apart than this are taken to be of two faults.
+constexpr double kErrorSpread = 16;
 
 /// Those that people wrote in come first, and then the smallest.
 void sort_best_first(std::vector<SavedCase>& cases) {
@@ -20,56 +25,126 @@ void sort_best_first(std::vector<SavedCase>& cases) {
   });
 }
 
-Finding finding_in(const SavedCase& saved) {
-  Finding finding;
-  finding.symptoms = symptoms_in(*saved.file.finding);
-  finding.failure.symptom = finding.symptoms.front();
+Path real_path(const Path& path) {
+  std::error_code error;
+  return weakly_canonical(path, error);
+}
+
+Signature signature_in(const SavedCase& saved) {
+  const FindingRecord& record = *saved.file.finding;
   try {
-    finding.analysis.needs = needs_in(*saved.file.finding);
+    return {symptoms_in(record),
+            {needs_in(record)},
+            record.flaky,
+            record.behaviour ? record.behaviour->least_error : 0};
   } catch (const InputError& error) {
     reject(saved.path.string(), "{}", error.what());
   }
-  return finding;
 }
 
-bool is_copy(const CaseFile& kept, const CaseFile& other) {
-  const bool same_record =
-      !other.finding || (kept.finding && kept.finding->target == other.finding->target &&
-                         symptoms_in(*kept.finding) == symptoms_in(*other.finding) &&
-                         kept.finding->needs == other.finding->needs);
-  return same_record && case_text(kept.content) == case_text(other.content);
+/// Empty for a case that is no saved finding.
+std::string record_key(const CaseFile& file) {
+  if (!file.finding) return "";
+  const FindingRecord& record = *file.finding;
+  return fmt::format("{}", std::tie(record.target, record.check, record.output, record.also,
+                                    record.needs, record.worse)) +
+         place_of(record);
 }
 
-/// Whether `other` is a saved finding that could give way to `kept`, should their causes agree.
-bool are_comparable(const CaseFile& kept, const CaseFile& other) {
-  if (!kept.finding || !other.finding) return false;
-  // The files may be from two checkouts, which have their sources in other folders.
-  const auto place = [](const FindingRecord& record) {
-    const Site site = record.site.value_or(Site{});
-    return std::tuple(site.kind, Path(site.file).filename(), site.line);
+enum class Likeness : uint8_t {
+  same_fault,    ///< Each is a case of the other.
+  same_finding,  ///< Nothing is left to chance, since removing a file cannot be undone.
+};
+
+/// The cases that stay. Each is compared only with those that could be like it, so the time for a
+/// corpus grows with its size, and not with the square of that.
+class KeptCases {
+ public:
+  explicit KeptCases(Likeness likeness) : likeness_(likeness) {}
+
+  bool makes_needless(const SavedCase& saved) {
+    const auto copies = records_by_content_.find(case_text(saved.file.content));
+    if (copies != records_by_content_.end() &&
+        (!saved.file.finding || copies->second.contains(record_key(saved.file))))
+      return true;
+    if (!saved.file.finding || !saved.file.content.note.empty()) return false;
+    const Fault fault = fault_in(saved);
+    return is_comparable(saved, fault) && has_its_like(saved, fault);
+  }
+
+  void add(const SavedCase& saved) {
+    records_by_content_[case_text(saved.file.content)].insert(record_key(saved.file));
+    if (!saved.file.finding) return;
+    const Fault fault = fault_in(saved);
+    if (is_comparable(saved, fault) && !has_its_like(saved, fault))
+      faults_[group_of(saved, fault)].push_back(fault);
+  }
+
+ private:
+  struct Fault {
+    Signature signature;
+    double error;  ///< 0 if it is not known.
   };
-  return other.content.note.empty() && place(*kept.finding) == place(*other.finding) &&
-         kept.content.op == other.content.op && kept.finding->target == other.finding->target;
-}
 
-bool has_same_cause(const SavedCase& kept, const SavedCase& other) {
-  if (!are_comparable(kept.file, other.file)) return false;
-  const Domain domain(full_declaration(kept.file.content.op));
-  const Finding a = finding_in(kept);
-  const Finding b = finding_in(other);
-  return (shows(a, b.failure.symptom) || shows(b, a.failure.symptom)) &&
-         needs_lost_by_chance(domain, a, b) && needs_lost_by_chance(domain, b, a);
-}
+  static Fault fault_in(const SavedCase& saved) {
+    const std::optional<Behaviour>& behaviour = saved.file.finding->behaviour;
+    if (!behaviour) return {signature_in(saved), 0};
+    // The sample says more than one shrunk case does.
+    for (const SymptomBehaviour& own : behaviour->symptoms) {
+      if (own.output == saved.file.finding->output && own.median_error > 0)
+        return {signature_in(saved), own.median_error};
+    }
+    return {signature_in(saved), behaviour->error};
+  }
 
-// Removing a file cannot be undone, so this leaves nothing to chance.
-bool is_same_finding(const SavedCase& kept, const SavedCase& other) {
-  if (!are_comparable(kept.file, other.file)) return false;
-  const Finding a = finding_in(kept);
-  const Finding b = finding_in(other);
-  return a.failure.symptom == b.failure.symptom &&
-         std::ranges::is_permutation(a.analysis.needs, b.analysis.needs) &&
-         std::ranges::all_of(b.symptoms, [&](const Symptom& s) { return shows(a, s); });
-}
+  const Domain& domain_of(const SavedCase& saved) {
+    const Op op = saved.file.content.op;
+    if (!domains_.contains(op)) domains_.emplace(op, Domain(full_declaration(op)));
+    return domains_.at(op);
+  }
+
+  /// Any number of faults need no more than a dtype, a pass or a few of something.
+  bool is_comparable(const SavedCase& saved, const Fault& fault) {
+    const Signature& signature = fault.signature;
+    return likeness_ == Likeness::same_fault ||
+           ((saved.file.finding->site || says_enough(domain_of(saved), signature)) &&
+            !signature.flaky && !saved.file.content.expect_error);
+  }
+
+  std::string group_of(const SavedCase& saved, const Fault& fault) {
+    const FindingRecord& record = *saved.file.finding;
+    Names needs = firm_needs(domain_of(saved), fault.signature);
+    if (likeness_ == Likeness::same_finding) {
+      needs = record.needs;
+      std::ranges::sort(needs);
+      needs.push_back(record.check + " " + record.output);
+    }
+    // How a process ended is all that tells two crashes apart.
+    const std::string ending = record.check == name_of(Check::crash) && !record.site
+                                   ? record.detail.substr(0, record.detail.find_first_of(",\n"))
+                                   : "";
+    return fmt::format("{}", std::tuple(name_of(saved.file.content.op), record.target, needs,
+                                        place_of(record), ending, record.worse));
+  }
+
+  bool has_its_like(const SavedCase& saved, const Fault& fault) {
+    const Domain& domain = domain_of(saved);
+    return std::ranges::any_of(faults_[group_of(saved, fault)], [&](const Fault& kept) {
+      const auto [small, large] = std::minmax(kept.error, fault.error);
+      const auto is_listed = [&](const Symptom& symptom) { return lists(kept.signature, symptom); };
+      return (small == 0 || large <= kErrorSpread * small) &&
+             as_case_of(domain, kept.signature, fault.signature) &&
+             as_case_of(domain, fault.signature, kept.signature) &&
+             (likeness_ == Likeness::same_fault ||
+              std::ranges::all_of(fault.signature.symptoms, is_listed));
+    });
+  }
+
+  Likeness likeness_;
+  std::map<Op, Domain> domains_;
+  std::map<std::string, std::set<std::string>> records_by_content_;
+  std::map<std::string, std::vector<Fault>> faults_;
+};
 
 }  // namespace
 
@@ -79,60 +154,86 @@ std::vector<SavedCase> read_saved_cases(const Names& paths) {
   return cases;
 }
 
-Path copy_into(const Path& folder, const SavedCase& saved) {
-  const Path stem = folder / name_of(saved.file.content.op) / saved.path.stem();
-  Path path = stem.string() + ".json";
-  std::error_code error;
-  for (int i = 2; exists(path, error); ++i) {
-    if (is_copy(read_case_file(path), saved.file)) return path;
-    path = fmt::format("{}-{}.json", stem.string(), i);
+CaseCopier::CaseCopier(Path folder) : folder_(std::move(folder)), lock_(lock_folder(folder_)) {}
+
+Path CaseCopier::copy(const SavedCase& saved) {
+  const Path stem = folder_ / name_of(saved.file.content.op) / saved.path.stem();
+  const std::string key = record_key(saved.file) + case_text(saved.file.content);
+  Namesakes& namesakes = namesakes_[stem];
+  while (!namesakes.paths.contains(key)) {
+    const int number = ++namesakes.count;
+    const Path path = stem.string() + (number == 1 ? "" : fmt::format("-{}", number)) + ".json";
+    std::error_code error;
+    if (exists(path, error)) {
+      const CaseFile there = read_case_file(path);
+      namesakes.paths.emplace(record_key(there) + case_text(there.content), path);
+    } else if (!exists(Path(path).replace_extension(".safetensors"), error)) {
+      write_case_file(path, saved.file);
+      namesakes.paths.emplace(key, path);
+    }
   }
-  write_case_file(path, saved.file);
-  return path;
+  return namesakes.paths.at(key);
 }
 
 std::vector<Path> merge_into(const Path& folder, std::vector<SavedCase> cases) {
-  const Descriptor lock = lock_folder(folder);
-  std::vector<SavedCase> kept = read_saved_cases({folder});
+  CaseCopier copier(folder);
+  KeptCases kept(Likeness::same_fault);
+  for (const SavedCase& old : read_saved_cases({folder})) kept.add(old);
   sort_best_first(cases);
   std::vector<Path> added;
-  for (SavedCase& saved : cases) {
-    const auto makes_it_needless = [&](const SavedCase& old) {
-      return has_same_cause(old, saved) || is_copy(old.file, saved.file);
-    };
-    if (std::ranges::any_of(kept, makes_it_needless)) continue;
-    added.push_back(copy_into(folder, saved));
-    kept.push_back(std::move(saved));
+  for (const SavedCase& saved : cases) {
+    if (kept.makes_needless(saved)) continue;
+    added.push_back(copier.copy(saved));
+    kept.add(saved);
   }
   return added;
 }
 
-std::vector<Path> redundant_among(std::vector<SavedCase> cases, const std::vector<Path>& kept) {
-  const auto is_among = [](const Path& path, const auto& others, auto path_of) {
-    return std::ranges::any_of(others, [&](const auto& old) {
-      std::error_code error;
-      return equivalent(path, std::invoke(path_of, old), error);
-    });
-  };
-  const auto is_protected = [&](const SavedCase& saved) {
-    return !saved.file.content.note.empty() || is_among(saved.path, kept, std::identity());
-  };
-  sort_best_first(cases);
-  std::ranges::stable_partition(cases, is_protected);
-  std::vector<SavedCase> staying;
-  std::vector<Path> redundant;
-  for (SavedCase& saved : cases) {
-    const auto makes_it_needless = [&](const SavedCase& old) {
-      return is_same_finding(old, saved) || is_copy(old.file, saved.file);
-    };
-    // A link, or a folder that is named twice, must not make a file its own twin.
-    if (is_protected(saved) || std::ranges::none_of(staying, makes_it_needless)) {
-      staying.push_back(std::move(saved));
-    } else if (!is_among(saved.path, staying, &SavedCase::path) &&
-               !is_among(saved.path, redundant, std::identity())) {
-      redundant.push_back(saved.path);
-    }
+Redundant redundant_among(std::vector<SavedCase> cases, const std::vector<Path>& cited) {
+  std::set<Path> needed;
+  for (const Path& path : cited) needed.insert(real_path(path));
+  // A link must not outlive its file.
+  for (const SavedCase& saved : cases) {
+    if (!saved.file.content.note.empty() || is_symlink(saved.path))
+      needed.insert(real_path(saved.path));
   }
+  sort_best_first(cases);
+  std::ranges::stable_partition(
+      cases, [&](const SavedCase& saved) { return needed.contains(real_path(saved.path)); });
+  KeptCases kept(Likeness::same_finding);
+  Redundant redundant;
+  std::set<Path> seen;
+  std::set<Path> tensors_kept;
+  std::set<Path> tensors_freed;
+  for (const SavedCase& saved : cases) {
+    // A folder that is named twice must not make a file its own twin.
+    const Path real = real_path(saved.path);
+    const bool is_first = seen.insert(real).second;
+    if (!is_first && !needed.contains(real)) continue;
+    const bool stays = needed.contains(real) || !kept.makes_needless(saved);
+    const std::vector<Path> tensors = files_named_in(saved.path);
+    if (stays) {
+      kept.add(saved);
+      for (const Path& path : tensors) tensors_kept.insert(real_path(path));
+      continue;
+    }
+    redundant.cases.push_back(saved.path);
+    // Any other file that it reads is the user's own.
+    const Path own = Path(saved.path).replace_extension(".safetensors");
+    if (saved.file.finding && contains(tensors, own)) tensors_freed.insert(own);
+  }
+  for (const Path& path : cited) {
+    for (const Path& file : files_named_in(path)) tensors_kept.insert(real_path(file));
+  }
+  // So may a case beside it that was not named.
+  std::set<Path> folders;
+  for (const Path& path : tensors_freed) folders.insert(real_path(path).parent_path());
+  for (const Path& path : case_files_in({folders.begin(), folders.end()})) {
+    if (!seen.insert(real_path(path)).second) continue;
+    for (const Path& file : files_named_in(path)) tensors_kept.insert(real_path(file));
+  }
+  std::ranges::copy_if(tensors_freed, std::back_inserter(redundant.tensors),
+                       [&](const Path& path) { return !tensors_kept.contains(real_path(path)); });
   return redundant;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "properties/examine.hpp"
+#include "fuzz/growth.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -10,6 +10,7 @@ namespace {
 // Removing one finding's need can bring back another's, so the search needs an end.
 constexpr int kMaxDepth = 6;
 constexpr int kMaxShrinksForBetterRepro = 4;
+constexpr int kRunsToCallItSteady = 4;
 
 /// Moves the symptoms for which `test` is true out of `symptoms`.
 template <typename Test>
@@ -20,96 +21,149 @@ Symptoms extract(Symptoms& symptoms, Test test) {
   return taken;
 }
 
+/// Those that need a cause of their own.
 Symptoms root_symptoms(const Verdict& verdict) {
-  Symptoms symptoms = symptoms_of(verdict);
-  std::erase_if(symptoms,
-                [&](const Symptom& symptom) { return upstream_of(verdict, symptom) != nullptr; });
+  Symptoms symptoms = verdict.symptoms();
+  std::erase_if(symptoms, [&](const Symptom& symptom) {
+    return symptom.effect == Effect::moved || verdict.upstream_of(symptom) != nullptr;
+  });
   return symptoms;
-}
-
-/// Moves the symptoms that the finding may explain out of `pending`.
-Symptoms claimed_by(const Domain& domain, const Finding& finding, const Case& c,
-                    Symptoms& pending) {
-  const auto is_shown = [&](const Symptom& symptom) { return shows(finding, symptom); };
-  // A malformed call has no conditions to try, so its symptom is all that can be compared.
-  if (finding.flaky || std::ranges::none_of(pending, is_shown) ||
-      (!c.expect_error && !meets(domain, c, finding.analysis.needs))) {
-    return {};
-  }
-  return extract(pending, is_shown);
 }
 
 bool cures_trivially(const Need& need, const Symptoms& symptoms) {
   return need.name == "backward" && std::ranges::all_of(symptoms, is_gradient);
 }
 
-struct Search {
-  const Domain& domain;
-  const std::vector<Finding>& findings;
-  const Runner& run;
-  std::span<const Removal> tried;  ///< On the case that the search starts from.
-  Triage result;
+using OnRemoval = std::function<void(const Removal&, const Symptoms& survivors)>;
 
-  void follow(const Case& c, const Verdict& verdict, Symptoms pending, int depth) {
-    for (size_t i = 0; i < findings.size() && !pending.empty(); ++i) {
-      const Finding& finding = findings[i];
-      const Symptoms claimed = claimed_by(domain, finding, c, pending);
-      if (!is_cured(finding, c, claimed, depth)) continue;
-      if (!contains(result.joined, i)) result.joined.push_back(i);
-      if (is_better_repro(finding, verdict)) pending.push_back(finding.failure.symptom);
+/// Removes each need in turn, and returns the symptoms that went away every time.
+Symptoms remove_needs(const Tester& tester, const Signature& signature, const Case& c,
+                      Symptoms symptoms, std::span<const Removal> tried,
+                      const OnRemoval& on_removal) {
+  const Domain& domain = tester.domain_of(signature.symptoms.front());
+  for (const Need& need : signature.analysis.needs) {
+    if (symptoms.empty() || c.expect_error) break;
+    if (cures_trivially(need, symptoms) || !meets(domain, c, need)) continue;
+    const auto earlier = std::ranges::find(tried, need, &Removal::need);
+    Removal fresh{need};
+    if (earlier == tried.end()) {
+      std::optional<Case> changed = without(domain, c, need);
+      if (!changed) continue;
+      fresh.changed = std::move(*changed);
+      Checks properties;
+      for (const Symptom& symptom : symptoms) properties.push_back(symptom.properties().front());
+      fresh.verdict = symptoms.front().check == Check::timeout
+                          ? tester.look_for(symptoms.front(), fresh.changed)
+                          : tester.run(fresh.changed, properties);
     }
-    if (!pending.empty() && !result.lead)
-      result.lead = {c, verdict, *verdict.find(pending.front())};
+    const Removal& removal = earlier == tried.end() ? fresh : *earlier;
+    if (!removal.verdict.extreme.empty()) continue;
+    on_removal(removal, extract(symptoms, [&](const Symptom& symptom) {
+                 const Failure* failure = removal.verdict.find(symptom);
+                 return failure != nullptr && failure->error >= signature.least_error;
+               }));
+  }
+  return symptoms;
+}
+
+class Search {
+ public:
+  Search(const Tester& tester, std::span<const Finding> findings, std::span<const Removal> tried)
+      : tester_(tester), findings_(findings), tried_(tried) {}
+
+  Triage run(const Case& c, const Verdict& verdict, const Symptoms& pending) && {
+    seen_ = verdict.symptoms();
+    follow(c, verdict, pending, 0);
+    return std::move(result_);
   }
 
-  /// Whether some of the symptoms go away with each of the finding's needs.
-  bool is_cured(const Finding& finding, const Case& c, Symptoms symptoms, int depth) {
-    for (const Need& need : finding.analysis.needs) {
-      if (symptoms.empty() || depth == kMaxDepth || c.expect_error) break;
-      if (cures_trivially(need, symptoms)) continue;
-      const auto earlier = std::ranges::find(tried, need, &Removal::need);
-      if (depth == 0 && earlier != tried.end()) {
-        follow_survivors(finding, earlier->changed, earlier->verdict, symptoms, depth);
-      } else if (const std::optional<Case> changed = without(domain, c, need)) {
-        Checks checks;
-        for (const Symptom& symptom : symptoms) checks.push_back(symptom.check);
-        follow_survivors(finding, *changed, run(*changed, checks), symptoms, depth);
+ private:
+  void follow(const Case& c, const Verdict& verdict, Symptoms pending, int depth) {
+    std::vector<std::pair<Symptom, Lead>> too_large;
+    for (size_t i = 0; i < findings_.size() && !pending.empty(); ++i) {
+      const Finding& finding = findings_[i];
+      for (const Signature* signature : finding.signatures()) {
+        const Symptoms claimed = extract(pending, [&](const Symptom& symptom) {
+          if (!may_explain(tester_.domain_of(symptom), *signature, c, *verdict.find(symptom)) ||
+              (signature->flaky && is_steady(c, symptom)))
+            return false;
+          std::optional<Lead> larger = beyond_behaviour(tester_, finding, c, verdict, symptom);
+          if (larger) too_large.emplace_back(symptom, std::move(*larger));
+          return !larger;
+        });
+        if (claimed.empty() || !is_cured(*signature, c, claimed, depth)) continue;
+        if (!contains(result_.joined, i)) result_.joined.push_back(i);
+        if (is_better_repro(finding, verdict))
+          add_lead({c, verdict, *verdict.find(finding.failure.symptom)});
       }
     }
-    return !symptoms.empty();
+    for (const Symptom& symptom : pending) {
+      const auto larger = std::ranges::find(too_large, symptom, &std::pair<Symptom, Lead>::first);
+      add_lead(larger != too_large.end() ? larger->second
+                                         : Lead{c, verdict, *verdict.find(symptom)});
+    }
   }
 
-  /// Moves those that the changed case still has out of `symptoms`, and seeks their cause.
-  void follow_survivors(const Finding& finding, const Case& changed, const Verdict& verdict,
-                        Symptoms& symptoms, int depth) {
-    if (!verdict.extreme.empty() && finding.extreme.empty()) return;
-    const Symptoms left =
-        extract(symptoms, [&](const Symptom& s) { return verdict.find(s) != nullptr; });
-    if (!left.empty()) follow(changed, verdict, left, depth + 1);
+  bool is_steady(const Case& c, const Symptom& symptom) const {
+    for (int run = 0; run < kRunsToCallItSteady; ++run) {
+      if (tester_.look_for(symptom, c).find(symptom) == nullptr) return false;
+    }
+    return true;
+  }
+
+  /// Whether some of the symptoms go away with each need. The cause of the others is sought too,
+  /// and that of any which a removal brings out.
+  bool is_cured(const Signature& signature, const Case& c, const Symptoms& symptoms, int depth) {
+    if (depth == kMaxDepth || signature.flaky) return true;
+    const auto follow_up = [&](const Removal& removal, Symptoms pending) {
+      for (const Symptom& symptom : root_symptoms(removal.verdict)) {
+        // Of a comparison, it would take more runs to tell whether a patch is to blame.
+        if (contains(seen_, symptom) || symptom.effect != Effect::none) continue;
+        seen_.push_back(symptom);
+        pending.push_back(symptom);
+      }
+      if (!pending.empty()) follow(removal.changed, removal.verdict, pending, depth + 1);
+    };
+    return !remove_needs(tester_, signature, c, symptoms, depth == 0 ? tried_ : tried_.first(0),
+                         follow_up)
+                .empty();
+  }
+
+  void add_lead(Lead lead) {
+    const auto is_alike = [&](const Lead& old) {
+      return old.failure.symptom == lead.failure.symptom;
+    };
+    if (std::ranges::none_of(result_.leads, is_alike)) result_.leads.push_back(std::move(lead));
   }
 
   static bool is_better_repro(const Finding& finding, const Verdict& verdict) {
     const Failure* failure = verdict.find(finding.failure.symptom);
-    return failure != nullptr && !finding.known && finding.shrinks < kMaxShrinksForBetterRepro &&
+    return failure != nullptr && !finding.known && !finding.has_grown() &&
+           finding.shrinks < kMaxShrinksForBetterRepro &&
            finding.failure.excess < kConvincingExcess &&
            failure->excess > 2 * finding.failure.excess;
   }
+
+  const Tester& tester_;
+  std::span<const Finding> findings_;
+  std::span<const Removal> tried_;  ///< On the case that the search starts from.
+  Symptoms seen_;
+  Triage result_;
 };
 
 }  // namespace
 
-std::vector<Removal> first_removals(const Domain& domain, const std::vector<Finding>& findings,
+std::vector<Removal> first_removals(const Domain& domain, std::span<const Finding> findings,
                                     const Case& c, const Verdict& verdict) {
   std::vector<Removal> removals;
   Symptoms pending = root_symptoms(verdict);
   // A removal that is tried in vain would cost these a worker, or the reruns of a property.
-  const auto is_costly = [](const Symptom& symptom) {
-    return kills_worker(symptom) || symptom.check == Check::validates ||
-           contains(rerun_properties(), symptom.check);
-  };
-  if (std::ranges::any_of(pending, is_costly)) return removals;
+  const auto is_cheap = [](const Symptom& symptom) { return is_of_values(symptom.check); };
+  if (!std::ranges::all_of(pending, is_cheap)) return removals;
   for (const Finding& finding : findings) {
-    const Symptoms claimed = claimed_by(domain, finding, c, pending);
+    const Symptoms claimed = extract(pending, [&](const Symptom& symptom) {
+      return !finding.flaky && may_explain(domain, finding, c, *verdict.find(symptom));
+    });
     if (claimed.empty()) continue;
     for (const Need& need : finding.analysis.needs) {
       if (cures_trivially(need, claimed) ||
@@ -122,11 +176,22 @@ std::vector<Removal> first_removals(const Domain& domain, const std::vector<Find
   return removals;
 }
 
-Triage triage(const Domain& domain, const std::vector<Finding>& findings, const Case& c,
-              const Verdict& verdict, const Runner& run, std::span<const Removal> tried) {
-  Search search{domain, findings, run, tried, {}};
-  search.follow(c, verdict, root_symptoms(verdict), 0);
-  return std::move(search.result);
+Triage triage(const Tester& tester, std::span<const Finding> findings, const Case& c,
+              const Verdict& verdict, std::span<const Removal> tried) {
+  if (verdict.failures.empty()) return {};
+  return Search(tester, findings, tried).run(c, verdict, root_symptoms(verdict));
+}
+
+Triage triage(const Tester& tester, std::span<const Finding> findings, const Lead& lead) {
+  const Failure* upstream = lead.verdict.upstream_of(lead.failure.symptom);
+  return Search(tester, findings, {})
+      .run(lead.c, lead.verdict, {(upstream != nullptr ? *upstream : lead.failure).symptom});
+}
+
+Symptoms cured_symptoms(const Tester& tester, const Signature& signature, const Case& c,
+                        Symptoms symptoms) {
+  return remove_needs(tester, signature, c, std::move(symptoms), {},
+                      [](const Removal&, const Symptoms&) {});
 }
 
 }  // namespace kernfuzz

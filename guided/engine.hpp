@@ -13,7 +13,7 @@
 #include <mutex>
 #include <set>
 
-#include "fuzz/campaign.hpp"
+#include "fuzz/campaign_options.hpp"
 #include "guided/features.hpp"
 #include "guided/hints.hpp"
 

@@ -4,6 +4,7 @@
 
 #include "cases/error.hpp"
 #include "fuzz/corpus.hpp"
+#include "fuzz/tester.hpp"
 #include "guided/case_bytes.hpp"
 #include "guided/features.hpp"
 
@@ -44,7 +45,9 @@ std::vector<Path> redundant_inputs(Job& job, const Target& target, const Path& f
     bool useful = false;
     if (c) {
       std::optional<Trace> trace;
-      const Verdict verdict = job.run_traced(target, *c, timeout, {}, trace);
+      Subject subject = job.subject(target, timeout);
+      keep_trace(subject, job, target, trace);
+      const Verdict verdict = examine_target(target, subject, *c, {});
       useful = !verdict.failures.empty();
       for (const Feature feature : features_of(target.domain, *c, verdict, trace)) {
         useful = useful || !seen[feature];

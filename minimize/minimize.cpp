@@ -36,10 +36,10 @@ bool is_unrelated(Job& job, const Target& target, const Lead& lead, const Minimi
                   int64_t& cost) {
   const Seconds timeout = timeout_for(lead.c, options.timeout);
   if (fails_without_masks(job, target, lead.c, lead.failure.symptom, timeout)) return true;
-  const Investigation quick = investigate(job, target, lead, timeout, options.stop);
+  const Investigation quick = investigate(tester_for(job, target, timeout), lead, options.stop);
   cost += quick.cost;
-  return !quick.finding || fails_without_masks(job, target, quick.finding->smallest,
-                                               quick.finding->failure.symptom, timeout);
+  return fails_without_masks(job, target, quick.finding.smallest, quick.finding.failure.symptom,
+                             timeout);
 }
 
 /// The same failure with its dense mask as the rules that made it, if it shows that way too.
@@ -51,15 +51,14 @@ Lead with_structure(Job& job, const Target& target, Lead lead, Seconds timeout) 
   return failure != nullptr ? Lead{std::move(*restated), verdict, *failure} : std::move(lead);
 }
 
-std::optional<Finding> shrink_lead(Job& job, const Target& target, Lead lead,
-                                   const MinimizeOptions& options) {
+Finding shrink_lead(Job& job, const Target& target, Lead lead, const MinimizeOptions& options) {
   if (lead.c.expect_error) return describe_failure(lead.c, lead.verdict, lead.failure);
   const Seconds timeout = timeout_for(lead.c, options.timeout);
   options.on_progress("failed", lead.c);
   if (!options.stop() && lead.failure.symptom.check != Check::timeout)
     lead = with_structure(job, target, std::move(lead), timeout);
   const Thorough thorough{[&](const Case& c) { options.on_progress("shrinking", c); }};
-  return investigate(job, target, lead, timeout, options.stop, thorough).finding;
+  return investigate(tester_for(job, target, timeout), lead, options.stop, thorough).finding;
 }
 
 /// The same failure with made-up values in these tensors, if it shows that way too.
@@ -101,15 +100,14 @@ Names replace_real_values(Job& job, const Target& target, Finding& finding, cons
       needed.push_back(name);
     }
   }
-  std::optional<Finding> other =
-      lead ? shrink_lead(job, target, std::move(*lead), options) : std::nullopt;
-  if (!other) return real;
+  if (!lead) return real;
+  Finding other = shrink_lead(job, target, std::move(*lead), options);
   for (const Symptom& symptom : finding.symptoms) {
-    if (!contains(other->symptoms, symptom)) other->symptoms.push_back(symptom);
+    if (!contains(other.symptoms, symptom)) other.symptoms.push_back(symptom);
   }
-  if (finding.original) other->original = std::move(finding.original);
-  other->shrink_seconds += finding.shrink_seconds;
-  finding = std::move(*other);
+  if (finding.original) other.original = std::move(finding.original);
+  other.shrink_seconds += finding.shrink_seconds;
+  finding = std::move(other);
   return telling_tensors(finding.smallest, needed);
 }
 
@@ -189,16 +187,12 @@ class Search {
       ++result_.unrelated;
       return;
     }
-    std::optional<Finding> finding = shrink_lead(job_, target_, std::move(lead), options_);
-    if (!finding) {
-      ++result_.stalled;
-      return;
-    }
+    Finding finding = shrink_lead(job_, target_, std::move(lead), options_);
     result_.real_tensors =
-        replace_real_values(job_, target_, *finding, attempts_.real_tensors, options_);
-    finding->failures = 1;
+        replace_real_values(job_, target_, finding, attempts_.real_tensors, options_);
+    finding.failures = 1;
     result_.report.tally.add(verdict);
-    result_.report.findings.push_back(std::move(*finding));
+    result_.report.findings.push_back(std::move(finding));
     result_.origin = attempt.origin;
   }
 

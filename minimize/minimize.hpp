@@ -25,7 +25,6 @@ struct Minimized {
   int64_t untried = 0;    ///< Attempts that there was no time for.
   int64_t unrelated = 0;  ///< Attempts that failed, but would have with no mask too.
   int64_t spread = 0;     ///< A NaN in the input spread, as the target declares that it may.
-  int64_t stalled = 0;    ///< Attempts that timed out, and not when they were run again.
   /// Made-up attempts that failed, which extreme input may; by the reason that it is extreme.
   std::map<std::string, int64_t> extreme;
   /// Parts of the input itself, and not variants, on which there is no verdict.

@@ -14,21 +14,32 @@ namespace {
 using MaybeFailure = std::optional<Failure>;
 
 constexpr size_t kMostBatchedElements = 1U << 15U;
+// A batch of reruns cannot be stopped.
+constexpr double kLongestBatchedSeconds = 0.01;
+
+void add_failure(Verdict& verdict, const MaybeFailure& failure) {
+  if (failure && verdict.find(failure->symptom) == nullptr) verdict.failures.push_back(*failure);
+}
+
+/// What went wrong in a call that is plain without an oracle.
+Verdict faults_in(const Reply& reply) {
+  Verdict verdict;
+  for (const Mishap& fault : reply.faults) add_failure(verdict, failure_of(fault));
+  if (reply.mishap) add_failure(verdict, failure_of(*reply.mishap));
+  return verdict;
+}
 
 Verdict verdict_of(const Declaration& declaration, const Case& called, const Reply& reply) {
   Verdict verdict{.refusal = reply.refusal, .over_limit = reply.over_limit};
-  if (reply.mishap) verdict = {.failures = {failure_of(*reply.mishap)}};
   if (reply.has_results()) verdict = judge(called, declaration, reply.results);
   // They come first, since they are often the cause of the rest.
-  std::vector<Failure> failures;
-  for (const Mishap& fault : reply.faults) {
-    if (std::ranges::count(failures, failure_of(fault).symptom, &Failure::symptom) == 0)
-      failures.push_back(failure_of(fault));
-  }
-  verdict.failures.insert(verdict.failures.begin(), failures.begin(), failures.end());
-  if (!verdict.failures.empty()) verdict.refusal.clear();
+  const std::vector<Failure> faults = faults_in(reply).failures;
+  verdict.failures.insert(verdict.failures.begin(), faults.begin(), faults.end());
+  if (!faults.empty()) verdict.refusal.clear();
   return verdict;
 }
+
+bool is_wrong_value(const Failure& failure) { return is_of_values(failure.symptom.check); }
 
 /// The first element whose bits differ; -1 if there is none.
 int64_t first_difference(const std::vector<float>& a, const std::vector<float>& b) {
@@ -41,6 +52,12 @@ MaybeFailure rejection_failure(const Domain& domain, const Subject& subject,
                                const Case& malformed) {
   const Reply reply = subject.call(domain.as_called(malformed), {});
   if (!reply.refusal.empty()) return std::nullopt;
+  if (reply.mishap && reply.mishap->check == Check::timeout) {
+    Failure hang = failure_of(*reply.mishap);
+    hang.symptom.during = Check::validates;
+    hang.malformed = std::make_shared<Case>(malformed);
+    return hang;
+  }
   // The mistake reads "tensors.v: cause" or "params.page_table[0]: cause".
   const std::string mistake = malformation(malformed);
   std::string place = mistake.substr(0, mistake.find_first_of("[:"));
@@ -53,16 +70,21 @@ MaybeFailure rejection_failure(const Domain& domain, const Subject& subject,
                  reply.mishap ? reply.mishap->site : std::nullopt};
 }
 
-/// Makes the reruns of one case that has passed.
+/// Makes the reruns of one case. What the case itself shows, in `own`, is not reported again.
 class RerunJudge {
  public:
-  RerunJudge(const Domain& domain, const Subject& subject, const Case& c, const Results& results)
-      : domain_(domain), subject_(subject), case_(c), results_(results) {}
+  RerunJudge(const Domain& domain, const Subject& subject, const Case& c, const Results& results,
+             Verdict& own)
+      : domain_(domain), subject_(subject), case_(c), results_(results), own_(own) {}
 
   MaybeFailure run(const Rerun& rerun) const { return run(rerun, call(rerun.call, rerun.setup)); }
 
   /// `reply` is to the rerun's own call.
   MaybeFailure run(const Rerun& rerun, const Reply& reply) const {
+    // The next call is another case, and a guard page is an experiment of its own.
+    if (rerun.demand != Demand::right_answer_next && rerun.demand != Demand::stays_in_bounds) {
+      if (MaybeFailure fault = fault_in(reply)) return given(rerun, fault);
+    }
     switch (rerun.demand) {
       case Demand::same_answer:
         return given(rerun, same_answer(rerun, reply));
@@ -77,26 +99,51 @@ class RerunJudge {
       case Demand::nan_reaches:
         return nan_reaches(rerun, reply);
       case Demand::stays_in_bounds:
-        return stays_in_bounds(reply);
+        return stays_in_bounds(rerun, reply);
     }
     return std::nullopt;
   }
 
- private:
-  static MaybeFailure stays_in_bounds(const Reply& reply) {
-    // Ending at a guard page can misalign a tensor, so only a touched guard counts here.
-    const auto stray = std::ranges::find(reply.faults, Check::out_of_bounds, &Mishap::check);
-    if (stray != reply.faults.end()) return failure_of(*stray);
-    if (!reply.mishap || reply.mishap->check != Check::out_of_bounds) return std::nullopt;
-    return failure_of(*reply.mishap);
+  /// Spoiling some values of a broadcast tensor takes storing it whole, and a kernel may have
+  /// another path for that. If so, that is simply another failing case.
+  bool fails_when_stored_whole() const {
+    Case stored = case_;
+    store_broadcast_tensors(stored);
+    if (stored == case_ || !first_failure(stored, call(stored))) return false;
+    own_.other_failing_case = std::make_shared<Case>(std::move(stored));
+    return true;
   }
 
-  static MaybeFailure nan_reaches(const Rerun& rerun, const Reply& reply) {
-    if (const auto fault = reply.any_fault()) return given(rerun, failure_of(*fault));
+ private:
+  bool is_wrong_already() const {
+    return std::ranges::any_of(own_.failures, [](const Failure& failure) {
+      return is_wrong_value(failure) || failure.symptom.kind == kUninitialised;
+    });
+  }
+
+  MaybeFailure first_new(const Verdict& verdict) const {
+    for (const Failure& failure : verdict.failures) {
+      if (own_.find(failure.symptom) == nullptr) return failure;
+    }
+    return std::nullopt;
+  }
+
+  MaybeFailure fault_in(const Reply& reply) const { return first_new(faults_in(reply)); }
+
+  MaybeFailure stays_in_bounds(const Rerun& rerun, const Reply& reply) const {
+    const MaybeFailure fault = fault_in(reply);
+    // Ending at a guard page can misalign a tensor, which a kernel need not survive.
+    if (!fault || fault->symptom.check == Check::crash) return std::nullopt;
+    return fault->symptom.check == Check::out_of_bounds ? fault : given(rerun, fault);
+  }
+
+  MaybeFailure nan_reaches(const Rerun& rerun, const Reply& reply) const {
     if (!reply.has_results()) return std::nullopt;
     const Tensor& out = reply.results.outputs.at("out");
     const int64_t element = rerun.elements.front();
     if (!std::isfinite(out.values[element])) return std::nullopt;
+    // An element that is wrong with no NaN may ignore its input for that reason.
+    if (contains(wrong_in_out(), element)) return std::nullopt;
     return Failure{
         {Check::nan_propagates, "out"},
         fmt::format("with a NaN in its own row of the input, out[{}] is {}; it should be NaN",
@@ -104,7 +151,8 @@ class RerunJudge {
   }
 
   MaybeFailure same_bits(const Rerun& rerun, const Reply& reply) const {
-    if (const auto fault = reply.any_fault()) return given(rerun, failure_of(*fault));
+    // A wrong number need not be the same each time, and is reported already.
+    if (is_wrong_already()) return std::nullopt;
     for (const auto& [name, tensor] : reply.results.outputs) {
       if (MaybeFailure failure =
               difference(name, results_.outputs.at(name), tensor, rerun.circumstance))
@@ -114,24 +162,31 @@ class RerunJudge {
   }
 
   MaybeFailure same_bits_alone(const Rerun& rerun, const Reply& together) const {
+    if (!wrong_in_out().empty()) return std::nullopt;
     const Reply alone = call(*rerun.alone);
+    if (MaybeFailure fault = fault_in(alone)) return given(rerun, fault);
     if (!together.has_results() || !alone.has_results()) return std::nullopt;
     return difference("out", entry_in(together.results, rerun), alone.results.outputs.at("out"),
                       rerun.circumstance);
   }
 
   MaybeFailure right_answer_next(const Case& next, const Reply& reply) const {
+    // The next call would most likely fail as this one did, and be of no use.
+    if (is_wrong_already() && reply.has_results()) return std::nullopt;
     const auto run_next = [&] { return first_failure(next, call(next)); };
     const MaybeFailure first = first_failure(next, reply);
     if (!first || (subject_.is_familiar && subject_.is_familiar(next, first->symptom)))
       return std::nullopt;
     subject_.restart();
-    if (run_next()) return std::nullopt;  // it is simply a failing case
+    if (run_next()) {
+      own_.other_failing_case = std::make_shared<Case>(next);
+      return std::nullopt;
+    }
     subject_.restart();
     call(case_);
-    MaybeFailure failure = run_next();
+    const MaybeFailure failure = run_next();
     subject_.restart();
-    return failure;
+    return failure ? failure : first;  // if it does not repeat, it was still seen
   }
 
   const Declaration& declared() const { return domain_.declaration(); }
@@ -156,9 +211,7 @@ class RerunJudge {
 
   MaybeFailure first_failure(const Case& c, const Reply& reply) const {
     const Verdict verdict = verdict_of(declared(), domain_.as_called(c), reply);
-    return verdict.failures.empty() || !verdict.extreme.empty()
-               ? std::nullopt
-               : MaybeFailure(verdict.failures.front());
+    return verdict.extreme.empty() ? first_new(verdict) : std::nullopt;
   }
 
   /// For a variant with the same right answer. The same bits need no oracle.
@@ -168,32 +221,51 @@ class RerunJudge {
           return first_difference(output.second.values,
                                   reply.results.outputs.at(output.first).values) < 0;
         });
-    return same && reply.faults.empty() ? std::nullopt : first_failure(rerun.call, reply);
+    if (same) return std::nullopt;
+    if (!is_wrong_already()) return first_failure(rerun.call, reply);
+    const Case called = domain_.as_called(rerun.call);
+    const Verdict verdict = verdict_of(declared(), called, reply);
+    if (rerun.setup.finite_poison) own_.with_other_poison = verdict.symptoms();
+    if (!reply.has_results() || !verdict.extreme.empty()) return std::nullopt;
+    // In a case that is wrong already, it counts only if an element of `out` that was right is not.
+    const std::vector<int64_t> wrong = wrong_elements(called, declared(), reply.results, "out");
+    return std::ranges::includes(wrong_in_out(), wrong) ? std::nullopt : first_new(verdict);
+  }
+
+  std::vector<int64_t> wrong_in_out() const {
+    if (!is_wrong_already()) return {};
+    return wrong_elements(domain_.as_called(case_), declared(), results_, "out");
   }
 
   MaybeFailure undisturbed(const Rerun& rerun, const Reply& reply) const {
-    if (const auto fault = reply.any_fault()) return failure_of(*fault);
     if (!reply.has_results()) return std::nullopt;
     const Tensor part = entry_in(reply.results, rerun);
     if (first_difference(part.values, entry_in(results_, rerun).values) < 0) return std::nullopt;
+    const std::vector<int64_t> wrong = wrong_in_out();
+    const auto was_wrong = [&](int64_t i) { return std::ranges::binary_search(wrong, i); };
+    if (std::ranges::any_of(rerun.elements, was_wrong)) return std::nullopt;
     Declaration only_out = declared();
     only_out.lse = false;
-    const Verdict verdict = judge(domain_.as_called(*rerun.alone), only_out, {{{"out", part}}});
-    return verdict.failures.empty() ? std::nullopt : MaybeFailure(verdict.failures.front());
+    return first_new(judge(domain_.as_called(*rerun.alone), only_out, {{{"out", part}}}));
   }
 
   const Domain& domain_;
   const Subject& subject_;
   const Case& case_;
   const Results& results_;
+  Verdict& own_;
 };
 
 /// The failure that the other poison brings about or changes, if there is one.
 MaybeFailure poison_failure(const Domain& domain, const Subject& subject, const Case& c,
                             const Results& results, const Verdict& verdict) {
   const Rerun rerun = reruns_of(domain, c, Check::buffer_independence).front();
-  if (verdict.failures.empty()) return judge_rerun(domain, subject, c, results, rerun);
-  const Failure& first = verdict.failures.front();
+  const auto wrong = std::ranges::find_if(verdict.failures, is_wrong_value);
+  if (wrong == verdict.failures.end()) {
+    Verdict own = verdict;
+    return RerunJudge(domain, subject, c, results, own).run(rerun);
+  }
+  const Failure& first = *wrong;
   const std::string& name = first.symptom.output;
   if (first.symptom.check == Check::unwritten || !results.outputs.contains(name))
     return std::nullopt;
@@ -222,11 +294,11 @@ void confirm_suspicion(const Domain& domain, const Subject& subject, const Case&
   failure.symptom.check = Check::buffer_independence;
   failure.symptom.output = seen->symptom.output;
   if (!seen->site) failure.detail += "\n" + seen->detail;
-  verdict.failures = {std::move(failure)};
-}
-
-void add_failure(Verdict& verdict, const MaybeFailure& failure) {
-  if (failure && verdict.find(failure->symptom) == nullptr) verdict.failures.push_back(*failure);
+  // It takes the place of the failures that it explains.
+  std::erase_if(verdict.failures, [&](const Failure& other) {
+    return other.symptom == seen->symptom || leads_to(seen->symptom, other.symptom);
+  });
+  verdict.failures.insert(verdict.failures.begin(), std::move(failure));
 }
 
 /// Adds the first failure of each of these properties. Their reruns are all held at once.
@@ -244,12 +316,19 @@ void check_reruns(const Domain& domain, const Subject& subject, const Case& c,
       calls.push_back({domain.as_called(rerun.call), rerun.setup});
     replies = subject.call_all(calls);
   }
-  const RerunJudge judge(domain, subject, c, results);
+  const RerunJudge judge(domain, subject, c, results, verdict);
+  std::optional<Check> broken;
   for (size_t i = 0; i < reruns.size(); ++i) {
     const auto& [name, rerun] = reruns[i];
-    if (!verdict.failures.empty() && verdict.failures.back().symptom.check == name) continue;
+    if (broken == name) continue;
     MaybeFailure failure = replies.empty() ? judge.run(rerun) : judge.run(rerun, replies[i]);
-    if (failure) failure->symptom.check = name;
+    if (!failure) continue;
+    const bool needs_control = name == Check::no_influence && is_wrong_value(*failure);
+    if (needs_control && judge.fails_when_stored_whole()) continue;
+    broken = name;
+    Symptom& symptom = failure->symptom;
+    if (is_of_values(symptom.check)) symptom.check = name;
+    if (symptom.check != name) symptom.during = name;
     add_failure(verdict, failure);
   }
 }
@@ -264,7 +343,8 @@ bool suits_a_batch(const Case& c) {
 
 std::optional<Failure> judge_rerun(const Domain& domain, const Subject& subject, const Case& c,
                                    const Results& results, const Rerun& rerun) {
-  return RerunJudge(domain, subject, c, results).run(rerun);
+  Verdict passed;
+  return RerunJudge(domain, subject, c, results, passed).run(rerun);
 }
 
 Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
@@ -284,19 +364,21 @@ Verdict examine_reply(const Domain& domain, const Subject& subject, const Case& 
                       const Case& called, const Reply& reply, const Checks& properties) {
   Verdict verdict = verdict_of(domain.declaration(), called, reply);
   confirm_suspicion(domain, subject, c, reply, verdict);
-  if (!verdict.failures.empty() || !verdict.refusal.empty() || !verdict.extreme.empty())
-    return verdict;
+  if (!reply.has_results() || !verdict.extreme.empty()) return verdict;
   Checks wanted;
   std::ranges::copy_if(rerun_properties(), std::back_inserter(wanted),
                        [&](Check name) { return contains(properties, name); });
-  const size_t together = subject.call_all && suits_a_batch(c) ? wanted.size() : 1;
-  for (size_t i = 0; i < wanted.size(); i += together)
+  const auto goes_on = [&] { return !subject.stop || !subject.stop(); };
+  const bool is_quick = reply.seconds.value_or(0) < kLongestBatchedSeconds;
+  const size_t together = subject.call_all && suits_a_batch(c) && is_quick ? wanted.size() : 1;
+  for (size_t i = 0; i < wanted.size() && goes_on(); i += together)
     check_reruns(domain, subject, c, reply.results, std::span(wanted).subspan(i, together),
                  verdict);
   if (contains(properties, Check::validates) &&
       contains(domain.declaration().promises, "validates")) {
-    for (const Case& malformed : malformed_calls(c))
-      add_failure(verdict, rejection_failure(domain, subject, malformed));
+    for (const Case& malformed : malformed_calls(c)) {
+      if (goes_on()) add_failure(verdict, rejection_failure(domain, subject, malformed));
+    }
   }
   return verdict;
 }

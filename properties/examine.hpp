@@ -28,12 +28,14 @@ struct Subject {
   Familiar is_familiar;
   /// Optional. As `call` on each in turn, but quicker for small cases.
   std::function<std::vector<Reply>(std::span<const PlannedCall>)> call_all;
+  /// Optional. Once it is true, no more properties are checked.
+  std::function<bool()> stop;
 };
 
 /// Whether the round trip is much of a call's cost, and many such cases fit in memory.
 bool suits_a_batch(const Case& c);
 
-/// The properties are checked only if the case itself passes, is ordinary, and the target's
+/// The properties are checked only if the call gave results, the case is ordinary, and the target's
 /// declaration calls for them. A case outside the domain is refused.
 Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
                 const Checks& properties);

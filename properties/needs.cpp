@@ -92,12 +92,15 @@ std::string need_id(const Need& need) {
 
 std::string need_phrase(const Domain& domain, const Need& need) {
   if (need.is_size()) return fmt::format("{} >= {}", need.name, need.at_least);
-  return domain.condition(need.name)->phrase;
+  const Condition* condition = domain.condition(need.name);
+  return condition != nullptr ? condition->phrase : need.name;
 }
 
 bool meets(const Domain& domain, const Case& c, const Need& need) {
   if (need.is_size()) return measure_of(axes_of(c), need.name) >= need.at_least;
-  return domain.condition(need.name)->holds(c);
+  // A finding may need an option of another target, such as the one before a patch.
+  const Condition* condition = domain.condition(need.name);
+  return condition != nullptr && condition->holds(c);
 }
 
 bool meets(const Domain& domain, const Case& c, const Needs& needs) {

@@ -15,7 +15,20 @@ SymptomKey key_of(const Symptom& s) {
 
 }  // namespace
 
-bool Symptom::operator==(const Symptom& other) const { return key_of(*this) == key_of(other); }
+bool Symptom::operator==(const Symptom& other) const {
+  return effect == other.effect && (during == other.during || !kind.empty()) &&
+         key_of(*this) == key_of(other);
+}
+
+bool leads_to(const Symptom& forward, const Symptom& other) {
+  const bool is_later = (forward.output == "out" && other.output != "out") ||
+                        (forward.output == "lse" && other.output != "out" && other.output != "lse");
+  // What was never written holds NaN.
+  const bool spreads = family_of(forward.check) == family_of(other.check) ||
+                       (forward.check == Check::unwritten && other.check == Check::non_finite);
+  return is_of_values(forward.check) && is_later && spreads && forward.effect == other.effect &&
+         forward.during == other.during;
+}
 
 Check family_of(Check check) {
   return check == Check::weights_sum_to_one ? Check::mismatch : check;

@@ -8,17 +8,28 @@
 
 namespace kernfuzz {
 
+/// What a patch did to a failure, where two kernels are compared.
+enum class Effect : uint8_t {
+  none,     ///< There is only one kernel.
+  added,    ///< Only the patched kernel has it, or has it clearly worse.
+  shared,   ///< Both have it.
+  moved,    ///< The old kernel has it on such cases too, though not on this run of this one.
+  removed,  ///< Only the old kernel has it.
+};
+
 /// How a failure shows: which check failed, on which output, and in device code where.
 struct Symptom {
   Check check = Check::crash;
   std::string output;  ///< Or the memory that was harmed. A crash has none.
-  /// If the call was lost in the rerun of a property: that property.
+  /// If a hang, a crash or harm to memory came in the rerun of a property: that property.
   std::optional<Check> during;
 
   // These three are empty unless a device placed the fault.
   std::string kind;    ///< As `Site::kind`.
   std::string kernel;  ///< Without its template arguments.
   std::string place;   ///< "norm.cu:31"
+
+  Effect effect = Effect::none;
 
   /// What `examine` must be asked for to show it again.
   Checks properties() const { return {during.value_or(check)}; }
@@ -33,6 +44,16 @@ struct Symptom {
 };
 
 using Symptoms = std::vector<Symptom>;
+
+inline bool is_gradient(const Symptom& symptom) { return symptom.output.starts_with("grad_"); }
+/// The same, as a wrong number.
+inline Symptom as_mismatch(Symptom symptom) {
+  symptom.check = Check::mismatch;
+  return symptom;
+}
+/// Whether a wrong forward result explains the other symptom, if one call shows both: a NaN spreads
+/// as NaN, and a wrong number as wrong numbers.
+bool leads_to(const Symptom& forward, const Symptom& other);
 
 /// The check that stands for this one where symptoms are compared.
 Check family_of(Check check);

@@ -15,10 +15,13 @@ namespace {
 constexpr float kLargeFiller = 4096;
 
 /// Spoils each run of `width` values that is not in use. Returns whether there was one.
-bool spoil(Tensor& tensor, const std::vector<bool>& in_use, size_t width, bool with_nan) {
+bool spoil(Case& c, const std::string& name, const std::vector<bool>& in_use, size_t width,
+           bool with_nan) {
+  // Each has its own, or spoiling could make K equal to Q or to V, which is another kind of case.
+  const float filler = kLargeFiller - (name == "q" ? 32.0F : (name == "k" ? 64.0F : 0.0F));
+  Tensor& tensor = c.at(name);
   for (size_t i = 0; i < tensor.values.size(); ++i) {
-    if (!in_use[i / width])
-      tensor.values[i] = with_nan ? NAN : (i % 3 == 2 ? -kLargeFiller : kLargeFiller);
+    if (!in_use[i / width]) tensor.values[i] = with_nan ? NAN : (i % 3 == 2 ? -filler : filler);
   }
   return contains(in_use, false);
 }
@@ -43,14 +46,14 @@ bool spoil_attention(Case& c, bool with_nan) {
   bool any = false;
   for (const auto& [name, in_use] :
        {std::pair{"q", &queries}, {"grad_out", &queries}, {"k", &keys}, {"v", &keys}}) {
-    if (c.has(name) && spoil(c.at(name), *in_use, c.at(name).shape.back(), with_nan)) any = true;
+    if (c.has(name) && spoil(c, name, *in_use, c.at(name).shape.back(), with_nan)) any = true;
   }
   return any;
 }
 
 bool spoil_softmax(Case& c, bool with_nan) {
   if (!c.has("mask")) return false;
-  return spoil(c.at("x"), unmasked_logits(c), 1, with_nan);
+  return spoil(c, "x", unmasked_logits(c), 1, with_nan);
 }
 
 Case forward_only(Case c) {
@@ -132,7 +135,7 @@ std::optional<Entry> pick_entry(const Case& c, bool last, bool with_nan) {
     const std::string name(input.name);
     std::vector<bool> in_use(c.at(name).values.size());
     for (const float bits : own.at(name).values) in_use[std::bit_cast<uint32_t>(bits)] = true;
-    spoil(entry.crowded.at(name), in_use, 1, with_nan);
+    spoil(entry.crowded, name, in_use, 1, with_nan);
   }
   store_broadcast_tensors(entry.crowded);
   return entry;

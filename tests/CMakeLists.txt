@@ -2,6 +2,8 @@ kernfuzz_plugin(toy ${CMAKE_CURRENT_BINARY_DIR} support/toy_plugin.cpp)
 
 kernfuzz_plugin(patched ${CMAKE_CURRENT_BINARY_DIR} support/patched_norms.cpp)
 
+kernfuzz_plugin(gate ${CMAKE_CURRENT_BINARY_DIR} support/gate_norm.cpp)
+
 add_library(test_support INTERFACE)
 target_link_libraries(test_support INTERFACE kernfuzz_fuzz GTest::gtest_main)
 target_compile_definitions(test_support INTERFACE

@@ -1,5 +1,5 @@
 kernfuzz_sources(sources *.cpp)
-kernfuzz_library(verify ${sources} USES kernfuzz_fuzz)
+kernfuzz_library(verify ${sources} USES kernfuzz_guided)
 
 find_package(benchmark CONFIG QUIET)
 if(benchmark_FOUND)

@@ -57,16 +57,18 @@ struct Comparison {
   std::vector<ReplayedCase> saved;
   int64_t generated = 0;
   int64_t probes = 0;
+  int64_t timed = 0;   ///< Cases that are timed too.
+  int64_t guided = 0;  ///< Cases that coverage led to.
   std::array<int64_t, kCaseChangeNames.size()> changes{};
   int64_t unrepeated = 0;  ///< Failures of the patched kernel alone that did not come again.
-  int64_t unexamined = 0;  ///< Those like ones that were traced to an old fault, and left at that.
+  int64_t unexamined = 0;  ///< Failures that were not shrunk, being like a finding.
 
   Names loosened;  ///< What the patched kernel's declaration promises less of.
   Accuracy accuracy;
   SpeedReport speed;
   std::optional<double> max_slowdown;  ///< 0.05 allows 5% more time.
 
-  int64_t cases() const { return std::ssize(saved) + generated + probes; }
+  int64_t cases() const { return std::ssize(saved) + generated + probes + guided + timed; }
   int64_t count(CaseChange change) const { return changes[static_cast<size_t>(change)]; }
   /// Whether even the near end of the interval is past the limit.
   bool too_slow(const Timing& timing) const {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "fuzz/finding.hpp"
 #include "properties/mutate.hpp"
+#include "verify/pair.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -25,7 +25,7 @@ void Probes::add_focus(const Symptom& symptom, std::vector<Case> cases, bool cla
 
 void Probes::learn(const Probe& probe, const Verdict& before) {
   Focus& focus = foci_[probe.focus];
-  if (before.find(focus.symptom) == nullptr || bulk_of(probe.c) > kCostlyBulk) return;
+  if (counterpart(before, focus.symptom) == nullptr || bulk_of(probe.c) > kCostlyBulk) return;
   const size_t place = focus.founders + focus.kept++ % kKeptProbes;
   if (place == focus.cases.size()) focus.cases.emplace_back();
   focus.cases[place] = probe.c;
@@ -40,14 +40,15 @@ std::optional<Probe> Probes::draw(const Domain& domain, uint64_t seed) const {
   }
   const size_t index = draw.one_of(choices);
   const Focus& focus = foci_[index];
-  if (kills_worker(focus.symptom) && !draw.chance(focus.claimed ? 0.25 : 0.05)) return std::nullopt;
+  if (kills_worker(focus.symptom.check) && !draw.chance(focus.claimed ? 0.25 : 0.05))
+    return std::nullopt;
   const size_t among = draw.chance(0.3) ? focus.founders : focus.cases.size();
   const Case& parent = focus.cases[draw.between(0, static_cast<int64_t>(among) - 1)];
   // A saved case may be of a model's size. Its shrunk form has a focus of its own.
   if (!draw.chance(kCostlyBulk / std::max(bulk_of(parent), kCostlyBulk))) return std::nullopt;
   Case c = mutate(domain, parent, draw);
   if (bulk_of(c) > kCostlyBulk && draw.chance(0.75)) c = mutate(domain, parent, draw);
-  return Probe{index, std::move(c), focus.symptom.check};
+  return Probe{index, std::move(c), focus.symptom.properties().front()};
 }
 
 }  // namespace kernfuzz

@@ -27,6 +27,25 @@ struct Untimed : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A call crashed or hung.
+struct Lost : Untimed {
+  Lost(const Target& own, const Mishap& how)
+      : Untimed(fmt::format("{}: {}", own.label, how.detail)),
+        target(&own),
+        mishap(std::make_shared<Mishap>(how)) {}
+
+  const Target* target;
+  std::shared_ptr<Mishap> mishap;  ///< An exception must be copied without throwing.
+};
+
+void leave_out(const Workload& workload, const Untimed& error, const Target& after,
+               SpeedReport& report) {
+  report.left_out.push_back(fmt::format("{}: {}", workload.name, error.what()));
+  const auto* lost = dynamic_cast<const Lost*>(&error);
+  if (lost != nullptr && lost->target == &after)
+    report.lost_calls.emplace_back(workload.c, failure_of(*lost->mishap));
+}
+
 #ifdef KERNFUZZ_HAVE_BENCHMARK
 
 /// Keeps each run's time, by the benchmark's number.
@@ -90,8 +109,8 @@ std::function<Reply()> sound_call(Job& job, const Target& target, const Case& c,
     if (stop()) throw Untimed("interrupted");
     Reply reply = subject.call(called, {});
     if (reply.has_results()) return reply;
-    throw Untimed(
-        fmt::format("{}: {}", target.label, reply.mishap ? reply.mishap->detail : reply.refusal));
+    if (reply.mishap) throw Lost(target, *reply.mishap);
+    throw Untimed(fmt::format("{}: {}", target.label, reply.refusal));
   };
 }
 
@@ -174,7 +193,7 @@ SpeedReport compare_speed(const Target& before, const Target& after,
                                rounds);
       } catch (const Untimed& error) {
         samples[i].dropped = true;
-        report.left_out.push_back(fmt::format("{}: {}", workloads[i].name, error.what()));
+        leave_out(workloads[i], error, after, report);
       }
     }
   }
@@ -197,7 +216,7 @@ SpeedReport compare_work(const Target& before, const Target& after,
     try {
       report.counts.push_back({workload.name, work_of(before), work_of(after)});
     } catch (const Untimed& error) {
-      report.left_out.push_back(fmt::format("{}: {}", workload.name, error.what()));
+      leave_out(workload, error, after, report);
     }
   }
   return report;

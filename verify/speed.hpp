@@ -49,7 +49,8 @@ struct WorkCounts {
 struct SpeedReport {
   std::vector<Timing> timings;
   std::vector<WorkCounts> counts;
-  Names left_out;  ///< What was not timed, and why.
+  Names left_out;                                    ///< What was not timed, and why.
+  std::vector<std::pair<Case, Failure>> lost_calls;  ///< Crashes and hangs of the patched kernel.
 };
 
 /// Whether this build has Google Benchmark.

@@ -2,44 +2,26 @@
 
 #include <algorithm>
 
+#include "verify/blame.hpp"
+
 namespace kernfuzz {
 namespace {
 
-/// What a finding needs, apart from what a partial fix may have left out.
-struct Marks {
-  Needs definite;   ///< Such as an empty row.
-  Needs of_degree;  ///< Such as an offset row. One fault shows under several of these.
-  Needs coarse;     ///< A 16-bit dtype, or a size of more than a few.
-};
-
-Marks marks_of(const Domain& domain, const Finding& finding) {
-  Marks marks;
-  for (const Need& need : finding.analysis.needs) {
-    if (need.is_size() ? need.at_least > 4 : need.name == "16_bit") {
-      marks.coarse.push_back(need);
-      continue;
-    }
-    if (need.is_size() || need.name == "backward" || need.name.starts_with("unequal_")) continue;
-    const Kind kind = domain.condition(need.name)->kind;
-    if (kind != Kind::dtype)
-      (kind == Kind::values ? marks.of_degree : marks.definite).push_back(need);
-  }
-  return marks;
+void add_remark(Finding& finding, std::string label, std::string text) {
+  finding.explanation.remarks.push_back({std::move(label), std::move(text)});
 }
 
-bool depends_on(const Finding& finding, const Need& need) {
-  const auto is_same = [&](const Need& own) {
-    return own.name == need.name && 2 * own.at_least >= need.at_least;
-  };
-  return std::ranges::any_of(finding.analysis.needs, is_same) ||
-         std::ranges::any_of(finding.analysis.means, is_same);
+Verdict verdict_on(const Side& side, const Finding& finding, Seconds timeout) {
+  side.restart();
+  return tester_for(side.job, side.target, timeout)
+      .look_for(finding.failure.symptom, finding.smallest);
 }
 
-bool shares_an_output(const Finding& old, const Verdict& verdict) {
-  return std::ranges::any_of(verdict.failures, [&](const Failure& failure) {
-    return std::ranges::find(old.symptoms, failure.symptom.output, &Symptom::output) !=
-           old.symptoms.end();
-  });
+/// Its symptoms as those of one kernel.
+void forget_effects(Finding& finding) {
+  finding.failure.symptom.effect = Effect::none;
+  for (Symptom& symptom : finding.symptoms) symptom.effect = Effect::none;
+  finding.variants.clear();
 }
 
 // A fault that needs nothing shows on any input with enough variety, so its fix changes the bits.
@@ -51,29 +33,123 @@ bool is_untouched(const Pair& pair, const Finding& now) {
          same_bits(before->second, after->second);
 }
 
-}  // namespace
-
+/// Whether a finding of the patched kernel is a case of a fault of the old one. It may need more,
+/// such as the dtype, size or path that the patch overlooked, and may be wrong in another way.
 bool lives_on(const Pair& pair, const Finding& old, const Finding& now) {
   if (old.flaky || now.flaky) return false;
   const Symptom& symptom = now.failure.symptom;
-  if (old.smallest.expect_error || now.smallest.expect_error || symptom.check == Check::validates)
-    return old.failure.symptom == symptom;
-  const Marks marks = marks_of(pair.before.domain(), old);
-  const auto is_needed = [&](const Need& need) { return depends_on(now, need); };
-  bool alike =
-      std::ranges::all_of(marks.definite.empty() ? marks.coarse : marks.definite, is_needed);
-  if (marks.definite.empty() && !marks.of_degree.empty())
-    alike = std::ranges::any_of(marks.of_degree, is_needed);
-  if (!alike) return false;
-  const Pair brisk = pair.with_timeout(pair.before.timeout *
-                                       (old.failure.symptom.check == Check::timeout ? 0.1 : 1));
-  if (!shares_an_output(old, brisk.before.run(now.smallest, old.failure.symptom.properties())))
-    return false;
-  if (!marks.definite.empty() || !marks.of_degree.empty()) return true;
+  const bool same_symptom = counterpart({.failures = {old.failure}}, symptom) != nullptr;
+  if (old.repro().expect_error || now.repro().expect_error) return same_symptom;
+  const Domain& domain = pair.before.domain();
+  const bool is_marked = is_distinctive(domain, old);
+  const auto is_akin = [&](const Symptom& own) {
+    return is_marked && own.output == symptom.output && is_of_values(own.check) &&
+           is_of_values(symptom.check);
+  };
+  Signature fault = old;
+  if (same_symptom || std::ranges::any_of(old.symptoms, is_akin)) fault.symptoms.push_back(symptom);
+  if (!as_case_of(domain, fault, now)) return false;
+  const Verdict then = verdict_on(pair.before, now, pair.timeout);
+  const auto is_in_its_output = [&](const Symptom& own) { return own.output == symptom.output; };
+  if (std::ranges::none_of(then.symptoms(), is_in_its_output)) return false;
   // With so little to go by, any mark of its own makes `now` another fault.
-  const Marks own = marks_of(pair.after.domain(), now);
-  if (marks.coarse.empty() && !(own.definite.empty() && own.of_degree.empty())) return false;
-  return contains(old.symptoms, symptom) && (kills_worker(symptom) || is_untouched(pair, now));
+  return is_marked || (!is_distinctive(pair.after.domain(), now) &&
+                       (!is_of_values(symptom.check) || is_untouched(pair, now)));
+}
+
+void find_survivors(const Pair& pair, const Claim& claim, const std::vector<Finding>& removed,
+                    Comparison& comparison) {
+  std::vector<Finding>& shared = comparison.shared.findings;
+  std::vector<Finding>& surviving = comparison.surviving.findings;
+  if (claim.unchanged) {
+    surviving.push_back(*claim.unchanged);
+    add_remark(surviving.back(), "survives", "the patch was said to fix this very case");
+  }
+  // One case needs some things by chance. Other cases of the same fault show which.
+  std::vector<Finding> forms{claim.finding};
+  for (const Finding& other : removed) {
+    if (as_case_of(pair.before.domain(), claim.finding, other) ||
+        as_case_of(pair.before.domain(), other, claim.finding))
+      forms.push_back(other);
+  }
+  for (auto finding = shared.begin(); finding != shared.end();) {
+    if (std::ranges::none_of(forms,
+                             [&](const Finding& old) { return lives_on(pair, old, *finding); })) {
+      ++finding;
+      continue;
+    }
+    add_remark(*finding, "survives", "this is the fault of " + claim.path.string());
+    surviving.push_back(std::move(*finding));
+    finding = shared.erase(finding);
+  }
+}
+
+void add_if_fixed(const Pair& pair, Finding old, Comparison& comparison) {
+  if (old.flaky) return;
+  const Verdict now = verdict_on(pair.after, old, pair.timeout);
+  bool gone = now.refusal.empty() && counterpart(now, old.failure.symptom) == nullptr;
+  for (TargetReport* report : {&comparison.regressed, &comparison.surviving, &comparison.shared}) {
+    for (const Finding& finding : report->findings) gone = gone && !lives_on(pair, old, finding);
+  }
+  if (!gone) return;
+  add_remark(old, "after", verdict_phrase(now));
+  comparison.fixed.findings.push_back(std::move(old));
+}
+
+/// A rare failure may have missed the old kernel by chance. It is given many times as many runs.
+bool is_as_rare_before(const Pair& pair, const Finding& finding, int64_t cases,
+                       const std::function<bool()>& stop) {
+  const int64_t runs = std::clamp<int64_t>(20 * cases / finding.failures, 256, 20'000);
+  return finding.flaky && is_flaky_in_both(pair, finding.smallest, finding.failure, runs, stop);
+}
+
+}  // namespace
+
+void sort_findings(const Pair& pair, std::vector<Finding> findings,
+                   const std::vector<Claim>& claims, const std::function<bool()>& stop,
+                   Comparison& comparison) {
+  std::ranges::stable_sort(findings, is_worse);
+  // A forward result is nearer to the patch than the gradients that are computed from it.
+  std::ranges::stable_partition(
+      findings, [](const Finding& finding) { return !is_gradient(finding.failure.symptom); });
+  std::vector<Finding> removed;
+  for (Finding& finding : findings) {
+    const Effect effect = finding.failure.symptom.effect;
+    forget_effects(finding);
+    if (effect == Effect::removed) {
+      removed.push_back(std::move(finding));
+    } else if (effect != Effect::added ||
+               is_as_rare_before(pair, finding, comparison.cases(), stop)) {
+      comparison.shared.findings.push_back(std::move(finding));
+    } else {
+      if (finding.flaky && finding.failed_runs == 0) comparison.unrepeated += finding.failures;
+      if (!stop())
+        add_remark(finding, "before",
+                   verdict_phrase(verdict_on(pair.before, finding, pair.timeout)));
+      const bool is_refusal = finding.failure.symptom.check == Check::refused;
+      (is_refusal ? comparison.refused : comparison.regressed)
+          .findings.push_back(std::move(finding));
+    }
+  }
+  for (const Claim& claim : claims) find_survivors(pair, claim, removed, comparison);
+  for (Finding& old : removed) {
+    if (!stop()) add_if_fixed(pair, std::move(old), comparison);
+  }
+}
+
+void add_failures_in_timing(Comparison& comparison) {
+  for (const auto& [c, failure] : comparison.speed.lost_calls) {
+    const auto is_like_it = [&, &lost = failure](const Finding& finding) {
+      return counterpart({.failures = {finding.failure}}, lost.symptom) != nullptr;
+    };
+    if (std::ranges::any_of(comparison.regressed.findings, is_like_it) ||
+        std::ranges::any_of(comparison.shared.findings, is_like_it))
+      continue;
+    Finding& finding = comparison.regressed.findings.emplace_back(finding_of(c, {}, failure));
+    finding.flaky = true;
+    finding.failures = 1;
+    ++comparison.unrepeated;
+  }
 }
 
 }  // namespace kernfuzz

@@ -1,178 +1,256 @@
 #include "verify/verifier.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "cases/case_file.hpp"
 #include "cases/error.hpp"
 #include "cases/fill.hpp"
-#include "properties/input_kinds.hpp"
+#include "fuzz/investigate.hpp"
 #include "properties/mutate.hpp"
-#include "verify/docket.hpp"
+#include "verify/coverage_guide.hpp"
+#include "verify/old_kernel.hpp"
+#include "verify/probes.hpp"
+#include "verify/survival.hpp"
 
 namespace kernfuzz {
 namespace {
 
-constexpr int64_t kLongestPairRound = 128;
+// Probes and guided cases learn from one round for the next.
+constexpr int64_t kLongestPairRound = 256;
 // However short the time, this many cases are generated.
 constexpr int64_t kOwedCases = 16;
+// For telling what the findings amount to, once the time is up.
+constexpr Seconds kTimeToSort{5};
 
-Checks properties_due(int64_t index, const Case& c) {
-  const bool small = bulk_of(c) < 1.0 / 32;
-  if (index % (small ? 8 : 32) != 3) return {};
-  Checks names = rerun_properties();
-  if (index % 64 == 3 && small) names.emplace_back(Check::validates);
-  return names;
+CaseChange change_of(const Verdict& verdict, const PairVerdict& both) {
+  const auto has = [&](Effect effect) {
+    return std::ranges::any_of(verdict.symptoms(),
+                               [&](const Symptom& symptom) { return symptom.effect == effect; });
+  };
+  if (!verdict.refusal.empty())
+    return has(Effect::added) ? CaseChange::newly_refused : CaseChange::not_judged;
+  if (has(Effect::added)) return CaseChange::newly_failing;
+  if (has(Effect::shared) || has(Effect::moved)) return CaseChange::still_failing;
+  if (!both.before.refusal.empty()) return CaseChange::newly_taken;
+  return has(Effect::removed) ? CaseChange::fixed : CaseChange::still_passing;
 }
 
+/// A campaign on the patched kernel, with the old one as its baseline. It chooses what runs when.
 class Verifier {
  public:
-  Verifier(const Target& before, const Target& after, std::span<Job> before_jobs,
-           std::span<Job> after_jobs, const VerifyOptions& options, const StopSignals& stop)
-      : before_(before),
-        after_(after),
-        before_jobs_(before_jobs),
-        after_jobs_(after_jobs),
+  Verifier(const Kernels& kernels, std::span<Job> old_jobs, std::span<Job> jobs,
+           const VerifyOptions& options, const StopSignals& stop)
+      : before_(kernels.before),
+        after_(kernels.after),
+        jobs_(jobs),
         options_(options),
         stop_(stop),
-        generators_{cases(before.domain), cases(after.domain)},
-        docket_(pair_of(before_jobs.front()), stop.no_more_shrinking) {
+        old_(before_, after_, kernels.traced, old_jobs, jobs, options.timeout),
+        // Cases of the old declaration find new refusals, and those of the new one test what it
+        // adds.
+        campaign_(after_, {.seed = options.seed,
+                           .timeout = options.timeout,
+                           .count_conditions = options.count_kinds,
+                           .aimed = {before_.domain, after_.domain},
+                           .baseline = &old_}) {
     result_.seed = options.seed;
-    for (TargetReport* report :
-         {&result_.regressed, &result_.refused, &result_.surviving, &result_.shared})
-      report->target = &after;
-    result_.fixed.target = &before;
-    if (options.count_kinds) result_.regressed.tally.reached.emplace();
+    for (TargetReport* report : {&result_.refused, &result_.surviving, &result_.shared})
+      report->target = &after_;
+    result_.fixed.target = &before_;
   }
 
   void replay(const Path& path, bool claimed) {
     const CaseFile file = read_case_file(path);
     const Case& c = file.content;
     if (c.op != before_.domain.declaration().op && !claimed) return;
-    const Pair pair = pair_of(before_jobs_.front());
     // Together the properties cost a dozen runs, which for a case of a model's size is a minute.
     Checks properties = rerun_properties();
-    if (bulk_of(c) > 1 && !claimed)
+    if (bulk_of(c) > 1 && !claimed) {
       std::erase_if(properties, [&](Check own) {
         return !file.finding || file.finding->check != name_of(own);
       });
-    Slot slot{docket_.try_case(pair, c, properties)};
-    const Verdict& before = slot.trial.both.before;
-    if (claimed && before.failures.empty()) {
-      reject(path.string(), "--fixes needs a case that fails before the patch, but {} {}",
-             before_.label, verdict_phrase(before));
     }
+    const std::array given{GivenCase{c, properties, true}};
+    const std::vector<CaseOutcome> outcomes = campaign_.run_given(jobs_, given, stop_);
+    if (outcomes.empty()) return;  // it was interrupted
+    const PairVerdict both = learn_from(outcomes, true).at(0).both;
+    result_.saved.push_back({path, change_of(outcomes[0].verdict, both), claimed});
     if (claimed) {
-      docket_.claim(slot.trial, path);
-    } else if (!before.failures.empty()) {
-      docket_.probes().add_focus(before.failures.front().symptom, {c});
+      add_claim(path, c, both);
+    } else if (!both.before.failures.empty()) {
+      probes_.add_focus(both.before.failures.front().symptom, {c});
     }
-    survey(slot);
-    result_.saved.push_back({path, docket_.file({&slot.trial}).front(), claimed});
-    count(slot, result_.saved.back().change);
   }
 
-  bool has_more() const {
-    return next_index_ < options_.cases && (next_index_ < kOwedCases || !stop_.no_more_cases());
+  void run_timed_cases() {
+    std::vector<GivenCase> given;
+    given.reserve(options_.timed.size());
+    for (const Case& c : options_.timed) given.push_back({c});
+    const std::vector<CaseOutcome> outcomes = campaign_.run_given(jobs_, given, stop_);
+    result_.timed = std::ssize(outcomes);
+    learn_from(outcomes);
   }
 
-  /// Within a round the findings stand still, so each case's fate depends on its number alone.
+  bool has_more() const { return campaign_.drawn() < options_.cases && !no_more_cases(); }
+
   void run_round() {
-    const int64_t length = std::min(std::clamp(next_index_ / 2, kOwedCases, kLongestPairRound),
-                                    options_.cases - next_index_);
-    std::vector<std::optional<Slot>> slots(2 * length);
-    in_parallel(before_jobs_, 2 * length, [&](Job& job, int64_t i) {
-      const int64_t index = next_index_ + i / 2;
-      if (index >= kOwedCases ? stop_.no_more_cases() : stop_.no_more_shrinking() && index > 1)
-        return;
-      slots[i] = i % 2 == 0 ? try_generated(pair_of(job), index) : try_probe(pair_of(job), index);
-    });
-    next_index_ += length;
-    std::erase_if(slots, [&](const std::optional<Slot>& slot) {
-      if (!slot) return true;
-      ++(slot->probe ? result_.probes : result_.generated);
-      // Extreme input was not asked for, so it neither passes nor fails.
-      if (slot->trial.both.extreme()) ++changes(CaseChange::not_judged);
-      return slot->trial.both.extreme();
-    });
-    std::vector<const PairTrial*> trials;
-    trials.reserve(slots.size());
-    for (const std::optional<Slot>& slot : slots) trials.push_back(&slot->trial);
-    const std::vector<CaseChange> filed = docket_.file(trials);
-    for (size_t i = 0; i < slots.size(); ++i) count(*slots[i], filed[i]);
+    StopSignals stop = stop_;
+    stop.no_more_cases = [this] { return no_more_cases(); };
+    const int64_t first = campaign_.drawn();
+    old_.measure_accuracy_from_now(true);
+    const std::vector<CaseOutcome> outcomes =
+        campaign_.run_round(jobs_, std::min(options_.cases, first + kLongestPairRound), stop);
+    old_.measure_accuracy_from_now(false);
+    result_.generated += std::ssize(outcomes);
+    learn_from(outcomes);
+    run_probes(first, campaign_.drawn());
+    run_guided(first, campaign_.drawn());
+    run_decided(false);
+  }
+
+  /// Makes findings of what the run as a whole has shown.
+  void run_decided(bool is_last_round) {
+    campaign_.pursue_side_failures(jobs_.front(), old_.take_side_failures(), stop_);
+    for (const auto& [c, symptom] : old_.take_decided(is_last_round)) {
+      const std::array given{GivenCase{c, symptom.properties(), true}};
+      campaign_.run_given(jobs_, given, {.no_more_shrinking = stop_.no_more_shrinking});
+      old_.take_records(stop_.no_more_cases);
+    }
   }
 
   int64_t cases_so_far() const { return result_.cases(); }
 
-  Comparison finish() {
-    docket_.close(result_);
+  bool has_new_failure() const {
+    return std::ranges::any_of(campaign_.report().findings, [](const Finding& finding) {
+      return finding.failure.symptom.effect == Effect::added;
+    });
+  }
+
+  /// `can_run` is whether both kernels still can.
+  Comparison finish(bool can_run) {
+    std::vector<Finding> findings = std::exchange(campaign_.report().findings, {});
+    result_.regressed = std::move(campaign_.report());
+    result_.unexamined = result_.regressed.tally.unexamined;
+    if (!can_run) claims_.clear();
+    const auto end = Clock::now() + kTimeToSort;
+    const auto stop = [&] { return !can_run || (stop_.no_more_cases() && Clock::now() > end); };
+    sort_findings(old_.pair_of(jobs_.front()), std::move(findings), claims_, stop, result_);
     result_.loosened = loosened_between(before_.domain.declaration(), after_.domain.declaration());
     return std::move(result_);
   }
 
  private:
-  struct Slot {
-    PairTrial trial;
-    std::optional<Probe> probe;
-    Accuracy accuracy;
-    Names kinds;
-  };
-
-  Pair pair_of(Job& job) const {
-    return {{before_, job, options_.timeout},
-            {after_, after_jobs_[&job - before_jobs_.data()], options_.timeout}};
-  }
-  int64_t& changes(CaseChange change) { return result_.changes[static_cast<size_t>(change)]; }
-
-  /// Also lets go of the results, of which a round would hold hundreds.
-  void survey(Slot& slot) const {
-    if (options_.count_kinds && slot.trial.both.after.refusal.empty())
-      slot.kinds = kinds_of(after_.domain, slot.trial.c);
-    slot.trial.both.before_results = slot.trial.both.after_results = {};
+  bool no_more_cases() const {
+    return campaign_.drawn() < kOwedCases ? stop_.no_more_shrinking() && campaign_.drawn() > 0
+                                          : stop_.no_more_cases();
   }
 
-  // Cases of the old declaration find new refusals, and those of the new one test what it adds.
-  std::optional<Slot> try_generated(const Pair& pair, int64_t index) const {
-    Case c = case_number(generators_[split_mix(0, index) % 2], options_.seed, index);
-    if (index % 8 != 3 && docket_.is_costly(c)) return std::nullopt;
-    const Checks properties = properties_due(index, c);
-    Slot slot{docket_.try_case(pair, std::move(c), properties)};
-    const PairVerdict& both = slot.trial.both;
-    if (passes(both.before) && passes(both.after) && !both.extreme())
-      slot.accuracy = measure_accuracy(pair, slot.trial.c, both);
-    survey(slot);
-    return slot;
+  std::map<int64_t, PairRecord> learn_from(const std::vector<CaseOutcome>& outcomes,
+                                           bool are_saved = false) {
+    std::map<int64_t, PairRecord> records = old_.take_records(stop_.no_more_cases);
+    for (const CaseOutcome& outcome : outcomes) {
+      const PairRecord& record = records.at(outcome.index);
+      // Extreme input was not asked for, so it neither passes nor fails.
+      const bool is_judged =
+          are_saved || !record.both.extreme() || !outcome.verdict.failures.empty();
+      ++result_.changes[static_cast<size_t>(is_judged ? change_of(outcome.verdict, record.both)
+                                                      : CaseChange::not_judged)];
+      add_accuracy(result_.accuracy, record.accuracy);
+      guide_.learn(record.c, record.features, record.hints);
+      if (is_judged) add_foci(record);
+    }
+    for (const Finding& finding : campaign_.report().findings) {
+      if (finding.failure.symptom.effect == Effect::added ||
+          contains(focused_cases_, finding.smallest))
+        continue;
+      focused_cases_.push_back(finding.smallest);
+      probes_.add_focus(finding.failure.symptom, cases_of(finding));
+    }
+    return records;
   }
 
-  std::optional<Slot> try_probe(const Pair& pair, int64_t index) const {
-    if (docket_.probes().empty()) return std::nullopt;
-    std::optional<Probe> probe = docket_.probes().draw(
-        index % 4 == 0 ? after_.domain : before_.domain, split_mix(options_.seed, index));
-    if (!probe) return std::nullopt;
-    Checks properties = properties_due(index, probe->c);
-    properties.push_back(probe->check);
-    Slot slot{docket_.try_case(pair, probe->c, properties), std::move(probe)};
-    survey(slot);
-    return slot;
+  static std::vector<Case> cases_of(const Finding& finding) {
+    std::vector<Case> cases{finding.smallest};
+    if (finding.original) cases.push_back(*finding.original);
+    return cases;
   }
 
-  void count(const Slot& slot, CaseChange change) {
-    ++changes(change);
-    result_.regressed.tally.add(slot.trial.both.after, slot.kinds,
-                                traits_of(after_.domain, slot.trial.c, slot.trial.both.after));
-    add_accuracy(result_.accuracy, slot.accuracy);
-    if (slot.probe) docket_.probes().learn(*slot.probe, slot.trial.both.before);
+  // An old failure may never become a finding, if the patch turns it into another one.
+  void add_foci(const PairRecord& record) {
+    for (const Symptom& symptom : record.both.before.symptoms()) {
+      if (contains(focused_symptoms_, symptom) ||
+          record.both.before.upstream_of(symptom) != nullptr)
+        continue;
+      focused_symptoms_.push_back(symptom);
+      probes_.add_focus(symptom, {record.c});
+    }
+  }
+
+  void add_claim(const Path& path, const Case& c, const PairVerdict& both) {
+    const Verdict& before = both.before;
+    if (before.failures.empty()) {
+      reject(path.string(), "--fixes needs a case that fails before the patch, but {} {}",
+             before_.label, verdict_phrase(before));
+    }
+    const Tester old =
+        tester_for(old_.pair_of(jobs_.front()).before.job, before_, options_.timeout);
+    Claim claim{
+        path,
+        investigate(old, {c, before, before.failures.front()}, stop_.no_more_shrinking).finding};
+    probes_.add_focus(before.failures.front().symptom, cases_of(claim.finding), true);
+    for (const Failure& failure : both.after.failures) {
+      // Another fault may show in the same case, but then in a way of its own.
+      if (claim.unchanged || counterpart(before, failure.symptom) == nullptr) continue;
+      claim.unchanged = describe_failure(c, both.after, failure);
+      claim.unchanged->path = path;
+    }
+    claims_.push_back(std::move(claim));
+  }
+
+  /// One for each of the generated cases from `first` to `last`, or fewer.
+  void run_probes(int64_t first, int64_t last) {
+    std::vector<Probe> probes;
+    std::vector<GivenCase> given;
+    for (int64_t i = first; i < last && !probes_.empty(); ++i) {
+      std::optional<Probe> probe =
+          probes_.draw(i % 4 == 0 ? after_.domain : before_.domain, split_mix(options_.seed, i));
+      if (!probe) continue;
+      given.push_back({probe->c, properties_due(i, cost_of(probe->c, {}))});
+      given.back().properties.push_back(probe->check);
+      probes.push_back(std::move(*probe));
+    }
+    const std::vector<CaseOutcome> outcomes = campaign_.run_given(jobs_, given, stop_);
+    result_.probes += std::ssize(outcomes);
+    for (const auto& [i, record] : learn_from(outcomes))
+      probes_.learn(probes[i], record.both.before);
+  }
+
+  void run_guided(int64_t first, int64_t last) {
+    std::vector<GivenCase> given;
+    for (int64_t i = first; i < last && !guide_.empty(); ++i) {
+      Case c = guide_.draw(after_.domain, split_mix(~options_.seed, i));
+      const int64_t cost = cost_of(c, {});
+      given.push_back({std::move(c), properties_due(i, cost)});
+    }
+    const std::vector<CaseOutcome> outcomes = campaign_.run_given(jobs_, given, stop_);
+    result_.guided += std::ssize(outcomes);
+    learn_from(outcomes);
   }
 
   const Target& before_;
   const Target& after_;
-  std::span<Job> before_jobs_;
-  std::span<Job> after_jobs_;
+  std::span<Job> jobs_;
   const VerifyOptions& options_;
   const StopSignals& stop_;
-  std::array<rc::Gen<Case>, 2> generators_;
-  Docket docket_;
+  OldKernel old_;
+  Campaign campaign_;
+  Probes probes_;
+  Symptoms focused_symptoms_;
+  std::vector<Case> focused_cases_;
+  CoverageGuide guide_;
+  std::vector<Claim> claims_;
   Comparison result_;
-  int64_t next_index_ = 0;
 };
 
 }  // namespace
@@ -184,29 +262,35 @@ void expect_same_op(const Target& before, const Target& after) {
          name_of(after.domain.declaration().op), before.label, name_of(op));
 }
 
-Comparison compare_targets(const Target& before, const Target& after, std::span<Job> before_jobs,
+Comparison compare_targets(const Kernels& kernels, std::span<Job> before_jobs,
                            std::span<Job> after_jobs, const VerifyOptions& options,
                            const StopSignals& stop, const std::function<void(int64_t)>& on_round) {
   // A bad file is reported before any time is spent.
   for (const Path& path : options.corpus) read_case_file(path);
-  Verifier verifier(before, after, before_jobs, after_jobs, options, stop);
-  for (const Path& path : options.fixes) verifier.replay(path, true);
-  for (const Path& path : options.corpus) {
-    const auto is_same = [&](const Path& fix) {
-      std::error_code ignored;
-      return equivalent(fix, path, ignored);
-    };
-    if (std::ranges::none_of(options.fixes, is_same)) verifier.replay(path, false);
-  }
+  Verifier verifier(kernels, before_jobs, after_jobs, options, stop);
   try {
+    for (const Path& path : options.fixes) verifier.replay(path, true);
+    for (const Path& path : options.corpus) {
+      const auto is_same = [&](const Path& fix) {
+        std::error_code ignored;
+        return equivalent(fix, path, ignored);
+      };
+      if (std::ranges::none_of(options.fixes, is_same)) verifier.replay(path, false);
+    }
+    verifier.run_timed_cases();
+    on_round(verifier.cases_so_far());
     while (verifier.has_more()) {
       verifier.run_round();
       on_round(verifier.cases_so_far());
     }
-  } catch (const InputError& error) {
-    throw TargetError(error.what());  // a declaration contradicts itself
+    verifier.run_decided(true);
+  } catch (const TargetError& error) {
+    if (!verifier.has_new_failure()) throw;  // otherwise the patch is rejected all the same
+    Comparison result = verifier.finish(false);
+    result.untested.emplace_back(error.what());
+    return result;
   }
-  return verifier.finish();
+  return verifier.finish(true);
 }
 
 }  // namespace kernfuzz

@@ -116,23 +116,22 @@ void add_facts(const Comparison& c, Document& document) {
     if (c.changes[i] > 0)
       changes.push_back(grouped(c.changes[i]) + " " + change_phrase(static_cast<CaseChange>(i)));
   }
-  document.facts = {
-      {"before", c.before_name + device_phrase(*c.fixed.target)},
-      {"after", c.after_name + device_phrase(*c.regressed.target)},
-      {"cases", fmt::format("{} saved, {} generated and {} around failures; {:.1f} s, seed {}",
-                            grouped(std::ssize(c.saved)), grouped(c.generated), grouped(c.probes),
-                            c.seconds, c.seed)},
-      {"of them", fmt::format("{}", fmt::join(changes, ", "))}};
+  document.facts = {{"before", c.before_name + device_phrase(*c.fixed.target)},
+                    {"after", c.after_name + device_phrase(*c.regressed.target)},
+                    {"cases", fmt::format("{} saved, {} generated, {} guided by coverage and {} "
+                                          "around failures; {:.1f} s, seed {}",
+                                          grouped(std::ssize(c.saved)), grouped(c.generated),
+                                          grouped(c.guided), grouped(c.probes), c.seconds, c.seed)},
+                    {"of them", fmt::format("{}", fmt::join(changes, ", "))}};
   if (!c.loosened.empty())
     document.facts.push_back({"looser", fmt::format("{}", fmt::join(c.loosened, "; "))});
   if (c.unrepeated > 0) {
     document.facts.push_back(
-        {"unsure", counted(c.unrepeated, "failure") + " after the patch did not come again"});
+        {"flaky", counted(c.unrepeated, "failure") + " after the patch did not come again"});
   }
   if (c.unexamined > 0) {
-    document.facts.push_back(
-        {"skipped", counted(c.unexamined, "failure") +
-                        " after the patch, much like others that were examined"});
+    document.facts.push_back({"skipped", counted(c.unexamined, "failure") +
+                                             " not shrunk, being much like a finding above"});
   }
 }
 

@@ -85,6 +85,7 @@ std::string comparison_json(const Comparison& c, const Outcome& outcome) {
             {"cases", c.cases()},
             {"generated", c.generated},
             {"probes", c.probes},
+            {"guided", c.guided},
             {"seconds", c.seconds},
             {"seed", c.seed},
             {"interrupted", c.interrupted},

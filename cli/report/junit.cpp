@@ -48,7 +48,6 @@ void add_outcome_tests(const Outcome& outcome, std::vector<ReportedTest>& tests)
     });
   }
   add("the run was completed", standing_of_untested(outcome), untested);
-  add("notes", Standing::passed, outcome.notes);
   // Most failures are findings, which have tests of their own.
   if (std::ranges::count(tests, Standing::failed, &ReportedTest::standing) == 0)
     add("nothing failed", Standing::failed, outcome.failures);
@@ -92,6 +91,10 @@ std::string document_junit(const Document& document) {
     for (const ReportedTest& test : own) {
       const int use = ++uses[test.name];
       xml += test_case(test, use == 1 ? test.name : fmt::format("{} {}", test.name, use));
+    }
+    if (const Names& notes = document.outcome.notes; !notes.empty()) {
+      xml += fmt::format("    <system-out>{}</system-out>\n",
+                         markup_text(fmt::format("{}", fmt::join(notes, "\n"))));
     }
     xml += "  </testsuite>\n";
   }

@@ -38,7 +38,6 @@ Names caveats_of(const Minimized& result, const Attempts& attempts) {
   add(result.spread,
       "passed only with zeros in place of the input's NaN or infinity. That spread to other "
       "results, as the target's masked_nan allows, so look for where it was made");
-  add(result.stalled, "timed out, but not when run again");
   add(result.unrelated, "failed, but would have without these masks too; `fuzz` will show why");
   for (const auto& [reason, count] : result.extreme)
     add(count, "failed, and did not count, as extreme input: " + reason);
@@ -69,7 +68,6 @@ Outcome outcome_of(const Minimized& result, const Attempts& attempts, bool inter
                     grouped(result.parts_untested), counted(attempts.faithful, "call")));
   }
   if (!attempts.all_run) untested.emplace_back("some of the saved values were in no call");
-  if (result.stalled > 0) untested.emplace_back("a time-out did not repeat");
   if (interrupted && result.untried > 0) untested.emplace_back("the search was interrupted");
   return outcome;
 }

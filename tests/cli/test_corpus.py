@@ -4,10 +4,10 @@ import pytest
 from conftest import TOY
 
 
-def saved(path, rows, needs, note=None, target="k", output="out"):
+def saved(path, rows, needs, note=None, target="k", output="out", **more):
     path.parent.mkdir(parents=True, exist_ok=True)
     case = {"format": 1, "op": "rms_norm", "dtype": "fp32", "tensors": {"x": {"shape": [rows, 2]}}}
-    finding = {"target": target, "check": "mismatch", "output": output, "needs": needs}
+    finding = {"target": target, "check": "mismatch", "output": output, "needs": needs} | more
     path.write_text(json.dumps(case | {"finding": finding, "note": note}))
 
 
@@ -82,3 +82,41 @@ def test_prune_keeps_each_findings_last_case_and_what_people_wrote(kernfuzz, tmp
     assert names_in(corpus) == before
     assert kernfuzz("corpus", "prune", "corpus", corpus).returncode == 0
     assert before - names_in(corpus) == {"large", "uncited"}
+
+
+def test_prune_keeps_the_only_case_of_what_may_be_another_fault(kernfuzz, tmp_path):
+    corpus = tmp_path / "corpus"
+    for rows in (1, 2):
+        saved(corpus / f"plain-{rows}.json", rows, [])
+        saved(corpus / f"slight-{rows}.json", rows, ["width>=2", "16_bit"])
+    for rows, error in [(3, 0.01), (4, 1000), (5, 0.02)]:
+        behaviour = {"error": error, "cases": 0, "symptoms": []}
+        saved(corpus / f"error-{rows}.json", rows, ["strides"], behaviour=behaviour)
+    for rows, kernel in [(6, "narrow"), (7, "wide")]:
+        site = {"kind": "race", "kernel": kernel, "file": "k.cu", "line": 3}
+        saved(corpus / f"{kernel}.json", rows, ["weight"], check="race", site=site)
+    before = names_in(corpus)
+    assert kernfuzz("corpus", "prune").returncode == 0
+    assert before - names_in(corpus) == {"error-5"}
+
+
+def test_prune_removes_a_tensor_file_only_with_its_last_reader(kernfuzz, tmp_path):
+    corpus = tmp_path / "corpus"
+    header = json.dumps({"x": {"dtype": "F32", "shape": [2, 2], "data_offsets": [0, 16]}}).encode()
+    saved(corpus / "small.json", 1, ["strides"])
+    for name in ("shared", "own"):
+        content = len(header).to_bytes(8, "little") + header + bytes(16)
+        (corpus / f"{name}.safetensors").write_bytes(content)
+    for name, file, needs in [
+        ("shared", "shared", ["strides"]),
+        ("own", "own", ["strides"]),
+        ("reader", "shared", ["weight"]),
+    ]:
+        saved(corpus / f"{name}.json", 2, needs)
+        case = json.loads((corpus / f"{name}.json").read_text())
+        case["tensors"]["x"]["file"] = f"{file}.safetensors"
+        (corpus / f"{name}.json").write_text(json.dumps(case))
+    named = [corpus / f"{name}.json" for name in ("small", "shared", "own")]
+    assert kernfuzz("corpus", "prune", *named).returncode == 0
+    left = {path.name for path in corpus.iterdir()}
+    assert left == {"small.json", "reader.json", "shared.safetensors"}

@@ -134,7 +134,7 @@ def test_a_race_is_placed_in_the_text_the_json_and_the_saved_case(fuzz, kernfuzz
 
 
 def test_a_race_that_shows_at_either_access_is_one_finding(fuzz):
-    finding = only_finding(fuzz("two_sided_race", cases=30))
+    (finding,) = [f for f in fuzz("two_sided_race", cases=30).report["findings"] if "site" in f]
     write, read = lines_with(SOURCE, "// traded")
     assert finding["site"]["line"] == write
     assert f"toy_kernels.cu:{read} read" in finding["detail"]

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 from conftest import ROOT, needs_nvcc
-from cuda_support import EMULATED, build_plugin, only_finding
+from cuda_support import EMULATED, build_plugin
 from python_support import framework, fuzz, write, write_case
 
 
@@ -44,9 +44,9 @@ def test_races_in_two_kernels_through_one_helper_are_two_findings(kernfuzz, raci
 
 @needs_nvcc
 def test_shrinking_stays_in_the_kernel_that_raced(kernfuzz, racing, tmp_path):
-    finding = only_finding(fuzz(kernfuzz, f"{racing}:by_width", *EMULATED, "--size=width=90"))
-    assert finding["site"]["kernel"] == "wide"
-    assert json.loads((tmp_path / finding["case"]).read_text())["tensors"]["x"]["shape"][1] >= 40
+    findings = fuzz(kernfuzz, f"{racing}:by_width", *EMULATED, "--size=width=90").report["findings"]
+    (wide,) = [finding for finding in findings if finding["site"]["kernel"] == "wide"]
+    assert json.loads((tmp_path / wide["case"]).read_text())["tensors"]["x"]["shape"][1] >= 40
 
 
 @pytest.mark.skipif(find_spec("torch") is None, reason="no PyTorch")

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from conftest import BUILD, SMALL_CASES
+from conftest import BUILD, CORPUS, ROOT, SMALL_CASES
 
 pytestmark = pytest.mark.skipif(
     not (BUILD / "lib/kernfuzz/torch.so").exists(), reason="built without LibTorch"
@@ -64,3 +64,47 @@ def test_every_saved_finding_fails_as_recorded(kernfuzz):
     assert saved
     assert saved <= {(f["target"], f["check"], f["output"], f["case"]) for f in findings}
     assert not [f for f in findings if f["target"] == "torch.sdpa.math"]
+
+
+def test_a_score_that_the_two_passes_add_up_in_different_orders_is_no_fault(kernfuzz):
+    result = kernfuzz("replay", "torch.sdpa", CORPUS / "attention/score-added-in-two-orders.json")
+    assert result.report["judged"] == 1
+    assert "grad_v" not in [finding["output"] for finding in result.report["findings"]]
+
+
+def test_a_fault_of_another_layout_is_not_blamed_on_hidden_values(kernfuzz, tmp_path):
+    """Only a contiguous Q takes the path that fails with a negative scale."""
+    tensors = {"q": {"shape": [1, 1, 1, 1], "strides": [1, 1, 1, 0]}}
+    tensors |= {name: {"shape": [1, 1, 2, 1]} for name in "kv"}
+    case = {"format": 1, "op": "attention", "dtype": "fp32", "tensors": tensors}
+    case["params"] = {"scale": -1, "causal": "top_left"}
+    (tmp_path / "case.json").write_text(json.dumps(case))
+    (finding,) = kernfuzz("replay", "torch.sdpa", "case.json").report["findings"]
+    assert [symptom["check"] for symptom in [finding, *finding["also"]]] == ["layout_independence"]
+
+
+def test_spoiling_hidden_values_does_not_make_k_equal_to_v(kernfuzz, tmp_path):
+    """The module has a fault with equal inputs, which this case does not have."""
+    tensors = {
+        "q": {"shape": [1, 1, 1, 1], "values": [1]},
+        "k": {"shape": [1, 1, 2, 1], "values": [0, 0]},
+        "v": {"shape": [1, 1, 2, 1], "values": [0, 1]},
+        "key_mask": {"shape": [1, 2], "values": [1, 0]},
+    }
+    case = {"format": 1, "op": "attention", "dtype": "fp32", "tensors": tensors}
+    (tmp_path / "case.json").write_text(json.dumps(case))
+    findings = kernfuzz("replay", "torch.mha", "case.json").report["findings"]
+    assert "no_influence" not in [finding["check"] for finding in findings]
+
+
+def test_a_known_wrong_number_that_overflows_fp16_is_still_known(kernfuzz, tmp_path):
+    x = {
+        "shape": [1, 2, 4, 1],
+        "strides": [8, 1, 2, 2],
+        "runs": [[5, -1522], [1, -1521], [2, -1522]],
+    }
+    case = {"format": 1, "op": "group_norm", "dtype": "fp16", "tensors": {"x": x}}
+    case |= {"params": {"groups": 1, "eps": 1e-10}, "call": {"gradients": []}}
+    (tmp_path / "case.json").write_text(json.dumps(case))
+    result = kernfuzz("replay", "torch.group_norm", "case.json", "--known", ROOT / "ci/known.json")
+    assert [(f["check"], f["known"]) for f in result.report["findings"]] == [("non_finite", True)]

@@ -19,6 +19,8 @@ KERNELS = """
         now += milliseconds / 1000
         return softmax(x)
 
+    shaped_calls = itertools.count()
+
     @functools.cache
     def is_first_worker():
         mark = pathlib.Path(__file__).with_name("mark")
@@ -48,7 +50,19 @@ KERNELS = """
 
     @target
     def slow_in_one_worker(x):
-        return taking(2 if x.shape == (7, 333) and is_first_worker() else 1, x)
+        # The worker that judges the shape calls it only once.
+        is_timed = x.shape == (7, 333) and next(shaped_calls) > 0
+        return taking(2 if is_timed and is_first_worker() else 1, x)
+
+    @target
+    def crashes_when_timed(x):
+        if x.shape == (7, 333) and next(shaped_calls) == 5:
+            raise RuntimeError("a rare fault")
+        return taking(1, x)
+
+    @target
+    def wrong_on_the_timed_shape(x):
+        return taking(1, x) * (2 if x.shape == (7, 333) else 1)
 """
 
 
@@ -99,3 +113,14 @@ def test_noise_is_no_change(verify, after, at_least):
     assert (result.returncode, result.timing["change"]) == (0, "none")
     assert "no measurable change" in result.stdout
     assert result.timing["interval"][1] > at_least - 1e-4
+
+
+@pytest.mark.parametrize(
+    ("after", "check"), [("crashes_when_timed", "crash"), ("wrong_on_the_timed_shape", "mismatch")]
+)
+def test_a_failure_on_a_timed_shape_rejects(kernfuzz, tmp_path, after, check):
+    file = write(tmp_path, KERNELS)
+    sides = ("--before", f"{file}:steady", "--after", f"{file}:{after}")
+    result = kernfuzz("verify", *sides, "--shape", "7x333:fp32", "--cases", 4, "--seed", 1)
+    assert result.returncode == 1
+    assert [finding["check"] for finding in result.report["findings"]] == [check]

@@ -88,24 +88,25 @@ TEST_F(Batches, RemovalsThatWereTriedBeforehandSpareTriageItsRuns) {
   Case c = rows_of_width(2, 4);
   c.tensors["weight"] = filled(DType::fp32, {4}, 1);
   int runs = 0;
-  const Runner run = [&](const Case& changed, const Checks& properties) {
+  Tester tester = tester_for(job, target, Seconds(60));
+  tester.examine = [&](const Case& changed, const Checks& properties, Seconds timeout) {
     ++runs;
-    return job.run(target, changed, Seconds(60), properties);
+    return job.run(target, changed, timeout, properties);
   };
-  const Verdict verdict = run(c, {});
+  const Verdict verdict = tester.run(c, {});
   ASSERT_FALSE(verdict.failures.empty());
   // Only the first of these is its cause.
   for (const Need& need : {Need{"weight"}, Need{"rows", 2}}) {
-    std::vector<Finding> findings{{c, verdict.failures.front(), symptoms_of(verdict)}};
+    std::vector<Finding> findings{finding_of(c, verdict, verdict.failures.front())};
     findings[0].analysis.needs = {need};
     std::vector<Removal> removals = first_removals(target.domain, findings, c, verdict);
     ASSERT_EQ(removals.size(), 1);
-    removals[0].verdict = run(removals[0].changed, {});
+    removals[0].verdict = tester.run(removals[0].changed, {});
     runs = 0;
-    const Triage result = triage(target.domain, findings, c, verdict, run, removals);
+    const Triage result = triage(tester, findings, c, verdict, removals);
     EXPECT_EQ(runs, 0);
     EXPECT_EQ(result.joined.size(), need.is_size() ? 0 : 1);
-    EXPECT_EQ(result.lead.has_value(), need.is_size());
+    EXPECT_EQ(result.leads.size(), need.is_size() ? 1 : 0);
   }
 }
 

@@ -220,21 +220,24 @@ TEST_F(Fuzzing, AFileThatAnotherRunCountsOnIsNotRemoved) {
 TEST_F(Fuzzing, AKnownFaultMayVaryByChanceButMayNotWiden) {
   const Domain domain(full_declaration(Op::rms_norm));
   const auto needing = [](Needs needs) {
-    Finding finding{case_from(R"("op": "rms_norm", "dtype": "bf16", "tensors": {
-                        "x": {"shape": [40, 2], "strides": [4, 1]}})"),
-                    {{Check::mismatch, "out"}},
-                    {{Check::mismatch, "out"}}};
+    Finding finding = finding_of(case_from(R"("op": "rms_norm", "dtype": "bf16", "tensors": {
+                                     "x": {"shape": [40, 2], "strides": [4, 1]}})"),
+                                 {}, {{Check::mismatch, "out"}});
     finding.analysis.needs = std::move(needs);
+    finding.known = "accepted";
     return finding;
   };
   const std::array known{needing({{"strides"}, {"bf16"}, {"rows", 40}})};
-  const Runner passes = [](const Case&, const Checks&) { return Verdict{}; };
-  const Runner fails = [&](const Case&, const Checks&) { return Verdict{{known[0].failure}}; };
+  const auto always = [&](const Verdict& verdict) {
+    return Tester{&domain, Seconds(1), [verdict](auto&&...) { return verdict; }, [] {}};
+  };
+  const Tester passes = always({});
   const Finding variant = needing({{"strides"}, {"fp16"}, {"rows", 12}});
-  EXPECT_EQ(find_known(domain, known, variant, passes), 0);
-  EXPECT_FALSE(find_known(domain, known, variant, fails)) << "the entry's case needs less by now";
-  EXPECT_FALSE(find_known(domain, known, needing({{"strides"}, {"rows", 9}}), passes));
-  EXPECT_FALSE(find_known(domain, known, needing({{"bf16"}, {"rows", 40}}), passes));
+  EXPECT_EQ(find_known(passes, known, variant), 0);
+  EXPECT_FALSE(find_known(always({{known[0].failure}}), known, variant))
+      << "the entry's case needs less by now";
+  EXPECT_FALSE(find_known(passes, known, needing({{"strides"}, {"rows", 9}})));
+  EXPECT_FALSE(find_known(passes, known, needing({{"bf16"}, {"rows", 40}})));
 }
 
 }  // namespace

@@ -1,0 +1,126 @@
+#include "fuzz/signature.hpp"
+
+#include <sstream>
+
+#include "cases/words.hpp"
+#include "fuzz/growth.hpp"
+#include "fuzz/known_list.hpp"
+#include "tests/support/fixtures.hpp"
+
+namespace kernfuzz {
+namespace {
+
+/// From "mismatch out, non_finite grad_q: causal keys>=5".
+Signature signature_from(const std::string& text) {
+  const size_t colon = text.find(':');
+  FindingRecord record{.needs = split_words("", text.substr(colon + 1))};
+  std::istringstream symptoms(text.substr(0, colon));
+  for (std::string symptom; std::getline(symptoms, symptom, ',');) {
+    const Names words = split_words("", symptom);
+    record.also.emplace_back(words[0], words.size() > 1 ? words[1] : "");
+  }
+  std::tie(record.check, record.output) = record.also.front();
+  record.also.erase(record.also.begin());
+  return {symptoms_in(record), {needs_in(record)}};
+}
+
+TEST(Signatures, TellWhichFindingIsACaseOfWhich) {
+  struct Row {
+    const char* general;
+    const char* special;
+    bool is_case;
+    const char* why;
+  };
+  const std::vector<Row> rows{
+      {"mismatch out: causal", "mismatch out: causal", true, "the same"},
+      {"mismatch out: causal", "mismatch out: causal window keys>=99", true, "it may need more"},
+      {"mismatch out: causal window", "mismatch out: causal", false, "it lacks a firm need"},
+      {"mismatch out: causal", "mismatch out: window", false, "other needs"},
+      {"mismatch out: causal", "weights_sum_to_one out: causal", true, "one kind of wrong number"},
+      {"non_finite out: causal", "mismatch out: causal", false, "no experiment tied them"},
+      {"non_finite out: causal", "mismatch out, non_finite out: causal", true, "one did"},
+      {"non_finite out: causal", "mismatch out, non_finite out: causal window", false,
+       "a rarer fault whose case shows a frequent one too"},
+      {"crash: causal", "timeout: causal", false, "other checks"},
+      {"mismatch out: causal bf16 keys>=3", "mismatch out: causal fp16", true, "by chance"},
+      {"mismatch out: gqa keys>=40", "mismatch out: gqa keys>=12", true, "a close size"},
+      {"mismatch out: 16_bit keys>=40", "mismatch out: 16_bit keys>=12", true, "a narrow sum"},
+      {"mismatch out: keys>=40", "mismatch out: keys>=12", false, "a size alone"},
+      {"mismatch out: gqa keys>=40", "mismatch out: gqa keys>=9", false, "a far smaller size"},
+      {"mismatch out: 16_bit", "mismatch out:", false, "16 bits is not chance"},
+      {"mismatch out: causal large_scores", "mismatch out: causal", true, "a magnitude, anchored"},
+      {"mismatch out: large_scores", "mismatch out:", false, "a magnitude alone"},
+      {"mismatch out: causal large_scores", "mismatch out: causal window", false,
+       "it lacks one need and has a firm one of its own"},
+      {"mismatch grad_v: gqa backward", "mismatch grad_k: gqa backward keys>=2", true, "sisters"},
+      {"mismatch grad_v: backward", "mismatch grad_k: backward", false, "nothing in common"},
+      {"mismatch out: window", "mismatch grad_q: window backward", true, "an error spreads"},
+      {"mismatch out: window", "mismatch grad_q: window gqa backward", false,
+       "a gradient that is wrong alone, and needs more"},
+      {"non_finite out, non_finite grad_q: empty_row", "non_finite grad_q: empty_row backward",
+       false, "a NaN in the backward pass alone"},
+      {"mismatch grad_q: window backward", "mismatch out: window", false, "errors do not go back"},
+      {"repeatable out: gqa", "repeatable grad_q: gqa backward", true, "one property"},
+      {"validates v:", "validates k:", false, "two missing checks"},
+      {"mismatch grad_v, mismatch grad_[qk]: 16_bit", "mismatch grad_k: 16_bit", true, "a glob"},
+  };
+  const Domain domain(full_declaration(Op::attention));
+  for (const auto& [general, special, is_case, why] : rows) {
+    EXPECT_EQ(as_case_of(domain, signature_from(general), signature_from(special)).has_value(),
+              is_case)
+        << general << " | " << special << " | " << why;
+  }
+}
+
+TEST(Signatures, AFlakyOrFarLargerFailureIsAnotherFault) {
+  const Domain domain(full_declaration(Op::attention));
+  const Signature steady = signature_from("mismatch out: causal");
+  Signature flaky = steady;
+  flaky.flaky = true;
+  Signature larger = steady;
+  larger.least_error = 1;
+  for (const Signature& other : {flaky, larger}) {
+    EXPECT_TRUE(as_case_of(domain, other, other));
+    EXPECT_FALSE(as_case_of(domain, steady, other));
+    EXPECT_FALSE(as_case_of(domain, other, steady));
+  }
+}
+
+TEST(Symptoms, EqualityIsAnEquivalence) {
+  Symptoms all;
+  for (const Check check : {Check::mismatch, Check::weights_sum_to_one, Check::race}) {
+    for (const char* output : {"out", "tile"}) {
+      for (const char* kind : {"", "race", "out_of_bounds"}) {
+        for (const char* place : {"", "k.cu:1", "k.cu:2"}) {
+          for (const auto during : {std::optional<Check>(), std::optional(Check::repeatable)})
+            all.push_back({check, output, during, kind, *kind != 0 ? "kernel" : "", place});
+        }
+      }
+    }
+  }
+  for (const Symptom& a : all) {
+    ASSERT_EQ(a, a);
+    for (const Symptom& b : all) {
+      for (const Symptom& c : a == b ? all : Symptoms{}) ASSERT_EQ(a == c, b == c);
+    }
+  }
+}
+
+TEST(Symptoms, ARaceIsKnownByItsKernelAndVariable) {
+  const Symptom race{Check::race, "tile", {}, "race", "narrow", "k.cu:1"};
+  EXPECT_EQ(race, (Symptom{Check::race, "tile", {}, "race", "narrow", "k.cu:2"}));
+  EXPECT_NE(race, (Symptom{Check::race, "tile", {}, "race", "wide", "k.cu:1"}));
+  EXPECT_NE(race, (Symptom{Check::race, "sums", {}, "race", "narrow", "k.cu:1"}));
+}
+
+TEST(Growth, TakesAChangeThatIsBothLargeAndBeyondChance) {
+  EXPECT_TRUE(is_clearly_more(60, 256, 10, 256));
+  EXPECT_TRUE(is_clearly_more(256, 256, 200, 256));
+  EXPECT_FALSE(is_clearly_more(4, 256, 0, 256));
+  EXPECT_FALSE(is_clearly_more(12'000, 100'000, 10'000, 100'000));
+  EXPECT_FALSE(is_clearly_more(256, 256, 256, 256));
+  EXPECT_FALSE(is_clearly_more(10, 256, 60, 256));
+}
+
+}  // namespace
+}  // namespace kernfuzz
