@@ -59,17 +59,13 @@ Symptoms wrong_with_other_poison(const Tester& tester, const Finding& finding) {
 /// the other poison is that race's doing; any other may have a cause of its own.
 Symptoms wrong_through_a_race(const Tester& tester, const Finding& finding) {
   const Verdict verdict = tester.run(finding.smallest, {Check::buffer_independence});
-  Symptoms tied;
-  for (Symptom symptom : verdict.symptoms()) {
-    const bool applies =
-        is_of_values(symptom.check) && symptom.effect == finding.failure.symptom.effect;
+  if (verdict.with_other_poison.empty()) return {};
+  Symptoms tied = verdict.symptoms();
+  std::erase_if(tied, [&](Symptom symptom) {
     const Effect effect = std::exchange(symptom.effect, Effect::none);
-    if (!applies || verdict.with_other_poison.empty() ||
-        contains(verdict.with_other_poison, symptom))
-      continue;
-    symptom.effect = effect;
-    tied.push_back(symptom);
-  }
+    return !is_of_values(symptom.check) || effect != finding.failure.symptom.effect ||
+           contains(verdict.with_other_poison, symptom);
+  });
   return tied;
 }
 

@@ -14,7 +14,10 @@ namespace kernfuzz {
 /// - those that take the main one's place when the case is rounded differently, as a NaN and a
 /// wrong
 ///   number do when a variance comes out just below or above 0;
-/// - those that it turns into when memory that should have no influence holds other values.
+/// - those that it turns into when memory that should have no influence holds other values;
+/// - for a race, wrong results that change with the poison; and for a changed input, those that go
+/// away
+///   with its needs.
 Symptoms tied_symptoms(const Tester& tester, const Finding& finding, const Verdict& verdict);
 
 }  // namespace kernfuzz
