@@ -43,8 +43,8 @@ Explanation explain_finding(Job& job, const Target& target, const Finding& findi
   const Symptom& symptom = finding.failure.symptom;
   const Seconds patience = symptom.check == Check::timeout ? timeout * kHangPatience : timeout;
   Explanation result;
-  if (finding.flaky) {
-    // An experiment that passes may have been lucky.
+  if (finding.flaky || symptom.during == Check::history_independence) {
+    // An experiment that passes may have been lucky, or may have changed the call that was lost.
     result.remarks = mask_remarks(c, original);
   } else if (const std::optional<Site> race =
                  stop() ? std::nullopt : race_beside(job, target, finding, timeout)) {
