@@ -1,5 +1,5 @@
 /* How a worker drives the emulated device, from C++ or through ctypes. Kernels built by nvcc reach
- * the same device through the stand-in CUDA runtime. It is not a public interface. */
+ * the same device through the stand-in CUDA runtime and driver. It is not a public interface. */
 #ifndef KERNFUZZ_EMULATOR_API_H
 #define KERNFUZZ_EMULATOR_API_H
 
@@ -11,6 +11,11 @@
 extern "C" {
 #endif
 #pragma GCC visibility push(default)
+
+/* `kernfuzz emulate` sets these: the path of a journal, as for kfemu_keep_journal but with
+ * "launched", "on_host" and "uninitialised" too; and the warp_budget. */
+#define KFEMU_JOURNAL_VARIABLE "KERNFUZZ_EMULATOR_JOURNAL"
+#define KFEMU_BUDGET_VARIABLE "KERNFUZZ_EMULATOR_BUDGET"
 
 typedef struct kfemu_options {
   uint16_t poison;      /* Fills shared and local memory, registers and new allocations. */
@@ -35,6 +40,23 @@ enum {
 void kfemu_begin(const kfemu_options* options);
 /* Lets kernels reach host memory at its own address. It replaces added memory that it overlaps. */
 void kfemu_add_memory(void* first, size_t bytes, const char* name, int element_bytes, int role);
+/* Gives the allocation that holds `address` a name for reports. */
+void kfemu_name_memory(const void* address, const char* name, int element_bytes);
+/* What this part of an allocation now holds is an output of the call. */
+void kfemu_note_output(const void* first, size_t bytes, const char* name);
+/* The host has computed into device memory. Elements that still hold the poison stay unwritten. */
+void kfemu_note_host_write(const void* first, size_t bytes, int element_bytes);
+/* Adds a name to the report's "on_host". */
+void kfemu_note_on_host(const char* name);
+/* Appends each fault, race and unsupported feature to this file when it happens, as a line with
+ * those keys of kfemu_end, so that it outlives a process that the error makes abort. */
+void kfemu_keep_journal(int descriptor);
+/* From now on the runtime and the driver find no device. Returns 0, and does nothing, if they have
+ * already told someone of it. */
+int kfemu_withdraw_device(void);
+/* How many modules the loaded shared library at this path has registered, and how many of those
+ * have PTX. */
+int kfemu_count_modules(const char* library, int* with_ptx);
 /* Has this call's report list every module that nvcc's code has registered. */
 void kfemu_list_idle(void);
 /* Returns a module's number, or -1 and leaves the reason for kfemu_end. */

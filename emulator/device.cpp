@@ -1,5 +1,6 @@
 #include "emulator/device.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 
@@ -72,6 +73,15 @@ void Device::stop(const Unsupported& lack) {
   state_->stopped = true;
 }
 
+void Device::note_on_host(std::string_view name) {
+  std::vector<std::string>& names = state_->report.on_host;
+  if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
+}
+
+void Device::forget_rejected_launch() {
+  if (!state_->stopped) state_->report.fault.reset();
+}
+
 int Device::load(std::string ptx) {
   state_->modules.emplace_back(std::move(ptx), state_->memory);
   return static_cast<int>(state_->modules.size()) - 1;
@@ -89,13 +99,24 @@ std::optional<KernelInfo> Device::kernel(int module, std::string_view name) {
   const Dim3 most = kernel->required_threads.value_or(
       kernel->max_threads.value_or(Dim3{kMaxThreadsPerBlock, 1, 1}));
   KernelInfo info{{},
+                  {},
                   kernel->declared_shared_bytes(),
                   kernel->local_bytes,
                   most[0] * most[1] * most[2],
                   owner.syntax().arch};
-  for (const Parameter& parameter : kernel->parameters)
-    info.parameter_bytes.push_back(parameter.bytes);
+  for (const auto [start, bytes] : kernel->parameters) {
+    info.parameter_bytes.push_back(bytes);
+    info.parameter_offsets.push_back(start);
+  }
   return info;
+}
+
+std::vector<std::string> Device::kernels(int module) const {
+  std::vector<std::string> symbols;
+  for (const auto& [symbol, function] : state_->modules.at(module).syntax().functions) {
+    if (function.is_kernel && !function.body.empty()) symbols.emplace_back(symbol);
+  }
+  return symbols;
 }
 
 std::span<std::byte> Device::variable(int module, std::string_view name) {
@@ -170,6 +191,47 @@ bool Device::release(void* first) { return state_->memory.release(first); }
 
 bool Device::is_device_memory(const void* address) const {
   return state_->memory.find(reinterpret_cast<uint64_t>(address)) != nullptr;
+}
+
+std::span<std::byte> Device::range_of(const void* address) const {
+  const Region* region = state_->memory.find(reinterpret_cast<uint64_t>(address));
+  return region == nullptr ? std::span<std::byte>() : std::span(region->data, region->bytes);
+}
+
+void Device::name_allocation(const void* address, std::string name, int element_bytes) {
+  Region* region = state_->memory.find(reinterpret_cast<uint64_t>(address));
+  if (region == nullptr || !region->storage) return;
+  region->name = std::move(name);
+  region->element_bytes = std::max(element_bytes, 1);
+}
+
+void Device::note_output(const void* first, size_t bytes, std::string name) {
+  state_->memory.note_output(first, bytes, std::move(name));
+}
+
+void Device::note_host_write(const void* first, size_t bytes, int element_bytes) {
+  state_->memory.note_host_write(first, bytes, std::max(element_bytes, 1), state_->options.poison);
+}
+
+std::optional<TaintedData> Device::taint_in(const void* first, size_t bytes) const {
+  const Region* region = state_->memory.find(reinterpret_cast<uint64_t>(first));
+  if (region == nullptr || !region->got_junk) return std::nullopt;
+  const std::span<const Mark> marks = state_->memory.marks_of(first, bytes);
+  const auto found = std::ranges::find_if(marks, is_tainted);
+  if (found == marks.end()) return std::nullopt;
+  // The upper half of a NaN that a GPU or a host computes, in any float type.
+  const std::array<uint16_t, 5> poisons{state_->options.poison, 0x7fff, 0x7fc0, 0x7e00, 0x7ff8};
+  size_t halves = 0;
+  size_t poisoned = 0;
+  for (size_t at = 0; at + 2 <= marks.size(); at += 2) {
+    if (marks[at] != *found) continue;
+    uint16_t half = 0;
+    std::memcpy(&half, static_cast<const std::byte*>(first) + at, 2);
+    ++halves;
+    poisoned += std::ranges::count(poisons, half) > 0 ? 1 : 0;
+  }
+  return TaintedData{state_->junk_reads.faults.at(*found - 1),
+                     poisoned > 0 && 4 * poisoned >= halves};
 }
 
 Reach Device::State::reach(const void* first, size_t bytes, std::string_view caller,

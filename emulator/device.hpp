@@ -14,6 +14,7 @@ struct Options {
   bool fuse = true;
   bool hopper_sums = false;
   uint64_t warp_budget = 100'000'000;
+  bool limits_call = true;  ///< A call that has used many budgets is too long to emulate.
   std::string scope;
   std::span<uint8_t> counters;
   void (*heartbeat)() = nullptr;
@@ -33,10 +34,17 @@ struct Launch {
 
 struct KernelInfo {
   std::vector<uint32_t> parameter_bytes;
+  std::vector<uint32_t> parameter_offsets;
   uint32_t static_shared_bytes = 0;
   uint32_t local_bytes = 0;
   uint32_t max_threads = 0;  ///< In a block.
   int arch = 0;
+};
+
+struct TaintedData {
+  Fault read;  ///< Of the uninitialised data.
+  /// Most of it holds NaN or the poison. Tracking is coarse, so only then is the taint certain.
+  bool is_poisoned = false;
 };
 
 enum class Outcome : uint8_t {
@@ -62,6 +70,9 @@ class Device {
   /// For the runtime's own findings. Each stops the device.
   void stop(Fault fault);
   void stop(const Unsupported& lack);
+  void note_on_host(std::string_view name);
+  /// Makes room in the report for the next fault, if this one has not stopped the device.
+  void forget_rejected_launch();
 
   /// Returns the module's number. Throws Unsupported if it cannot be parsed. A function is parsed
   /// when it is first needed.
@@ -70,6 +81,8 @@ class Device {
   void list_idle(int module);
   /// Empty if the module has no such kernel.
   std::optional<KernelInfo> kernel(int module, std::string_view name);
+  /// Their symbols, in order.
+  std::vector<std::string> kernels(int module) const;
   /// A `.global` or `.const` variable; empty if there is none.
   std::span<std::byte> variable(int module, std::string_view name);
   /// `arguments[i]` points to parameter i.
@@ -82,6 +95,15 @@ class Device {
   /// False if `allocate` did not return this.
   bool release(void* first);
   bool is_device_memory(const void* address) const;
+  /// The allocation or added memory that holds the address; empty if there is none.
+  std::span<std::byte> range_of(const void* address) const;
+  /// What reports call the allocation that holds the address.
+  void name_allocation(const void* address, std::string name, int element_bytes);
+  /// As in api.h, as the next.
+  void note_output(const void* first, size_t bytes, std::string name);
+  void note_host_write(const void* first, size_t bytes, int element_bytes);
+  /// Whether any of this range was computed from uninitialised data.
+  std::optional<TaintedData> taint_in(const void* first, size_t bytes) const;
   /// Either side may be host memory. A range that starts in device memory and leaves it stops the
   /// device with an out_of_bounds fault that names `caller`.
   Outcome copy(void* to, const void* from, size_t bytes, std::string_view caller);

@@ -43,8 +43,10 @@ PluginFile inspect_plugin(const char* path) {
   for (const Elf64_Shdr& section : sections) {
     const std::string_view name = section.sh_name < names.size() ? &names[section.sh_name] : "";
     if (name == ".nv_fatbin") result.holds_cuda = true;
-    if (name == ".dynstr")
-      result.shared_runtime = content(section).find("libcudart.so") != std::string::npos;
+    if (name != ".dynstr") continue;
+    const std::string strings = content(section);
+    result.shared_runtime = strings.find("libcudart.so") != std::string::npos;
+    result.links_driver = strings.find("libcuda.so") != std::string::npos;
   }
   return result;
 }

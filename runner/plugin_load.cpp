@@ -25,8 +25,10 @@ bool Plugin::would_emulate() {
 void Plugin::open() {
   const char* path = arguments_.plugin.c_str();
   file_ = inspect_plugin(path);
-  if (arguments_.stand_in_first || (file_.holds_cuda && would_emulate()))
-    emulator_ = emulated_device();
+  // A GPU is looked for first, since the stand-in driver would pass for one.
+  if (file_.uses_cuda() || arguments_.stand_in_first) {
+    if (would_emulate() || arguments_.stand_in_first) emulator_ = emulated_device();
+  }
   library_ = dlopen(path, RTLD_NOW);
   if (library_ != nullptr) return;
   const std::string error = dlerror();
@@ -43,8 +45,8 @@ std::vector<DeviceKind> Plugin::devices_of(const kernfuzz_target& target) const 
   // The harness reads the rest, and says what is wrong with it.
   const Json declaration = Json::parse(target.declaration, nullptr, false);
   if (!declaration.is_object() || !declaration.contains("devices")) {
-    return file_.holds_cuda ? std::vector{DeviceKind::gpu, DeviceKind::emulated}
-                            : std::vector{DeviceKind::cpu};
+    return file_.uses_cuda() ? std::vector{DeviceKind::gpu, DeviceKind::emulated}
+                             : std::vector{DeviceKind::cpu};
   }
   const Node list(declaration.at("devices"),
                   fmt::format("the declaration of {}: devices", target.name));
@@ -60,6 +62,7 @@ std::string Plugin::obstacle(DeviceKind kind) {
   if (kind == DeviceKind::cpu) return "";
   if (kind == DeviceKind::gpu) return has_gpu() ? "" : "it finds no GPU: " + no_gpu_;
   if (!emulator_) throw NeedsStandIn();
+  if (file_.links_driver && !file_.holds_cuda && !file_.shared_runtime) return "";
   const std::string reason =
       file_.holds_cuda && !file_.shared_runtime
           ? "it has a static CUDA runtime, which is nvcc's default; build it with -cudart shared"

@@ -9,18 +9,20 @@
 namespace kernfuzz::emulator {
 namespace {
 
-constexpr uint64_t kAlignment = 256;
 // Larger memory is mostly never touched, so it gets neither poison nor marks.
 constexpr uint64_t kMostTrackedBytes = uint64_t{1} << 28U;
 constexpr uint64_t kNearBytes = uint64_t{1} << 15U;
 
+bool holds_poison(const std::byte* element, size_t size, uint16_t poison) {
+  return size >= 2 && std::memcmp(element, &poison, 2) == 0 &&
+         std::memcmp(element + size - 2, &poison, 2) == 0;
+}
+
 void mark_poisoned_elements(Region& region, uint16_t poison) {
   const size_t size = region.element_bytes;
-  const std::array pattern{poison, poison};
   if (size != 2 && size != 4) return;
   for (size_t at = 0; at + size <= region.bytes; at += size) {
-    if (std::memcmp(region.data + at, pattern.data(), 2) == 0 &&
-        std::memcmp(region.data + at + size - 2, pattern.data(), 2) == 0)
+    if (holds_poison(region.data + at, size, poison))
       std::memset(&region.marks[at], kNeverWritten, size);
   }
 }
@@ -31,12 +33,15 @@ void track(Region& region, uint16_t poison) {
   if (region.role == Role::unknown) mark_poisoned_elements(region, poison);
 }
 
+std::optional<GlobalMemory::Spoiled> spoiled_in(std::span<const Mark> marks, std::string name) {
+  const auto found = std::ranges::find_if(marks, is_tainted);
+  if (found == marks.end()) return std::nullopt;
+  return GlobalMemory::Spoiled{std::move(name), *found};
+}
+
 std::optional<GlobalMemory::Spoiled> spoiled_in(const Region& region) {
   if (!region.got_junk || region.role == Role::scratch) return std::nullopt;
-  for (const Mark mark : region.marks) {
-    if (mark != 0 && mark != kNeverWritten) return GlobalMemory::Spoiled{region.name, mark};
-  }
-  return std::nullopt;
+  return spoiled_in(region.marks, region.name);
 }
 
 }  // namespace
@@ -75,12 +80,10 @@ void GlobalMemory::forget_added() {
 }
 
 Region* GlobalMemory::allocate(size_t bytes, std::string name, Role role, uint16_t poison) {
-  if (bytes > SIZE_MAX / 2) return nullptr;
   Region region{nullptr, bytes, std::move(name), 1, role};
-  region.storage.reset(std::calloc(bytes + 3 * kAlignment, 1));
+  region.storage = take_from_heap(bytes, poison == 0);
   if (!region.storage) return nullptr;
-  auto* block = static_cast<std::byte*>(region.storage.get());
-  region.data = block + 2 * kAlignment - reinterpret_cast<uint64_t>(block) % kAlignment;
+  region.data = region.storage.get();
   if (poison != 0 && bytes <= kMostTrackedBytes) fill_with_poison(region.data, bytes, poison);
   track(region, poison);
   const uint64_t first = region.first();
@@ -122,6 +125,30 @@ std::optional<GlobalMemory::Spoiled> GlobalMemory::spoiled_output() const {
     if (!spoiled) spoiled = spoiled_in(region);
   }
   return spoiled;
+}
+
+std::span<Mark> GlobalMemory::marks_of(const void* first, size_t bytes) {
+  const auto address = reinterpret_cast<uint64_t>(first);
+  Region* region = find(address);
+  if (region == nullptr || region->marks.empty()) return {};
+  const std::span<Mark> rest = std::span(region->marks).subspan(address - region->first());
+  return rest.first(std::min(bytes, rest.size()));
+}
+
+void GlobalMemory::note_output(const void* first, size_t bytes, std::string name) {
+  const Region* region = find(reinterpret_cast<uint64_t>(first));
+  if (!spoiled_ && region != nullptr && region->got_junk)
+    spoiled_ = spoiled_in(marks_of(first, bytes), std::move(name));
+}
+
+void GlobalMemory::note_host_write(const void* first, size_t bytes, size_t element_bytes,
+                                   uint16_t poison) {
+  const std::span<Mark> marks = marks_of(first, bytes);
+  for (size_t at = 0; at + element_bytes <= marks.size(); at += element_bytes) {
+    if (marks[at] != 0 &&
+        !holds_poison(static_cast<const std::byte*>(first) + at, element_bytes, poison))
+      std::memset(&marks[at], 0, element_bytes);
+  }
 }
 
 std::string place_outside(int64_t offset, uint64_t bytes, int element_bytes,

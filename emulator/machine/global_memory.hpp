@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cstdlib>
 #include <map>
-#include <memory>
 
 #include "emulator/device.hpp"
+#include "emulator/machine/heap.hpp"
 
 namespace kernfuzz::emulator {
 
@@ -13,23 +12,21 @@ namespace kernfuzz::emulator {
 using Mark = uint8_t;
 inline constexpr Mark kNeverWritten = 255;
 
+inline bool is_tainted(Mark mark) { return mark != 0 && mark != kNeverWritten; }
+
 void fill_with_poison(std::byte* first, size_t bytes, uint16_t poison);
 
 struct Region {
-  struct Free {
-    void operator()(void* block) const { std::free(block); }
-  };
-
   std::byte* data = nullptr;
   uint64_t bytes = 0;
   std::string name;
   int element_bytes = 1;
   Role role = Role::input;
   bool read_only = false;
-  bool permanent = false;               ///< It belongs to a module.
-  bool got_junk = false;                ///< Only then can a mark be a read's number.
-  std::vector<Mark> marks;              ///< Empty if it is not tracked.
-  std::unique_ptr<void, Free> storage;  ///< Null if it is the host's.
+  bool permanent = false;   ///< It belongs to a module.
+  bool got_junk = false;    ///< Only then can a mark be a read's number.
+  std::vector<Mark> marks;  ///< Empty if it is not tracked.
+  HeapBlock storage;        ///< Null if it is the host's.
 
   uint64_t first() const { return reinterpret_cast<uint64_t>(data); }
 };
@@ -55,6 +52,12 @@ class GlobalMemory {
   };
   /// An output that holds something computed from uninitialised data.
   std::optional<Spoiled> spoiled_output() const;
+  /// What this part of a region now holds is an output, whatever the region's role.
+  void note_output(const void* first, size_t bytes, std::string name);
+  /// The host may have written any element here. One that still holds the poison keeps its mark.
+  void note_host_write(const void* first, size_t bytes, size_t element_bytes, uint16_t poison);
+  /// Of as much of the range as lies in one region; empty if that is not tracked.
+  std::span<Mark> marks_of(const void* first, size_t bytes);
 
  private:
   std::map<uint64_t, Region> regions_;

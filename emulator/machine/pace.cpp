@@ -34,7 +34,8 @@ void keep_alive(Grid& grid) {
   const Counts& counts = grid.counts;
   const uint64_t work = counts.warp_instructions + counts.launches * kInstructionsPerLaunch;
   // A short budget is for telling hangs quickly, and does not make a large call too large.
-  if (work / kBudgetsPerCall > std::max(grid.options.warp_budget, Options().warp_budget)) {
+  if (grid.options.limits_call &&
+      work / kBudgetsPerCall > std::max(grid.options.warp_budget, Options().warp_budget)) {
     throw Unsupported(text("the time for a call that is still going after ", counts.launches,
                            " launches and ", counts.warp_instructions, " warp instructions, in ",
                            grid.kernel.name, " with the grid ", grid.launch.grid));

@@ -1,15 +1,13 @@
 // Device, pinned and managed memory. Kernels reach all three, at the host's own addresses.
 
 #include <cstdio>
+#include <utility>
 
 #include "emulator/runtime/attributes.hpp"
+#include "emulator/runtime/memory.hpp"
 #include "emulator/runtime/runtime.hpp"
 
 namespace kernfuzz::emulator {
-
-/// cudaMemoryType.
-// NOLINTNEXTLINE(performance-enum-size): the size is CUDA's.
-enum class MemoryType : int { unregistered, host, device, managed };
 
 /// The start of cudaPointerAttributes, which is all of it in CUDA 12.
 struct PointerAttributes {
@@ -36,6 +34,25 @@ Allocations& allocations() {
 uintptr_t distance_from(const void* first, const void* address) {
   return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(first);
 }
+
+Error release_memory(void* first, bool pinned) {
+  if (first == nullptr) return Error::success;
+  const auto found = allocations().find(first);
+  if (found == allocations().end() || (found->second.type == MemoryType::host) != pinned)
+    return Error::invalid_value;
+  allocations().erase(found);
+  runtime().device.release(first);
+  return Error::success;
+}
+
+/// Unlike a GPU's, it succeeds after a fault. That ends a call here and not the process, and
+/// PyTorch frees in destructors, where an error would abort.
+Error release_and_wait(void* first, bool pinned) {
+  synchronize();
+  return release_memory(first, pinned);
+}
+
+}  // namespace
 
 MemoryType type_of_memory(const void* address) {
   auto after = allocations().upper_bound(address);
@@ -71,24 +88,6 @@ Error allocate_memory(void** result, size_t bytes, MemoryType type, const std::s
   }
   return Error::success;
 }
-
-Error release_memory(void* first, bool pinned) {
-  if (first == nullptr) return Error::success;
-  const auto found = allocations().find(first);
-  if (found == allocations().end() || (found->second.type == MemoryType::host) != pinned)
-    return Error::invalid_value;
-  allocations().erase(found);
-  runtime().device.release(first);
-  return Error::success;
-}
-
-/// It frees even after a fault, which here ends a call and not the process.
-Error release_and_wait(void* first, bool pinned) {
-  const Error error = release_memory(first, pinned);
-  return synchronize() == Error::success ? error : runtime().sticky;
-}
-
-}  // namespace
 
 void add_registered(void* first, size_t bytes) {
   runtime().device.add_memory(first, bytes, "memory from cudaHostRegister", 1, Role::input);
@@ -136,12 +135,18 @@ KFEMU_ENTRY Error cudaFreeHost(void* first) {
 }
 
 KFEMU_ENTRY Error cudaFreeAsync(void* first, void* /*stream*/) {
-  return query([&] {
-    const Error error = release_memory(first, false);
-    return runtime().sticky == Error::success ? error : runtime().sticky;
-  });
+  return query([&] { return release_memory(first, false); });
 }
 KFEMU_ALIAS(cudaFreeAsync_ptsz, cudaFreeAsync);
+
+/// A fault stays, as it does in the report.
+KFEMU_ENTRY Error cudaDeviceReset() {
+  return query([] {
+    for (const auto& [first, allocation] : std::exchange(allocations(), {}))
+      runtime().device.release(const_cast<void*>(first));
+    return synchronize();
+  });
+}
 
 KFEMU_ENTRY Error cudaHostRegister(void* first, size_t bytes, unsigned /*flags*/) {
   return entry([&] {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emulator/limits.hpp"
+#include "emulator/runtime/image.hpp"
 #include "emulator/runtime/registry.hpp"
 #include "emulator/runtime/report_json.hpp"
 #include "emulator/runtime/runtime.hpp"
@@ -14,6 +15,7 @@ extern "C" void kfemu_begin(const kfemu_options* options) {
     Runtime& state = runtime();
     ++state.call;
     state.sticky = Error::success;
+    state.journal.begin_call();
     state.device.begin(
         {.poison = options->poison,
          .fuse = options->fuse != 0,
@@ -33,6 +35,45 @@ extern "C" void kfemu_add_memory(void* first, size_t bytes, const char* name, in
     runtime().device.add_memory(first, bytes, name, element_bytes, static_cast<Role>(role));
     return Error::success;
   });
+}
+
+extern "C" void kfemu_name_memory(const void* address, const char* name, int element_bytes) {
+  const std::scoped_lock lock(runtime().mutex);
+  runtime().device.name_allocation(address, name, element_bytes);
+}
+
+extern "C" void kfemu_note_output(const void* first, size_t bytes, const char* name) {
+  const std::scoped_lock lock(runtime().mutex);
+  runtime().device.note_output(first, bytes, name);
+}
+
+extern "C" void kfemu_note_host_write(const void* first, size_t bytes, int element_bytes) {
+  const std::scoped_lock lock(runtime().mutex);
+  runtime().device.note_host_write(first, bytes, element_bytes);
+}
+
+extern "C" void kfemu_note_on_host(const char* name) {
+  const std::scoped_lock lock(runtime().mutex);
+  runtime().device.note_on_host(name);
+}
+
+extern "C" void kfemu_keep_journal(int descriptor) {
+  const std::scoped_lock lock(runtime().mutex);
+  runtime().journal.keep_in(descriptor);
+}
+
+extern "C" int kfemu_withdraw_device() {
+  Runtime& state = runtime();
+  const std::scoped_lock lock(state.mutex);
+  if (state.presence == Presence::unseen) state.presence = Presence::withdrawn;
+  return state.presence == Presence::withdrawn ? 1 : 0;
+}
+
+extern "C" int kfemu_count_modules(const char* library, int* with_ptx) {
+  const std::scoped_lock lock(runtime().mutex);
+  const std::vector<const void*> images = registered_images_of(library);
+  *with_ptx = static_cast<int>(std::ranges::count_if(images, has_ptx));
+  return static_cast<int>(images.size());
 }
 
 extern "C" void kfemu_list_idle() {

@@ -70,7 +70,7 @@ constexpr std::array kAttributes{
 
 constexpr int kLastAttribute = 147;
 constexpr size_t kGlobalMemoryOffset = 288;
-constexpr int kCudaVersion = 13000;
+constexpr int kDriverVersion = 13000;
 
 /// By cudaLimit.
 std::array<size_t, 7> device_limits{1024, 1U << 20U, 8U << 20U, 2, 2048, 64, 0};
@@ -110,7 +110,11 @@ KFEMU_ENTRY Error cudaDeviceGetAttribute(int* value, int id, int device) {
 }
 
 KFEMU_ENTRY Error cudaGetDeviceCount(int* count) {
-  return query([&] { return give(count, 1); });
+  return query([&] {
+    const Error error = find_device();
+    return give(count, error == Error::success ? 1 : 0) == Error::success ? error
+                                                                          : Error::invalid_value;
+  });
 }
 
 KFEMU_ENTRY Error cudaGetDevice(int* device) {
@@ -126,10 +130,15 @@ KFEMU_ENTRY Error cudaDeviceCanAccessPeer(int* can, int device, int peer) {
   return query([&] { return device == 0 && peer == 0 ? give(can, 0) : Error::invalid_device; });
 }
 
-KFEMU_ENTRY Error cudaRuntimeGetVersion(int* version) {
-  return query([&] { return give(version, kCudaVersion); });
+/// The runtime's own version is in version.cpp.
+KFEMU_ENTRY Error cudaDriverGetVersion(int* version) {
+  return query([&] { return give(version, kDriverVersion); });
 }
-KFEMU_ALIAS(cudaDriverGetVersion, cudaRuntimeGetVersion);
+
+KFEMU_ENTRY Error cudaDeviceGetPCIBusId(char* id, int size, int device) {
+  return query(
+      [&] { return device == 0 ? give_text(id, size, "0000:00:00.0") : Error::invalid_device; });
+}
 
 KFEMU_ENTRY Error cudaSetDeviceFlags(unsigned flags) {
   return query([&] { return give(&device_flags, flags); });

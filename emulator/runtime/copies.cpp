@@ -1,55 +1,13 @@
 // Copies and memsets. Each is done at once; only cudaMemcpy and its kin report a kernel's fault.
+#include "emulator/runtime/memory.hpp"
 #include "emulator/runtime/registry.hpp"
 
 namespace kernfuzz::emulator {
 
-/// cudaMemcpyKind.
-enum class Direction : int {  // NOLINT(performance-enum-size): the size is CUDA's.
-  host_to_host,
-  host_to_device,
-  device_to_host,
-  device_to_device,
-  inferred
-};
-
 namespace {
-
-struct Rows {
-  size_t width;
-  size_t count = 1;
-  size_t to_pitch = width;
-  size_t from_pitch = width;
-};
 
 bool can_reach(const void* address, bool on_device) {
   return address != nullptr && (!on_device || runtime().device.is_device_memory(address));
-}
-
-Error copy_rows(void* to, const void* from, Rows rows, Direction direction, const char* caller) {
-  using enum Direction;
-  if (direction < host_to_host || direction > inferred) return Error::invalid_memcpy_direction;
-  if (rows.width == 0 || rows.count == 0) return Error::success;
-  if (rows.width > rows.to_pitch || rows.width > rows.from_pitch) return Error::invalid_pitch_value;
-  if (!can_reach(to, direction == host_to_device || direction == device_to_device) ||
-      !can_reach(from, direction == device_to_host || direction == device_to_device))
-    return Error::invalid_value;
-  Device& device = runtime().device;
-  if (device.stopped()) return Error::success;
-  const bool to_device = device.is_device_memory(to);
-  const bool from_device = device.is_device_memory(from);
-  for (size_t row = 0; row < rows.count; ++row) {
-    char* row_to = static_cast<char*>(to) + row * rows.to_pitch;
-    const char* row_from = static_cast<const char*>(from) + row * rows.from_pitch;
-    // A row that starts past the end would pass for host memory.
-    if (!can_reach(row_to, to_device) || !can_reach(row_from, from_device)) {
-      device.stop(Fault{FaultKind::out_of_bounds, "row " + std::to_string(row) + " of " + caller +
-                                                      " starts past the end of device memory"});
-      return Error::invalid_value;
-    }
-    if (device.copy(row_to, row_from, rows.width, caller) != Outcome::done)
-      return Error::invalid_value;
-  }
-  return Error::success;
 }
 
 Error fill_rows(void* to, int value, Rows rows, const char* caller) {
@@ -80,12 +38,36 @@ Error copy_symbol(const void* symbol, size_t offset, void* to, const void* from,
                    Direction::inferred, caller);
 }
 
-template <typename Body>
-Error after_waiting(const Body& body) {
-  return entry([&] { return synchronize() == Error::success ? body() : runtime().sticky; });
-}
-
 }  // namespace
+
+Error copy_rows(void* to, const void* from, Rows rows, Direction direction, const char* caller) {
+  using enum Direction;
+  if (direction < host_to_host || direction > inferred) return Error::invalid_memcpy_direction;
+  if (rows.width == 0 || rows.count == 0) return Error::success;
+  if (rows.width > rows.to_pitch || rows.width > rows.from_pitch) return Error::invalid_pitch_value;
+  if (!can_reach(to, direction == host_to_device || direction == device_to_device) ||
+      !can_reach(from, direction == device_to_host || direction == device_to_device))
+    return Error::invalid_value;
+  Device& device = runtime().device;
+  if (device.stopped()) return Error::success;
+  const bool to_device = device.is_device_memory(to);
+  const bool from_device = device.is_device_memory(from);
+  for (size_t row = 0; row < rows.count; ++row) {
+    char* row_to = static_cast<char*>(to) + row * rows.to_pitch;
+    const char* row_from = static_cast<const char*>(from) + row * rows.from_pitch;
+    // A row that starts past the end would pass for host memory.
+    if (!can_reach(row_to, to_device) || !can_reach(row_from, from_device)) {
+      device.stop(Fault{FaultKind::out_of_bounds, "row " + std::to_string(row) + " of " + caller +
+                                                      " starts past the end of device memory"});
+      return Error::invalid_value;
+    }
+    if (device.copy(row_to, row_from, rows.width, caller) != Outcome::done)
+      return Error::invalid_value;
+    if (from_device && type_of_memory(row_to) != MemoryType::device)
+      runtime().journal.note_copy_to_host(device, row_from, rows.width);
+  }
+  return Error::success;
+}
 
 KFEMU_ENTRY Error cudaMemcpy(void* to, const void* from, size_t bytes, Direction direction) {
   return after_waiting([&] { return copy_rows(to, from, {bytes}, direction, "cudaMemcpy"); });

@@ -1,59 +1,10 @@
-// Error codes, and which of them last.
-#include <algorithm>
+// The runtime's state, and which errors last.
 #include <utility>
 
 #include "emulator/runtime/runtime.hpp"
 
 namespace kernfuzz::emulator {
 namespace {
-
-struct ErrorText {
-  int code;
-  const char* name;
-  const char* text;
-};
-
-// Launchers compare and print these, so they are CUDA's own.
-constexpr std::array kErrorTexts{
-    ErrorText{0, "cudaSuccess", "no error"},
-    ErrorText{1, "cudaErrorInvalidValue", "invalid argument"},
-    ErrorText{2, "cudaErrorMemoryAllocation", "out of memory"},
-    ErrorText{9, "cudaErrorInvalidConfiguration", "invalid configuration argument"},
-    ErrorText{12, "cudaErrorInvalidPitchValue", "invalid pitch argument"},
-    ErrorText{13, "cudaErrorInvalidSymbol", "invalid device symbol"},
-    ErrorText{21, "cudaErrorInvalidMemcpyDirection", "invalid copy direction for memcpy"},
-    ErrorText{52, "cudaErrorMissingConfiguration", "__global__ function call is not configured"},
-    ErrorText{98, "cudaErrorInvalidDeviceFunction", "invalid device function"},
-    ErrorText{101, "cudaErrorInvalidDevice", "invalid device ordinal"},
-    ErrorText{215, "cudaErrorUnsupportedLimit", "limit is not supported on this architecture"},
-    ErrorText{400, "cudaErrorInvalidResourceHandle", "invalid resource handle"},
-    ErrorText{600, "cudaErrorNotReady", "device not ready"},
-    ErrorText{700, "cudaErrorIllegalAddress", "an illegal memory access was encountered"},
-    ErrorText{701, "cudaErrorLaunchOutOfResources", "too many resources requested for launch"},
-    ErrorText{702, "cudaErrorLaunchTimeout", "the launch timed out and was terminated"},
-    ErrorText{712, "cudaErrorHostMemoryAlreadyRegistered",
-              "part or all of the requested memory range is already mapped"},
-    ErrorText{713, "cudaErrorHostMemoryNotRegistered",
-              "pointer does not correspond to a registered memory region"},
-    ErrorText{716, "cudaErrorMisalignedAddress", "misaligned address"},
-    ErrorText{719, "cudaErrorLaunchFailure", "unspecified launch failure"},
-    ErrorText{720, "cudaErrorCooperativeLaunchTooLarge", "too many blocks in cooperative launch"},
-    ErrorText{801, "cudaErrorNotSupported", "operation not supported"},
-    ErrorText{999, "cudaErrorUnknown", "unknown error"}};
-
-ErrorText text_of(Error error) {
-  const auto* found = std::ranges::find(kErrorTexts, static_cast<int>(error), &ErrorText::code);
-  if (found != kErrorTexts.end()) return *found;
-  return {0, "unrecognized error code", "unrecognized error code"};
-}
-
-/// Each thread has its own, and a new call starts without one.
-Error& last_error() {
-  thread_local Error error = Error::success;
-  thread_local uint64_t call = 0;
-  if (std::exchange(call, runtime().call) != runtime().call) error = Error::success;
-  return error;
-}
 
 Error error_of(const Report& report) {
   if (!report.lacks.empty() || !report.fault) return Error::not_supported;
@@ -71,13 +22,32 @@ Error error_of(const Report& report) {
 
 }  // namespace
 
+Runtime::Runtime() {
+  if (const auto options = journal.follow_environment()) device.begin(*options);
+}
+
 Runtime& runtime() {
   // Never destroyed: plugins unregister their code while the process exits.
   static auto* const state = new Runtime;
   return *state;
 }
 
+/// Each thread has its own, and a new call starts without one.
+Error& last_error() {
+  thread_local Error error = Error::success;
+  thread_local uint64_t call = 0;
+  if (std::exchange(call, runtime().call) != runtime().call) error = Error::success;
+  return error;
+}
+
+Error find_device() {
+  if (runtime().presence == Presence::withdrawn) return Error::no_device;
+  runtime().presence = Presence::seen;
+  return Error::success;
+}
+
 Error record(Error error) {
+  runtime().journal.update(runtime().device);
   if (error != Error::success) last_error() = error;
   return error;
 }
@@ -105,9 +75,5 @@ KFEMU_ENTRY Error cudaGetLastError() {
   last_error() = Error::success;
   return error;
 }
-
-KFEMU_ENTRY const char* cudaGetErrorName(Error error) { return text_of(error).name; }
-
-KFEMU_ENTRY const char* cudaGetErrorString(Error error) { return text_of(error).text; }
 
 }  // namespace kernfuzz::emulator

@@ -1,4 +1,6 @@
 // What the host can ask or set about a kernel.
+#include "emulator/runtime/kernel_attributes.hpp"
+
 #include <algorithm>
 
 #include "emulator/limits.hpp"
@@ -6,25 +8,8 @@
 
 namespace kernfuzz::emulator {
 
-/// cudaFuncAttributes, which has one size in CUDA 12 and 13.
-struct FunctionAttributes {
-  size_t shared_bytes;
-  size_t const_bytes;
-  size_t local_bytes;
-  int max_threads;
-  int registers;
-  int ptx_version;
-  int binary_version;
-  int cache_mode;
-  int max_dynamic_shared_bytes;
-  int carveout;
-  std::array<int, 22> rest;
-};
-
 namespace {
 
-constexpr int kMaxDynamicSharedAttribute = 8;
-constexpr int kCarveoutAttribute = 9;
 /// PTX does not say how many ptxas will use. With this many, registers never limit occupancy.
 constexpr int kRegistersPerThread = 32;
 
@@ -81,6 +66,15 @@ KFEMU_ALIAS(cudaFuncSetSharedMemConfig, cudaFuncSetCacheConfig);
 KFEMU_ENTRY Error cudaFuncGetName(const char** name, const void* function) {
   return with_kernel(
       function, [&](const RegisteredKernel& kernel) { return give(name, kernel.name.c_str()); });
+}
+
+KFEMU_ENTRY Error cudaFuncGetParamInfo(const void* function, size_t index, size_t* offset,
+                                       size_t* bytes) {
+  return with_kernel(function, [&](const RegisteredKernel& kernel) {
+    if (index >= kernel.info.parameter_bytes.size()) return Error::invalid_value;
+    give(bytes, kernel.info.parameter_bytes[index]);
+    return give(offset, kernel.info.parameter_offsets[index]);
+  });
 }
 
 KFEMU_ENTRY Error cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function,

@@ -1,26 +1,12 @@
-// Every route to a launch.
+// The runtime's routes to a launch.
+#include "emulator/runtime/launch.hpp"
+
 #include <algorithm>
 
 #include "emulator/limits.hpp"
 #include "emulator/runtime/registry.hpp"
 
 namespace kernfuzz::emulator {
-
-/// cudaLaunchAttribute.
-struct LaunchAttribute {
-  int id;
-  alignas(8) std::array<uint32_t, 16> value;
-};
-
-/// cudaLaunchConfig_t.
-struct LaunchConfig {
-  Dim3 grid;
-  Dim3 block;
-  size_t shared_bytes;
-  void* stream;
-  const LaunchAttribute* attributes;
-  unsigned attribute_count;
-};
 
 namespace {
 
@@ -42,10 +28,19 @@ Error refuse_cooperative(uint64_t blocks, uint64_t resident) {
   return Error::cooperative_launch_too_large;
 }
 
+}  // namespace
+
 Error launch_kernel(const void* function, const LaunchConfig& config, bool cooperative,
                     void** arguments) {
+  // The other attributes change only when and where blocks run.
+  for (const auto& [id, value] : std::span(config.attributes, config.attribute_count)) {
+    if (id == kCooperativeAttribute) cooperative = value[0] != 0;
+    if (id == kClusterDimensionAttribute && volume({value[0], value[1], value[2]}) > 1)
+      return lack("a launch with thread block clusters, which need sm_90");
+  }
   const RegisteredKernel* kernel = find_kernel(function);
   if (kernel == nullptr) return Error::invalid_device_function;
+  if (arguments == nullptr && !kernel->info.parameter_bytes.empty()) return Error::invalid_value;
   if (cooperative && has_valid_shape(config)) {
     const uint64_t resident =
         kMultiprocessors * kernel->resident_blocks(volume(config.block), config.shared_bytes);
@@ -59,8 +54,6 @@ Error launch_kernel(const void* function, const LaunchConfig& config, bool coope
     return Error::success;
   return has_valid_shape(config) ? Error::invalid_value : Error::invalid_configuration;
 }
-
-}  // namespace
 
 KFEMU_ENTRY unsigned __cudaPushCallConfiguration(Dim3 grid, Dim3 block, size_t shared_bytes,
                                                  void* stream) {
@@ -100,15 +93,8 @@ KFEMU_ALIAS(cudaLaunchCooperativeKernel_ptsz, cudaLaunchCooperativeKernel);
 KFEMU_ENTRY Error cudaLaunchKernelExC(const LaunchConfig* config, const void* function,
                                       void** arguments) {
   return entry([&] {
-    if (config == nullptr) return Error::invalid_value;
-    bool cooperative = false;
-    // The other attributes change only when and where blocks run.
-    for (const auto& [id, value] : std::span(config->attributes, config->attribute_count)) {
-      if (id == kCooperativeAttribute) cooperative = value[0] != 0;
-      if (id == kClusterDimensionAttribute && volume({value[0], value[1], value[2]}) > 1)
-        return lack("cudaLaunchKernelExC was asked for thread block clusters, which need sm_90");
-    }
-    return launch_kernel(function, *config, cooperative, arguments);
+    return config == nullptr ? Error::invalid_value
+                             : launch_kernel(function, *config, false, arguments);
   });
 }
 KFEMU_ALIAS(cudaLaunchKernelExC_ptsz, cudaLaunchKernelExC);

@@ -1,6 +1,7 @@
 // Streams and events. Work is done when it is submitted, which is one order that a GPU may choose.
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "emulator/runtime/runtime.hpp"
 
@@ -118,6 +119,14 @@ KFEMU_ALIAS(cudaStreamGetCaptureInfo, cudaStreamIsCapturing);
 KFEMU_ALIAS(cudaStreamGetCaptureInfo_ptsz, cudaStreamIsCapturing);
 KFEMU_ALIAS(cudaStreamGetCaptureInfo_v2, cudaStreamIsCapturing);
 KFEMU_ALIAS(cudaStreamGetCaptureInfo_v2_ptsz, cudaStreamIsCapturing);
+
+/// The mode restricts calls only while a capture goes on.
+KFEMU_ENTRY Error cudaThreadExchangeStreamCaptureMode(int* mode) {
+  thread_local int current = 0;
+  return query([&] {
+    return mode == nullptr ? Error::invalid_value : give(mode, std::exchange(current, *mode));
+  });
+}
 
 /// Its attributes are hints about caches and priorities.
 KFEMU_ENTRY Error cudaStreamSetAttribute(Handle stream, int /*attribute*/, const void* /*value*/) {

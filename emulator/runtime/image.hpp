@@ -1,0 +1,14 @@
+// The PTX in an image of device code: a fatbin or nvcc's wrapper of one, a cubin, or PTX itself.
+#pragma once
+
+#include <string>
+
+namespace kernfuzz::emulator {
+
+bool is_image(const void* image);
+/// Looks only at the fatbin's table of contents, so PTX inside a cubin does not count.
+bool has_ptx(const void* fatbin);
+/// That which suits the device best. Throws Unsupported.
+std::string ptx_of_image(const void* image);
+
+}  // namespace kernfuzz::emulator

@@ -1,0 +1,23 @@
+// The rest of CUDA's entry points. They exist so that a program which only links one still loads.
+#include "emulator/runtime/caller.hpp"
+#include "emulator/runtime/runtime.hpp"
+
+namespace kernfuzz::emulator {
+namespace {
+
+[[gnu::noinline]] Error unsupported_call(const char* api, const char* name) {
+  return entry([&] {
+    const std::string line = caller_line();
+    return lack(std::string("the ") + api + " call " + name + (line.empty() ? "" : ", at " + line));
+  });
+}
+
+}  // namespace
+
+#define KFEMU_UNSUPPORTED(api, name) \
+  KFEMU_ENTRY Error name() { return unsupported_call(#api, #name); }
+// CMake writes it from each unsupported.txt.
+#include "unsupported.inc"
+#undef KFEMU_UNSUPPORTED
+
+}  // namespace kernfuzz::emulator
