@@ -2,7 +2,7 @@ kernfuzz_sources(compile_sources compile*.cpp)
 kernfuzz_sources(python_sources python*.cpp)
 kernfuzz_library(runner answer.cpp arena.cpp call_layout.cpp channel.cpp ${compile_sources} device.cpp
   memory_watch.cpp nvcc.cpp order.cpp process.cpp run_program.cpp worker.cpp ${python_sources}
-  call_clock.cpp emulation_log.cpp leftovers.cpp machine_fault.cpp sanitizer.cpp
+  call_clock.cpp emulated_command.cpp emulation_log.cpp leftovers.cpp machine_fault.cpp sanitizer.cpp
   USES kernfuzz_cases Threads::Threads)
 target_compile_definitions(kernfuzz_runner PRIVATE KERNFUZZ_COMPILER="${CMAKE_CXX_COMPILER}")
 

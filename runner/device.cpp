@@ -15,13 +15,23 @@ Check check_of(std::string_view kind) {
   return kind == kUninitialised ? Check::buffer_independence : Check::crash;
 }
 
-Mishap mishap_of(const Node& fault) {
+}  // namespace
+
+Mishap read_device_fault(const Node& fault) {
   Site site = read_site(fault);
   site.file = as_typed(site.file);
   return {check_of(site.kind), text_or_empty(fault, "memory"), fault.at("message").text(), site};
 }
 
-}  // namespace
+void require_emulator_cpu() {
+#ifdef __x86_64__
+  // An illegal instruction in the executor would look like the kernel's crash.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2"))
+    throw std::runtime_error(
+        "the emulator needs a CPU with AVX2, FMA and BMI2, and this one lacks them");
+#endif
+}
 
 DeviceInfo read_device(const Node& node) {
   return {node.at("kind").as<DeviceKind>(kDeviceKindNames), text_or_empty(node, "name"),
@@ -37,18 +47,19 @@ void read_device_report(const Node& report, Reply& reply) {
     reply.work = {count("launches"), count("warp_instructions"), count("global_accesses"),
                   count("shared_accesses")};
   }
-  if (const auto suspicion = report.find(kUninitialised)) reply.suspicion = mishap_of(*suspicion);
+  if (const auto suspicion = report.find(kUninitialised))
+    reply.suspicion = read_device_fault(*suspicion);
   for (const char* key : {"races", "overruns"}) {
     const std::optional<Node> faults = report.find(key);
     for (size_t i = 0; faults && i < faults->size(); ++i)
-      reply.faults.push_back(mishap_of(faults->item(i)));
+      reply.faults.push_back(read_device_fault(faults->item(i)));
   }
   const std::optional<Node> fault = report.find("fault");
   if (!fault) return;
   // A launcher may leave its limits to CUDA, see the error and refuse. Nothing has run then.
   if (!reply.refusal.empty() && fault->at("kind").text() == "invalid_launch") return;
   reply.refusal.clear();
-  reply.mishap = mishap_of(*fault);
+  reply.mishap = read_device_fault(*fault);
 }
 
 }  // namespace kernfuzz

@@ -22,6 +22,12 @@ struct DeviceInfo {
 /// The "device" of a hello. Throws InputError.
 DeviceInfo read_device(const Node& node);
 
+/// One fault or race of a device's report.
+Mishap read_device_fault(const Node& fault);
+
+/// Throws std::runtime_error if this CPU cannot run the emulator.
+void require_emulator_cpu();
+
 /// Adds the fault, suspicion and counts of a reply's "emulator" or "gpu" to `reply`.
 void read_device_report(const Node& report, Reply& reply);
 

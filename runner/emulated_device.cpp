@@ -7,6 +7,7 @@
 #include "emulator/limits.hpp"
 #include "runner/call_device.hpp"
 #include "runner/coverage.hpp"
+#include "runner/device.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -81,15 +82,9 @@ class EmulatedDevice : public HostDevice {
 }  // namespace
 
 std::unique_ptr<CallDevice> emulated_device() {
-#ifdef __x86_64__
-  // An illegal instruction in the executor would look like the kernel's crash.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2"))
-    throw std::runtime_error(
-        "the emulator needs a CPU with AVX2, FMA and BMI2, and this one lacks them");
-#endif
+  require_emulator_cpu();
   const auto folder = std::filesystem::canonical("/proc/self/exe").parent_path() / "emulator";
-  for (const char* name : {"libcudart.so.12", "libcudart.so.13"}) {
+  for (const char* name : {"libcuda.so.1", "libcudart.so.12", "libcudart.so.13"}) {
     stand_in = dlopen((folder / name).c_str(), RTLD_NOW);
     if (stand_in == nullptr)
       throw std::runtime_error(fmt::format("the emulator does not load: {}", dlerror()));

@@ -35,11 +35,15 @@ std::string device_text(const CallOptions& options, Seconds timeout) {
   if (options.device != DeviceKind::emulated) return "";
   return fmt::format(
       R"(,"emulation":{{"fuse":{},"warp_budget":{:.0f},"hopper_sums":{}}}{})", options.fuse,
-      std::clamp(timeout.count() * kWarpInstructionsPerSecond, 1.0, 1e18), options.hopper_sums,
+      warp_budget_of(timeout), options.hopper_sums,
       options.log && options.log->wants_idle_modules() ? R"(,"idle_modules":true)" : "");
 }
 
 }  // namespace
+
+double warp_budget_of(Seconds timeout) {
+  return std::clamp(timeout.count() * kWarpInstructionsPerSecond, 1.0, 1e18);
+}
 
 void append_request(std::string& frame, const std::string& target, const Order& order,
                     const CallLayout& layout, size_t arena_bytes, const CallOptions& options) {

@@ -38,4 +38,7 @@ struct Order {
 void append_request(std::string& frame, const std::string& target, const Order& order,
                     const CallLayout& layout, size_t arena_bytes, const CallOptions& options);
 
+/// After so many warp instructions with no block ending, an emulated kernel counts as hung.
+double warp_budget_of(Seconds timeout);
+
 }  // namespace kernfuzz

@@ -29,14 +29,16 @@ Names environment_with(const Names& settings) {
 }  // namespace
 
 ProgramResult run_program(Names command, const Names& settings, Capture capture,
-                          std::string_view advice) {
+                          std::string_view advice, void (*on_start)(pid_t)) {
   Names environment = environment_with(settings);
   std::array<int, 2> ends{-1, -1};
   const Descriptor reader(pipe2(ends.data(), O_CLOEXEC) == 0 ? ends[0] : -1, "pipe");
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, capture == Capture::nothing ? STDERR_FILENO : ends[1],
-                                   STDOUT_FILENO);
+  if (capture != Capture::left_alone) {
+    posix_spawn_file_actions_adddup2(
+        &actions, capture == Capture::nothing ? STDERR_FILENO : ends[1], STDOUT_FILENO);
+  }
   if (capture == Capture::output_and_errors)
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
   pid_t pid = -1;
@@ -47,6 +49,7 @@ ProgramResult run_program(Names command, const Names& settings, Capture capture,
   close(ends[1]);
   if (error != 0)
     throw TargetError(fmt::format("cannot run {}: {}{}", command[0], std::strerror(error), advice));
+  if (on_start != nullptr) on_start(pid);
   ProgramResult result;
   std::array<char, 4096> block{};
   for (ssize_t count = 0; (count = read(reader.get(), block.data(), block.size())) != 0;) {

@@ -1,12 +1,14 @@
 // Runs a tool, such as a compiler or git, to its end.
 #pragma once
 
+#include <sys/types.h>
+
 #include "cases/case.hpp"
 
 namespace kernfuzz {
 
-/// What is returned. The rest goes to stderr.
-enum class Capture : uint8_t { nothing, output, output_and_errors };
+/// What is returned. The rest goes to stderr, unless the standard streams are `left_alone`.
+enum class Capture : uint8_t { nothing, output, output_and_errors, left_alone };
 
 struct ProgramResult {
   int status = 0;  ///< From waitpid.
@@ -16,7 +18,7 @@ struct ProgramResult {
 /// In `settings`, "NAME=value" sets a variable and "NAME" unsets it. Throws TargetError, which ends
 /// with `advice`, if the program cannot be started.
 ProgramResult run_program(Names command, const Names& settings, Capture capture,
-                          std::string_view advice = "");
+                          std::string_view advice = "", void (*on_start)(pid_t) = nullptr);
 
 /// The lists, one after another.
 Names concatenated(std::initializer_list<Names> lists);

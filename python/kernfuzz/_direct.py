@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _triton
+from . import _devices
 from ._buffer import (
     GAP_POISON,
     NO_RESERVE,
     STORAGE,
+    UNWRITTEN,
     Array,
     Buffer,
     contiguous_strides,
@@ -21,10 +22,10 @@ from ._buffer import (
     extent,
 )
 from ._call import Call
+from ._emulator.api import Emulation, raise_if_stopped
 from ._errors import Refusal
 from ._load import load_target, target_of
 from ._target import Target
-from ._triton.emulator import Emulation
 
 _MAX_POISONED_BYTES = 1 << 26
 
@@ -108,8 +109,8 @@ def call(
     if isinstance(target, str):
         chosen, device = load_target(target, device)
     else:
-        (chosen,) = _triton.prepare([target_of(target)], device)
-        device = _triton.choose_device(chosen, device)
+        (chosen,) = _devices.prepare([target_of(target)], device)
+        device = _devices.choose_device(chosen, device)
     if case["op"] != chosen.op:
         raise Refusal(f"it does not take {case['op']} cases")
     usual = chosen.declaration["conventions"].get("mask", "allowed")
@@ -117,13 +118,13 @@ def call(
     encoding = case.get("call", {}).get("mask_encoding", usual)
     params = {**_params(chosen, case), "mask_encoding": encoding}
     made = Call(chosen, _inputs(case, encoding), params, _gradients(chosen, case))
-    emulation = Emulation()
+    emulation = Emulation(UNWRITTEN)
     try:
-        results = _triton.run(made, device, emulation)
+        results = _devices.run(made, device, emulation)
     except Exception as error:
-        emulation.raise_if_stopped()
+        raise_if_stopped(emulation.report or {})
         if isinstance(error, Refusal) or not chosen.is_refusal(error):
             raise
         raise Refusal(str(error)) from error
-    emulation.raise_if_stopped()
+    raise_if_stopped(emulation.report or {})
     return {name: decode(array) for name, array in {**results.extras, **results.outputs}.items()}

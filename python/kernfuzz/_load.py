@@ -11,7 +11,7 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-from . import _triton
+from . import _devices, _ready, _triton
 from ._errors import TargetError
 from ._target import Target, declared
 
@@ -23,17 +23,30 @@ FAMILIES = {"pytorch": "torch", "jax": "jax", "flash_attn": "flash_attn", "liger
 class Loaded:
     targets: list[Target]
     absent: dict[str, str] = field(default_factory=dict)  # the reason, by name
+    needing_stand_in: set[str] = field(default_factory=set)  # the absent ones that only lack that
 
     def placed(self, device: str | None) -> dict[str, tuple[Target, str]]:
-        """Each target that can run, and where. A ready-made one may be declared once per device."""
-        placed = {}
+        """Each target that can run, and where.
+
+        A ready-made one may be declared once for each device. The emulator is then the last choice.
+        """
+        placed: dict[str, tuple[Target, str]] = {}
         for target in self.targets:
+            if target.name in placed and (device or placed[target.name][1] != "emulated"):
+                continue
             try:
-                if target.name not in placed:
-                    placed[target.name] = target, _triton.choose_device(target, device)
-                    self.absent.pop(target.name, None)
-            except TargetError as error:
+                chosen = _devices.choose_device(target, device)
+                if chosen == "emulated" and (obstacle := _ready.emulation_obstacle(target.name)):
+                    raise TargetError(obstacle)
+                placed[target.name] = target, chosen
+            except _devices.NeedsStandIn as error:
                 self.absent[target.name] = str(error)
+                self.needing_stand_in.add(target.name)
+            except TargetError as error:
+                # That it was declared for another device is the least telling reason.
+                if target.name not in self.absent or not str(error).startswith("it does not run"):
+                    self.absent[target.name] = str(error)
+        self.absent = {name: why for name, why in self.absent.items() if name not in placed}
         return placed
 
 
@@ -82,7 +95,7 @@ def load_file(file: str, device: str | None = None) -> Loaded:
     for name, count in Counter(target.name for target in targets).items():
         if count > 1:
             raise TargetError(f'{count} targets are named "{name}"; give each its own name=')
-    return Loaded(_triton.prepare(targets, device))
+    return Loaded(_devices.prepare(targets, device))
 
 
 def load_family(family: str, device: str | None = None) -> Loaded:
@@ -93,10 +106,9 @@ def load_family(family: str, device: str | None = None) -> Loaded:
     with _triton.loading(device, uses_triton) if uses_triton else nullcontext():
         importlib.import_module(f"{__package__}._ready.{family}")
     targets = [target for target in declared if target.name.startswith(f"{family}.")]
-    absent = importlib.import_module(f"{__package__}._ready").absent
     return Loaded(
-        _triton.prepare(targets, device) if uses_triton else targets,
-        {name: reason for name, reason in absent.items() if name.startswith(f"{family}.")},
+        _devices.prepare(targets, device) if uses_triton else targets,
+        {name: reason for name, reason in _ready.absent.items() if name.startswith(f"{family}.")},
     )
 
 
@@ -117,7 +129,8 @@ def load_target(label: str, device: str | None) -> tuple[Target, str]:
         name = names[0]
     for pattern, reason in loaded.absent.items():
         if name == pattern or pattern.endswith(".*"):
-            raise TargetError(f"{pattern} is absent: {reason}")
+            error = _devices.NeedsStandIn if name in loaded.needing_stand_in else TargetError
+            raise error(f"{pattern} is absent: {reason}")
     if name not in placed:
         raise TargetError(f"{label}: name one of {', '.join(names)}")
     return placed[name]

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from .._target import Target
-from .patching import is_users_module
+from ._patching import is_users_module
+from ._target import Target
 
 # Whole frameworks can be reached from a function. Kernels are seldom far from it.
 _MAX_OBJECTS = 20_000

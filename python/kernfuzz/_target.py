@@ -75,7 +75,7 @@ def _devices(devices: str | Sequence[str] | None, framework: str) -> list[str]:
     if devices is None:
         return ["gpu", "cpu"]
     if "emulated" in _listed(devices) and framework != "torch":
-        raise TargetError("only the Triton kernels of a PyTorch target can be emulated")
+        raise TargetError("only a PyTorch target can be emulated")
     return _choices("device", devices, ["gpu", "emulated", "cpu"])
 
 
@@ -168,7 +168,7 @@ def target(
     causal: how its causal mask is aligned. `causal` is then a bool; with both, a word or None.
     backward: whether gradients are checked, or whose. The default is True, but for NumPy.
     refuses: exception classes, or patterns of messages, with which it rejects an input.
-    devices: where it can run, the best first: "gpu", "emulated" (for Triton kernels) or "cpu".
+    devices: where it can run, the best first: "gpu", "emulated" or "cpu".
     jit: whether a JAX function and its backward pass are compiled as one, where they can be.
 
     The other keywords are the keys of a declaration: see docs/targets.md.

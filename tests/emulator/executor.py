@@ -16,7 +16,7 @@ FOLDER = BUILD / "lib/kernfuzz/emulator"
 INPUT, OUTPUT, SCRATCH, UNKNOWN = range(4)
 
 sys.path.insert(0, str(ROOT / "python"))
-from kernfuzz._triton.emulator import Options  # noqa: E402
+from kernfuzz._emulator.api import Options  # noqa: E402
 
 
 def aligned(values, dtype=None):

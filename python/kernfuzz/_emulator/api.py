@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import json
 import platform
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .._buffer import UNWRITTEN
 from .._errors import TargetError
 from .._program import get_prefix
 
@@ -53,40 +53,72 @@ class Options(ctypes.Structure):
     )
 
 
+def folder() -> Path:
+    """Of the emulator, and of the stand-ins for NVIDIA's libraries."""
+    return get_prefix() / "lib/kernfuzz/emulator"
+
+
 @cache
-def _library() -> ctypes.CDLL:
+def library() -> ctypes.CDLL:
     # An illegal instruction in the executor would be taken for the kernel's crash.
     if platform.machine() == "x86_64":
         flags = set(Path("/proc/cpuinfo").read_text().split())
         if missing := sorted({"avx2", "bmi2", "f16c", "fma"} - flags):
             raise TargetError(f"the emulator needs a CPU with {' and '.join(missing).upper()}")
     try:
-        library = ctypes.CDLL(str(get_prefix() / "lib/kernfuzz/emulator/libkernfuzz-emulator.so"))
+        loaded = ctypes.CDLL(str(folder() / "libkernfuzz-emulator.so"))
     except OSError as error:
         raise TargetError(f"the emulator does not load: {error}") from None
     pointer, text, number = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
-    library.kfemu_add_memory.argtypes = [pointer, ctypes.c_size_t, text, number, number]
-    library.kfemu_launch.argtypes = [number, text, _Dim3, _Dim3, ctypes.c_uint32, pointer]
-    library.kfemu_end.restype = text
-    return library
+    loaded.kfemu_add_memory.argtypes = [pointer, ctypes.c_size_t, text, number, number]
+    loaded.kfemu_name_memory.argtypes = [pointer, text, number]
+    loaded.kfemu_note_output.argtypes = [pointer, ctypes.c_size_t, text]
+    loaded.kfemu_note_host_write.argtypes = [pointer, ctypes.c_size_t, number]
+    loaded.kfemu_launch.argtypes = [number, text, _Dim3, _Dim3, ctypes.c_uint32, pointer]
+    loaded.kfemu_end.restype = text
+    return loaded
 
 
 @cache
 def _module(ptx: bytes) -> int:
-    module = int(_library().kfemu_load(ptx))
+    module = int(library().kfemu_load(ptx))
     if module < 0:
         raise DeviceStopped("the emulator cannot load the kernel")
     return module
+
+
+def report() -> dict[str, Any]:
+    """Of all since the last call began."""
+    return dict(json.loads(library().kfemu_end().decode(errors="replace")))
+
+
+class Journal:
+    """What has gone wrong on the device, in a file that a forked process shares with its parent."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        library().kfemu_keep_journal(self._file.fileno())
+
+    def clear(self) -> None:
+        self._file.truncate(0)
+
+    def read(self) -> dict[str, Any]:
+        """As a report with only the faults, races and what is unsupported."""
+        self._file.seek(0)
+        entries = [json.loads(line) for line in self._file.read().splitlines()]
+        merged = {key: e[key] for e in entries for key in ("fault", "lacks") if key in e}
+        races = [race for entry in entries for race in entry.get("races", [])]
+        return {**merged, "races": races} if races else merged
 
 
 @dataclass
 class Emulation:
     """The settings of one call, and then the report of `kfemu_end`."""
 
+    poison: int
     fuse: bool = True
     hopper_sums: bool = False
     warp_budget: int = 100_000_000
-    poison: int = UNWRITTEN
     heartbeat: Callable[[], None] = lambda: None
     report: dict[str, Any] | None = None
 
@@ -94,24 +126,52 @@ class Emulation:
     def session(self, scope: str) -> Iterator[None]:
         options = Options(self.poison, self.fuse, self.hopper_sums, self.warp_budget)
         options.scope, options.heartbeat = scope.encode(), _Heartbeat(self.heartbeat)
-        _library().kfemu_begin(ctypes.byref(options))
+        library().kfemu_begin(ctypes.byref(options))
         try:
             yield
         finally:
-            self.report = json.loads(_library().kfemu_end().decode(errors="replace"))
+            self.report = report()
 
-    def raise_if_stopped(self) -> None:
-        """For callers with no harness to read the report."""
-        report = self.report or {}
-        if "lacks" in report:
-            raise TargetError(report["lacks"])
-        if fault := report.get("fault") or next(iter(report.get("races", [])), None):
-            place = f" at {fault['file']}:{fault['line']}" if fault.get("file") else ""
-            raise DeviceStopped(f"{fault['kind']}{place}: {fault['message']}")
+
+def raise_if_stopped(report: dict[str, Any]) -> None:
+    """For callers with no harness to read the report."""
+    if "lacks" in report:
+        raise TargetError(report["lacks"])
+    if fault := report.get("fault") or next(iter(report.get("races", [])), None):
+        place = f" at {fault['file']}:{fault['line']}" if fault.get("file") else ""
+        raise DeviceStopped(f"{fault['kind']}{place}: {fault['message']}")
 
 
 def add_memory(address: int, size: int, name: str, element_bytes: int, role: int) -> None:
-    _library().kfemu_add_memory(address, size, name.encode(), element_bytes, role)
+    library().kfemu_add_memory(address, size, name.encode(), element_bytes, role)
+
+
+def name_memory(address: int, name: str, element_bytes: int) -> None:
+    library().kfemu_name_memory(address, name.encode(), element_bytes)
+
+
+def note_output(address: int, size: int, name: str) -> None:
+    library().kfemu_note_output(address, size, name.encode())
+
+
+def note_host_write(address: int, size: int, element_bytes: int) -> None:
+    library().kfemu_note_host_write(address, size, element_bytes)
+
+
+def note_on_host(name: str) -> None:
+    library().kfemu_note_on_host(name.encode())
+
+
+def withdraw_device() -> bool:
+    """False if it is too late, since something has already found the device."""
+    return bool(library().kfemu_withdraw_device())
+
+
+def count_modules(shared_library: Path) -> tuple[int, int]:
+    """How many a loaded library has registered, and how many of those have PTX."""
+    with_ptx = ctypes.c_int()
+    count = library().kfemu_count_modules(bytes(shared_library), ctypes.byref(with_ptx))
+    return count, with_ptx.value
 
 
 def launch(
@@ -121,5 +181,5 @@ def launch(
     buffers = [ctypes.create_string_buffer(value, 8) for value in values]
     pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
     shape = _Dim3(*grid), _Dim3(threads, 1, 1)
-    if _library().kfemu_launch(_module(ptx), name.encode(), *shape, shared, pointers) != 0:
+    if library().kfemu_launch(_module(ptx), name.encode(), *shape, shared, pointers) != 0:
         raise DeviceStopped(f"the device stopped in {name}")

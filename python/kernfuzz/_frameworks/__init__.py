@@ -42,15 +42,6 @@ def framework_of(target: Target) -> Framework:
     return cast(Framework, importlib.import_module(f"{__name__}.with_{target.framework}"))
 
 
-def choose_device(target: Target, wanted: str | None) -> str:
-    if wanted is not None and wanted not in target.devices:
-        raise TargetError(f"it does not run on a {wanted.upper()}")
-    for device in [wanted] if wanted else target.devices:
-        if device == "cpu" or framework_of(target).gpu_name() is not None:
-            return device
-    raise TargetError(f"{target.framework} finds no GPU")
-
-
 def versions_of(target: Target, device: str) -> dict[str, str]:
     framework = framework_of(target)
     versions = {"python": platform.python_version(), **framework.versions(), "device": device}

@@ -14,6 +14,7 @@ import torch
 
 from .._call import Call, Results
 from .._errors import BadResult, Refusal
+from .torch_emulated import device_view, result_on_host
 from .torch_gradients import other_leaves, parameter_names, standing_for
 from .torch_memory import DeviceInput, copied_whole, poisoned_allocations, shared_view, to_storage
 
@@ -130,6 +131,10 @@ def _run(call: Call, device: str) -> Results:
             for name, b in call.inputs.items()
         }
         tensors = {name: copy.tensor for name, copy in copies.items()}
+    elif device == "emulated":
+        tensors = {
+            name: device_view(name, b, call.ends_at_guard) for name, b in call.inputs.items()
+        }
     else:
         tensors = {name: shared_view(b, call.ends_at_guard) for name, b in call.inputs.items()}
     for name in call.gradients:
@@ -138,7 +143,9 @@ def _run(call: Call, device: str) -> Results:
         _keep_compiling()
     # To initcheck, poison would be data.
     leaves_unwritten = call.sanitizer == "initcheck"
-    with nullcontext() if leaves_unwritten else poisoned_allocations(device == "gpu"):
+    # The emulator poisons its own memory.
+    needs_poison = not leaves_unwritten and device != "emulated"
+    with poisoned_allocations(device == "gpu") if needs_poison else nullcontext():
         returned = _timed(call, device, call.invoke, tensors)
         for name, value in returned.items():
             if not isinstance(value, (torch.Tensor, torch.nn.Module)):
@@ -149,12 +156,23 @@ def _run(call: Call, device: str) -> Results:
             returned.update(_backward(call, tensors, returned, device))
     for copy in copies.values():
         copy.copy_back()
+    if device == "emulated":
+        torch.cuda.synchronize()
+        return _collect(call, {name: result_on_host(name, v) for name, v in returned.items()})
     if leaves_unwritten:
         returned = {name: copied_whole(value) for name, value in returned.items()}
     return _collect(call, returned)
 
 
 def run(call: Call, device: str) -> Results:
+    if device == "emulated":
+        # The emulator runs one kernel at a time, so a thread for the backward pass only costs time.
+        with torch.autograd.set_multithreading_enabled(False):
+            return _run_in_its_mode(call, device)
+    return _run_in_its_mode(call, device)
+
+
+def _run_in_its_mode(call: Call, device: str) -> Results:
     if not call.params["inference"] and torch.is_grad_enabled():
         return _run(call, device)
     with torch.inference_mode() if call.params["inference"] else torch.enable_grad():

@@ -16,13 +16,13 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from .. import _frameworks
+from .. import _frameworks, _reach
 from .._call import Call, Results
+from .._emulator import stand_in
+from .._emulator.api import Emulation
 from .._errors import TargetError
+from .._patching import is_users, patched
 from .._target import Target
-from . import reach
-from .emulator import Emulation
-from .patching import is_users, patched
 
 
 @cache
@@ -45,7 +45,7 @@ def _release() -> tuple[int, ...]:
     return tuple(map(int, triton.__version__.split(".")[:2]))
 
 
-def _obstacle() -> str | None:
+def obstacle() -> str | None:
     if not _is_installed():
         return f"{sys.executable} has no Triton that compiles; --python picks another interpreter"
     if _release() < (3, 5):
@@ -65,14 +65,14 @@ def loading(device: str | None, uses_triton: bool = False) -> Iterator[None]:
     def watchful_import(name: str, *arguments: Any, **keywords: Any) -> Any:
         if name.partition(".")[0] in triggers and is_users(sys._getframe(1)):
             triggers.clear()
-            if _will_emulate(device) and _obstacle() is None:
+            if _will_emulate(device) and obstacle() is None:
                 from .driver import emulated_gpu
 
                 stack.enter_context(emulated_gpu(None))
         return plain_import(name, *arguments, **keywords)
 
     with ExitStack() as stack:
-        if _is_installed():
+        if _is_installed() and not stand_in.is_loaded():
             stack.enter_context(patched(builtins, "__import__", watchful_import))
         yield
 
@@ -84,44 +84,27 @@ def _as_triton(target: Target, kernels: Sequence[Any], named: bool) -> Target:
     return replace(
         target,
         launches_triton=True,
-        devices=target.devices if target.names_devices else ["gpu", "emulated", "cpu"],
         declaration={**target.declaration, "options": options},
     )
 
 
 def prepare(targets: Sequence[Target], device: str | None) -> list[Target]:
-    """Gives those that launch Triton kernels the emulated device, and their autotuners' options."""
+    """Marks those that launch Triton kernels, and gives them their autotuners' options."""
     prepared = list(targets)
     if not _is_installed():
         return prepared
     with loading(device):
-        found = {i: reach.reach_of(t) for i, t in enumerate(targets) if t.framework == "torch"}
+        found = {i: _reach.reach_of(t) for i, t in enumerate(targets) if t.framework == "torch"}
     # Reading the code does not show a launch through a registry, so where no kernel is in sight,
     # those of the libraries that a target calls stand in. Failing that for every target, any do.
-    nearby = {i: seen.kernels or reach.kernels_in(seen.packages) for i, seen in found.items()}
+    nearby = {i: seen.kernels or _reach.kernels_in(seen.packages) for i, seen in found.items()}
     in_the_dark = not any(nearby.values())
     for i, seen in found.items():
         told = "emulated" in targets[i].devices or (in_the_dark and device == "emulated")
-        kernels = nearby[i] or (reach.kernels_in(None) if told or in_the_dark else [])
+        kernels = nearby[i] or (_reach.kernels_in(None) if told or in_the_dark else [])
         if (kernels or told) and _release() >= (3, 0):
             prepared[i] = _as_triton(targets[i], kernels, named=bool(seen.kernels))
     return prepared
-
-
-def choose_device(target: Target, wanted: str | None) -> str:
-    if wanted == "emulated" and wanted not in target.devices:
-        if target.names_devices:
-            raise TargetError("it does not run on the emulated device")
-        obstacle = _obstacle() if target.framework == "torch" else None
-        raise TargetError(obstacle or "it launches no Triton kernel, so it has nothing to emulate")
-    usable = [wanted] if wanted else list(target.devices)
-    if usable[:1] == ["gpu"] and _frameworks.framework_of(target).gpu_name() is None:
-        del usable[0]
-    if usable[:1] != ["emulated"]:
-        return _frameworks.choose_device(target, wanted)
-    if obstacle := _obstacle():
-        raise TargetError(obstacle)
-    return "emulated"
 
 
 def versions_of(target: Target) -> dict[str, str]:
@@ -139,7 +122,7 @@ def _came_from_a_launch(error: BaseException) -> bool:
     return "triton.runtime.jit" in modules or "triton.runtime.driver" in modules
 
 
-def _run_on_cpu(call: Call) -> Results:
+def run_on_cpu(call: Call) -> Results:
     """A launch that finds no device is no fault of the kernel's."""
     try:
         return _frameworks.run(call, "cpu")
@@ -153,19 +136,22 @@ def _run_on_cpu(call: Call) -> Results:
         raise
 
 
-def run(call: Call, device: str, emulation: Emulation) -> Results:
-    """Runs any call. `emulation` is used on the emulated device, and then has its report."""
-    if device == "cpu":
-        return _run_on_cpu(call)
-    if not call.target.launches_triton:
-        return _frameworks.run(call, device)
-    from . import autotune, compiling
+@contextmanager
+def watching(call: Call) -> Iterator[None]:
+    """Pins the autotuners to the case, and counts the specialisations."""
+    with ExitStack() as stack:
+        if call.target.launches_triton:
+            from . import autotune, compiling
 
-    with autotune.pinned(call), compiling.counted(call):
-        if device == "gpu":
-            return _frameworks.run(call, device)
-        from .driver import emulated_gpu
-        from .memory import DeviceMemory
+            stack.enter_context(autotune.pinned(call))
+            stack.enter_context(compiling.counted(call))
+        yield
 
-        with emulation.session(call.target.name), emulated_gpu(DeviceMemory(call, emulation)):
-            return _frameworks.run(call, "cpu")
+
+def run_with_cpu_tensors(call: Call, emulation: Emulation) -> Results:
+    """On the emulated device, with no stand-in under PyTorch."""
+    from .driver import emulated_gpu
+    from .memory import DeviceMemory
+
+    with emulated_gpu(DeviceMemory(call, emulation)):
+        return _frameworks.run(call, "cpu")

@@ -14,7 +14,7 @@ from triton.runtime import errors
 from triton.runtime.autotuner import Autotuner
 
 from .._call import Call
-from .patching import patched
+from .._patching import patched
 
 # The option for autotuners that have none of their own. Its values are numbers.
 _SHARED = "autotune"

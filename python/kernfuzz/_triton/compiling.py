@@ -1,74 +1,28 @@
-"""Compiles as Triton would for an A100, but stops at the PTX."""
+"""Watches what Triton compiles and launches in a call."""
 
 from __future__ import annotations
 
-import hashlib
-import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import triton
-from triton.backends import backends
-from triton.compiler.compiler import ASTSource, CompiledKernel
+from triton.compiler.compiler import CompiledKernel
 from triton.runtime.jit import JITFunction
 
 from .._call import Call
-from .patching import patched
-
-_TRITON = Path(triton.__file__).parent
-
-
-@cache
-def _compiler_key() -> str:
-    """Triton's own key reads all of its library, which takes a second in each new process.
-
-    This one also keeps entries with no machine code apart from the rest of its cache.
-    """
-    patterns = ["_C/libtriton*", "backends/**/*.py", "compiler/**/*.py", "language/**/*.py"]
-    files = sorted(file for pattern in patterns for file in _TRITON.glob(pattern))
-    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return f"kernfuzz-ptx-{triton.__version__}-{hashlib.sha256(repr(stamps).encode()).hexdigest()}"
+from .._emulator import api, stand_in
+from .._patching import patched
 
 
-def _with_callers_lines(ptx: str) -> str:
-    """Puts code from Triton's own library, such as `tl.sum`, on the line that calls it.
-
-    Triton names the callers in a comment: `.loc 2 263 15 // standard.py:263:15 @[ mine.py:8:25 ]`.
-    """
-    files = dict(re.findall(r'(?m)^\s*\.file\s+(\d+)\s+"(.*)"', ptx))
-    users = {Path(f).name: n for n, f in files.items() if not Path(f).is_relative_to(_TRITON)}
-
-    def moved(place: re.Match[str]) -> str:
-        if place[1] not in users.values():
-            for name, line in re.findall(r"@\[ (.+?):(\d+)", place[0]):
-                if name in users:
-                    return f".loc {users[name]} {line} 0"
-        return place[0]
-
-    return re.sub(r"\.loc\s+(\d+).*", moved, ptx)
-
-
-def _ptx_as_binary(backend: Any, ptx: str, *others: Any) -> bytes:
-    return _with_callers_lines(ptx).encode()
-
-
-@contextmanager
-def to_ptx() -> Iterator[None]:
-    plain_hash = ASTSource.hash
-
-    def located_hash(source: Any) -> str:
-        """The PTX of a copy of this kernel would put findings in the copy's file."""
-        return f"{plain_hash(source)}-{source.fn.fn.__code__.co_filename}"
-
-    with ExitStack() as stack:
-        stack.enter_context(patched(backends["nvidia"].compiler, "make_cubin", _ptx_as_binary))
-        stack.enter_context(patched(ASTSource, "hash", located_hash))
-        stack.enter_context(patched(triton.runtime.cache, "triton_key", _compiler_key))
-        yield
+def _name_memory(name: str, value: Any) -> None:
+    """Reports then call a tensor by the kernel's parameter, unless it is one of the inputs."""
+    if isinstance(value, tuple):
+        for index, member in enumerate(value):
+            _name_memory(f"{name}[{index}]", member)
+    # A tensor descriptor and triton.reinterpret() wrap a tensor.
+    elif hasattr(tensor := getattr(value, "base", value), "element_size"):
+        api.name_memory(tensor.data_ptr(), name, tensor.element_size())
 
 
 @contextmanager
@@ -87,9 +41,12 @@ def counted(call: Call) -> Iterator[None]:
         finally:
             call.compile_seconds += time.perf_counter() - start
 
-    def before_launch(kernel: Any, *arguments: Any) -> Any:
+    def before_launch(kernel: Any, grid: Any, stream: Any, *arguments: Any) -> Any:
         call.specialisations.add(kernel.hash[:16])
-        return plain_metadata(kernel, *arguments)
+        if stand_in.is_loaded():
+            for name, value in zip(kernel.src.signature, arguments):
+                _name_memory(name, value)
+        return plain_metadata(kernel, grid, stream, *arguments)
 
     with ExitStack() as stack:
         stack.enter_context(patched(JITFunction, "_do_compile", noted_compile))

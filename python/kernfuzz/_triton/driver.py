@@ -1,4 +1,4 @@
-"""What Triton takes for its CUDA driver. It launches kernels on the emulated device."""
+"""Triton's driver where PyTorch has no CUDA. It launches kernels on CPU tensors."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from .._emulator import api as emulator
+from .._emulator.triton_ptx import compiling_to_ptx
 from .._errors import TargetError
-from . import compiling, emulator, fake_cuda
+from .._patching import patched
+from . import fake_cuda
 from .memory import DeviceMemory
-from .patching import patched
 
 _FLOATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d"}
 _MAX_GRID = (1 << 31) - 1
@@ -167,7 +169,7 @@ def emulated_gpu(memory: DeviceMemory | None) -> Iterator[None]:
     drivers = triton.runtime.driver
     _memories.extend(filter(None, [memory]))
     try:
-        with patched(drivers, "_active", _DRIVER), compiling.to_ptx(), fake_cuda.pretending(memory):
+        with patched(drivers, "_active", _DRIVER), compiling_to_ptx(), fake_cuda.pretending(memory):
             yield
     finally:
         _memories.clear()

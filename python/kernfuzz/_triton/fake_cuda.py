@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from . import emulator
+from .._emulator import api as emulator
+from .._patching import is_users, patched
 from .memory import DeviceMemory
-from .patching import is_users, patched
 
 DEVICE = torch.device("cuda", 0)
 _CPU = torch.device("cpu")

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._buffer import NO_RESERVE, STORAGE, Array, extent
 from .._call import Call
-from . import emulator
+from .._emulator import api as emulator
 
 # Around each copy. It costs only address space.
 _GAP_BYTES = 1 << 26

@@ -8,11 +8,13 @@ import mmap
 import os
 import select
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from .channel import SOCKET_FD, Channel, reply_frame
+from .._emulator.api import Journal
+from .channel import ARENA_FD, SOCKET_FD, Channel, reply_frame
 
 # A status that a kernel is unlikely to exit with.
 _RESET = 118
@@ -42,13 +44,16 @@ def _remove_leftovers_of_group() -> None:
                 _remove_leftovers(pid)
 
 
-def end_with_harness() -> None:
-    """Leaves no worker behind. A thread could not, since a kernel that hangs may hold the GIL."""
+def _end_with_harness() -> int:
+    """Leaves no worker behind. A thread could not, since a kernel that hangs may hold the GIL.
+
+    Returns a descriptor that the worker must keep open.
+    """
     worker = os.getpid()
     worker_gone, worker_alive = os.pipe()
     if os.fork() != 0:
         os.close(worker_gone)
-        return
+        return worker_alive
     os.close(worker_alive)
     signal.signal(signal.SIGABRT, signal.SIG_IGN)
     poll = select.poll()
@@ -62,6 +67,26 @@ def end_with_harness() -> None:
     if harness_gone or os.getpgrp() == worker:
         os.killpg(0, signal.SIGKILL)
     os._exit(0)
+
+
+class Life:
+    """Ties the worker to the harness, and remembers how it was started."""
+
+    def __init__(self) -> None:
+        self._alive = _end_with_harness()
+        self._folder = Path.cwd()
+
+    def start_again(self, variable: str) -> NoReturn:
+        """With that variable added to the environment that it had at first."""
+        command, settings = (
+            Path("/proc/self", name).read_bytes().split(b"\0")[:-1]
+            for name in ("cmdline", "environ")
+        )
+        environment = dict(setting.partition(b"=")[::2] for setting in settings)
+        for descriptor in (SOCKET_FD, ARENA_FD, self._alive):
+            os.set_inheritable(descriptor, True)
+        os.chdir(self._folder)
+        os.execve(sys.executable, command, {**environment, variable.encode(): b"1"})
 
 
 def _can_fork() -> bool:
@@ -79,7 +104,8 @@ def _ending(status: int) -> str:
 class Lineage:
     """Serves from a child, and from a new one each time that the last dies or is reset."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, journal: Journal | None) -> None:
+        self._journal = journal
         self.forks = _can_fork()
         self.is_first = True
         self._channel = channel
@@ -105,7 +131,12 @@ class Lineage:
             status = os.waitpid(child, 0)[1]
             if self._shared[0]:
                 self.owe_reply(False)
-                self._channel.send(reply_frame("died", f"its process {_ending(status)}"))
+                # The device's fault may be what made the process abort.
+                report = self._journal.read() if self._journal else {}
+                fields = {"emulator": report} if report else {}
+                self._channel.send(reply_frame("died", f"its process {_ending(status)}", **fields))
+                if self._journal:
+                    self._journal.clear()
             elif status == 0:
                 os._exit(0)
             elif os.waitstatus_to_exitcode(status) != _RESET:

@@ -14,21 +14,23 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .. import _frameworks, _triton
+from .. import _devices, _frameworks, _triton
 from .._buffer import GAP_POISON, UNWRITTEN
 from .._call import Call
+from .._emulator import api as emulator
+from .._emulator import stand_in
 from .._errors import BadResult, Refusal, TargetError, describe
-from .._load import FAMILIES, Loaded, load_family, load_file
+from .._load import Loaded
 from .._target import Target
-from .._triton import emulator
 from .arena import Arena
 from .channel import RESET, Channel, HarnessInput, reply_frame, requests_in
 from .compiling import CompileWatch
-from .processes import Lineage, end_with_harness, keep_freed_memory
+from .loading import load_targets
+from .processes import Life, Lineage, keep_freed_memory
 
 _LONGEST_BATCH_SECONDS = 0.01  # see runner/channel.hpp
 _NO_MEMORY_NOTE = "kernfuzz has no memory for "  # see runner/machine_fault.hpp
-_NO_EMULATION = emulator.Emulation()
+_NO_EMULATION = emulator.Emulation(UNWRITTEN)
 
 
 @lru_cache(maxsize=64)
@@ -67,9 +69,18 @@ def _device_entry(device: str, versions: Mapping[str, str]) -> dict[str, str]:
     return entry
 
 
+def _drop_library_kernels(report: dict[str, Any]) -> None:
+    """PyTorch's modules hold thousands of kernels with no lines, which nobody means to launch."""
+    for module in report.get("modules", []):
+        module["kernels"] = [kernel for kernel in module["kernels"] if kernel["lines"]]
+
+
 class Server:
-    def __init__(self, channel: Channel, loaded: Loaded, device: str | None) -> None:
+    def __init__(
+        self, channel: Channel, loaded: Loaded, device: str | None, journal: emulator.Journal | None
+    ) -> None:
         self._targets = loaded.placed(device)
+        self._journal = journal
         self._absent = loaded.absent
         self._channel = channel
         self._arena = Arena()
@@ -120,13 +131,15 @@ class Server:
             self._arena.mark_first_of_kind()
         gradients = [name[5:] for name in outputs if name[:5] == "grad_"]
         emulation = self._emulation(request) if device == "emulated" else _NO_EMULATION
+        if self._journal and device == "emulated":
+            self._journal.clear()
         call = None
         fields: dict[str, Any]
         try:
             call = Call(target, inputs, request["params"], gradients, request["guard_after"])
             call.sanitizer = request.get("sanitizer", "")
             with self._watch:
-                results = _triton.run(call, device, emulation)
+                results = _devices.run(call, device, emulation)
         except BaseException as error:
             status, message = _failure(target, error, request["isolate"])
             fields = {"status": status, "message": message}
@@ -143,6 +156,10 @@ class Server:
             trusted = not request["isolate"]
         if emulation.report is not None:
             fields["emulator"] = emulation.report
+            if stand_in.is_loaded():
+                _drop_library_kernels(emulation.report)
+            if substitute := _devices.host_substitute(target, emulation):
+                fields["substitute"] = substitute
         if call is not None and (call.specialisations or call.compile_seconds):
             names = sorted(call.specialisations)
             fields["specialisations"] = {"names": names, "seconds": call.compile_seconds}
@@ -152,7 +169,6 @@ class Server:
 def _prepare_process(channel: Channel, attached: bool) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     keep_freed_memory()
-    end_with_harness()
     sys.path.append(str(Path.cwd()))
     if attached:
         channel.send(b"!echo")
@@ -168,16 +184,17 @@ def _give_up(channel: Channel, error: BaseException) -> NoReturn:
 
 def serve(module: str, device: str | None, attached: bool) -> NoReturn:
     channel = Channel()
+    life = Life()
     _prepare_process(channel, attached)
     _frameworks.set_environment(device)
     try:
-        loaded = (load_family if module in FAMILIES else load_file)(module, device)
+        loaded, journal = load_targets(module, device, life)
         for target in loaded.targets:
             _frameworks.framework_of(target)
-        lineage = Lineage(channel)
+        lineage = Lineage(channel, journal)
         lineage.begin()
         faulthandler.enable(2, all_threads=False)
-        server = Server(channel, loaded, device)
+        server = Server(channel, loaded, device, journal)
         if lineage.is_first:
             channel.hello(targets=server.entries(), resets=lineage.forks, aborts=True)
     except BaseException as error:
