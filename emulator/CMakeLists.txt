@@ -23,3 +23,4 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 add_subdirectory(runtime)
+add_subdirectory(blas)

@@ -70,6 +70,7 @@ int kfemu_launch(int module, const char* kernel, const uint32_t grid[3], const u
  *   "races":  a list of the like, one for each kernel and variable; they do not stop the device
  *   "lacks":  what the emulator does not have, with its source line
  *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"}
+ *   "on_host": [NAME], the cuBLAS calls that were computed on the host
  *   "lines":  [{"file", "code": [LINE], "reached": [LINE]}], of those new in this scope
  *   "modules":  [{"used", "kernels": [{"symbol", "name", "lines"}]}], at a first launch from each
  *   "launched": [SYMBOL], of those new in this scope

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "emulator/machine/coverage.hpp"
+#include "emulator/machine/host_access.hpp"
 #include "emulator/machine/inventory.hpp"
 #include "emulator/machine/run_grid.hpp"
 #include "emulator/text.hpp"
@@ -280,6 +281,47 @@ Outcome Device::fill(void* to, uint8_t value, size_t bytes, std::string_view cal
     stop(std::move(stopping.fault));
     return Outcome::stopped;
   }
+}
+
+const Options& Device::options() const { return state_->options; }
+
+void Device::note_on_host(std::string_view name) {
+  std::vector<std::string>& names = state_->report.on_host;
+  if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
+}
+
+bool Device::check_access(const void* first, size_t bytes, size_t alignment,
+                          std::string_view caller, bool writes) {
+  if (auto fault = host_access_fault(state_->memory, first, bytes, alignment, caller, writes))
+    stop(std::move(*fault));
+  return !stopped();
+}
+
+Taint Device::taint_of(const void* first, size_t bytes, std::string_view caller) {
+  const Reach source = state_->reach(first, bytes, caller, "read");
+  if (source.marks == nullptr) return 0;
+  const Mark* found = std::find_if(source.marks, source.marks + bytes, std::identity());
+  if (found == source.marks + bytes) return 0;
+  if (*found != kNeverWritten) return *found;
+  JunkReads& reads = state_->junk_reads;
+  const std::string message =
+      text(caller, " read a part of ", source.region->name, " that nothing had written");
+  const size_t place =
+      std::ranges::find(reads.faults, message, &Fault::message) - reads.faults.begin();
+  // Past the last mark, a read passes for the one before it.
+  if (place + 1 == kNeverWritten) return place;
+  if (place == reads.faults.size()) {
+    reads.sites.push_back(nullptr);
+    reads.faults.push_back({FaultKind::uninitialised, message});
+  }
+  return place + 1;
+}
+
+void Device::set_taint(const void* first, size_t bytes, Taint taint) {
+  const Reach target = state_->reach(first, bytes, "the host", "wrote");
+  if (target.marks == nullptr) return;
+  std::fill_n(target.marks, bytes, taint);
+  if (taint != 0) target.region->got_junk = true;
 }
 
 }  // namespace kernfuzz::emulator

@@ -53,6 +53,9 @@ enum class Outcome : uint8_t {
   stopped    ///< By a fault or by something it lacks, now or earlier. It lasts until `begin`.
 };
 
+/// 0 for data. Any other value stands for the read of uninitialised data that it came from.
+using Taint = uint8_t;
+
 /// Launches finish before they return. It is for one thread at a time.
 class Device {
  public:
@@ -108,6 +111,18 @@ class Device {
   /// device with an out_of_bounds fault that names `caller`.
   Outcome copy(void* to, const void* from, size_t bytes, std::string_view caller);
   Outcome fill(void* to, uint8_t value, size_t bytes, std::string_view caller);
+
+  // For work that the host does in place of a library's kernels.
+  const Options& options() const;
+  void note_on_host(std::string_view name);
+  /// Whether a kernel could make this access. If not, the device stops with a fault that names
+  /// `caller`.
+  bool check_access(const void* first, size_t bytes, size_t alignment, std::string_view caller,
+                    bool writes);
+  /// What `caller` picks up by reading a checked range.
+  Taint taint_of(const void* first, size_t bytes, std::string_view caller);
+  /// Records that a checked range has been written.
+  void set_taint(const void* first, size_t bytes, Taint taint);
 
  private:
   struct State;

@@ -79,6 +79,7 @@ struct Report {
   std::optional<Fault> uninitialised;
   std::string lacks;  ///< The first `Unsupported`.
   Counts counts;
+  std::vector<std::string> on_host;   ///< The library calls that the host computed, each once.
   std::vector<FileLines> lines;       ///< Those not yet reported in this scope.
   std::vector<ModuleEntry> modules;   ///< Likewise, as the next.
   std::vector<std::string> launched;  ///< Symbols.

@@ -85,7 +85,8 @@ std::unique_ptr<CallDevice> emulated_device() {
   require_emulator_cpu();
   const auto folder = std::filesystem::canonical("/proc/self/exe").parent_path() / "emulator";
   for (const char* name : {"libcuda.so.1", "libcudart.so.12", "libcudart.so.13"}) {
-    stand_in = dlopen((folder / name).c_str(), RTLD_NOW);
+    // Global, so that a plugin's cuBLAS calls bind to the emulator before the real library.
+    stand_in = dlopen((folder / name).c_str(), RTLD_NOW | RTLD_GLOBAL);
     if (stand_in == nullptr)
       throw std::runtime_error(fmt::format("the emulator does not load: {}", dlerror()));
   }
@@ -95,6 +96,7 @@ std::unique_ptr<CallDevice> emulated_device() {
 std::string emulation_obstacle(void* plugin) {
   constexpr const char* kEntry = "__cudaRegisterFatBinary";
   void* preloaded = dlsym(RTLD_DEFAULT, kEntry);
+  if (preloaded == dlsym(stand_in, kEntry)) preloaded = nullptr;
   void* bound = preloaded != nullptr ? preloaded : dlsym(plugin, kEntry);
   if (bound == dlsym(stand_in, kEntry)) return "";
   Dl_info library{};

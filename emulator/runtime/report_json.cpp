@@ -127,6 +127,9 @@ std::string report_json(const Report& report) {
   if (report.uninitialised) items.add("uninitialised", json_fault(*report.uninitialised));
   items.add_text("lacks", report.lacks);
   items.add("counts", json_counts(report.counts));
+  JsonItems on_host;
+  for (const std::string& name : report.on_host) on_host.add(json_text(name));
+  if (!report.on_host.empty()) items.add("on_host", on_host.array());
   if (!report.lines.empty()) items.add("lines", json_lines(report.lines));
   if (!report.modules.empty()) items.add("modules", json_modules(report.modules));
   JsonItems launched;

@@ -117,7 +117,7 @@ def exported(path):
 def test_only_the_two_interfaces_are_exported():
     names = exported(FOLDER / "libkernfuzz-emulator.so")
     declared = set(re.findall(r"(kfemu_\w+)\(", (ROOT / "emulator/api.h").read_text()))
-    assert {name for name in names if not re.match(r"(__)?cuda", name)} == declared
+    assert {name for name in names if not re.match(r"(__)?cuda|cublas", name)} == declared
 
 
 @needs_nvcc
