@@ -70,6 +70,9 @@ struct Reply {
   /// It was refused because it needs more than a limit of this process, such as `ulimit -v`,
   /// allows.
   bool over_limit = false;
+  /// It is left out, with the reason in `refusal`, because the host computed it in place of an
+  /// emulated kernel.
+  bool is_substitute = false;
 
   bool has_results() const { return refusal.empty() && !mishap; }
   /// What ended the call, or else the first of its `faults`.

@@ -83,6 +83,12 @@ std::string device_phrase(const Target& target) {
          (details.empty() ? "" : fmt::format(" ({})", fmt::join(details, ", ")));
 }
 
+std::string what_ran_where(const Target& target, size_t most_names) {
+  const Names on_host = target.log->on_host();
+  return counted(target.log->launched_count(), "kernel") + " emulated" +
+         (on_host.empty() ? "" : "; on the host: " + listed(on_host, most_names));
+}
+
 Names unreached_lines(const Target& target) {
   Names files;
   Names untouched;
@@ -116,6 +122,7 @@ std::string target_lines(const TargetReport& report) {
       report.target->label + device_phrase(*report.target), findings_phrase({&report, 1}),
       grouped(tally.judged), grouped(tally.failed), grouped(tally.refused),
       grouped(tally.ill_conditioned), unjudged);
+  if (report.target->emulated()) text += "  ran " + what_ran_where(*report.target) + "\n";
   if (tally.sampled > 0) {
     text += fmt::format(
         "  sampled {}: {:.1f}% of those elements were judged exactly, the rest by cheap checks\n",

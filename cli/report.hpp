@@ -44,6 +44,8 @@ std::string with_outcome(const std::string& json, const Outcome& outcome);
 std::string totals_line(const Report& report);
 /// " on the GPU (NVIDIA H100, sm_90)"; empty for a target that knows only the CPU.
 std::string device_phrase(const Target& target);
+/// For an emulated target: "2 kernels emulated; on the host: cublasSgemm".
+std::string what_ran_where(const Target& target, size_t most_names = 4);
 /// For each file with lines that no emulated case reached: "norm.cu: 31, 40-42 (4 of 57 lines)".
 Names unreached_lines(const Target& target);
 /// The counts of one target, and its most frequent refusals.

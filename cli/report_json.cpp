@@ -70,6 +70,11 @@ Json target_json(const TargetReport& report) {
     json["specialisations"] = compiled.count();
     json["compile_seconds"] = compiled.seconds();
   }
+  if (report.target->emulated()) {
+    json["kernels_emulated"] = report.target->log->launched_count();
+    json["on_host"] = report.target->log->on_host();
+    json["substituted"] = tally.substituted;
+  }
   if (tally.reached) json["reached"] = *tally.reached;
   return json;
 }

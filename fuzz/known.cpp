@@ -191,7 +191,8 @@ KnownReview review_known(const KnownList& list, const Target& target, const Test
     if (!state.doubt.empty()) {
       // An entry for several targets may well have a case that one of them does not take.
       const bool is_glob = entry.target.find_first_of("*?[") != std::string::npos;
-      (is_glob && !state.verdict.refusal.empty() ? review.notes : review.untested)
+      const bool is_refused = !state.verdict.refusal.empty() && state.verdict.substitute.empty();
+      (is_glob && is_refused ? review.notes : review.untested)
           .push_back(fmt::format("the known case {} was not tested on {}, because {}",
                                  entry.path.string(), target.label, state.doubt));
     }

@@ -110,6 +110,11 @@ void add_untried(const TargetReport& report, const Domain& asked, bool out_of_ti
 void add_remarks(const TargetReport& report, Outcome& outcome) {
   outcome.untested.insert(outcome.untested.end(), report.untested.begin(), report.untested.end());
   outcome.notes.insert(outcome.notes.end(), report.notes.begin(), report.notes.end());
+  if (report.tally.substituted > 0) {
+    outcome.untested.push_back(fmt::format("left out {} on {}, as only a host substitute ran: {}",
+                                           counted(report.tally.substituted, "case"),
+                                           report.target->label, report.tally.substitute));
+  }
   if (report.tally.over_limit > 0) {
     outcome.notes.push_back(fmt::format("left out {} on {}, as too large for this process's ulimit",
                                         counted(report.tally.over_limit, "huge case"),

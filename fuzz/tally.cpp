@@ -68,6 +68,7 @@ CaseTraits traits_of(const Target& target, const CaseFile& file, const Verdict& 
 void Tally::add(const Verdict& verdict, const Names& kinds, const CaseTraits& traits) {
   const bool passed = verdict.failures.empty();
   const bool says_little = passed && verdict.vacuous() && !traits.answers_its_finding;
+  if (!verdict.substitute.empty() && substituted++ == 0) substitute = verdict.substitute;
   if (traits.taken && !verdict.over_limit) {
     for (const std::string& name : traits.parts) {
       Part& part = parts[name];

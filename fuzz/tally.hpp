@@ -52,7 +52,9 @@ struct Tally {
   int64_t skipped_elements = 0;    ///< Theirs that had only the cheap checks.
   double worst_passing_share = 0;  ///< The greatest error over bound in a case that passed.
   std::map<std::string, int64_t> refusals;  ///< By reason.
-  std::map<std::string, Part> parts;        ///< Without the cases of `not_taken` and `over_limit`.
+  int64_t substituted = 0;            ///< Cases with a call that was left out as a host substitute.
+  std::string substitute;             ///< The reason for the first of those.
+  std::map<std::string, Part> parts;  ///< Without the cases of `not_taken` and `over_limit`.
   /// If asked for: the judged cases of each kind of input, by its id. Absent means none.
   std::optional<std::map<std::string, int64_t>> reached;
 

@@ -34,14 +34,30 @@ CallOptions options_for(const Target& target, bool fuse) {
 Verdict examine_target(const Target& target, Subject subject, const Case& c,
                        const Checks& properties) {
   int64_t instructions = 0;
+  std::string substitute;
+  const auto note_substitute = [&](const Reply& reply) {
+    if (reply.is_substitute && substitute.empty()) substitute = reply.refusal;
+  };
   subject.call = [&, plain = std::move(subject.call)](const Case& called, MemorySetup setup) {
     Reply reply = plain(called, setup);
     if (reply.work) instructions += reply.work->instructions;
+    note_substitute(reply);
     return reply;
   };
+  if (subject.call_all) {
+    subject.call_all = [&,
+                        plain = std::move(subject.call_all)](std::span<const PlannedCall> calls) {
+      std::vector<Reply> replies = plain(calls);
+      std::ranges::for_each(replies, note_substitute);
+      return replies;
+    };
+  }
   try {
     Verdict verdict = examine(target.domain, subject, c, properties);
     verdict.instructions = instructions;
+    verdict.substitute = substitute;
+    // Otherwise a malformed call that was left out would pass for one that was rejected.
+    if (c.expect_error && !substitute.empty()) verdict.refusal = substitute;
     return verdict;
   } catch (const std::bad_alloc&) {
     // The oracle of a large case may not fit under `ulimit -v`, though its call did.

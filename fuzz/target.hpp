@@ -38,7 +38,8 @@ struct Target {
 /// Those that it declares, with its device; and, once emulated code has run, that code's arch.
 std::map<std::string, std::string> versions_of(const Target& target);
 
-/// `examine`, for a subject that calls this target. It counts the emulator's instructions.
+/// `examine`, for a subject that calls this target. It counts the emulator's instructions, and
+/// notes a call that was left out as a host substitute.
 Verdict examine_target(const Target& target, Subject subject, const Case& c,
                        const Checks& properties);
 

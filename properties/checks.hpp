@@ -55,6 +55,8 @@ struct Verdict {
   std::shared_ptr<const Case> other_failing_case;
   /// If it is wrong and `buffer_independence` was checked: how it is wrong with the other poison.
   Symptoms with_other_poison;
+  /// Not empty: why one of its calls was left out as a host substitute. See `Reply`.
+  std::string substitute;
 
   /// Null if the case does not fail in this way.
   const Failure* find(const Symptom& symptom) const;

@@ -1,13 +1,30 @@
 #include "runner/answer.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "cases/json_reader.hpp"
+#include "cases/words.hpp"
 #include "runner/arena.hpp"
 
 namespace kernfuzz {
 namespace {
+
+std::string substitute_in(const Node& root, const Reply& reply) {
+  const std::optional<Node> emulator = root.find("emulator");
+  if (!emulator) return "";
+  if (const auto stated = root.find("substitute")) return stated->text();
+  const std::optional<Node> on_host = emulator->find("on_host");
+  // An adapter may well prepare its operands on the host, and then refuse the call.
+  if (!on_host || on_host->size() == 0 || (reply.work && reply.work->launches > 0) ||
+      !reply.refusal.empty())
+    return "";
+  Names names;
+  for (size_t i = 0; i < on_host->size(); ++i) names.push_back(on_host->item(i).text());
+  return fmt::format("it launched no kernel, and the host computed {} in place of a GPU",
+                     listed(names, 3));
+}
 
 // The reply is a line of JSON, and then the bytes of the extra tensors that it lists. One that has
 // nothing to say but its time is "=SECONDS".
@@ -58,7 +75,8 @@ Answer parse_reply(std::string_view frame, const CallOptions& options) {
         decode_tensor(frame.data() + position, dtype, shape);
     position += bytes;
   }
-  return {std::move(reply), status, root.find("ends").has_value()};
+  std::string substitute = substitute_in(root, reply);
+  return {std::move(reply), status, root.find("ends").has_value(), std::move(substitute)};
 }
 
 }  // namespace
@@ -70,6 +88,21 @@ Answer answer_in(std::string_view frame, const CallOptions& options) {
     const std::string detail = fmt::format("it corrupted its worker's reply: {}", error.what());
     return {{.mishap = Mishap{Check::crash, "", detail}}};
   }
+}
+
+void leave_out_substitute(Answer& answer, const Order& order) {
+  Reply& reply = answer.reply;
+  // A fault that the device saw is real, whoever computed the rest.
+  if (answer.substitute.empty() || (reply.mishap && reply.mishap->site)) return;
+  if (order.called->expect_error && !reply.refusal.empty()) return;
+  // A GPU would have no kernel to run either.
+  const auto is_empty = [](const OutputSpec& output) { return element_count(output.shape) == 0; };
+  if (std::ranges::any_of(order.outputs, is_empty)) return;
+  if (reply.mishap) answer.substitute += "\nThe call then failed: " + reply.mishap->detail;
+  reply = {.refusal = answer.substitute,
+           .work = reply.work,
+           .faults = std::move(reply.faults),
+           .is_substitute = true};
 }
 
 }  // namespace kernfuzz

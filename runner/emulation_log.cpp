@@ -61,8 +61,11 @@ void EmulationLog::add(const Node& report) {
   if (const auto arch = device ? device->find("arch") : std::nullopt) arch_ = arch->text();
   add_lines(report, lines_);
   for_each_item(report, "modules", [&](const Node& module) { add_module(module); });
-  for_each_item(report, "launched",
-                [&](const Node& symbol) { plugin_->kernels[symbol.text()].launched = true; });
+  for_each_item(report, "launched", [&](const Node& symbol) {
+    plugin_->kernels[symbol.text()].launched = true;
+    launched_.insert(symbol.text());
+  });
+  for_each_item(report, "on_host", [&](const Node& name) { on_host_.insert(name.text()); });
 }
 
 std::vector<const EmulationLog::Kernel*> EmulationLog::own_kernels() const {
@@ -132,6 +135,16 @@ Names EmulationLog::never_launched() const {
 std::string EmulationLog::arch() const {
   const std::scoped_lock lock(plugin_->mutex);
   return arch_;
+}
+
+int64_t EmulationLog::launched_count() const {
+  const std::scoped_lock lock(plugin_->mutex);
+  return std::ssize(launched_);
+}
+
+Names EmulationLog::on_host() const {
+  const std::scoped_lock lock(plugin_->mutex);
+  return {on_host_.begin(), on_host_.end()};
 }
 
 }  // namespace kernfuzz

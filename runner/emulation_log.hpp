@@ -41,6 +41,10 @@ class EmulationLog {
   Names kernels() const;
   /// Many instances of one template make one entry: "norm<...> (12 of 16 instances)".
   Names never_launched() const;
+  /// How many different kernels this target has launched.
+  int64_t launched_count() const;
+  /// The library calls and operators that were computed on the host, sorted.
+  Names on_host() const;
   /// The `__CUDA_ARCH__` of the code that ran last, as "sm_80"; empty if none has.
   std::string arch() const;
 
@@ -62,6 +66,8 @@ class EmulationLog {
   std::shared_ptr<Plugin> plugin_ = std::make_shared<Plugin>();
   std::map<std::string, SourceLines> lines_;
   std::string arch_;
+  std::set<std::string> launched_;
+  std::set<std::string> on_host_;
   bool adopts_idle_ = false;
   bool has_reports_ = false;
 };

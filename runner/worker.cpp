@@ -202,6 +202,7 @@ Reply Worker::reply_to(const std::string& target, const Order& order,
     throw TargetError(fmt::format("{} cannot run: {}", target, reply.mishap->detail));
   if (reply.mishap && answer.status == ReplyStatus::died && !reply.mishap->site)
     reply.mishap->detail = with_output(reply.mishap->detail, output);
+  leave_out_substitute(answer, order);
   return std::move(reply);
 }
 

@@ -86,6 +86,7 @@ Change PairVerdict::swap_for_nan(const Symptom& symptom) const {
 
 Change PairVerdict::change_in(const Symptom& symptom, double ratio) const {
   if (symptom.check == Check::refused) {
+    if (!after.substitute.empty()) return Change::absent;
     if (before.refusal.empty()) return after.refusal.empty() ? Change::absent : Change::worse;
     return after.refusal.empty() ? Change::better : Change::alike;
   }
@@ -102,12 +103,14 @@ Verdict PairVerdict::combined() const {
   Verdict verdict = after;
   verdict.instructions += before.instructions;
   if (verdict.extreme.empty()) verdict.extreme = before.extreme;
+  if (verdict.substitute.empty() && !before.substitute.empty())
+    verdict.substitute = "before the patch, " + before.substitute;
   for (Failure& failure : verdict.failures) {
     const bool is_worse = change_in(failure.symptom, kLargerRatio) == Change::worse;
     failure.symptom.effect = is_worse ? Effect::added : Effect::shared;
   }
   if (!after.refusal.empty()) {
-    if (before.refusal.empty() && !after.over_limit)
+    if (before.refusal.empty() && !after.over_limit && after.substitute.empty())
       verdict.failures.push_back(
           {{.check = Check::refused, .effect = Effect::added}, after.refusal});
     return verdict;

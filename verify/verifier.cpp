@@ -190,6 +190,7 @@ class Verifier {
   void add_claim(const Path& path, const Case& c, const PairVerdict& both) {
     const Verdict& before = both.before;
     if (before.failures.empty()) {
+      if (!before.substitute.empty()) return;  // the run is incomplete for that reason
       reject(path.string(), "--fixes needs a case that fails before the patch, but {} {}",
              before_.label, verdict_phrase(before));
     }

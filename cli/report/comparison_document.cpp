@@ -123,6 +123,10 @@ void add_facts(const Comparison& c, Document& document) {
                                           grouped(std::ssize(c.saved)), grouped(c.generated),
                                           grouped(c.guided), grouped(c.probes), c.seconds, c.seed)},
                     {"of them", fmt::format("{}", fmt::join(changes, ", "))}};
+  if (c.fixed.target->emulated())
+    document.facts.push_back({"old ran", what_ran_where(*c.fixed.target)});
+  if (c.regressed.target->emulated())
+    document.facts.push_back({"new ran", what_ran_where(*c.regressed.target)});
   if (!c.loosened.empty())
     document.facts.push_back({"looser", fmt::format("{}", fmt::join(c.loosened, "; "))});
   if (c.unrepeated > 0) {

@@ -108,6 +108,7 @@ std::string comparison_json(const Comparison& c, const Outcome& outcome) {
   json["speed"] = speed_json(c);
   json["emulated_work"] = work_json(c.speed);
   json["not_timed"] = c.speed.left_out;
+  if (c.fixed.target->emulated()) json["before_on_host"] = c.fixed.target->log->on_host();
   json["targets"] = Json::array({target_json(c.regressed)});
   return json_file_text(json);
 }

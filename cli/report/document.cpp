@@ -27,6 +27,10 @@ Table targets_table(const Report& report) {
           fmt::format("{} never launched: {}", target.target->label, listed(idle)));
     for (const std::string& lines : unreached_lines(*target.target))
       table.notes.push_back(fmt::format("{} never reached {}", target.target->label, lines));
+    if (target.target->emulated()) {
+      table.notes.push_back(
+          fmt::format("{} ran {}", target.target->label, what_ran_where(*target.target, SIZE_MAX)));
+    }
     if (tally.refusals.empty()) continue;
     const auto& [reason, count] = *std::ranges::max_element(
         tally.refusals, {}, [](const auto& entry) { return entry.second; });
