@@ -13,6 +13,8 @@ Site read_site(const Node& node) {
   if (const auto line = node.find("line")) site.line = line->integer();
   if (const auto block = node.find("block")) site.block = block->integers();
   if (const auto thread = node.find("thread")) site.thread = thread->integers();
+  if (const auto file = node.find("kernel_file")) site.kernel_file = file->text();
+  if (const auto line = node.find("kernel_line")) site.kernel_line = line->integer();
   return site;
 }
 
@@ -20,9 +22,16 @@ Json site_json(const Site& site) {
   Json json{{"kind", site.kind}};
   if (!site.kernel.empty()) json["kernel"] = site.kernel;
   if (!site.file.empty()) json.update({{"file", site.file}, {"line", site.line}});
+  if (!site.kernel_file.empty())
+    json.update({{"kernel_file", site.kernel_file}, {"kernel_line", site.kernel_line}});
   if (!site.block.empty()) json["block"] = site.block;
   if (!site.thread.empty()) json["thread"] = site.thread;
   return json;
+}
+
+std::string kernel_place(const Site& site) {
+  if (!site.kernel_file.empty()) return fmt::format("{}:{}", site.kernel_file, site.kernel_line);
+  return site.file.empty() ? "" : fmt::format("{}:{}", site.file, site.line);
 }
 
 std::string site_text(const Site& site) {

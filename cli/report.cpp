@@ -144,6 +144,8 @@ std::string target_lines(const TargetReport& report) {
     text += fmt::format("  {} took {:.1f} s to compile or load\n",
                         counted(compiled.count(), "specialisation"), compiled.seconds());
   }
+  for (const HarmlessRace& race : report.target->log->harmless_races())
+    text += fmt::format("  harmless race at {}: {}\n", site_text(race.site), race.detail);
   if (const Names idle = report.target->log->never_launched(); !idle.empty())
     text += "  never launched: " + listed(idle) + "\n";
   for (const std::string& lines : unreached_lines(*report.target))

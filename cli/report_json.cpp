@@ -63,6 +63,11 @@ Json target_json(const TargetReport& report) {
             {"versions", versions_of(*report.target)}};
   if (report.target->emulated()) json["lines"] = Json::array();
   if (report.target->emulated()) json["never_launched"] = report.target->log->never_launched();
+  if (report.target->emulated()) json["harmless_races"] = Json::array();
+  for (const HarmlessRace& race : report.target->log->harmless_races()) {
+    json["harmless_races"].push_back(
+        {{"variable", race.variable}, {"detail", race.detail}, {"site", site_json(race.site)}});
+  }
   for (const auto& [file, lines] : report.target->log->lines())
     json["lines"].push_back(
         {{"file", file}, {"code", lines.code.size()}, {"unreached", lines.unreached()}});

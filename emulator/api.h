@@ -66,8 +66,10 @@ int kfemu_launch(int module, const char* kernel, const uint32_t grid[3], const u
                  uint32_t shared_bytes, void** arguments);
 /* Ends a call. The JSON is valid until the next one, and each key is there only if it applies:
  *   "fault", "uninitialised":
- *       {"kind", "message", "memory", "kernel", "file", "line", "block", "thread"}
+ *       {"kind", "message", "memory", "kernel", "file", "line", "block", "thread"}; and if
+ *       that line is a helper's, the kernel's own as "kernel_file" and "kernel_line"
  *   "races":  a list of the like, one for each kernel and variable; they do not stop the device
+ *   "harmless_races": likewise, of those whose values reach no global memory, address or branch
  *   "lacks":  what the emulator does not have, with its source line
  *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"}
  *   "on_host": [NAME], the cuBLAS calls that were computed on the host

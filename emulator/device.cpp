@@ -125,8 +125,8 @@ std::span<std::byte> Device::variable(int module, std::string_view name) {
 }
 
 void Device::State::run(Module& module, const Kernel& kernel, const Launch& launch) {
-  Grid grid{kernel, launch, options, memory, junk_reads, report.counts, report.races};
-  grid.raced.resize(kernel.shared.size());
+  Grid grid{kernel,     launch,        options,      memory,
+            junk_reads, report.counts, report.races, report.harmless_races};
   grid.visits.resize(kernel.block_sites.size());
   if (launch.cooperative) {
     if (workspace == nullptr)

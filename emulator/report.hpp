@@ -27,6 +27,9 @@ inline constexpr std::array<std::string_view, 8> kFaultKindNames{
     "out_of_bounds",  "misaligned",   "race", "barrier_divergence",
     "invalid_launch", "endless_loop", "trap", "uninitialised"};
 
+/// The `memory` of an access through a host pointer.
+inline constexpr const char* kHostMemory = "host memory";
+
 /// Something that the kernel, or the code that launched it, did wrong.
 struct Fault {
   FaultKind kind = FaultKind::trap;
@@ -37,6 +40,10 @@ struct Fault {
   int line = 0;
   std::optional<Dim3> block;
   std::optional<Dim3> thread;
+  /// If `line` is in a helper: the kernel's own line that led there.
+  std::string kernel_file;
+  int kernel_line = 0;
+  bool is_assertion = false;  ///< The trap is a failed `assert`, which has its own error code.
 };
 
 /// Something that the emulator lacks. It is never the kernel's fault.
@@ -72,8 +79,11 @@ struct ModuleEntry {
 
 struct Report {
   std::optional<Fault> fault;  ///< The first that is not a race.
-  /// The first for each kernel and variable. A race does not stop the device.
+  /// For each kernel and variable, the first whose value can reach global memory, an address or a
+  /// branch. A race does not stop the device.
   std::vector<Fault> races;
+  /// The first for each other kernel and variable that raced.
+  std::vector<Fault> harmless_races;
   /// Where data that nothing had written was read, if something computed from it lies in an output.
   /// Tracking is coarse (x & 0 counts): only a poison that changes the output proves it.
   std::optional<Fault> uninitialised;

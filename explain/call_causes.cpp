@@ -150,6 +150,11 @@ MaybeCause broken_property(const Lab& lab) {
   const Check check = lab.symptom().check;
   const std::string& output = lab.symptom().output;
   if (lab.symptom().kind == kUninitialised) return uninitialised_memory(lab);
+  if (check == Check::out_of_bounds && output == kHostMemory) {
+    return Cause{"host_pointer",
+                 "the launcher passes the kernel a pointer to host memory, such as a std::vector's "
+                 "or a CPU tensor's. Allocate that buffer on the device, and copy to it."};
+  }
   if (check == Check::nan_propagates) return swallowed_nan(lab);
   if (check == Check::no_influence) return masked_influence(lab);
   if (check == Check::batch_invariant) return batch_dependence(lab);

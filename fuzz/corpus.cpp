@@ -59,7 +59,7 @@ std::string place_of(const FindingRecord& record) {
   const Site& site = *record.site;
   const std::string kernel = site.kernel.substr(0, site.kernel.find('<'));
   if (site.kind == "race" || site.file.empty()) return fmt::format("{} in {}", site.kind, kernel);
-  return fmt::format("{} at {}:{}", site.kind, Path(site.file).filename().string(), site.line);
+  return fmt::format("{} at {}", site.kind, Path(kernel_place(site)).filename().string());
 }
 
 FindingRecord record_of(const Target& target, const Finding& finding) {

@@ -191,7 +191,7 @@ Failure failure_of(const Mishap& mishap) {
   if (const std::optional<Site>& site = mishap.site) {
     failure.symptom.kind = site->kind;
     failure.symptom.kernel = site->kernel.substr(0, site->kernel.find('<'));
-    if (!site->file.empty()) failure.symptom.place = fmt::format("{}:{}", site->file, site->line);
+    failure.symptom.place = kernel_place(*site);
   }
   return failure;
 }

@@ -27,7 +27,7 @@ struct Symptom {
   // These three are empty unless a device placed the fault.
   std::string kind;    ///< As `Site::kind`.
   std::string kernel;  ///< Without its template arguments.
-  std::string place;   ///< "norm.cu:31"
+  std::string place;   ///< The kernel's own line, not a helper's: "norm.cu:31"
 
   Effect effect = Effect::none;
 

@@ -18,8 +18,7 @@ Check check_of(std::string_view kind) {
 }  // namespace
 
 Mishap read_device_fault(const Node& fault) {
-  Site site = read_site(fault);
-  site.file = as_typed(site.file);
+  const Site site = read_device_site(fault);
   return {check_of(site.kind), text_or_empty(fault, "memory"), fault.at("message").text(), site};
 }
 

@@ -34,6 +34,13 @@ std::string as_typed(const std::string& file) {
   return relative.empty() || *relative.begin() == ".." ? path : relative;
 }
 
+Site read_device_site(const Node& fault) {
+  Site site = read_site(fault);
+  site.file = as_typed(site.file);
+  site.kernel_file = as_typed(site.kernel_file);
+  return site;
+}
+
 std::vector<int64_t> SourceLines::unreached() const {
   std::vector<int64_t> lines;
   std::ranges::set_difference(code, reached, std::back_inserter(lines));
@@ -54,12 +61,26 @@ void EmulationLog::add_module(const Node& module) {
   });
 }
 
+void EmulationLog::add_races(const Node& report) {
+  const auto key_of = [](const Node& race) {
+    const std::string kernel = race.at("kernel").text();
+    return RaceKey(kernel.substr(0, kernel.find('<')), race.at("memory").text());
+  };
+  for_each_item(report, "races", [&](const Node& race) { harmful_races_.insert(key_of(race)); });
+  for_each_item(report, "harmless_races", [&](const Node& race) {
+    const RaceKey key = key_of(race);
+    if (!harmless_races_.contains(key))
+      harmless_races_[key] = {key.second, race.at("message").text(), read_device_site(race)};
+  });
+}
+
 void EmulationLog::add(const Node& report) {
   const std::scoped_lock lock(plugin_->mutex);
   has_reports_ = true;
   const std::optional<Node> device = report.find("device");
   if (const auto arch = device ? device->find("arch") : std::nullopt) arch_ = arch->text();
   add_lines(report, lines_);
+  add_races(report);
   for_each_item(report, "modules", [&](const Node& module) { add_module(module); });
   for_each_item(report, "launched", [&](const Node& symbol) {
     plugin_->kernels[symbol.text()].launched = true;
@@ -130,6 +151,15 @@ Names EmulationLog::never_launched() const {
     }
   }
   return names;
+}
+
+std::vector<HarmlessRace> EmulationLog::harmless_races() const {
+  const std::scoped_lock lock(plugin_->mutex);
+  std::vector<HarmlessRace> races;
+  for (const auto& [key, race] : harmless_races_) {
+    if (!harmful_races_.contains(key)) races.push_back(race);
+  }
+  return races;
 }
 
 std::string EmulationLog::arch() const {

@@ -8,6 +8,7 @@
 
 #include "cases/case.hpp"
 #include "cases/json_reader.hpp"
+#include "cases/site.hpp"
 
 namespace kernfuzz {
 
@@ -17,6 +18,13 @@ struct SourceLines {
   std::set<int64_t> reached;
 
   std::vector<int64_t> unreached() const;
+};
+
+/// A race in shared memory whose value reached no output, address or branch.
+struct HarmlessRace {
+  std::string variable;
+  std::string detail;
+  Site site;
 };
 
 /// Of one target, in all its workers. Any thread may call it.
@@ -45,6 +53,8 @@ class EmulationLog {
   int64_t launched_count() const;
   /// The library calls and operators that were computed on the host, sorted.
   Names on_host() const;
+  /// One for each kernel and variable, but for those on which another race did harm.
+  std::vector<HarmlessRace> harmless_races() const;
   /// The `__CUDA_ARCH__` of the code that ran last, as "sm_80"; empty if none has.
   std::string arch() const;
 
@@ -61,10 +71,15 @@ class EmulationLog {
   };
 
   void add_module(const Node& module);
+  void add_races(const Node& report);
   std::vector<const Kernel*> own_kernels() const;
 
   std::shared_ptr<Plugin> plugin_ = std::make_shared<Plugin>();
   std::map<std::string, SourceLines> lines_;
+  /// A kernel without its template arguments, and a shared variable.
+  using RaceKey = std::pair<std::string, std::string>;
+  std::map<RaceKey, HarmlessRace> harmless_races_;
+  std::set<RaceKey> harmful_races_;
   std::string arch_;
   std::set<std::string> launched_;
   std::set<std::string> on_host_;
@@ -72,6 +87,8 @@ class EmulationLog {
   bool has_reports_ = false;
 };
 
+/// Of a fault in a device's report, with its paths `as_typed`.
+Site read_device_site(const Node& fault);
 /// A path that a compiler has recorded, relative to the working folder if it lies there.
 std::string as_typed(const std::string& file);
 

@@ -22,6 +22,10 @@ Table targets_table(const Report& report) {
                           grouped(tally.judged), grouped(tally.failed), grouped(tally.refused),
                           grouped(tally.ill_conditioned),
                           percent_text(tally.ill_conditioned_elements, tally.elements)});
+    for (const HarmlessRace& race : target.target->log->harmless_races()) {
+      table.notes.push_back(fmt::format("{} has a harmless race at {}: {}", target.target->label,
+                                        site_text(race.site), race.detail));
+    }
     if (const Names idle = target.target->log->never_launched(); !idle.empty())
       table.notes.push_back(
           fmt::format("{} never launched: {}", target.target->label, listed(idle)));

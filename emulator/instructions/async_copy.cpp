@@ -90,8 +90,9 @@ void decode_copy(Decoder& d) {
   const Address from = d.address(1, Space::global);
   if (from.narrow) d.lack("with a 32-bit global address");
   d.emit_access(
-      bytes == 4 ? start_copy<4> : (bytes == 8 ? start_copy<8> : start_copy<kMostCopyBytes>), {},
-      d.address(0, Space::shared), {from.base, d.constant(kB64, from.offset), size}, {});
+       bytes == 4 ? start_copy<4> : (bytes == 8 ? start_copy<8> : start_copy<kMostCopyBytes>), {},
+       d.address(0, Space::shared), {from.base, d.constant(kB64, from.offset), size}, {})
+      .instruction.steering = 0b1111;
 }
 
 }  // namespace

@@ -70,6 +70,7 @@ void run_atomic(Warp& warp, const Instruction& at, Mask active) {
       std::memcpy(&old, access.data(lane), sizeof(T));
       const auto result = static_cast<T>(atomic_result(old, static_cast<T>(operands[lane]),
                                                        swapped[lane], at.mode, access.is_shared()));
+      if (at.mode.swaps_word) access.check_change(lane, old ^ result);
       std::memcpy(access.data(lane), &result, sizeof(T));
       olds[lane] = old;
       changing |= result != old ? kLaneBits[lane] : 0;
@@ -83,7 +84,9 @@ void run_atomic(Warp& warp, const Instruction& at, Mask active) {
     if (access.is_shared()) release(warp);
     if (at.destinations == 0) continue;
     write_lanes(warp, at.d(), olds, access.lanes());
-    set_junk(warp, at.d(), old_junk, access.lanes());
+    // A lane may get back what another has just made of a racy operand.
+    const bool passes_on = warp.grid->racy != nullptr && junk.lanes != 0;
+    set_junk(warp, at.d(), passes_on ? Junk{kAllLanes, junk.mark} : old_junk, access.lanes());
   }
 }
 
@@ -93,7 +96,7 @@ void decode_atomic(Decoder& d) {
   d.take_strength();
   d.take_hints();
   d.take("noftz");
-  const Mode mode{
+  Mode mode{
       .op = d.require_one({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas"}),
       .strong = true,
       .space = d.take_space(),
@@ -102,6 +105,7 @@ void decode_atomic(Decoder& d) {
   if (type.width() < 16 || (type.is_float() && static_cast<Atomic>(mode.op) != Atomic::add &&
                             static_cast<Atomic>(mode.op) != Atomic::exch))
     d.lack();
+  mode.swaps_word = static_cast<Atomic>(mode.op) == Atomic::cas && type.width() == 32;
   const size_t first = d.is("atom") ? 1 : 0;
   Values sources{d.source(first + 1, type)};
   if (static_cast<Atomic>(mode.op) == Atomic::cas) sources.push_back(d.source(first + 2, type));

@@ -33,8 +33,9 @@ void decode_block_barrier(Decoder& d) {
   const Values sources{
       d.source(first, kB32), has_count ? d.source(first + 1, kB32) : d.constant(kB32, 0),
       reduces ? d.source(d.size() - 1, kPred) : d.constant(kPred, 0), d.constant(kB32, kAllLanes)};
-  d.emit(arrive_at_barrier, {}, sources, {op}).instruction.flow =
-      aligned ? Flow::gather_here : Flow::gather;
+  Instruction& arrival = d.emit(arrive_at_barrier, {}, sources, {op}).instruction;
+  arrival.flow = aligned ? Flow::gather_here : Flow::gather;
+  arrival.steering = 0b111;
   if (!reduces) return;
   const uint8_t reduction = d.require_one({"popc", "and", "or"});
   d.take_type();

@@ -95,8 +95,10 @@ Values compare_into_temporaries(Decoder& d, const Mode& mode, size_t count) {
   if (count == 2 && mode.type.count == 1) d.emit(negate_predicate(), {results[1]}, {results[0]});
   results.resize(count);
   if (const auto op = d.take_one({"and", "or", "xor"})) {
-    for (Value& result : results)
+    for (Value& result : results) {
       result = d.compute(logic_of(*op, kPred), kPred, {result, d.source(3, kPred)});
+      d.translator().steps().back().instruction.masking = masking_of(*op);
+    }
   }
   return results;
 }

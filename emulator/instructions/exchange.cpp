@@ -24,7 +24,7 @@ void spoil_absent(Warp& warp, const Instruction& at, Mask active, const Lanes<ui
     absent |= kLaneBits[lane];
     results[lane] = warp.grid->options.poison * 0x10001U;
   });
-  if (absent != 0) {
+  if (absent != 0 && warp.grid->racy == nullptr) {
     junk = junk | Junk{absent, note_junk(warp, at, first_lane(absent),
                                          "shuffled, from a lane that took no part,", "a value")};
   }
@@ -137,6 +137,7 @@ Step& emit_exchange(Decoder& d, Type type) {
                         d.destination_and_predicate(kB32),
                         {d.source(1, kB32), d.source(2, kB32), d.source(3, kB32), members});
     step.in_reduction = in_reduction;
+    step.instruction.steering = 0b110;
     return step;
   }
   if (d.is("vote")) {

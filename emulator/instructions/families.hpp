@@ -35,6 +35,7 @@ Handler resize_to(Width width, bool is_signed);
 Handler negate_predicate();
 /// `op` counts through and, or and xor.
 Handler logic_of(uint8_t op, Type type);
+Masking masking_of(uint8_t op);  ///< Of those.
 Handler shift_right_of(Type type);
 /// Of an FP32: subnormals to zero; and to [0, 1], with NaN as 0.
 Handler flush_subnormals();

@@ -76,7 +76,7 @@ struct Store {
     const auto& values = lanes_of<Stored<T>>(warp, at.s(1 + index));
     for_each_lane(access.lanes(), [&](int lane) {
       if (element_at<T>(access.data(lane), index) != static_cast<T>(values[lane]))
-        report_clashing_lanes(warp, at, access, lane);
+        report_clashing_lanes(warp, at, access, lane, index * sizeof(T), sizeof(T));
     });
   }
 

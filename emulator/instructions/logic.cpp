@@ -85,10 +85,15 @@ Handler logic_of(uint8_t op, Type type) {
   return op == 0 ? bitwise<And>(type) : (op == 1 ? bitwise<Or>(type) : bitwise<Xor>(type));
 }
 
+Masking masking_of(uint8_t op) {
+  return op == 0 ? Masking::by_zeros : (op == 1 ? Masking::by_ones : Masking::none);
+}
+
 void decode_logic(Decoder& d) {
   const Type type = d.take_type();
   if (d.is("and") || d.is("or") || d.is("xor")) {
-    d.emit_uniform(logic_of(d.is("and") ? 0 : (d.is("or") ? 1 : 2), type), type, 2);
+    const uint8_t op = d.is("and") ? 0 : (d.is("or") ? 1 : 2);
+    d.emit_uniform(logic_of(op, type), type, 2).instruction.masking = masking_of(op);
   } else if (d.is("not")) {
     d.emit(bitwise<Xor>(type), {d.destination(0, type)},
            {d.source(1, type), d.constant(type, UINT64_MAX)});

@@ -2,7 +2,9 @@
 #include <cstring>
 
 #include "emulator/instructions/fragments.hpp"
+#include "emulator/machine/faults.hpp"
 #include "emulator/machine/races.hpp"
+#include "emulator/text.hpp"
 
 namespace kernfuzz::emulator {
 namespace {
@@ -67,6 +69,31 @@ Access access_element(Warp& warp, const Instruction& at, uint32_t element, Verb 
   return {warp, at, addresses, kAllLanes, verb, bytes, bytes};
 }
 
+// PTX wants each row aligned to the size of a lane's fragment. CUDA's guide wants the first aligned
+// to 32 bytes, and a stride of a multiple of 16. Only what breaks both is reported.
+void check_fragment_alignment(Warp& warp, const Instruction& at, Verb verb) {
+  const Fragment& fragment = fragment_numbered(at.target);
+  const uint32_t size =
+      std::min<uint32_t>(fragment.registers * fragment.register_type().bytes(), 32);
+  const uint32_t stride_unit = std::min(size, kRowBytes);
+  const uint64_t address =
+      generic_addresses(warp, at.s(0), at.mode.narrow_address, at.offset, at.mode.space)[0];
+  const uint64_t stride = lanes_of(warp, at.s(1))[0];
+  const uint64_t stride_bytes = stride * fragment.type.bytes();
+  if (address % size == 0 && stride_bytes % stride_unit == 0) return;
+  Access first = access_element(warp, at, 0, verb);
+  first.next();  // a wild address is out of bounds first
+  const std::string rule = address % size != 0
+                               ? text("at a misaligned address, ", counted(address % size, "byte"),
+                                      " past a multiple of ", size)
+                               : text("with a stride of ", counted(stride, "element"),
+                                      ", which is not a multiple of ", stride_unit, " bytes");
+  stop_at(warp, at, 0, FaultKind::misaligned,
+          text(verb == Verb::read ? "it read" : "it wrote", " a wmma matrix in ", first.described(),
+               " ", rule),
+          first.name());
+}
+
 // Of a lane's element, within its register.
 size_t byte_of(const Fragment& fragment, uint32_t element, int lane) {
   return lane * fragment.register_type().bytes() +
@@ -75,6 +102,7 @@ size_t byte_of(const Fragment& fragment, uint32_t element, int lane) {
 
 void load_fragment(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
+  check_fragment_alignment(warp, at, Verb::read);
   const Fragment& fragment = fragment_numbered(at.target);
   Junk junk;
   for (uint32_t element = 0; element < fragment.registers * fragment.per_register; ++element) {
@@ -94,6 +122,7 @@ void load_fragment(Warp& warp, const Instruction& at, Mask active) {
 
 void store_fragment(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
+  check_fragment_alignment(warp, at, Verb::write);
   const Fragment& fragment = fragment_numbered(at.target);
   for (uint32_t element = 0; element < fragment.places.size(); ++element) {
     const Slot slot = at.s(2 + element / fragment.per_register);
@@ -129,8 +158,11 @@ void decode_fragment_move(Decoder& d) {
   } else {
     destinations = d.destinations(0, fragment.registers, fragment.register_type());
   }
-  d.emit_access(stores ? store_fragment : load_fragment, destinations, address, sources, mode)
-      .instruction.target = number;
+  Instruction& move =
+      d.emit_access(stores ? store_fragment : load_fragment, destinations, address, sources, mode)
+          .instruction;
+  move.target = number;
+  move.steering = 0b11;
 }
 
 }  // namespace

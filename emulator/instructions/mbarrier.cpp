@@ -4,6 +4,7 @@
 #include "emulator/instructions/lanewise.hpp"
 #include "emulator/machine/faults.hpp"
 #include "emulator/machine/races.hpp"
+#include "emulator/machine/racy_values.hpp"
 
 namespace kernfuzz::emulator {
 namespace {
@@ -19,8 +20,13 @@ template <typename Visit>
 void for_each_mbarrier(Warp& warp, const Instruction& at, Mask active, bool sets_up, Visit visit) {
   for (Access access(warp, at, active, Verb::update, sizeof(Mbarrier)); access.next();) {
     if (sets_up) access.mark_written(0, sizeof(Mbarrier), {});
-    if (const Mask unset = access.junk_read(0, sizeof(Mbarrier)).lanes; unset != 0)
-      stop_at(warp, at, first_lane(unset), FaultKind::trap, "it used an mbarrier before its init");
+    const Junk taint = access.junk_read(0, sizeof(Mbarrier));
+    if (RacyValues* racy = warp.grid->racy; racy != nullptr) {
+      racy->reach(warp, at, taint | junk_in(warp, at, at.s(1), active), "an mbarrier");
+    } else if (taint.lanes != 0) {
+      stop_at(warp, at, first_lane(taint.lanes), FaultKind::trap,
+              "it used an mbarrier before its init");
+    }
     for_each_lane(access.lanes(), [&](int lane) {
       Mbarrier barrier{};
       std::memcpy(&barrier, access.data(lane), sizeof(barrier));

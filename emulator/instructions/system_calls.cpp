@@ -5,6 +5,7 @@
 #include "emulator/instructions/lanewise.hpp"
 #include "emulator/machine/access.hpp"
 #include "emulator/machine/faults.hpp"
+#include "emulator/machine/racy_values.hpp"
 #include "emulator/text.hpp"
 
 namespace kernfuzz::emulator {
@@ -24,6 +25,8 @@ struct Caller {
     addresses[lane] = address;
     Access access(warp, at, addresses, kLaneBits[lane], Verb::read, sizeof(T), 1);
     access.next();
+    if (RacyValues* racy = warp.grid->racy; racy != nullptr)
+      racy->reach(warp, at, access.junk_read(0, sizeof(T)), "a printf");
     T value;
     std::memcpy(&value, access.data(lane), sizeof(T));
     return value;
@@ -89,14 +92,17 @@ void run_vprintf(Warp& warp, const Instruction& at, Mask active) {
         i = last;
       }
     }
-    static_cast<void>(std::fputs(output.c_str(), stdout));
+    // Blocks that run again, to follow a race, have printed already.
+    if (warp.grid->racy == nullptr) static_cast<void>(std::fputs(output.c_str(), stdout));
   });
 }
 
 void run_assertfail(Warp& warp, const Instruction& at, Mask active) {
   const Caller caller{warp, at, first_lane(active)};
-  stop_at(warp, at, caller.lane, FaultKind::trap,
-          text("its assertion failed: ", caller.text_at(caller.pointer(0))));
+  Fault fault = fault_at(warp, at, caller.lane, FaultKind::trap,
+                         text("its assertion failed: ", caller.text_at(caller.pointer(0))));
+  fault.is_assertion = true;
+  throw Stop{std::move(fault)};
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "emulator/machine/faults.hpp"
+#include "emulator/machine/host_pointers.hpp"
+#include "emulator/machine/racy_values.hpp"
 #include "emulator/text.hpp"
 
 namespace kernfuzz::emulator {
@@ -21,10 +23,6 @@ const SharedVariable* shared_variable_near(const Kernel& kernel, uint64_t addres
 
 std::string shared_text(const SharedVariable& variable) {
   return text("shared memory \"", variable.name, "\"");
-}
-
-uint64_t middle_of_spacing(uint64_t address) {
-  return address / kVariableSpacing * kVariableSpacing + kVariableSpacing / 2;
 }
 
 template <typename Word>
@@ -89,8 +87,38 @@ void Access::check_alignment(uint32_t alignment) const {
   });
 }
 
+// Takes the first lane alone, if its word is only partly within that range.
+bool Access::select_partial_word(uint64_t first, uint64_t bytes, int64_t start) {
+  const int lane = first_lane(pending_);
+  uint32_t outside = 0;
+  for (uint32_t i = 0; i < kWordBytes; ++i)
+    outside |= addresses_[lane] + i - first >= bytes ? 1U << i : 0;
+  if (outside == 0 || outside == 0xf) return false;
+  outside_ = outside;
+  lanes_ = kLaneBits[lane];
+  positions_[lane] = addresses_[lane] - first + start;
+  return true;
+}
+
+Region* Access::region_at(uint64_t address) const {
+  GlobalMemory& memory = warp_.grid->memory;
+  Region* region = memory.find(address);
+  for (uint32_t i = 1; at_.mode.swaps_word && region == nullptr && i < kWordBytes; ++i)
+    region = memory.find(address + i);
+  return region;
+}
+
+void Access::check_change(int lane, uint64_t changed_bits) const {
+  for (uint32_t i = 0; outside_ != 0 && i < kWordBytes; ++i) {
+    if (!has_lane(outside_, i) || (changed_bits >> (8 * i) & 0xffU) == 0) continue;
+    // Two views of one tensor can share a word.
+    if (!is_global() || warp_.grid->memory.find(addresses_[lane] + i) == nullptr) stray(lane);
+  }
+}
+
 // Takes the lanes that stay within `bytes` from the address `first`, which is `start` in the data.
 void Access::select(uint64_t first, uint64_t bytes, int64_t start) {
+  if (at_.mode.swaps_word && select_partial_word(first, bytes, start)) return;
   if (bytes < bytes_) return;
   const uint64_t last = bytes - bytes_;
   uint64_t signs = 0;
@@ -112,12 +140,13 @@ bool Access::next() {
   const int lane = first_lane(pending_);
   const uint64_t address = addresses_[lane];
   lanes_ = 0;
+  outside_ = 0;
   region_ = nullptr;
   variable_ = nullptr;
   if (in_window(address, kSharedWindow)) {
     variable_ = shared_variable_near(grid.kernel, address);
     if (variable_ == nullptr) stray(lane);
-    select(middle_of_spacing(address), shared_bytes_of(grid, *variable_), variable_->start);
+    select(kSharedWindow + variable_->address, shared_bytes_of(grid, *variable_), variable_->start);
     data_ = warp_.block->shared.data();
     marks_ = warp_.block->marks.data();
     ++grid.counts.shared_accesses;
@@ -126,19 +155,34 @@ bool Access::next() {
     for (uint64_t i = 0; i < kWarpSize; ++i) positions_[i] += i * grid.kernel.local_bytes;
     data_ = warp_.local.data();
     marks_ = warp_.local_marks.data();
-  } else if (region_ = grid.memory.find(address); region_ != nullptr) {
+  } else if (region_ = region_at(address); region_ != nullptr) {
     if (region_->read_only && verb_ != Verb::read) {
       stop_at(warp_, at_, lane, FaultKind::out_of_bounds,
               text(deed(), " in ", region_->name, ", which is read-only"), region_->name);
     }
     select(region_->first(), region_->bytes, 0);
     data_ = region_->data;
-    marks_ = region_->marks.empty() ? nullptr : region_->marks.data();
+    marks_ = region_->marks.empty() || grid.racy != nullptr ? nullptr : region_->marks.data();
+    if (grid.undo_log != nullptr) log_for_undoing(*grid.undo_log);
     ++grid.counts.global_accesses;
   }
   if (!has_lane(lanes_, lane)) stray(lane);
   pending_ &= ~lanes_;
   return true;
+}
+
+void Access::log_for_undoing(UndoLog& log) const {
+  if (verb_ != Verb::write) log.note_read(region_);
+  if (verb_ == Verb::read || !log.has_read(region_)) return;
+  std::span<std::byte> run;  // of neighbouring lanes
+  for_each_lane(lanes_, [&](int lane) {
+    if (data(lane) != std::to_address(run.end())) {
+      if (!run.empty()) log.save(run.data(), run.size());
+      run = {data(lane), 0};
+    }
+    run = {run.data(), run.size() + bytes_};
+  });
+  if (!run.empty()) log.save(run.data(), run.size());
 }
 
 std::string Access::name() const {
@@ -147,7 +191,17 @@ std::string Access::name() const {
 }
 
 Junk Access::junk_read(uint32_t first, uint32_t count) const {
+  RacyValues* racy = warp_.grid->racy;
+  if (racy == nullptr || !is_shared()) return stored_taint(first, count);
+  return stored_taint(first, count) | racy->read(warp_, at_, *this, first, count);
+}
+
+Junk Access::stored_taint(uint32_t first, uint32_t count) const {
   if (!has_marks()) return {};
+  if (outside_ != 0) {  // one byte stands for the element that is inside
+    first = std::countr_one(outside_);
+    count = 1;
+  }
   Mask marked = 0;
   for (uint32_t at = first; count >= 8 && at < first + count; at += 8)
     marked |= marked_lanes<uint64_t>(*this, at);
@@ -163,9 +217,17 @@ Junk Access::junk_read(uint32_t first, uint32_t count) const {
 }
 
 void Access::mark_written(uint32_t first, uint32_t count, Junk junk) const {
-  if (!has_marks()) return;
   junk.lanes &= lanes_;
+  if (junk.lanes != 0 && is_global() && warp_.grid->racy != nullptr)
+    warp_.grid->racy->reach(warp_, at_, junk, region_->name);
+  if (!has_marks()) return;
   if (junk.lanes != 0 && is_global()) region_->got_junk = true;
+  if (outside_ != 0) {
+    for (uint32_t i = 0; i < kWordBytes; ++i) {
+      if (!has_lane(outside_, i)) marks(first_lane(lanes_))[i] = junk.lanes != 0 ? junk.mark : 0;
+    }
+    return;
+  }
   const auto set = [&](Mask lanes, Mark mark) {
     for (uint32_t at = first; count >= 16 && at < first + count; at += 16)
       set_marks<16>(*this, at, lanes, mark);
@@ -196,7 +258,7 @@ void Access::stray(int lane) const {
     if (const SharedVariable* near = shared_variable_near(grid.kernel, address)) {
       const uint64_t bytes = shared_bytes_of(grid, *near);
       memory = near->name;
-      place = place_outside(address - middle_of_spacing(address), bytes, 1,
+      place = place_outside(address - kSharedWindow - near->address, bytes, 1,
                             text(shared_text(*near), ", which has ", counted(bytes, "byte")));
     }
   } else if (in_window(address, kLocalWindow)) {
@@ -204,6 +266,9 @@ void Access::stray(int lane) const {
                           "the thread's local memory");
   } else if (address < kNullPageBytes) {
     place = "through a null pointer";
+  } else if (is_from_host_pointer(grid, address)) {
+    memory = kHostMemory;
+    place = "through a host pointer, which a GPU cannot follow";
   } else if (const Region* near = grid.memory.near(address)) {
     memory = near->name;
     place = place_outside(address - near->first(), near->bytes, near->element_bytes, memory);

@@ -27,9 +27,9 @@ class Access {
   size_t variable_index() const { return variable_ - warp_.grid->kernel.shared.data(); }
   /// In the block's shared memory, if it is there.
   uint64_t position(int lane) const { return positions_[lane]; }
-  std::byte* data(int lane) const { return data_ + positions_[lane]; }
+  std::byte* data(int lane) const { return data_ + static_cast<int64_t>(positions_[lane]); }
   bool has_marks() const { return marks_ != nullptr; }
-  Mark* marks(int lane) const { return marks_ + positions_[lane]; }
+  Mark* marks(int lane) const { return marks_ + static_cast<int64_t>(positions_[lane]); }
   std::string name() const;
   /// The name, for a sentence.
   std::string described() const;
@@ -39,8 +39,16 @@ class Access {
   /// Marks those bytes as data, or as this junk.
   void mark_written(uint32_t first, uint32_t count, Junk junk) const;
 
+  /// Before an atomic flips these bits. Stops if one is in a part of its word that is out of
+  /// bounds.
+  void check_change(int lane, uint64_t changed_bits) const;
+
  private:
+  Region* region_at(uint64_t address) const;
+  bool select_partial_word(uint64_t first, uint64_t bytes, int64_t start);
   void select(uint64_t first, uint64_t bytes, int64_t start);
+  void log_for_undoing(UndoLog& log) const;
+  Junk stored_taint(uint32_t first, uint32_t count) const;
   [[noreturn]] void stray(int lane) const;
   void check_alignment(uint32_t alignment) const;
   [[noreturn]] void misaligned(int lane, uint32_t alignment) const;
@@ -52,6 +60,7 @@ class Access {
   Lanes<uint64_t> positions_;
   Mask pending_;
   Mask lanes_ = 0;
+  uint32_t outside_ = 0;  ///< A bit for each byte of a swapped word that is out of bounds.
   Verb verb_;
   uint32_t bytes_;
   std::byte* data_ = nullptr;

@@ -17,6 +17,18 @@ std::vector<const Site*> own_sites(const Kernel& kernel, uint32_t innermost) {
   return sites;
 }
 
+// A kernel that is all a library's has its own line there too.
+const Site* kernels_own_site(const Kernel& kernel, uint32_t innermost) {
+  const Site* own = nullptr;
+  const Site* outermost = nullptr;
+  for (uint32_t number = innermost; number != 0; number = kernel.sites[number].caller) {
+    const Site& site = kernel.sites[number];
+    if (outermost == nullptr || !site.calls_body) outermost = &site;
+    if (!is_library_file(*site.file) && (own == nullptr || !site.calls_body)) own = &site;
+  }
+  return own != nullptr ? own : outermost;
+}
+
 std::string site_text(const Site& site) {
   return text(site.file->substr(site.file->rfind('/') + 1), ":", site.line);
 }
@@ -47,14 +59,19 @@ Fault fault_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind
   const Kernel& kernel = warp.grid->kernel;
   const std::vector<const Site*> sites = own_sites(kernel, at.site);
   if (sites.size() > 1) message += "; its line was " + callers_text(sites);
-  return {kind,
-          std::move(message),
-          std::move(memory),
-          kernel.name,
-          sites.empty() ? "" : *sites.front()->file,
-          sites.empty() ? 0 : sites.front()->line,
-          warp.block->index,
-          thread_index(warp.grid->launch.block, warp.index * kWarpSize + lane)};
+  Fault fault{kind,
+              std::move(message),
+              std::move(memory),
+              kernel.name,
+              sites.empty() ? "" : *sites.front()->file,
+              sites.empty() ? 0 : sites.front()->line,
+              warp.block->index,
+              thread_index(warp.grid->launch.block, warp.index * kWarpSize + lane)};
+  if (const Site* own = kernels_own_site(kernel, at.site); own != nullptr && own != sites.front()) {
+    fault.kernel_file = *own->file;
+    fault.kernel_line = own->line;
+  }
+  return fault;
 }
 
 void stop_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind, std::string message,

@@ -1,21 +1,22 @@
 // Finds races in shared memory, by vector clocks over the warps of a block.
 //
 // Lanes of one warp race only while they have diverged. Code that counts on a converged warp
-// without
-// __syncwarp works on every GPU so far, and is not reported.
+// without __syncwarp works on every GPU so far, and is not reported.
 #pragma once
 
 #include "emulator/machine/access.hpp"
 
 namespace kernfuzz::emulator {
 
-/// Each records the access, and adds a race to the call's. The kernel runs on.
+/// Each records the access, and adds any race to the grid's log. The kernel runs on.
 void check_shared_read(Warp& warp, const Instruction& at, const Access& access);
 /// `changing` has the lanes whose write changes a byte. The others cannot change what anyone reads.
 /// An asynchronous write stays under way until `finish_copies`.
 void check_shared_write(Warp& warp, const Instruction& at, const Access& access, Mask changing,
                         bool asynchronous);
-void report_clashing_lanes(const Warp& warp, const Instruction& at, const Access& access, int lane);
+/// Another lane wrote another value to `count` bytes from byte `first` of this lane's access.
+void report_clashing_lanes(const Warp& warp, const Instruction& at, const Access& access, int lane,
+                           uint32_t first, uint32_t count);
 
 /// Ends each lane's asynchronous copies, but for its `latest` committed groups. With no `latest`,
 /// those that are not committed end too.

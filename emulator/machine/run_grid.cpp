@@ -6,7 +6,7 @@
 
 #include "emulator/machine/barriers.hpp"
 #include "emulator/machine/pace.hpp"
-#include "emulator/machine/registers.hpp"
+#include "emulator/machine/racy_values.hpp"
 #include "emulator/machine/run_warp.hpp"
 #include "emulator/text.hpp"
 
@@ -31,15 +31,15 @@ void start_registers(Warp& warp, const Kernel& kernel, uint16_t poison) {
   for (const Slot slot : kernel.unset) {
     fill_with_poison(reinterpret_cast<std::byte*>(warp.cell_to_write(slot)),
                      sizeof(Cell) * (kernel.widths[slot] == Width::wide ? 2 : 1), poison);
-    set_junk(warp, slot, {kAllLanes, kNeverWritten}, kAllLanes);
+    if (warp.grid->racy == nullptr) set_junk(warp, slot, {kAllLanes, kNeverWritten}, kAllLanes);
   }
 }
 
 void start_memory(std::vector<std::byte>& memory, std::vector<Mark>& marks, size_t bytes,
-                  uint16_t poison) {
+                  const Grid& grid) {
   memory.resize(bytes);
-  fill_with_poison(memory.data(), bytes, poison);
-  marks.assign(bytes, kNeverWritten);
+  fill_with_poison(memory.data(), bytes, grid.options.poison);
+  marks.assign(bytes, grid.racy == nullptr ? kNeverWritten : 0);
 }
 
 void index_threads(Warp& warp, const Dim3& sizes) {
@@ -67,12 +67,12 @@ void start_warp(Warp& warp, Block& block, Grid& grid, uint32_t index) {
   warp.copies.clear();
   warp.committed = {};
   start_registers(warp, grid.kernel, grid.options.poison);
-  start_memory(warp.local, warp.local_marks, size_t{kWarpSize} * grid.kernel.local_bytes,
-               grid.options.poison);
+  start_memory(warp.local, warp.local_marks, size_t{kWarpSize} * grid.kernel.local_bytes, grid);
 }
 
 void start_block(Block& block, Grid& grid, uint64_t number) {
   const Dim3& sizes = grid.launch.grid;
+  block.number = number;
   block.index = {static_cast<uint32_t>(number % sizes[0]),
                  static_cast<uint32_t>(number / sizes[0] % sizes[1]),
                  static_cast<uint32_t>(number / sizes[0] / sizes[1])};
@@ -86,7 +86,7 @@ void start_block(Block& block, Grid& grid, uint64_t number) {
   block.exited = block.released = {};
   const size_t bytes =
       grid.kernel.shared.empty() ? 0 : grid.kernel.static_shared_bytes + grid.launch.shared_bytes;
-  start_memory(block.shared, block.marks, bytes, grid.options.poison);
+  start_memory(block.shared, block.marks, aligned(bytes, kWordBytes), grid);
   if (const std::optional<uint32_t> start = grid.kernel.reserved_shared) {
     std::memset(&block.shared[*start], 0, kReservedSharedBytes);
     std::memset(&block.marks[*start], 0, kReservedSharedBytes);
@@ -112,6 +112,89 @@ bool run_block(Block& block, const Grid& grid) {
   return true;
 }
 
+// Runs block `first` to its end, and with it those that start while any waits for another. Returns
+// the number of the next block.
+uint64_t run_blocks(Grid& grid, std::vector<std::unique_ptr<Block>>& pool, uint64_t first) {
+  const uint64_t count = volume(grid.launch.grid);
+  uint64_t started = first;
+  size_t resident = 0;  // the first so many of the pool
+  while (started == first || resident > 0) {
+    // Doubling, so that a grid's barrier does not take a round for each block.
+    const size_t wanted =
+        resident == 0 ? 1 : std::min<uint64_t>(2 * resident, most_resident_blocks(grid));
+    for (; resident < wanted && started < count; ++resident) {
+      if (pool.size() == resident) pool.push_back(std::make_unique<Block>());
+      start_block(*pool[resident], grid, started++);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < resident; ++i) {
+      run_block(*pool[i], grid) ? extend_deadline(grid) : pool[kept++].swap(pool[i]);
+    }
+    resident = kept;
+  }
+  return started;
+}
+
+// Runs those blocks again, as they ran from the counts `counts`. That leaves memory as it is now.
+std::optional<Fault> harmful_race(const Grid& grid, std::vector<std::unique_ptr<Block>>& pool,
+                                  uint64_t first, Counts counts, size_t variable) {
+  RacyValues racy(*grid.race_log, variable);
+  Grid again{grid.kernel,          grid.launch,
+             grid.options,         grid.memory,
+             grid.junk_reads,      counts,
+             grid.races,           grid.harmless_races,
+             grid.workspace,       grid.threads_per_block,
+             grid.warps_per_block, grid.visits};
+  again.racy = &racy;
+  start_pace(again);
+  grid.undo_log->undo();
+  run_blocks(again, pool, first);
+  return racy.harmful_race();
+}
+
+auto is_race_on(const Grid& grid, size_t variable) {
+  return [&grid, variable](const Fault& race) {
+    return race.kernel == grid.kernel.name && race.memory == grid.kernel.shared[variable].name;
+  };
+}
+
+void add_harmful_race(Grid& grid, size_t variable, const Fault& race) {
+  grid.raced[variable] = true;
+  std::erase_if(grid.harmless_races, is_race_on(grid, variable));
+  if (std::ranges::none_of(grid.races, is_race_on(grid, variable))) grid.races.push_back(race);
+}
+
+void add_harmless_race(Grid& grid, size_t variable, const Fault& race) {
+  if (std::ranges::none_of(grid.harmless_races, is_race_on(grid, variable)) &&
+      std::ranges::none_of(grid.races, is_race_on(grid, variable)))
+    grid.harmless_races.push_back(race);
+}
+
+// As `run_blocks`, and then sorts their races. One whose value cannot be followed to the end
+// counts.
+uint64_t run_and_judge_blocks(Grid& grid, std::vector<std::unique_ptr<Block>>& pool,
+                              uint64_t first) {
+  RaceLog& log = *grid.race_log;
+  const Counts counts = grid.counts;
+  grid.undo_log->clear();
+  uint64_t next = 0;
+  try {
+    next = run_blocks(grid, pool, first);
+  } catch (...) {
+    for (const auto& [variable, race] : log.first_races) add_harmful_race(grid, variable, race);
+    throw;
+  }
+  if (log.first_races.empty()) return next;
+  const bool can_follow = log.is_complete() && grid.undo_log->is_complete();
+  for (const auto& [variable, race] : log.first_races) {
+    const std::optional<Fault> harmful =
+        can_follow ? harmful_race(grid, pool, first, counts, variable) : race;
+    harmful ? add_harmful_race(grid, variable, *harmful) : add_harmless_race(grid, variable, race);
+  }
+  log = {};
+  return next;
+}
+
 }  // namespace
 
 std::string why_invalid(const Kernel& kernel, const Launch& launch) {
@@ -135,22 +218,15 @@ void run_grid(Grid& grid, std::vector<std::unique_ptr<Block>>& pool) {
   grid.threads_per_block = volume(grid.launch.block);
   grid.warps_per_block = (grid.threads_per_block + kWarpSize - 1) / kWarpSize;
   start_pace(grid);
-  const uint64_t most = most_resident_blocks(grid);
-  const uint64_t count = volume(grid.launch.grid);
-  size_t resident = 0;  // the first so many of the pool
-  for (uint64_t started = 0; started < count || resident > 0;) {
-    // Doubling, so that a grid's barrier does not take a round for each block.
-    const size_t wanted = std::min<uint64_t>(std::max<size_t>(2 * resident, 1), most);
-    for (; resident < wanted && started < count; ++resident) {
-      if (pool.size() == resident) pool.push_back(std::make_unique<Block>());
-      start_block(*pool[resident], grid, started++);
-    }
-    size_t kept = 0;
-    for (size_t i = 0; i < resident; ++i) {
-      run_block(*pool[i], grid) ? extend_deadline(grid) : pool[kept++].swap(pool[i]);
-    }
-    resident = kept;
-  }
+  RaceLog race_log;
+  UndoLog undo_log;
+  const bool may_race = !grid.kernel.shared.empty();
+  grid.race_log = may_race ? &race_log : nullptr;
+  grid.undo_log = may_race ? &undo_log : nullptr;
+  for (size_t variable = 0; variable < grid.kernel.shared.size(); ++variable)
+    grid.raced.push_back(std::ranges::any_of(grid.races, is_race_on(grid, variable)));
+  for (uint64_t next = 0; next < volume(grid.launch.grid);)
+    next = may_race ? run_and_judge_blocks(grid, pool, next) : run_blocks(grid, pool, next);
   pool.resize(std::min(pool.size(), kPooledBlocks));
 }
 

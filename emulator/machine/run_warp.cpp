@@ -5,6 +5,7 @@
 
 #include "emulator/machine/faults.hpp"
 #include "emulator/machine/pace.hpp"
+#include "emulator/machine/racy_uses.hpp"
 #include "emulator/machine/registers.hpp"
 #include "emulator/text.hpp"
 
@@ -140,12 +141,21 @@ Mask guarded_lanes(const Warp& warp, const Instruction& instruction) {
 }
 
 // Until the group has to wait, or may have caught up with another.
+template <bool kFollowsRaces>
 void run_group(Warp& warp, uint32_t start) {
   Grid& grid = *warp.grid;
   const Instruction* const code = grid.kernel.code.data();
   for (uint32_t pc = start, steps = 0;; ++pc, ++steps) {
     const Instruction& instruction = code[pc];
     const Mask active = guarded_lanes(warp, instruction);
+    if constexpr (kFollowsRaces) {
+      const TaintChange change = check_racy_uses(warp, instruction, active);
+      if (instruction.flow == Flow::next) {
+        if (active != 0) execute(warp, instruction, active);
+        change_taint(warp, instruction, change);
+        continue;
+      }
+    }
     if (active == 0) continue;
     if (instruction.flow == Flow::next) {
       execute(warp, instruction, active);
@@ -203,7 +213,8 @@ bool run_warp(Warp& warp) {
       continue;
     }
     warp.group = group->lanes;
-    run_group(warp, group->pc);
+    warp.grid->racy == nullptr ? run_group<false>(warp, group->pc)
+                               : run_group<true>(warp, group->pc);
     if (warp.polls > kPollsBeforeYielding && warp.alive != 0) {
       warp.polls = 0;
       warp.spun |= group->lanes;

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "emulator/machine/global_memory.hpp"
+#include "emulator/machine/undo_log.hpp"
 #include "emulator/program/kernel.hpp"
 
 namespace kernfuzz::emulator {
@@ -62,6 +62,8 @@ struct Group {
 
 struct Block;
 struct Grid;
+struct RaceLog;
+class RacyValues;
 
 struct Warp {
   const Cell* constant_cells = nullptr;  ///< Of the first `constants` slots.
@@ -97,6 +99,7 @@ struct Warp {
     return slot < constants ? constant_cells + slot : cells.data() + (slot - constants);
   }
   Cell* cell_to_write(Slot slot) { return &cells[slot - constants]; }
+  uint32_t pc_of(const Instruction& at) const;
   /// Accesses before and after this count as ordered, whichever of its lanes made them.
   void tick() { ++clocks[index]; }
 };
@@ -113,6 +116,7 @@ struct Barrier {
 
 struct Block {
   Dim3 index{};
+  uint64_t number = 0;      ///< Counts through the grid.
   std::vector<Warp> warps;  ///< The launch uses the first `Grid::warps_per_block`.
   uint32_t warps_alive = 0;
   std::array<Barrier, kBarriers> barriers;
@@ -132,15 +136,24 @@ struct Grid {
   GlobalMemory& memory;
   JunkReads& junk_reads;
   Counts& counts;
-  std::vector<Fault>& races;  ///< Of the whole call.
-  uint64_t workspace = 0;     ///< For the grid's barrier, in a cooperative launch.
+  std::vector<Fault>& races;  ///< Of the whole call, as the next.
+  std::vector<Fault>& harmless_races;
+  uint64_t workspace = 0;  ///< For the grid's barrier, in a cooperative launch.
   uint32_t threads_per_block = 0;
   uint32_t warps_per_block = 0;
   std::vector<uint64_t> visits;  ///< Of each basic block.
-  std::vector<bool> raced;       ///< For each shared variable: this launch has had a race on it.
   uint64_t next_check = 0;       ///< In warp instructions, as the next.
   uint64_t deadline = 0;
+
+  std::vector<bool> raced;  ///< For each shared variable: `races` has one on it.
+  // Of the blocks that are resident. They are null if the kernel has no shared memory.
+  RaceLog* race_log = nullptr;
+  UndoLog* undo_log = nullptr;
+  /// Set in place of those two while blocks that raced run again.
+  RacyValues* racy = nullptr;
 };
+
+inline uint32_t Warp::pc_of(const Instruction& at) const { return &at - grid->kernel.code.data(); }
 
 inline int first_lane(Mask lanes) { return std::countr_zero(lanes); }
 inline bool has_lane(Mask lanes, uint32_t lane) { return (lanes >> lane & 1U) != 0; }

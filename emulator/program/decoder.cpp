@@ -213,6 +213,8 @@ Step& Decoder::emit_access(Handler run, Values destinations, const Address& addr
   Step& step = emit(run, std::move(destinations), std::move(sources), mode);
   step.instruction.offset = address.offset;
   step.instruction.tracks_junk = true;
+  step.instruction.accesses_memory = true;
+  step.instruction.steering = 1;
   return step;
 }
 

@@ -60,8 +60,14 @@ uint32_t fuse_products(std::vector<BasicBlock>& blocks, size_t value_count);
 /// Sets `stores_total` on each store of the result of a reduction by butterfly shuffles.
 void mark_stores_of_totals(std::vector<BasicBlock>& blocks, const std::vector<ValueInfo>& values);
 
+/// Sets `swaps_word` on each load whose result a 32-bit compare-and-swap compares.
+void mark_loads_for_swaps(std::vector<BasicBlock>& blocks);
+
 /// Allocates registers, and fills in the kernel's code.
 void assemble(const std::vector<BasicBlock>& blocks, const std::vector<ValueInfo>& values,
               Kernel& kernel);
+
+/// Sets `calls_body` on the sites of an assembled kernel.
+void mark_body_calls(Kernel& kernel);
 
 }  // namespace kernfuzz::emulator

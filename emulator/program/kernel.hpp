@@ -35,6 +35,10 @@ inline constexpr uint64_t kVariableSpacing = uint64_t{1} << 20U;
 
 inline bool in_window(uint64_t address, uint64_t window) { return address - window < kWindowBytes; }
 
+inline uint64_t aligned(uint64_t bytes, uint64_t alignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
 enum class Rounding : uint8_t { nearest, zero, down, up };
 
 /// An instruction's modifiers. Each family uses those that it needs.
@@ -49,6 +53,8 @@ struct Mode {
   bool strong = false;          ///< A volatile or atomic access, which does not race with another.
   bool narrow_address = false;  ///< Its address is in a 32-bit register.
   bool stores_total = false;    ///< Lanes that store to one place may differ by rounding.
+  /// A 32-bit compare-and-swap, or the load of what it compares. The word may be partly outside.
+  bool swaps_word = false;
   Space space = Space::generic;
   Type type;
   Type from;
@@ -66,6 +72,9 @@ enum class Flow : uint8_t {
   gather_here,  ///< As that, but they must come to this very instruction.
 };
 
+/// The value of one source that decides an instruction's result, whatever the other holds.
+enum class Masking : uint8_t { none, by_zeros, by_ones };
+
 struct Warp;
 struct Instruction;
 using Handler = void (*)(Warp&, const Instruction&, Mask active);
@@ -82,6 +91,10 @@ struct Instruction {
   uint8_t sources = 0;
   bool tracks_junk =
       false;  ///< Otherwise junk in a lane of any source goes to that of each result.
+  bool accesses_memory = false;  ///< Its first source is an address.
+  /// A bit for each source that says where it reads or writes, or whom it waits for.
+  uint8_t steering = 0;
+  Masking masking = Masking::none;
   Mode mode;
   uint32_t target = 0;
   uint32_t site = 0;
@@ -97,6 +110,7 @@ struct Site {
   const std::string* file = nullptr;
   int line = 0;
   uint32_t caller = 0;
+  bool calls_body = false;  ///< The function that it calls does the whole kernel's work.
 };
 
 struct SharedVariable {
@@ -104,6 +118,7 @@ struct SharedVariable {
   uint32_t start = 0;  ///< In a block's memory.
   uint32_t bytes = 0;
   bool dynamic = false;  ///< It follows the others, and has the launch's size.
+  uint32_t address = 0;  ///< In the shared space. It is aligned as it would be on a GPU.
 };
 
 struct Parameter {

@@ -18,15 +18,12 @@ constexpr size_t kMaxStepsForRecursion = 200'000;
 constexpr uint64_t kMaxLocalBytes = 512 * 1024;
 constexpr uint64_t kMaxParameterBytes = 32764;
 constexpr uint32_t kDynamicAlignment = 16;
+constexpr uint32_t kMostSharedAlignment = 1U << 16U;
 
 /// A lack that is not one instruction's, and so stops the whole kernel.
 struct Untranslatable : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
-
-uint64_t aligned(uint64_t bytes, uint64_t alignment) {
-  return (bytes + alignment - 1) / alignment * alignment;
-}
 
 std::string mnemonic(const Statement& statement) {
   std::string name(statement.name);
@@ -37,7 +34,13 @@ std::string mnemonic(const Statement& statement) {
 }  // namespace
 
 Translator::Translator(Module& module, const Function& entry, Kernel& kernel)
-    : module_(module), kernel_(kernel) {
+    : module_(module), kernel_(kernel), layout_(shared_layout(module, entry)) {
+  for (const auto& [declared, offset] : layout_.offsets) {
+    if (offset + declared->bytes > kMaxSharedBytes)
+      throw Unsupported("more static shared memory than a GPU has");
+    kernel_.static_shared_bytes =
+        std::max<uint32_t>(kernel_.static_shared_bytes, offset + declared->bytes);
+  }
   kernel_.sites.emplace_back();
   carry_ = new_value({});
   frames_.push_back({&entry, 0});
@@ -94,14 +97,23 @@ Symbol Translator::new_register(const Declaration& declared) {
 Symbol Translator::shared_variable(const Declaration& declared) {
   const auto known = shared_.find(declared.is_extern ? nullptr : &declared);
   if (known != shared_.end()) return known->second;
-  const uint64_t start = aligned(kernel_.static_shared_bytes, std::max(declared.alignment, 4U));
+  const auto placed = layout_.offsets.find(&declared);
+  const uint64_t start =
+      placed != layout_.offsets.end()
+          ? placed->second
+          : aligned(kernel_.static_shared_bytes, std::max(declared.alignment, 4U));
   if (start + declared.bytes > kMaxSharedBytes ||
       kernel_.shared.size() == kWindowBytes / kVariableSpacing)
     throw Unsupported("more static shared memory than a GPU has");
-  const uint64_t address = kernel_.shared.size() * kVariableSpacing + kVariableSpacing / 2;
+  const uint64_t address =
+      kernel_.shared.size() * kVariableSpacing + kVariableSpacing / 2 +
+      (declared.is_extern ? layout_.dynamic_offset : start) % kMostSharedAlignment;
   kernel_.shared.push_back({variable_name(declared.name), static_cast<uint32_t>(start),
-                            static_cast<uint32_t>(declared.bytes), declared.is_extern});
-  if (!declared.is_extern) kernel_.static_shared_bytes = start + declared.bytes;
+                            static_cast<uint32_t>(declared.bytes), declared.is_extern,
+                            static_cast<uint32_t>(address)});
+  if (!declared.is_extern)
+    kernel_.static_shared_bytes =
+        std::max<uint32_t>(kernel_.static_shared_bytes, start + declared.bytes);
   return shared_[declared.is_extern ? nullptr : &declared] = {Symbol::Form::variable, address,
                                                               Space::shared, declared.bytes};
 }
@@ -122,7 +134,8 @@ void Translator::declare(const Declaration& declared) {
     scope.symbols.erase(declared.name);
     scope.numbered[declared.name] = &declared;
   } else if (declared.space == Space::shared) {
-    scope.symbols[declared.name] = shared_variable(declared);
+    if (declared.is_extern || layout_.offsets.contains(&declared) || declared.name.starts_with('%'))
+      scope.symbols[declared.name] = shared_variable(declared);
   } else if (declared.space == Space::local || declared.space == Space::param) {
     const uint64_t start = aligned(stack_bytes_, declared.alignment);
     stack_bytes_ = start + declared.bytes;
@@ -277,8 +290,10 @@ std::unique_ptr<Kernel> translate(Module& module, const Function& entry, bool fu
   }
   std::vector<BasicBlock> blocks = ordered_blocks(std::move(draft.steps), draft.labels);
   mark_stores_of_totals(blocks, draft.values);
+  mark_loads_for_swaps(blocks);
   if (fuse) kernel->fused = fuse_products(blocks, draft.values.size());
   assemble(blocks, draft.values, *kernel);
+  mark_body_calls(*kernel);
   return kernel;
 }
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "emulator/program/draft.hpp"
-#include "emulator/program/module.hpp"
+#include "emulator/program/shared_layout.hpp"
 
 namespace kernfuzz::emulator {
 
@@ -78,6 +78,7 @@ class Translator {
 
   Module& module_;
   Kernel& kernel_;
+  SharedLayout layout_;
   Draft draft_;
   std::deque<Scope> scopes_;
   std::deque<Frame> frames_;

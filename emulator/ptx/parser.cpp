@@ -31,6 +31,7 @@ Declaration parse_attributes(Lexer& lexer) {
     }
     if (word == "v2" || word == "v4") vector = word[1] - '0';
     declared.is_extern = declared.is_extern || word == "extern";
+    declared.is_visible = declared.is_visible || word == "visible" || word == "weak";
     is_pointer = is_pointer || word == "ptr";
     if (!space) space = space_named(word);
     if (!type) type = type_named(word);

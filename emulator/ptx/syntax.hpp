@@ -39,6 +39,7 @@ struct Declaration {
   uint32_t alignment = 1;
   uint64_t bytes = 0;
   bool is_extern = false;
+  bool is_visible = false;  ///< To other modules.
   std::vector<Operand> initial;
 };
 

@@ -16,7 +16,7 @@ Error error_of(const Report& report) {
     case FaultKind::endless_loop:
       return Error::launch_timeout;
     default:
-      return Error::launch_failure;
+      return report.fault->is_assertion ? Error::assertion : Error::launch_failure;
   }
 }
 

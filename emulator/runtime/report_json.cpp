@@ -70,9 +70,17 @@ std::string json_fault(const Fault& fault) {
   items.add_text("kernel", fault.kernel);
   items.add_text("file", fault.file);
   if (fault.line != 0) items.add("line", std::to_string(fault.line));
+  items.add_text("kernel_file", fault.kernel_file);
+  if (fault.kernel_line != 0) items.add("kernel_line", std::to_string(fault.kernel_line));
   if (fault.block) items.add("block", json_numbers(*fault.block));
   if (fault.thread) items.add("thread", json_numbers(*fault.thread));
   return items.object();
+}
+
+std::string json_faults(const std::vector<Fault>& faults) {
+  JsonItems list;
+  for (const Fault& fault : faults) list.add(json_fault(fault));
+  return list.array();
 }
 
 std::string json_counts(const Counts& counts) {
@@ -121,9 +129,9 @@ std::string json_modules(const std::vector<ModuleEntry>& modules) {
 std::string report_json(const Report& report) {
   JsonItems items;
   if (report.fault) items.add("fault", json_fault(*report.fault));
-  JsonItems races;
-  for (const Fault& race : report.races) races.add(json_fault(race));
-  if (!report.races.empty()) items.add("races", races.array());
+  if (!report.races.empty()) items.add("races", json_faults(report.races));
+  if (!report.harmless_races.empty())
+    items.add("harmless_races", json_faults(report.harmless_races));
   if (report.uninitialised) items.add("uninitialised", json_fault(*report.uninitialised));
   items.add_text("lacks", report.lacks);
   items.add("counts", json_counts(report.counts));

@@ -37,6 +37,7 @@ enum class Error : int {  // NOLINT(performance-enum-size): the size is CUDA's.
   not_found = 500,
   illegal_address = 700,
   launch_timeout = 702,
+  assertion = 710,
   host_memory_already_registered = 712,
   host_memory_not_registered = 713,
   misaligned_address = 716,

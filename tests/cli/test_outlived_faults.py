@@ -57,9 +57,11 @@ def test_a_triton_kernel_runs_on_after_a_race(kernfuzz, tmp_path, monkeypatch):
         @triton.jit
         def racing(out):
             index = tl.arange(0, 64)
-            write: tl.constexpr = "{ .shared .b32 flag; st.shared.b32 [flag], $1; mov.b32 $0, 7; }"
-            seven = tl.inline_asm_elementwise(write, "=r,r", [index], tl.int32, False, 1)
-            tl.store(out + index, seven.to(tl.float32), index < 6)
+            race: tl.constexpr = (
+                "{ .shared .b32 flag; st.shared.b32 [flag], $1; ld.shared.b32 $0, [flag]; }"
+            )
+            any_index = tl.inline_asm_elementwise(race, "=r,r", [index], tl.int32, False, 1)
+            tl.store(out + index, 7 + any_index.to(tl.float32), index < 6)
 
         @kernfuzz.target("softmax", backward=False)
         def mine(x):

@@ -27,6 +27,7 @@ st.global.u32 [%y], %v; ret; }
 NAME = "_Z5scalePfS_"
 WRITE = "st.shared.u32 [%mine], %t;\n"
 FAR = "xor.b32 %next, %mine, 128;"
+USE_FIRST = "\nbar.sync 0; ld.shared.u32 %v, [tile];"
 COPY = "cp.async.ca.shared.global [%mine], [%x], 4;"
 
 
@@ -84,8 +85,9 @@ def test_one_threads_fault_is_placed(kind, memory, access):
         + "bra END;\nEVEN: ld.shared.u32 %v, [%next];\nEND:",
         WRITE + "bar.warp.sync -1;" + FAR + "ld.shared.u32 %v, [%next];",
         WRITE + "bar.sync 0;" + FAR + "ld.shared.u32 %v, [%next];\nst.shared.u32 [%mine], -1;",
-        "st.shared.u32 [tile], %t;",
-        "setp.eq.u32 %p, %t, 0; @%p st.shared.u32 [tile], 0;\nred.shared.add.u32 [tile], 1;",
+        "st.shared.u32 [tile], %t;" + USE_FIRST,
+        "setp.eq.u32 %p, %t, 0; @%p st.shared.u32 [tile], 0;\nred.shared.add.u32 [tile], 1;"
+        + USE_FIRST,
         COPY + "cp.async.commit_group; bar.sync 0;\nld.shared.u32 %v, [%mine];",
         COPY + "cp.async.commit_group; cp.async.wait_group 1;\nld.shared.u32 %v, [%mine];",
         COPY + "cp.async.wait_group 0;\nld.shared.u32 %v, [%mine];",
@@ -123,7 +125,7 @@ def test_a_race_is_placed_at_one_of_its_accesses(body):
 )
 def test_a_look_alike_is_not_reported(body):
     report = run(body)
-    assert not {"fault", "races", "uninitialised", "lacks"} & set(report), report
+    assert not {"fault", "races", "harmless_races", "uninitialised", "lacks"} & set(report), report
     assert report["counts"]["launches"] == 1
 
 
@@ -266,7 +268,7 @@ def test_a_long_kernel_gives_heartbeats():
 @pytest.mark.parametrize("writer", [0, 32])
 def test_a_race_is_put_at_its_write_whichever_warp_runs_first(writer):
     body = f"""setp.eq.u32 %p, %t, {writer}; @%p st.shared.u32 [tile], 7; // here
-        setp.eq.u32 %p, %t, {32 - writer}; @%p ld.shared.u32 %w, [tile];"""
+        setp.eq.u32 %p, %t, {32 - writer}; @%p ld.shared.u32 %v, [tile];"""
     (fault,) = run(body)["races"]
     assert_placed(fault, body, "race")
     assert fault["thread"] == [writer, 0, 0]
@@ -291,7 +293,7 @@ def test_all_lanes_may_store_a_total_that_each_has_rounded_in_its_own_way():
     assert uneven
     for first in uneven:
         report = run(sum_of_squares(first) + "mov.b32 %w, %v; st.shared.u32 [tile], %w;")
-        assert not {"fault", "races", "lacks"} & set(report), report
+        assert not {"fault", "races", "harmless_races", "lacks"} & set(report), report
 
 
 @pytest.mark.parametrize(
@@ -305,7 +307,7 @@ def test_all_lanes_may_store_a_total_that_each_has_rounded_in_its_own_way():
     ids=["a term", "a lane's own multiple", "the totals of two warps", "nothing is combined"],
 )
 def test_other_values_of_a_reduction_race_for_one_place(body, block):
-    assert_placed(run(body, block=block)["races"][0], body, "race")
+    assert_placed(run(body + USE_FIRST, block=block)["races"][0], body, "race")
 
 
 def test_each_variable_has_one_race_and_a_later_fault_is_still_seen():

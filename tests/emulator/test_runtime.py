@@ -96,7 +96,7 @@ def test_the_ptx_nearest_to_sm_80_runs(tmp_path, flags, arch):
 def test_a_program_without_ptx_is_told_which_flag_to_give(tmp_path):
     _, report = json.loads(run(build_small(tmp_path, "-gencode=arch=compute_80,code=sm_80")).stdout)
     assert "-arch=sm_80" in report["lacks"]
-    assert not {"fault", "races"} & set(report)
+    assert not {"fault", "races", "harmless_races"} & set(report)
 
 
 @needs_nvcc

@@ -1,4 +1,4 @@
-// RMSNorms whose races do their outputs no harm, some with a second fault.
+// RMSNorms whose racy values reach their outputs and leave them right, some with a second fault.
 #include <kernfuzz/target.hpp>
 
 namespace {

@@ -79,7 +79,8 @@ def compare(arguments):
         count["results"] += same.size
         count["equal bits"] += np.count_nonzero(hardware == emulated)
         count["disagreements"] += np.count_nonzero(~same)
-        count["disagreeing"] += "fault" in report or "races" in report or not same.all()
+        faults = {"fault", "races", "harmless_races"} & set(report)
+        count["disagreeing"] += bool(faults) or not same.all()
         if "fault" in report:
             print(f"{form.name}: {report['fault']['message']}")
         elif not same.all():
