@@ -22,5 +22,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(kernfuzz_executor PRIVATE -march=x86-64-v3)
 endif()
 
+# Writes OUTPUT, with a line KFEMU_UNSUPPORTED(API, NAME) for each name in the file LIST.
+function(kernfuzz_unsupported_stubs api list output)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${list})
+  file(STRINGS ${list} names REGEX "^[^#]")
+  string(REGEX REPLACE "([A-Za-z0-9_]+)[ ;]*" "KFEMU_UNSUPPORTED(${api}, \\1)\n" names "${names}")
+  file(CONFIGURE OUTPUT ${output} CONTENT "${names}")
+endfunction()
+
 add_subdirectory(runtime)
 add_subdirectory(blas)

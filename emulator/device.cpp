@@ -74,11 +74,6 @@ void Device::stop(const Unsupported& lack) {
   state_->stopped = true;
 }
 
-void Device::note_on_host(std::string_view name) {
-  std::vector<std::string>& names = state_->report.on_host;
-  if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
-}
-
 void Device::forget_rejected_launch() {
   if (!state_->stopped) state_->report.fault.reset();
 }

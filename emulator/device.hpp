@@ -73,7 +73,6 @@ class Device {
   /// For the runtime's own findings. Each stops the device.
   void stop(Fault fault);
   void stop(const Unsupported& lack);
-  void note_on_host(std::string_view name);
   /// Makes room in the report for the next fault, if this one has not stopped the device.
   void forget_rejected_launch();
 

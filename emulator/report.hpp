@@ -93,7 +93,6 @@ struct Report {
   std::vector<FileLines> lines;       ///< Those not yet reported in this scope.
   std::vector<ModuleEntry> modules;   ///< Likewise, as the next.
   std::vector<std::string> launched;  ///< Symbols.
-  std::vector<std::string> on_host;   ///< What was computed on the host in place of a kernel.
   int arch = 0;                       ///< Of the last kernel launched: 80 for sm_80.
 };
 

@@ -87,6 +87,7 @@ void add_entry(const Node& entry, EmulatedRun& run) {
   if (const auto read = entry.find(kUninitialised)) add_fault(*read, run.notes);
   if (const auto what = entry.find("lacks")) add_name(what->text(), run.unsupported);
   each("races", [&](const Node& race) { add_fault(race, run.faults); });
+  each("harmless_races", [&](const Node& race) { add_fault(race, run.notes); });
   each("launched", [&](const Node& symbol) { run.kernels.insert(symbol.text()); });
   each("on_host", [&](const Node& name) { add_name(name.text(), run.on_host); });
 }

@@ -1,8 +1,5 @@
 # cuBLAS's products, computed on the host. They are a part of the emulator's library.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS unsupported.txt)
-file(STRINGS unsupported.txt names REGEX "^[^#]")
-string(REGEX REPLACE "([A-Za-z0-9_]+)[ ;]*" "KFEMU_UNSUPPORTED(\\1)\n" names "${names}")
-file(CONFIGURE OUTPUT unsupported.inc CONTENT "${names}")
+kernfuzz_unsupported_stubs(cuBLAS unsupported.txt unsupported.inc)
 
 kernfuzz_sources(sources *.cpp)
 add_library(kernfuzz_blas OBJECT ${sources})

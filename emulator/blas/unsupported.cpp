@@ -16,7 +16,7 @@ namespace {
 
 }  // namespace
 
-#define KFEMU_UNSUPPORTED(name) \
+#define KFEMU_UNSUPPORTED(api, name) \
   KFEMU_ENTRY Status name() { return unsupported_call(#name); }
 // CMake writes it from unsupported.txt.
 #include "unsupported.inc"

@@ -1,13 +1,7 @@
 set(folder ${KERNFUZZ_PARTS_DIR}/emulator)
 
-set(stubs "")
-foreach(api runtime driver)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../${api}/unsupported.txt)
-  file(STRINGS ../${api}/unsupported.txt names REGEX "^[^#]")
-  string(REGEX REPLACE "([A-Za-z0-9_]+)[ ;]*" "KFEMU_UNSUPPORTED(${api}, \\1)\n" names "${names}")
-  string(APPEND stubs "${names}")
-endforeach()
-file(CONFIGURE OUTPUT unsupported.inc CONTENT "${stubs}")
+kernfuzz_unsupported_stubs(runtime unsupported.txt runtime.inc)
+kernfuzz_unsupported_stubs(driver ../driver/unsupported.txt driver.inc)
 
 # The linker reads this script, which defines each alias as its function's address.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../driver/aliases.txt)

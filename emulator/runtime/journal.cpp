@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
@@ -17,6 +18,7 @@ namespace {
 /// Copies the items that are past `written`, and says whether there were any.
 template <typename Items>
 bool take_new(const Items& items, size_t& written, Items& news) {
+  written = std::min(written, items.size());  // A harmless race is dropped once it does harm.
   if (items.size() == written) return false;
   news.assign(items.begin() + std::exchange(written, items.size()), items.end());
   return true;
@@ -44,6 +46,7 @@ void Journal::update(Device& device) {
   Report news;
   bool any = take_new(report.races, written_.races, news.races);
   if (!path_.empty()) {
+    any |= take_new(report.harmless_races, written_.harmless_races, news.harmless_races);
     any |= take_new(report.launched, written_.launched, news.launched);
     any |= take_new(report.on_host, written_.on_host, news.on_host);
   }

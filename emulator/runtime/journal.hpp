@@ -24,6 +24,7 @@ class Journal {
     bool fault = false;
     bool unsupported = false;
     size_t races = 0;
+    size_t harmless_races = 0;
     size_t launched = 0;
     size_t on_host = 0;
     std::set<std::string> taints;

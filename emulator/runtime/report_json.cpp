@@ -143,9 +143,6 @@ std::string report_json(const Report& report) {
   JsonItems launched;
   for (const std::string& symbol : report.launched) launched.add(json_text(symbol));
   if (!report.launched.empty()) items.add("launched", launched.array());
-  JsonItems on_host;
-  for (const std::string& name : report.on_host) on_host.add(json_text(name));
-  if (!report.on_host.empty()) items.add("on_host", on_host.array());
   JsonItems device;
   device.add_text("name", kDeviceName);
   if (report.arch != 0) device.add_text("arch", "sm_" + std::to_string(report.arch));

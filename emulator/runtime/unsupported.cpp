@@ -16,8 +16,9 @@ namespace {
 
 #define KFEMU_UNSUPPORTED(api, name) \
   KFEMU_ENTRY Error name() { return unsupported_call(#api, #name); }
-// CMake writes it from each unsupported.txt.
-#include "unsupported.inc"
+// CMake writes them from each unsupported.txt.
+#include "driver.inc"
+#include "runtime.inc"
 #undef KFEMU_UNSUPPORTED
 
 }  // namespace kernfuzz::emulator

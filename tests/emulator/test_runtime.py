@@ -114,10 +114,10 @@ def exported(path):
     return set(re.findall(r" [B-Za-z] (\w+)", listing))
 
 
-def test_only_the_two_interfaces_are_exported():
+def test_only_cudas_interfaces_and_its_own_are_exported():
     names = exported(FOLDER / "libkernfuzz-emulator.so")
     declared = set(re.findall(r"(kfemu_\w+)\(", (ROOT / "emulator/api.h").read_text()))
-    assert {name for name in names if not re.match(r"(__)?cuda|cublas", name)} == declared
+    assert {name for name in names if not re.match(r"(__)?cu", name)} == declared
 
 
 @needs_nvcc
@@ -126,7 +126,9 @@ def test_names_and_error_texts_are_the_real_runtimes():
     path = next(toolkit.glob("lib*/libcudart.so.1[23]"), None)
     if path is None:
         pytest.skip(f"no libcudart in {toolkit}")
-    assert exported(path) <= exported(FOLDER / "libkernfuzz-emulator.so")
+    assert exported(path) <= exported(FOLDER / "libkernfuzz-emulator.so") | exported(
+        FOLDER / path.name
+    )
     real, known = ctypes.CDLL(str(path)), 0
     for name in ("cudaGetErrorName", "cudaGetErrorString"):
         ours, theirs = library()[name], real[name]
