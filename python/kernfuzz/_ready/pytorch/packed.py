@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import importlib
 import inspect
+from collections.abc import Callable
 from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from ..._errors import Refusal
 from ..._target import target
-from .. import ALL_DTYPES, HALF_DTYPES, UNTRIED, absent
+from .. import ALL_DTYPES, HALF_DTYPES, absent
 
 
 def jagged(
@@ -27,32 +27,45 @@ def jagged(
     return scaled_dot_product_attention(*nested, scale=scale).transpose(1, 2).values()
 
 
-def varlen(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    cu_seqlens_q: Tensor,
-    cu_seqlens_k: Tensor,
-    max_seqlen_q: int,
-    max_seqlen_k: int,
-    scale: float,
-    causal: bool,
-    window: tuple[int, int],
-) -> Tensor:
-    function = importlib.import_module("torch.nn.attention.varlen").varlen_attn
+def _declare_varlen(function: Callable[..., Tensor]) -> None:
+    """Releases have added parameters. A case has only what the installed one takes."""
     known = inspect.signature(function).parameters
-    arguments: dict[str, object] = {"scale": scale} if "scale" in known else {}
-    if not arguments and abs(scale * q.shape[2] ** 0.5 - 1) > 2**-23:
-        raise Refusal("this version takes no scale")
-    if "window_size" in known:
-        arguments["window_size"] = (window[0], 0 if causal else window[1])
-    elif window != (-1, -1):
-        raise Refusal("this version takes no window")
-    else:
-        arguments["is_causal"] = causal
-    if q.shape[1] != k.shape[1] and "enable_gqa" in known:
-        arguments["enable_gqa"] = True
-    return function(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, **arguments)
+
+    @target(
+        "attention",
+        name="pytorch.varlen_attn",
+        dtypes=HALF_DTYPES,
+        devices="gpu",
+        causal="bottom_right",
+        takes=["unequal_lengths", "gqa"],
+        excludes=[
+            *([] if "scale" in known else [["scale"]]),
+            *([] if "window_size" in known else [["window"]]),
+        ],
+        sizes={"head_dim": {"max": 256, "multiple_of": 8}},
+        conventions={"masked_nan": "may_spread"},
+    )
+    def varlen(
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        cu_seqlens_q: Tensor,
+        cu_seqlens_k: Tensor,
+        max_seqlen_q: int,
+        max_seqlen_k: int,
+        scale: float,
+        causal: bool,
+        window: tuple[int, int],
+    ) -> Tensor:
+        arguments: dict[str, object] = {"scale": scale} if "scale" in known else {}
+        if "window_size" in known:
+            arguments["window_size"] = (window[0], 0 if causal else window[1])
+        else:
+            arguments["is_causal"] = causal
+        if q.shape[1] != k.shape[1] and "enable_gqa" in known:
+            arguments["enable_gqa"] = True
+        boundaries = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
+        return function(q, k, v, *boundaries, **arguments)
 
 
 if hasattr(torch.nested, "nested_tensor_from_jagged"):
@@ -67,16 +80,6 @@ else:
     absent["pytorch.sdpa.jagged"] = "this PyTorch has no nested_tensor_from_jagged"
 
 if find_spec("torch.nn.attention") and find_spec("torch.nn.attention.varlen"):
-    target(
-        "attention",
-        name="pytorch.varlen_attn",
-        dtypes=HALF_DTYPES,
-        devices="gpu",
-        causal="bottom_right",
-        takes=["unequal_lengths", "gqa"],
-        sizes={"head_dim": {"max": 256, "multiple_of": 8}},
-        conventions={"masked_nan": "may_spread"},
-        versions=UNTRIED,
-    )(varlen)
+    _declare_varlen(importlib.import_module("torch.nn.attention.varlen").varlen_attn)
 else:
     absent["pytorch.varlen_attn"] = "this PyTorch has no torch.nn.attention.varlen"
