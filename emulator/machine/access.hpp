@@ -69,6 +69,15 @@ class Access {
   const SharedVariable* variable_ = nullptr;
 };
 
+inline uint64_t shared_bytes_of(const Grid& grid, const SharedVariable& variable) {
+  return variable.dynamic ? grid.launch.shared_bytes : variable.bytes;
+}
+
+inline const SharedVariable* shared_variable_near(const Kernel& kernel, uint64_t address) {
+  const uint64_t index = (address - kSharedWindow) / kVariableSpacing;
+  return index < kernel.shared.size() ? &kernel.shared[index] : nullptr;
+}
+
 /// The generic addresses of a register's lanes plus `offset`, in `space`.
 Lanes<uint64_t> generic_addresses(const Warp& warp, Slot base, bool narrow, int64_t offset,
                                   Space space);

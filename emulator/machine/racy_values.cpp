@@ -44,10 +44,11 @@ Mark RacyValues::race_of_read(const Warp& warp, const Access& access, uint64_t w
     const auto next = std::ranges::upper_bound(writes, warp.grid->counts.shared_accesses, {},
                                                &RacingWrites::Write::time);
     if (next == writes.end() || !clashes(log_.viewpoints[next->viewpoint], now, touch)) continue;
-    Touch write = touch;
-    write.pc = next->pc;
-    return mark_for(warp, write.pc, now.pc,
-                    [&] { return race_between(warp, access, write, true, now, false); });
+    Touch later = touch;
+    later.pc = next->pc;
+    const Touch earlier = now;
+    return mark_for(warp, later.pc, now.pc,
+                    [&] { return race_between(warp, access, later, true, earlier, false); });
   }
   return 0;
 }

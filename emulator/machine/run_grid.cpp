@@ -6,7 +6,8 @@
 
 #include "emulator/machine/barriers.hpp"
 #include "emulator/machine/pace.hpp"
-#include "emulator/machine/racy_values.hpp"
+#include "emulator/machine/race_log.hpp"
+#include "emulator/machine/race_verdicts.hpp"
 #include "emulator/machine/run_warp.hpp"
 #include "emulator/text.hpp"
 
@@ -135,66 +136,6 @@ uint64_t run_blocks(Grid& grid, std::vector<std::unique_ptr<Block>>& pool, uint6
   return started;
 }
 
-// Runs those blocks again, as they ran from the counts `counts`. That leaves memory as it is now.
-std::optional<Fault> harmful_race(const Grid& grid, std::vector<std::unique_ptr<Block>>& pool,
-                                  uint64_t first, Counts counts, size_t variable) {
-  RacyValues racy(*grid.race_log, variable);
-  Grid again{grid.kernel,          grid.launch,
-             grid.options,         grid.memory,
-             grid.junk_reads,      counts,
-             grid.races,           grid.harmless_races,
-             grid.workspace,       grid.threads_per_block,
-             grid.warps_per_block, grid.visits};
-  again.racy = &racy;
-  start_pace(again);
-  grid.undo_log->undo();
-  run_blocks(again, pool, first);
-  return racy.harmful_race();
-}
-
-auto is_race_on(const Grid& grid, size_t variable) {
-  return [&grid, variable](const Fault& race) {
-    return race.kernel == grid.kernel.name && race.memory == grid.kernel.shared[variable].name;
-  };
-}
-
-void add_harmful_race(Grid& grid, size_t variable, const Fault& race) {
-  grid.raced[variable] = true;
-  std::erase_if(grid.harmless_races, is_race_on(grid, variable));
-  if (std::ranges::none_of(grid.races, is_race_on(grid, variable))) grid.races.push_back(race);
-}
-
-void add_harmless_race(Grid& grid, size_t variable, const Fault& race) {
-  if (std::ranges::none_of(grid.harmless_races, is_race_on(grid, variable)) &&
-      std::ranges::none_of(grid.races, is_race_on(grid, variable)))
-    grid.harmless_races.push_back(race);
-}
-
-// As `run_blocks`, and then sorts their races. One whose value cannot be followed to the end
-// counts.
-uint64_t run_and_judge_blocks(Grid& grid, std::vector<std::unique_ptr<Block>>& pool,
-                              uint64_t first) {
-  RaceLog& log = *grid.race_log;
-  const Counts counts = grid.counts;
-  grid.undo_log->clear();
-  uint64_t next = 0;
-  try {
-    next = run_blocks(grid, pool, first);
-  } catch (...) {
-    for (const auto& [variable, race] : log.first_races) add_harmful_race(grid, variable, race);
-    throw;
-  }
-  if (log.first_races.empty()) return next;
-  const bool can_follow = log.is_complete() && grid.undo_log->is_complete();
-  for (const auto& [variable, race] : log.first_races) {
-    const std::optional<Fault> harmful =
-        can_follow ? harmful_race(grid, pool, first, counts, variable) : race;
-    harmful ? add_harmful_race(grid, variable, *harmful) : add_harmless_race(grid, variable, race);
-  }
-  log = {};
-  return next;
-}
-
 }  // namespace
 
 std::string why_invalid(const Kernel& kernel, const Launch& launch) {
@@ -218,15 +159,8 @@ void run_grid(Grid& grid, std::vector<std::unique_ptr<Block>>& pool) {
   grid.threads_per_block = volume(grid.launch.block);
   grid.warps_per_block = (grid.threads_per_block + kWarpSize - 1) / kWarpSize;
   start_pace(grid);
-  RaceLog race_log;
-  UndoLog undo_log;
-  const bool may_race = !grid.kernel.shared.empty();
-  grid.race_log = may_race ? &race_log : nullptr;
-  grid.undo_log = may_race ? &undo_log : nullptr;
-  for (size_t variable = 0; variable < grid.kernel.shared.size(); ++variable)
-    grid.raced.push_back(std::ranges::any_of(grid.races, is_race_on(grid, variable)));
-  for (uint64_t next = 0; next < volume(grid.launch.grid);)
-    next = may_race ? run_and_judge_blocks(grid, pool, next) : run_blocks(grid, pool, next);
+  run_and_judge_races(
+      grid, [&](Grid& running, uint64_t first) { return run_blocks(running, pool, first); });
   pool.resize(std::min(pool.size(), kPooledBlocks));
 }
 

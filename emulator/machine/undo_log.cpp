@@ -16,7 +16,7 @@ void UndoLog::clear() {
 }
 
 bool UndoLog::is_complete() const {
-  return old_bytes_.size() + places_.size() * sizeof(places_[0]) < kMostUndoBytes;
+  return old_bytes_.size() + std::span(places_).size_bytes() < kMostUndoBytes;
 }
 
 void UndoLog::save(std::byte* first, size_t bytes) {

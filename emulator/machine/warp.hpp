@@ -145,10 +145,9 @@ struct Grid {
   uint64_t next_check = 0;       ///< In warp instructions, as the next.
   uint64_t deadline = 0;
 
-  std::vector<bool> raced;  ///< For each shared variable: `races` has one on it.
-  // Of the blocks that are resident. They are null if the kernel has no shared memory.
-  RaceLog* race_log = nullptr;
-  UndoLog* undo_log = nullptr;
+  std::vector<bool> raced;      ///< For each shared variable: `races` has one on it.
+  RaceLog* race_log = nullptr;  ///< Of the blocks that are resident, as the next.
+  UndoLog* undo_log = nullptr;  ///< Null if the kernel has no shared memory.
   /// Set in place of those two while blocks that raced run again.
   RacyValues* racy = nullptr;
 };

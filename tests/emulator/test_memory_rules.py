@@ -8,10 +8,10 @@ import pytest
 from ptx import HEADER, vector
 
 
-def run(body, before="", after="", array=None, **options):
+def run(body, before="", array=None, **options):
     array = executor.aligned(np.zeros(1024, np.uint32)) if array is None else array
     text = f"""{before} .visible .entry k(.param .u64 x) {{
-        .reg .b64 %x; .reg .b32 %r<9>; .reg .pred %p; ld.param.u64 %x, [x]; {body} ret; }} {after}"""
+        .reg .b64 %x; .reg .b32 %r<9>; .reg .pred %p; ld.param.u64 %x, [x]; {body} ret; }}"""
     report = executor.run(HEADER + text, {"x": (array, executor.UNKNOWN)}, **options)
     assert "lacks" not in report, report
     return report

@@ -72,7 +72,7 @@ def test_a_racy_value_that_is_used_is_a_finding_whichever_warp_runs_first(first,
         "@%p st.global.u32 [%y], %w;",
         "setp.eq.u32 %one, %w, 0; and.pred %p, %p, %one; @%p bra END; END:",
         "setp.eq.or.u32 %p, %w, 0, !%p; @%p st.global.u32 [%y], 1;",
-        "bar.sync 0; st.shared.u32 [%mine], %w; st.shared.u32 [%mine], 1; ld.shared.u32 %v, [%mine];",
+        "bar.sync 0; st.shared.u32 [%mine], %w;" + WRITE + "ld.shared.u32 %v, [%mine];",
         "bar.sync 0; ld.shared.u32 %v, [tile];",
         "ld.shared.u32 %v, [tile+4];",
         "ld.local.u32 %v, [stack];",  # uninitialised, and not racy

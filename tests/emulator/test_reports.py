@@ -315,3 +315,13 @@ def test_each_variable_has_one_race_and_a_later_fault_is_still_seen():
     report = run(body, shared=16)
     assert [race["memory"] for race in report["races"]] == ["tile", "dynamic"]
     assert_placed(report["fault"], body, "trap")
+
+
+ASSERTION = "{ .param .b64 text; st.param.b64 [text], 0; call __assertfail, (text); }"
+
+
+@pytest.mark.parametrize(("body", "code"), [(ASSERTION, 710), ("trap;", 719)])
+def test_an_assertion_is_a_trap_with_an_error_code_of_its_own(body, code):
+    report = run(body, kernel=".extern .func __assertfail(.param .b64 text);\n" + KERNEL)
+    assert report["fault"]["kind"] == "trap"
+    assert executor.library().cudaDeviceSynchronize() == code
