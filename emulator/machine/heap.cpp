@@ -24,13 +24,26 @@ std::deque<std::byte*>& free_blocks(size_t capacity) {
   return (*all)[capacity];
 }
 
+/// The size of each block with its gaps, by where the first gap starts.
+std::map<uint64_t, size_t>& mappings() {
+  static auto* const all = new std::map<uint64_t, size_t>;
+  return *all;
+}
+
 }  // namespace
+
+bool is_in_heap(uint64_t address) {
+  const auto after = mappings().upper_bound(address);
+  return after != mappings().begin() &&
+         address - std::prev(after)->first < std::prev(after)->second;
+}
 
 void ReturnToHeap::operator()(std::byte* first) const {
   if (capacity <= kLargestKeptBlock &&
       free_blocks(capacity).size() * capacity < kMostKeptBytesOfOneSize) {
     free_blocks(capacity).push_back(first);
   } else {
+    mappings().erase(reinterpret_cast<uint64_t>(first - kGapBytes / 2));
     munmap(first - kGapBytes / 2, capacity + kGapBytes);
   }
 }
@@ -48,6 +61,7 @@ HeapBlock take_from_heap(size_t bytes, bool zeroed) {
   void* pages = mmap(nullptr, capacity + kGapBytes, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
+  mappings()[reinterpret_cast<uint64_t>(pages)] = capacity + kGapBytes;
   // Or the system would back the gaps too, two megabytes at a time.
   if (is_kept) madvise(pages, capacity + kGapBytes, MADV_NOHUGEPAGE);
   return {static_cast<std::byte*>(pages) + kGapBytes / 2, {capacity}};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace kernfuzz::emulator {
@@ -16,5 +17,7 @@ using HeapBlock = std::unique_ptr<std::byte, ReturnToHeap>;
 
 /// Starts at a page, and may hold an earlier block's bytes. Null if there is too little memory.
 HeapBlock take_from_heap(size_t bytes, bool zeroed);
+/// Whether it is in a block, a gap beside one, or a freed block that is kept for reuse.
+bool is_in_heap(uint64_t address);
 
 }  // namespace kernfuzz::emulator

@@ -32,8 +32,7 @@ bool is_from_host_pointer(const Grid& grid, uint64_t address) {
       if (word <= address) pointer = std::max(pointer, word);
     }
   }
-  const Region* near = grid.memory.near(pointer);
-  return (near == nullptr || near->permanent) && grid.memory.find(pointer) == nullptr &&
+  return !is_in_heap(pointer) && !is_in_heap(address) && grid.memory.near(pointer) == nullptr &&
          are_in_one_private_mapping(pointer, address);
 }
 

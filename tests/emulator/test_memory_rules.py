@@ -113,19 +113,22 @@ def test_the_load_before_a_swap_does_not_race_with_other_swaps():
     assert not {"fault", "races", "harmless_races"} & set(report), report
 
 
-@pytest.mark.parametrize("passes_host_pointer", [True, False])
-def test_a_host_pointer_is_named_and_a_wild_index_is_not_taken_for_one(passes_host_pointer):
-    device = executor.aligned(np.zeros(4, np.uint32))
-    host = np.zeros(1 << 20, np.uint8)
-    target = host.ctypes.data + len(host) // 2
-    pointer = ctypes.c_uint64(target if passes_host_pointer else device.ctypes.data)
-    text = f""".visible .entry k(.param .u64 x) {{ .reg .b64 %x; .reg .b32 %v; ld.param.u64 %x, [x];
-        add.s64 %x, %x, {target + 64 - pointer.value}; ld.global.u8 %v, [%x]; ret; }}"""
+@pytest.mark.parametrize("argument", ["host", "device", "freed"])
+def test_only_an_argument_that_points_to_host_memory_is_called_a_host_pointer(argument):
     executor.begin()
-    executor.add_memory("x", device, executor.INPUT)
     library, one = executor.library(), (ctypes.c_uint32 * 3)(1, 1, 1)
+    host, pointer = np.zeros(128, np.uint8), ctypes.c_uint64(0)
+    assert library.cudaMalloc(ctypes.byref(pointer), ctypes.c_size_t(128)) == 0
+    # From the device's pointer, a wild index leads into the host's memory.
+    index = host.ctypes.data - pointer.value if argument == "device" else 64
+    if argument != "device":
+        assert library.cudaFree(pointer) == 0
+    if argument == "host":
+        pointer.value = host.ctypes.data
+    text = f""".visible .entry k(.param .u64 x) {{ .reg .b64 %x; .reg .b32 %v;
+        ld.param.u64 %x, [x]; add.s64 %x, %x, {index}; ld.global.u8 %v, [%x]; ret; }}"""
     arguments = (ctypes.c_void_p * 1)(ctypes.addressof(pointer))
     library.kfemu_launch(library.kfemu_load((HEADER + text).encode()), b"k", one, one, 0, arguments)
     fault = executor.end()["fault"]
     assert fault["kind"] == "out_of_bounds"
-    assert ("host pointer" in fault["message"]) == passes_host_pointer
+    assert ("host pointer" in fault["message"]) == (argument == "host")
