@@ -39,7 +39,9 @@ class NamedTargets {
     for (const Target& target : given_.empty() ? loaded.targets : given_) {
       if (!concerns(entry, target)) continue;
       check_known_list({entry}, target);
-      all.push_back(remeasure(entry, tester_for(job_, target, timeout_)));
+      std::string& doubt =
+          all.emplace_back(remeasure(entry, tester_for(job_, target, timeout_))).state.doubt;
+      if (!doubt.empty()) doubt = fmt::format("on {}, {}", target.label, doubt);
     }
     return all;
   }
@@ -149,24 +151,27 @@ int run_accept(const KnownArguments& arguments) {
   return kExitClean;
 }
 
-/// Returns whether the entry could be tested.
+/// Returns whether the entry could be tested on each of its targets.
 bool refresh_entry(KnownListEditor& list, size_t index, const std::vector<Remeasured>& measured,
-                   std::string why_not, std::string& text) {
+                   const std::string& why_not, std::string& text) {
   const KnownEntry& entry = list.entries()[index];
   std::optional<Behaviour> behaviour;
   std::string remarks;
+  Names doubts;
+  if (measured.empty())
+    doubts.push_back(why_not.empty() ? "it names no target of its op" : why_not);
   for (const Remeasured& own : measured) {
-    if (!own.state.doubt.empty()) why_not = own.state.doubt;
+    if (!own.state.doubt.empty()) doubts.push_back(own.state.doubt);
     if (!own.growth.empty())
       remarks += "  it has grown, and is accepted as it now is: " + own.growth + "\n";
     if (own.behaviour) behaviour = behaviour ? worse_of(*behaviour, *own.behaviour) : own.behaviour;
   }
+  for (const std::string& doubt : doubts)
+    text += fmt::format("not tested: {}: {}\n", entry.path.string(), doubt);
   if (!behaviour) {
-    const bool is_fixed = !measured.empty() && why_not.empty();
-    text += is_fixed ? fmt::format("fixed: {}; take it off the list\n", entry.path.string())
-                     : fmt::format("not tested: {}: {}\n", entry.path.string(),
-                                   why_not.empty() ? "it names no target of its op" : why_not);
-    return is_fixed;
+    if (doubts.empty())
+      text += fmt::format("fixed: {}; take it off the list\n", entry.path.string());
+    return doubts.empty();
   }
   Symptoms also;
   for (const Symptom& symptom : std::span(entry.symptoms).subspan(1)) {
@@ -182,7 +187,7 @@ bool refresh_entry(KnownListEditor& list, size_t index, const std::vector<Remeas
   list.record(index, also, *behaviour);
   text += fmt::format("refreshed {} on {}\n{}", entry.path.string(),
                       counted(behaviour->cases, "case"), remarks);
-  return true;
+  return doubts.empty();
 }
 
 int run_refresh(const KnownArguments& arguments) {

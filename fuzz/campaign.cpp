@@ -16,6 +16,7 @@ constexpr int64_t kUsualRound = 256;
 constexpr int64_t kLongestRound = 2048;
 // Shrinks that lead back to earlier findings may cost this, plus a third of what fuzzing has.
 constexpr int64_t kFruitlessAllowance = 100'000'000;
+constexpr int kMostSidePasses = 16;
 
 void add_once(Names& list, const std::string& text) {
   if (!contains(list, text)) list.push_back(text);
@@ -100,27 +101,38 @@ void Campaign::pursue(Job& job, const CaseOutcome& outcome, const StopSignals& s
   }
 }
 
-void Campaign::pursue_side_failures(Job& job, const std::vector<SideFailure>& failures,
+void Campaign::pursue_side_failures(Job& job, std::vector<SideFailure> failures,
                                     const StopSignals& stop,
                                     const std::function<void()>& on_change) {
-  for (const auto& [lead, repeats] : failures) {
-    if (any_fails_the_run(report_.findings)) return;
-    // A baseline must tell whether the patch is to blame.
-    const bool is_open = repeats && options_.baseline != nullptr;
-    pursue(job,
-           is_open ? trials().try_again(job, lead, stop)
-                   : CaseOutcome{.index = -1, .triage = {{}, {lead}}},
-           stop, on_change);
+  // Following one up takes experiments, which may meet more.
+  for (int pass = 0; !failures.empty(); ++pass, failures = side_failures_->take()) {
+    for (const auto& [lead, repeats] : failures) {
+      if (any_fails_the_run(report_.findings)) return;
+      if (pass == kMostSidePasses) {
+        add_once(report_.untested,
+                 "experiments on " + target_->label +
+                     " kept meeting further failures, and not all were followed up");
+        return;
+      }
+      // A baseline must tell whether the patch is to blame.
+      const bool is_open = repeats && options_.baseline != nullptr;
+      pursue(job,
+             is_open ? trials().try_again(job, lead, stop)
+                     : CaseOutcome{.index = -1, .triage = {{}, {lead}}},
+             stop, on_change);
+    }
   }
 }
 
 void Campaign::review_known_list(Job& job, const StopSignals& stop,
                                  const std::function<void()>& on_change) {
-  Symptoms expected;
+  // Until their cases have run, the entries are taken at their word.
+  std::vector<Finding> listed;
   for (const KnownEntry& entry : *options_.known) {
-    if (concerns(entry, *target_)) std::ranges::copy(entry.symptoms, std::back_inserter(expected));
+    if (concerns(entry, *target_)) listed.push_back(as_listed(entry));
   }
-  const Tester tester = trials().tester(job, expected);
+  const Tester tester =
+      side_failures_->watch(tester_for(job, *target_, options_.timeout), {}, listed);
   KnownReview review =
       review_known(*std::exchange(options_.known, nullptr), *target_, tester, stop.no_more_calls);
   report_.findings = std::move(review.standing);
@@ -128,9 +140,14 @@ void Campaign::review_known_list(Job& job, const StopSignals& stop,
   std::ranges::move(review.untested, std::back_inserter(report_.untested));
   std::ranges::move(review.notes, std::back_inserter(report_.notes));
   for (const auto& [c, verdict] : review.failing) {
-    if (stop.no_more_calls()) break;
-    pursue(job, {.index = -1, .triage = triage(tester, report_.findings, c, verdict)}, stop,
-           on_change);
+    if (stop.no_more_calls()) {
+      add_once(report_.untested, "there was no time to tell whether the known cases of " +
+                                     target_->label + " fail only as they are listed");
+      break;
+    }
+    const Triage result =
+        triage(trials().tester(job, verdict.symptoms()), report_.findings, c, verdict);
+    pursue(job, {.index = -1, .triage = result}, stop, on_change);
   }
 }
 

@@ -29,9 +29,9 @@ class Campaign {
       std::span<Job> jobs, std::span<const GivenCase> cases, const StopSignals& stop,
       const std::function<void()>& on_change = [] {});
 
-  /// Follows up failures that experiments met, unless the run has failed already.
+  /// Follows up failures that experiments met, and those met in doing so, until the run has failed.
   void pursue_side_failures(
-      Job& job, const std::vector<SideFailure>& failures, const StopSignals& stop,
+      Job& job, std::vector<SideFailure> failures, const StopSignals& stop,
       const std::function<void()>& on_change = [] {});
 
   /// How many of its own cases it has drawn.

@@ -119,6 +119,17 @@ void check_known_list(const KnownList& list, const Target& target) {
   }
 }
 
+Finding as_listed(const KnownEntry& entry) {
+  Finding finding;
+  finding.symptoms = entry.symptoms;
+  finding.analysis.needs = entry.needs;
+  finding.flaky = entry.flaky;
+  finding.behaviour = entry.behaviour;
+  finding.least_error = entry.behaviour ? entry.behaviour->least_error : 0;
+  finding.known = entry.reason;
+  return finding;
+}
+
 EntryState run_entry(const KnownEntry& entry, const Tester& tester,
                      const std::function<bool()>& stop) {
   const Symptom& symptom = entry.symptoms.front();

@@ -15,6 +15,9 @@ bool concerns(const KnownEntry& entry, const Target& target);
 /// Throws InputError if an entry for this target has a need that the target does not know.
 void check_known_list(const KnownList& list, const Target& target);
 
+/// An entry as a known finding, from what the list says alone.
+Finding as_listed(const KnownEntry& entry);
+
 /// What an entry's own case does today.
 struct EntryState {
   Finding finding;  ///< With `known` set, and with `runs` if the case did not fail in its way.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cases/case_file.hpp"
+#include "fuzz/growth.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -13,6 +14,39 @@ auto rank_of(const SideFailure& seen) {
   const Symptom& symptom = seen.lead.failure.symptom;
   return std::tuple(cost_of(seen.lead.c, {}), symptom.check, symptom.output,
                     case_text(seen.lead.c));
+}
+
+bool repeats(const Tester& tester, const Lead& lead) {
+  const Verdict again = tester.look_for(lead.failure.symptom, lead.c);
+  const Failure* failure = again.find(lead.failure.symptom);
+  return failure != nullptr && failure->error >= lead.least_error;
+}
+
+/// Empty if a finding may account for the failure, or the experiment that met it will.
+std::optional<SideFailure> as_side_failure(const Tester& tester, Lead lead, bool is_expected,
+                                           const std::vector<Finding>& findings) {
+  const Symptom symptom = lead.failure.symptom;
+  const auto explains = [&](const Signature* signature) {
+    return may_explain(tester.domain_of(symptom), *signature, lead.c, lead.failure);
+  };
+  bool is_listed = false;
+  std::optional<Lead> outlier;
+  for (const Finding& finding : findings) {
+    if (!lists(finding, symptom)) continue;
+    if (!finding.known || (finding.flaky && is_expected)) return std::nullopt;
+    is_listed = true;
+    if (std::ranges::none_of(finding.signatures(), explains)) continue;
+    outlier = beyond_behaviour(tester, finding, lead.c, lead.verdict, symptom);
+    if (!outlier) return std::nullopt;
+  }
+  // With no known entry to take it, the symptom of an experiment becomes a finding anyway.
+  if (is_expected && !is_listed) return std::nullopt;
+  if (outlier) lead = *outlier;
+  const bool is_steady = repeats(tester, lead);
+  // An experiment follows up a steady failure of the kind that it looks for, and the known fault's
+  // sample measures how large its steady errors are.
+  if (is_steady && (is_expected || outlier)) return std::nullopt;
+  return SideFailure{std::move(lead), is_steady};
 }
 
 }  // namespace
@@ -35,14 +69,13 @@ Tester SideFailures::watch(const Tester& tester, Symptoms expected,
     Verdict verdict = tester.examine(c, properties, timeout);
     for (const Failure& failure : verdict.failures) {
       const Symptom& symptom = failure.symptom;
-      const auto lists_it = [&](const Finding& finding) { return lists(finding, symptom); };
       const bool counts = (symptom.effect == Effect::none || symptom.effect == Effect::added) &&
                           (symptom.check != Check::timeout || timeout == tester.timeout) &&
                           (verdict.extreme.empty() || kills_worker(symptom.check));
-      if (!counts || lists({expected}, symptom) || verdict.upstream_of(symptom) != nullptr ||
-          std::ranges::any_of(findings, lists_it))
-        continue;
-      keep({{c, verdict, failure}, tester.look_for(symptom, c).find(symptom) != nullptr});
+      if (!counts || verdict.upstream_of(symptom) != nullptr) continue;
+      if (auto seen =
+              as_side_failure(tester, {c, verdict, failure}, lists({expected}, symptom), findings))
+        keep(std::move(*seen));
     }
     return verdict;
   };

@@ -15,9 +15,9 @@ struct SideFailure {
 
 class SideFailures {
  public:
-  /// A tester that keeps here each failure which would fail the run, and whose symptom is neither
-  /// `expected` nor one of a finding. It refers to this and to the findings. Any thread may use
-  /// one.
+  /// A tester that keeps here each failure which could fail the run, unless the experiment is about
+  /// it (`expected`) or a finding may account for it. For a known finding, having the symptom is
+  /// not enough. The tester refers to this and to the findings. Any thread may use one.
   Tester watch(const Tester& tester, Symptoms expected, const std::vector<Finding>& findings);
   /// For each symptom, the smallest case that repeats and the smallest that does not.
   std::vector<SideFailure> take();

@@ -19,7 +19,7 @@ target_link_libraries(core_tests PRIVATE test_support kernfuzz_guided kernfuzz_m
   kernfuzz_verify)
 target_compile_options(core_tests PRIVATE -O1)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-add_dependencies(core_tests plugin_toy kernfuzz-worker)
+add_dependencies(core_tests plugin_toy plugin_gate kernfuzz-worker)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
 
 if(KERNFUZZ_HAVE_TORCH)

@@ -22,6 +22,7 @@ constexpr int64_t kLongestPairRound = 256;
 constexpr int64_t kOwedCases = 16;
 // For telling what the findings amount to, once the time is up.
 constexpr Seconds kTimeToSort{5};
+constexpr int kMostLastPasses = 16;
 
 CaseChange change_of(const Verdict& verdict, const PairVerdict& both) {
   const auto has = [&](Effect effect) {
@@ -111,11 +112,24 @@ class Verifier {
 
   /// Makes findings of what the run as a whole has shown.
   void run_decided(bool is_last_round) {
-    campaign_.pursue_side_failures(jobs_.front(), old_.take_side_failures(), stop_);
-    for (const auto& [c, symptom] : old_.take_decided(is_last_round)) {
-      const std::array given{GivenCase{c, symptom.properties(), true}};
-      campaign_.run_given(jobs_, given, {.no_more_shrinking = stop_.no_more_shrinking});
-      old_.take_records(stop_.no_more_cases);
+    // Each of the two steps runs cases, which can leave more for either. No later round would
+    // take up what the last one leaves.
+    for (int pass = 0; pass == 0 || is_last_round; ++pass) {
+      const std::vector<SideFailure> side_failures = old_.take_side_failures();
+      campaign_.pursue_side_failures(jobs_.front(), side_failures, stop_);
+      const auto decided = old_.take_decided(is_last_round);
+      for (const auto& [c, symptom] : decided) {
+        const std::array given{GivenCase{c, symptom.properties(), true}};
+        campaign_.run_given(jobs_, given, {.no_more_shrinking = stop_.no_more_shrinking});
+        old_.take_records(stop_.no_more_cases);
+      }
+      if ((side_failures.empty() && decided.empty()) ||
+          any_fails_the_run(campaign_.report().findings))
+        return;
+      if (pass < kMostLastPasses) continue;
+      result_.untested.emplace_back(
+          "experiments kept meeting further failures, and not all were followed up");
+      return;
     }
   }
 

@@ -196,3 +196,9 @@ def test_the_committed_list_does_not_cover_a_gradient_of_zeros(kernfuzz, tmp_pat
     (tmp_path / "known.json").write_text(json.dumps({"format": 1, "known": own}))
     result = kernfuzz("fuzz", "norm.py", *KNOWN, "--cases", 1500, "--seed", 1, "--jobs", 1)
     assert [(f["check"], f["output"]) for f in new_findings(result)] == [("mismatch", "grad_x")]
+
+
+def test_one_gross_error_in_the_sample_of_a_slight_fault_is_new(fuzz, accept):
+    accept("last=1.01")
+    result = fuzz("last=1.01 wrong_once=50", *KNOWN, cases=20)
+    assert [finding["flaky"] for finding in new_findings(result)] == [True], result.stdout
