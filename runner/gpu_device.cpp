@@ -7,32 +7,13 @@
 
 #include "cases/case.hpp"
 #include "runner/call_device.hpp"
+#include "runner/cuda_errors.hpp"
 #include "runner/gpu_memory.hpp"
 
 namespace kernfuzz {
 namespace {
 
 constexpr size_t kCanaryBytes = size_t{1} << 15U;
-
-/// The kind of fault that an error stands for; null if it is not a kernel's doing. The driver and
-/// the runtime give these the same numbers.
-const char* sticky_kind(int code) {
-  if (code == 700) return "out_of_bounds";
-  if (code == 702) return "endless_loop";  // the display's watchdog
-  if (code == 716) return "misaligned";
-  // An assertion, a stack error, a bad instruction, address space or jump, and any other exception.
-  return contains(std::array{710, 714, 715, 717, 718, 719}, code) ? "trap" : nullptr;
-}
-
-/// Whether a runtime error is of this machine or this build.
-bool is_of_the_machine(int code) {
-  constexpr int kNoMemory = 2;
-  constexpr std::array kNoFitDriver{3, 34, 35, 36, 802, 803, 804};
-  constexpr std::array kNoWorkingDevice{46, 100, 214, 220};
-  constexpr std::array kNoCodeForTheDevice{98, 200, 209, 218, 221, 222, 223};
-  return code == kNoMemory || contains(kNoFitDriver, code) || contains(kNoWorkingDevice, code) ||
-         contains(kNoCodeForTheDevice, code);
-}
 
 /// Null for a plugin whose runtime is static, unless nvcc compiled its adapter.
 int (*last_runtime_error)() = nullptr;
@@ -60,7 +41,7 @@ void* as_pointer(DeviceAddress address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-void set_fault(Json& reply, const char* kind, const std::string& message) {
+void set_fault(Json& reply, std::string_view kind, const std::string& message) {
   reply["gpu"]["fault"] = {{"kind", kind}, {"message", message}};
 }
 
@@ -250,8 +231,8 @@ class GpuDevice : public CallDevice {
 
   bool add_sticky_fault(Json& reply) const {
     const int code = driver().synchronize.unchecked();
-    const char* kind = sticky_kind(code);
-    if (kind == nullptr) return false;
+    const std::string_view kind = kernel_fault_kind(code);
+    if (kind.empty()) return false;
     set_fault(reply, kind, "the GPU stopped with " + driver_error_text(code));
     reply["ends"] = true;  // only a new process has a context that works
     return true;

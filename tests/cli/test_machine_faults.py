@@ -57,6 +57,7 @@ def test_a_python_target_on_an_unfit_machine_is_not_tested(kernfuzz, tmp_path, b
     "body",
     [
         "raise RuntimeError('an illegal memory access was encountered; then out of memory')",
+        "raise RuntimeError('tensor memory not completely freed; then out of memory')",
         "raise RuntimeError('RESOURCE_EXHAUSTED: Shared memory size limit exceeded')",
         "return x[9]  # never out of memory",
         f"print({NO_IMAGE!r}); return x[9]",

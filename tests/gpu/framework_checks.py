@@ -1,9 +1,10 @@
 """LibTorch, PyTorch, JAX and Triton on a GPU."""
 
+import re
 import sys
 from functools import partial
 
-from workbench import ROOT, Check, needs_module, require, symptoms
+from workbench import ROOT, Check, Failed, Skipped, last_line, needs_module, require, symptoms
 
 KNOWN = ROOT / "ci/known-gpu.json"
 BUILD_PLUGIN = "torch.build"
@@ -29,6 +30,9 @@ PYTHON_TARGETS = {
     "jax.softmax": 50,
     "jax.standardize": 50,
 }
+# Every target of these runs, if the library is installed. Each compiles its kernels as it goes.
+FAMILIES = ["liger", "flash_attn", "flash_attn4", "flashinfer", "quack"]
+CASES_IN_A_FAMILY = 200
 LIBTORCH_TARGETS = {
     "torch.sdpa": 100,
     "torch.sdpa.math": 500,
@@ -58,6 +62,26 @@ def library(target, cases, bench):
     return bench.expect_nothing_new(target, cases, "--known", KNOWN, "--time=75s")
 
 
+def family(name, bench):
+    program = bench.prefix / "bin/kernfuzz"
+    code, text = bench.run(program, "targets", f"{name}.*", "--device", "gpu")
+    if code != 0 and ("is absent" in text or "no such target" in text):
+        raise Skipped(text.strip().splitlines()[0].removeprefix("kernfuzz: "))
+    targets = re.findall(rf"(?m)^({name}\.\S+) +\w+; ", text)
+    require(code == 0 and targets, f"exit code {code}: {last_line(text)}")
+    passed, failed = [], []
+    for target in targets:
+        try:
+            seen = bench.expect_nothing_new(
+                target, CASES_IN_A_FAMILY, "--known", KNOWN, "--time=5m"
+            )
+            passed.append(f"{target}: {seen}")
+        except Failed as reason:
+            failed.append(f"{target}: {reason}")
+    require(not failed, "; ".join(failed))
+    return "; ".join([*passed, *re.findall(r"(?m)^\S+ is absent.*", text)])
+
+
 def confirm(bench):
     text = bench.succeed(sys.executable, ROOT / "tests/gpu/pytorch_faults.py")
     return f"{text.count('... ok')} faults show in plain PyTorch"
@@ -79,6 +103,7 @@ def triton_fault(name, bench):
 def checks():
     return [
         Check(BUILD_PLUGIN, build_plugin),
+        *(Check(f"{name}.all", partial(family, name)) for name in FAMILIES),
         *(Check(name, partial(library, name, n)) for name, n in PYTHON_TARGETS.items()),
         *(Check(f"triton.{name}", partial(triton_fault, name)) for name in TRITON_FAULTS),
         *(Check(f"triton.{name}", partial(triton_kernel, name)) for name in TRITON_KERNELS),
