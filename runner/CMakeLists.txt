@@ -16,3 +16,10 @@ target_link_options(kernfuzz-worker PRIVATE
 set_target_properties(kernfuzz-worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   RUNTIME_OUTPUT_DIRECTORY ${KERNFUZZ_PARTS_DIR})
 add_dependencies(program kernfuzz-worker)
+
+add_library(kernfuzz-allocator SHARED cuda_driver.cpp gpu_allocator.cpp)
+target_include_directories(kernfuzz-allocator PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(kernfuzz-allocator PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(kernfuzz-allocator PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ${KERNFUZZ_PARTS_DIR})
+add_dependencies(program kernfuzz-allocator)

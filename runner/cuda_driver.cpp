@@ -1,7 +1,7 @@
+// It uses no library but the standard one, since the allocator takes it into PyTorch's process.
 #include "runner/cuda_driver.hpp"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 
 namespace kernfuzz {
 namespace {
@@ -17,7 +17,7 @@ void* driver_symbol(const char* name) {
   static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
   if (library == nullptr) throw std::runtime_error("there is no CUDA driver (libcuda.so.1)");
   void* address = dlsym(library, name);
-  if (address == nullptr) throw std::runtime_error(fmt::format("the CUDA driver has no {}", name));
+  if (address == nullptr) throw std::runtime_error(std::string("the CUDA driver has no ") + name);
   return address;
 }
 
@@ -27,7 +27,7 @@ std::string driver_error_text(int code) {
   const bool known =
       DriverCall<int, const char**>("cuGetErrorName").unchecked(code, &name) == 0 &&
       DriverCall<int, const char**>("cuGetErrorString").unchecked(code, &meaning) == 0;
-  return known ? fmt::format("{} ({})", name, meaning) : fmt::format("CUDA error {}", code);
+  return known ? std::string(name) + " (" + meaning + ")" : "CUDA error " + std::to_string(code);
 }
 
 Gpu::Gpu() {
@@ -41,7 +41,8 @@ Gpu::Gpu() {
     driver.get_attribute(&value, which, device);
     return value;
   };
-  arch = fmt::format("sm_{}{}", attribute(kMajorCapability), attribute(kMinorCapability));
+  arch = "sm_" + std::to_string(attribute(kMajorCapability)) +
+         std::to_string(attribute(kMinorCapability));
   has_virtual_memory = attribute(kVirtualMemorySupported) != 0;
 }
 

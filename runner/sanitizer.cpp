@@ -31,6 +31,8 @@ Names sanitizer_command(const std::string& tool) {
   if (program.empty()) throw TargetError("there is no compute-sanitizer on PATH or in CUDA_HOME");
   // It knows only whole allocations, so no framework may carve its tensors out of a pool.
   Names command{"env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "XLA_PYTHON_CLIENT_ALLOCATOR=platform"};
+  // To initcheck, poison would be data. A plugin with an allocator of its own learns that here.
+  if (tool == "initcheck") command.emplace_back("KERNFUZZ_NO_POISON=1");
   command.insert(command.end(),
                  {program, "--tool", tool, "--error-exitcode", std::to_string(kSanitizerStatus),
                   "--print-limit", "2", "--show-backtrace", "device", "--report-api-errors", "no"});

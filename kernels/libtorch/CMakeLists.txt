@@ -39,9 +39,9 @@ else()
   find_package(CUDAToolkit REQUIRED)
   target_compile_definitions(plugin PRIVATE KERNFUZZ_TORCH_CUDA)
   target_include_directories(plugin SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  # No symbol of torch_cuda is named: it registers its kernels when it is loaded.
-  target_link_options(plugin PRIVATE LINKER:--no-as-needed)
-  target_link_libraries(plugin PRIVATE torch_cuda c10_cuda)
+  target_link_directories(plugin PRIVATE ${CMAKE_INSTALL_PREFIX}/lib/kernfuzz)
+  target_link_libraries(plugin PRIVATE torch_cuda c10_cuda kernfuzz-allocator)
+  set_property(TARGET plugin APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 endif()
 
 install(TARGETS plugin DESTINATION lib/kernfuzz)

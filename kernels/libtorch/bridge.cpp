@@ -13,6 +13,11 @@
 #include <ATen/Context.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/cuda/CUDAStream.h>
+#include <torch/csrc/cuda/CUDAPluggableAllocator.h>
+
+#include <cstdlib>
+
+#include "runner/gpu_allocator.h"
 #endif
 
 C10_DECLARE_bool(caffe2_cpu_allocator_do_junk_fill);
@@ -76,9 +81,18 @@ void run_kernel(const TorchKernel& kernel, const KernelCall& call) {
 }
 
 #ifdef KERNFUZZ_TORCH_CUDA
+// What the harness takes for an element that was never written.
+constexpr uint16_t kUnwritten = 0x7fe5;
+
 void run_kernel_on_gpu(const TorchKernel& kernel, const KernelCall& call) {
-  // Deterministic mode fills a GPU's fresh memory. Since it only warns, SDPA keeps its kernels.
-  at::globalContext().setDeterministicAlgorithms(true, true);
+  // LibTorch takes another allocator only before it first uses CUDA.
+  [[maybe_unused]] static const bool installed = [] {
+    using namespace torch::cuda::CUDAPluggableAllocator;
+    changeCurrentAllocator(createCustomAllocator(kernfuzz_gpu_allocate, kernfuzz_gpu_free));
+    at::globalContext().lazyInitDevice(at::kCUDA);
+    return true;
+  }();
+  kernfuzz_gpu_begin_call(std::getenv("KERNFUZZ_NO_POISON") == nullptr ? kUnwritten : 0);
   const c10::StreamGuard guard(c10::cuda::getStreamFromExternal(
       static_cast<cudaStream_t>(call.raw().stream), device_of(call.raw().device).index()));
   run_kernel(kernel, call);

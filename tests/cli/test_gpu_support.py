@@ -36,8 +36,9 @@ def test_each_error_of_cuda_h_is_blamed_on_the_kernel_the_machine_or_neither(tmp
     lines = ["#include <cuda.h>", '#include "runner/cuda_errors.hpp"', "using namespace kernfuzz;"]
     for name in names:
         of_the_machine = int(name in OF_THE_MACHINE or name.startswith("MPS_"))
+        kind = KERNEL_FAULTS.get(name, "")
         lines += [
-            f'static_assert(kernel_fault_kind(CUDA_ERROR_{name}) == "{KERNEL_FAULTS.get(name, "")}");',
+            f'static_assert(kernel_fault_kind(CUDA_ERROR_{name}) == "{kind}");',
             f"static_assert(is_of_the_machine(CUDA_ERROR_{name}) == {of_the_machine});",
         ]
     source.write_text("\n".join(lines))

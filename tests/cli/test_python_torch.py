@@ -126,7 +126,6 @@ def test_a_direct_call_and_what_a_gpu_would_be_given(tmp_path):
         from unittest import mock
         from kernfuzz._direct import _buffer
         from kernfuzz._frameworks.torch_memory import DeviceInput, copied_whole
-        from kernfuzz._frameworks.torch_memory import poisoned_allocations
 
         ones = {"shape": [1, 1, 2, 1], "values": [1, 1]}
         tensors = {"q": ones, "k": ones, "v": {**ones, "values": [1, 3]}, "grad_out": ones}
@@ -156,9 +155,6 @@ def test_a_direct_call_and_what_a_gpu_would_be_given(tmp_path):
         exact = DeviceInput(buffer, "cpu", False, exact=True)
         assert exact._pair[1].nbytes == 2 * (3 + 5 + 2 + 1)
         assert copied_whole(exact.tensor).tolist() == [[1, 2], [3, 4]]
-        with poisoned_allocations(on_gpu=True):
-            assert torch.empty(9, dtype=torch.bfloat16).isnan().all()
-        assert not torch.are_deterministic_algorithms_enabled()
     """
     result = run_python(tmp_path, write(tmp_path, source, prelude=PRELUDE))
     assert result.returncode == 0, result.stderr

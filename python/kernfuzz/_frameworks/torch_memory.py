@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -30,8 +29,12 @@ _JUNK_BYTES = {
     name: _CPU_JUNK[DTYPES[name]].to_bytes(STORAGE[name].itemsize, sys.byteorder)
     for name in ("fp32", "fp16", "bf16")
 }
-# Deterministic mode fills with C++'s quiet NaN. A NaN that a GPU computes has every low bit set.
-_GPU_JUNK = {torch.float32: 0x7FC00000, torch.float16: 0x7E00, torch.bfloat16: 0x7FC0}
+# What our allocator fills a GPU's memory with. A NaN that a GPU computes has every low bit set.
+_GPU_POISON = {
+    torch.float32: UNWRITTEN * 0x10001,
+    torch.float16: UNWRITTEN,
+    torch.bfloat16: UNWRITTEN,
+}
 # Above this a tensor's gaps are untouched pages, which are not worth moving to a GPU.
 _MAX_COPIED_BYTES = 1 << 27
 
@@ -108,26 +111,17 @@ def _junk_fill_flag() -> ctypes.c_bool | None:
 
 
 @contextmanager
-def poisoned_allocations(on_gpu: bool) -> Iterator[None]:
+def poisoned_cpu_allocations() -> Iterator[None]:
     """`torch.empty` gives NaNs, in Python, in extensions and in compiled code alike."""
-    flag = None if on_gpu else _junk_fill_flag()
-    if flag is not None:
-        earlier, flag.value = flag.value, True
-        try:
-            yield
-        finally:
-            flag.value = earlier
+    flag = _junk_fill_flag()
+    if flag is None:
+        yield
         return
-    # Deterministic mode fills new memory. Since it only warns, SDPA keeps its usual kernels.
-    enabled = torch.are_deterministic_algorithms_enabled()
-    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.use_deterministic_algorithms(True, warn_only=warn_only or not enabled)
+    earlier, flag.value = flag.value, True
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*[Dd]eterministic")
-            yield
+        yield
     finally:
-        torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
+        flag.value = earlier
 
 
 def _is_plain(tensor: Any, dtype: str) -> bool:
@@ -150,7 +144,7 @@ def to_storage(tensor: Any, dtype: str) -> Array:
         data = ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
         if _JUNK_BYTES[dtype] not in data:
             return np.ndarray(tensor.shape, STORAGE[dtype], data)
-    fill = (_GPU_JUNK if tensor.is_cuda else _CPU_JUNK).get(tensor.dtype)
+    fill = (_GPU_POISON if tensor.is_cuda else _CPU_JUNK).get(tensor.dtype)
     tensor = tensor.detach().cpu()
     junk = None
     if fill is not None:

@@ -14,16 +14,20 @@ import torch
 
 from .._call import Call, Results
 from .._errors import BadResult, Refusal
+from .torch_allocator import poisoned_gpu_allocations
 from .torch_emulated import device_view, result_on_host
 from .torch_gradients import other_leaves, parameter_names, standing_for
-from .torch_memory import DeviceInput, copied_whole, poisoned_allocations, shared_view, to_storage
+from .torch_memory import (
+    DeviceInput,
+    copied_whole,
+    poisoned_cpu_allocations,
+    shared_view,
+    to_storage,
+)
 
-# The first backward pass, and on a GPU the first poisoning, would import these. That takes a second
-# in each forked worker.
+# The first backward pass would import this. That takes a second in each forked worker.
 with suppress(ImportError):
     importlib.import_module("torch.fx.experimental.symbolic_shapes")
-    if torch.version.cuda:
-        importlib.import_module("torch._inductor.config")
 
 Tensors = dict[str, Any]
 
@@ -145,7 +149,8 @@ def _run(call: Call, device: str) -> Results:
     leaves_unwritten = call.sanitizer == "initcheck"
     # The emulator poisons its own memory.
     needs_poison = not leaves_unwritten and device != "emulated"
-    with poisoned_allocations(device == "gpu") if needs_poison else nullcontext():
+    poisoned = poisoned_gpu_allocations if device == "gpu" else poisoned_cpu_allocations
+    with poisoned() if needs_poison else nullcontext():
         returned = _timed(call, device, call.invoke, tensors)
         for name, value in returned.items():
             if not isinstance(value, (torch.Tensor, torch.nn.Module)):

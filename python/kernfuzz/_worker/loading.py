@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 
 from .._emulator import api, stand_in
+from .._emulator.imports import after_import
 from .._errors import TargetError
 from .._load import FAMILIES, Loaded, load_family, load_file
 from .processes import Life
 
 _STARTED_AGAIN = "KERNFUZZ_WITHOUT_EMULATOR"
+
+
+def _install_allocator() -> None:
+    importlib.import_module(".._frameworks.torch_allocator", __package__).install()
 
 
 def _load(module: str, device: str | None) -> Loaded:
@@ -28,6 +34,8 @@ def load_targets(module: str, device: str | None, life: Life) -> tuple[Loaded, a
     """The stand-ins must be loaded first, though only the import shows whether they are needed."""
     if os.environ.pop(_STARTED_AGAIN, None) is None:
         stand_in.load_if_wanted(device)
+    if device in (None, "gpu") and not stand_in.is_loaded():
+        after_import("torch", _install_allocator)
     loaded = _load(module, device)
     if not stand_in.is_loaded():
         return loaded, None
