@@ -4,7 +4,7 @@ import re
 import sys
 from functools import partial
 
-from workbench import ROOT, Check, Failed, Skipped, last_line, needs_module, require, symptoms
+from workbench import ROOT, Check, Failed, Skipped, needs_module, require, symptoms
 
 KNOWN = ROOT / "ci/known-gpu.json"
 BUILD_PLUGIN = "torch.build"
@@ -65,10 +65,12 @@ def library(target, cases, bench):
 def family(name, bench):
     program = bench.prefix / "bin/kernfuzz"
     code, text = bench.run(program, "targets", f"{name}.*", "--device", "gpu")
-    if code != 0 and ("is absent" in text or "no such target" in text):
-        raise Skipped(text.strip().splitlines()[0].removeprefix("kernfuzz: "))
+    first_line = text.strip().partition("\n")[0].removeprefix("kernfuzz: ")
+    # A library that is installed and does not load is a failure.
+    if code != 0 and re.search("is absent|no such target", text) and "cannot load it" not in text:
+        raise Skipped(first_line)
     targets = re.findall(rf"(?m)^({name}\.\S+) +\w+; ", text)
-    require(code == 0 and targets, f"exit code {code}: {last_line(text)}")
+    require(code == 0 and targets, f"exit code {code}: {first_line}")
     passed, failed = [], []
     for target in targets:
         try:
