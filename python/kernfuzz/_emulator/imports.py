@@ -1,4 +1,4 @@
-"""Runs a function as soon as a module has been imported."""
+"""Runs a function just before or just after a module is imported."""
 
 from __future__ import annotations
 
@@ -11,9 +11,14 @@ from typing import Any
 
 
 class _Finder:
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
-        self._name, self._action = name, action
+    def __init__(self, name: str, action: Callable[[], None], first: bool = False) -> None:
+        self._name, self._action, self._first = name, action, first
         self._searching = False
+
+    def _act(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+            self._action()
 
     def find_spec(self, name: str, *others: Any) -> ModuleSpec | None:
         if name != self._name or self._searching:
@@ -28,10 +33,10 @@ class _Finder:
         execute = spec.loader.exec_module
 
         def execute_and_act(module: ModuleType) -> None:
+            if self._first:
+                self._act()
             execute(module)
-            if self in sys.meta_path:
-                sys.meta_path.remove(self)
-                self._action()
+            self._act()
 
         spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
         return spec
@@ -42,3 +47,8 @@ def after_import(name: str, action: Callable[[], None]) -> None:
         action()
     else:
         sys.meta_path.insert(0, _Finder(name, action))
+
+
+def before_import(name: str, action: Callable[[], None]) -> None:
+    if name not in sys.modules:
+        sys.meta_path.insert(0, _Finder(name, action, first=True))
