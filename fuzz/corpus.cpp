@@ -11,6 +11,7 @@
 #include "cases/error.hpp"
 #include "cases/fill.hpp"
 #include "cases/schema.hpp"
+#include "cases/kernel_name.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -57,7 +58,7 @@ void remove_file(const Path& path) {
 std::string place_of(const FindingRecord& record) {
   if (!record.site) return "";
   const Site& site = *record.site;
-  const std::string kernel = site.kernel.substr(0, site.kernel.find('<'));
+  const std::string kernel = without_template_arguments(site.kernel);
   if (site.kind == "race" || site.file.empty()) return fmt::format("{} in {}", site.kind, kernel);
   return fmt::format("{} at {}", site.kind, Path(kernel_place(site)).filename().string());
 }

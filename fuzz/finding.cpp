@@ -49,7 +49,10 @@ std::optional<Finding> try_to_merge(const Domain& domain, const Finding& old,
   if (old.known || old.has_grown()) return std::nullopt;
   const std::optional<Waived> of_old = as_case_of(domain, old, fresh);
   const std::optional<Waived> of_fresh = as_case_of(domain, fresh, old);
-  if (!of_old && !of_fresh) return std::nullopt;
+  if (!of_old && !of_fresh) {
+    const std::optional<Waived> waived = as_one_device_fault(domain, old, fresh);
+    return waived ? std::optional(merged(domain, old, fresh, *waived)) : std::nullopt;
+  }
   // Of two magnitudes, the one that the other's case needs too is the broader.
   const auto rank = [&](const Finding& finding, const Waived& waived) {
     const auto is_magnitude = [&](const Need& need) { return is_of_degree(domain, need); };

@@ -165,6 +165,24 @@ std::optional<Waived> as_case_of(const Domain& domain, const Signature& general,
   return std::ranges::all_of(special.analysis.needs, is_by_chance) ? waived : std::nullopt;
 }
 
+std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature& a,
+                                          const Signature& b) {
+  const Symptom& symptom = a.symptoms.front();
+  if (symptom.kernel.empty() || symptom.kind == kUninitialised || a.flaky || b.flaky ||
+      symptom != b.symptoms.front())
+    return std::nullopt;
+  Waived waived;
+  Signature common;
+  for (const Need& need : a.analysis.needs) {
+    const Need* other = find_cure(b, need);
+    if (other == nullptr || other->at_least < need.at_least) waived.push_back(need);
+    if (other != nullptr)
+      common.analysis.needs.push_back(other->at_least < need.at_least ? *other : need);
+  }
+  if (symptom.kind != "race" && !says_enough(domain, common)) return std::nullopt;
+  return waived;
+}
+
 Names firm_needs(const Domain& domain, const Signature& signature) {
   Names names;
   for (const Need& need : signature.analysis.needs) {

@@ -39,6 +39,14 @@ using Waived = Needs;
 std::optional<Waived> as_case_of(const Domain& domain, const Signature& general,
                                  const Signature& special);
 
+/// Whether the device has shown two findings to be one fault, by putting both at one place. Their
+/// needs may then differ, since a launcher picks a kernel if this or that holds. Returns the needs
+/// of `a` that `b` does without.
+///
+/// A fault that ends the call hides the rest of it, so there what is left must still say enough.
+std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature& a,
+                                          const Signature& b);
+
 /// The ids of the needs that chance does not decide, in order. Two signatures that are each a case
 /// of the other have the same ones.
 Names firm_needs(const Domain& domain, const Signature& signature);

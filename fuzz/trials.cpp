@@ -58,6 +58,8 @@ bool Trials::steer(const Domain& domain, Case& c, int64_t index) const {
     const bool restarts = kills_worker(finding.failure.symptom.check);
     // Some cases are left alone, since another fault may hide behind the same needs.
     if (!finding.established || fate < (restarts ? 1.0 / 64 : 1.0 / 4)) continue;
+    // A call with a race is judged all the same, and a race's needs can be as broad as a pass.
+    if (finding.failure.symptom.kind == "race") continue;
     Needs needs = finding.analysis.needs;
     if (!meets(domain, c, needs)) continue;
     // Cutting an axis to a handful would leave little to find.

@@ -8,6 +8,7 @@
 
 #include "oracles/ops.hpp"
 #include "properties/survey.hpp"
+#include "cases/kernel_name.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -190,7 +191,7 @@ Failure failure_of(const Mishap& mishap) {
       .symptom = {mishap.check, mishap.tensor}, .detail = mishap.detail, .site = mishap.site};
   if (const std::optional<Site>& site = mishap.site) {
     failure.symptom.kind = site->kind;
-    failure.symptom.kernel = site->kernel.substr(0, site->kernel.find('<'));
+    failure.symptom.kernel = without_template_arguments(site->kernel);
     failure.symptom.place = kernel_place(*site);
   }
   return failure;
@@ -216,7 +217,7 @@ const Failure* Verdict::find_saved(std::string_view check, std::string_view outp
     return named && (family_of(*named) == family_of(own.check) || named == own.during) &&
            own.output == output &&
            (kernel.empty() || own.check != Check::race ||
-            own.kernel == kernel.substr(0, kernel.find('<')));
+            kernel_family(own.kernel) == kernel_family(kernel));
   });
   return found == failures.end() ? nullptr : &*found;
 }

@@ -2,15 +2,17 @@
 
 #include <tuple>
 
+#include "cases/kernel_name.hpp"
+
 namespace kernfuzz {
 namespace {
 
 using SymptomKey = std::tuple<std::optional<Check>, std::string_view, std::string_view,
-                              std::string_view, std::string_view>;
+                              std::string, std::string_view>;
 
 SymptomKey key_of(const Symptom& s) {
   if (!s.place.empty() && s.kind != "race") return {std::nullopt, "", s.kind, "", s.place};
-  return {family_of(s.check), s.output, s.kind, s.kernel, ""};
+  return {family_of(s.check), s.output, s.kind, kernel_family(s.kernel), ""};
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "runner/python.hpp"
 #include "runner/run_program.hpp"
 #include "runner/worker.hpp"
+#include "cases/kernel_name.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -68,7 +69,8 @@ void add_fault(const Node& node, std::vector<Mishap>& faults) {
   const auto is_same = [&](const Mishap& other) {
     const Site& a = *fault.site;
     const Site& b = *other.site;
-    return a.kind == b.kind && a.kernel == b.kernel && a.file == b.file && a.line == b.line &&
+    return a.kind == b.kind && kernel_family(a.kernel) == kernel_family(b.kernel) &&
+           kernel_place(a) == kernel_place(b) &&
            (!a.kernel.empty() || fault.detail == other.detail);
   };
   if (std::ranges::none_of(faults, is_same)) faults.push_back(fault);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "cases/kernel_name.hpp"
+
 namespace kernfuzz {
 namespace {
 
@@ -63,8 +65,7 @@ void EmulationLog::add_module(const Node& module) {
 
 void EmulationLog::add_races(const Node& report) {
   const auto key_of = [](const Node& race) {
-    const std::string kernel = race.at("kernel").text();
-    return RaceKey(kernel.substr(0, kernel.find('<')), race.at("memory").text());
+    return RaceKey(kernel_family(race.at("kernel").text()), race.at("memory").text());
   };
   for_each_item(report, "races", [&](const Node& race) { harmful_races_.insert(key_of(race)); });
   for_each_item(report, "harmless_races", [&](const Node& race) {
@@ -134,7 +135,7 @@ Names EmulationLog::never_launched() const {
   const std::scoped_lock lock(plugin_->mutex);
   std::map<std::string, Instances> templates;
   for (const Kernel* kernel : own_kernels()) {
-    Instances& instances = templates[kernel->name.substr(0, kernel->name.find('<'))];
+    Instances& instances = templates[without_template_arguments(kernel->name)];
     ++instances.count;
     if (!kernel->launched) instances.idle.push_back(kernel->name);
   }

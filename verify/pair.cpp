@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "cases/kernel_name.hpp"
+
 namespace kernfuzz {
 namespace {
 
@@ -30,7 +32,7 @@ bool was_lost(const Verdict& verdict) {
 
 bool has_kernel(const Target& target, const std::string& name) {
   return std::ranges::any_of(target.log->kernels(), [&](const std::string& kernel) {
-    return kernel.substr(0, kernel.find('<')) == name;
+    return without_template_arguments(kernel) == name;
   });
 }
 

@@ -26,6 +26,12 @@ def main() -> None:
     sys.modules["kernfuzz"] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules["kernfuzz"])
 
+    if sys.argv[1] == "--call":
+        from kernfuzz._new_process import answer_call
+
+        answer_call(Path(sys.argv[2]))
+        return
+
     if "KERNFUZZ_READ_LOG" in os.environ:
         from kernfuzz._revision import watch_reads
 

@@ -22,9 +22,11 @@ from ._buffer import (
     extent,
 )
 from ._call import Call
+from ._emulator import stand_in
 from ._emulator.api import Emulation, raise_if_stopped
-from ._errors import Refusal
+from ._errors import Refusal, TargetError
 from ._load import load_target, target_of
+from ._new_process import call_in_new_process
 from ._target import Target
 
 _MAX_POISONED_BYTES = 1 << 26
@@ -97,6 +99,27 @@ def _gradients(target: Target, case: Mapping[str, Any]) -> list[str]:
     return [n for n in case["tensors"] if n in able and n in how.get("gradients", able)]
 
 
+def _placed(target: str | Callable[..., Any], device: str | None) -> tuple[Target, str]:
+    if not isinstance(target, str):
+        (chosen,) = _devices.prepare([target_of(target)], device)
+        return chosen, _devices.choose_device(chosen, device)
+    # Importing the file here would build its extensions for a GPU.
+    if device == "emulated" and stand_in.torch_has_cuda() and not stand_in.is_loaded():
+        raise _devices.NeedsStandIn
+    return load_target(target, device)
+
+
+def _label_of(target: str | Callable[..., Any]) -> str:
+    if isinstance(target, str):
+        return target
+    declared = target_of(target)
+    if not declared.on_import:
+        raise TargetError(
+            f"{declared.name} is emulated in a new process, so importing its file must declare it"
+        )
+    return f"{declared.file}:{declared.name}"
+
+
 def call(
     target: str | Callable[..., Any], case: Mapping[str, Any], device: str | None = None
 ) -> dict[str, Array]:
@@ -105,12 +128,13 @@ def call(
     `target` is a declared function, "FILE.py[:name]" or the name of a ready-made target. `case` is
     as in a case file, with the "values" of every tensor. Without `grad_out` there is no backward
     pass. The function's exceptions pass through, and a declared one becomes a `Refusal`.
+
+    To be emulated under a PyTorch that has CUDA, the call is made in a new process.
     """
-    if isinstance(target, str):
-        chosen, device = load_target(target, device)
-    else:
-        (chosen,) = _devices.prepare([target_of(target)], device)
-        device = _devices.choose_device(chosen, device)
+    try:
+        chosen, place = _placed(target, device)
+    except _devices.NeedsStandIn:
+        return call_in_new_process(_label_of(target), case)
     if case["op"] != chosen.op:
         raise Refusal(f"it does not take {case['op']} cases")
     usual = chosen.declaration["conventions"].get("mask", "allowed")
@@ -120,11 +144,13 @@ def call(
     made = Call(chosen, _inputs(case, encoding), params, _gradients(chosen, case))
     emulation = Emulation(UNWRITTEN)
     try:
-        results = _devices.run(made, device, emulation)
+        results = _devices.run(made, place, emulation)
     except Exception as error:
         raise_if_stopped(emulation.report or {})
         if isinstance(error, Refusal) or not chosen.is_refusal(error):
             raise
         raise Refusal(str(error)) from error
     raise_if_stopped(emulation.report or {})
+    if substitute := _devices.host_substitute(chosen, emulation):
+        raise TargetError(substitute)
     return {name: decode(array) for name, array in {**results.extras, **results.outputs}.items()}

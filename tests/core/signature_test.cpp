@@ -24,6 +24,36 @@ Signature signature_from(const std::string& text) {
   return {symptoms_in(record), {needs_in(record)}};
 }
 
+Signature in_kernel(const std::string& text, const char* kind, const char* kernel) {
+  Signature signature = signature_from(text);
+  signature.symptoms.front().kind = kind;
+  signature.symptoms.front().kernel = kernel;
+  return signature;
+}
+
+TEST(Signatures, AFaultThatTheDevicePlacesIsOneWhateverLeadsToItsKernel) {
+  const Domain domain(full_declaration(Op::attention));
+  const auto waived = [&](const Signature& a, const Signature& b) -> std::optional<Names> {
+    const std::optional<Waived> needs = as_one_device_fault(domain, a, b);
+    if (!needs) return std::nullopt;
+    Names names;
+    for (const Need& need : *needs) names.push_back(need.name);
+    return names;
+  };
+  const Signature race = in_kernel("race tile: backward head_dim>=72", "race", "bwd_f16_k128_sm80");
+  const char* other = "race tile: backward value_dim>=72";
+  EXPECT_EQ(waived(race, in_kernel(other, "race", "bwd_f32_64x64_k64_sm80")), Names{"head_dim"});
+  EXPECT_FALSE(waived(race, in_kernel(other, "race", "fwd_f16_k128_sm80")));
+  EXPECT_FALSE(waived(in_kernel(other, "race", "bwd_v1"), in_kernel(other, "race", "bwd_v2")));
+
+  const auto overrun = [](const std::string& needs) {
+    return in_kernel("out_of_bounds lse: " + needs, "out_of_bounds", "combine");
+  };
+  EXPECT_EQ(waived(overrun("keys>=257"), overrun("keys>=65 head_dim>=129")), Names{"keys"});
+  EXPECT_FALSE(waived(overrun("backward causal"), overrun("backward window")));
+  EXPECT_FALSE(waived(signature_from("crash: causal"), signature_from("crash: causal window")));
+}
+
 TEST(Signatures, TellWhichFindingIsACaseOfWhich) {
   struct Row {
     const char* general;

@@ -17,8 +17,15 @@ from .masks import all_of, band, per_key, with_bias
 _HAS_GQA = torch.__version__ >= "2.5"
 _SHAPES = ["unequal_lengths", "strides", "inference", *(["gqa"] if _HAS_GQA else [])]
 _ANYTHING = [*_SHAPES, "unequal_dims", "zero_size", "inner_strides", "offsets"]
-# How a back end says that it does not take an input.
+# How the dispatcher says that a back end does not take an input.
 _NO_KERNEL = ["No available kernel", "No viable backend"]
+# How a GPU's back ends say so themselves, once they have been chosen.
+_REJECTED = [
+    "no kernel found to launch",
+    "is not correctly aligned",
+    "cudnn SDPA does not support",
+    "s_q = s_kv = 1 is not supported",
+]
 
 
 def _only(backend: str | None) -> AbstractContextManager[Any]:
@@ -54,7 +61,7 @@ def _declare(name: str, backend: str | None, takes: Sequence[str], **declaration
             "masked_nan": "may_spread",
             "empty_row": "zero" if torch.__version__ >= "2.5" else "undefined",
         },
-        refuses=_NO_KERNEL if backend else [],
+        refuses=[*(_NO_KERNEL if backend else []), *_REJECTED],
         **declaration,
     )
     def attention(
@@ -86,7 +93,7 @@ def _declare(name: str, backend: str | None, takes: Sequence[str], **declaration
     sizes={"head_dim": {"max": 256}},
     conventions={"masked_nan": "may_spread"},
     promises=["validates"],
-    refuses=_NO_KERNEL,
+    refuses=[*_NO_KERNEL, *_REJECTED],
     versions=UNTRIED,
 )
 def flash_on_a_gpu(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool) -> Tensor:
