@@ -29,7 +29,7 @@ def _allocator() -> Any:
 
 def _answer_statistics_with_zero() -> None:
     """With a pluggable allocator they raise, and a wrapper that logs them would seem to crash."""
-    answers = {
+    answers: dict[str, Any] = {
         "memory_stats_as_nested_dict": lambda device=None: {},
         "reset_peak_memory_stats": lambda device=None: None,
         "reset_accumulated_memory_stats": lambda device=None: None,
