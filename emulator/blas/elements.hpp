@@ -50,7 +50,7 @@ constexpr bool is_complex(DataType type) {
 template <typename T>
 T load_as(const void* address) {
   T value;
-  std::memcpy(&value, address, sizeof value);
+  std::memcpy(static_cast<void*>(&value), address, sizeof value);
   return value;
 }
 
