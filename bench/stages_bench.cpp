@@ -162,6 +162,45 @@ void executor(State& state, const std::string& name, const Case& given) {
   state.counters["per_second"] = instructions * state.iterations() / emulated.count();
 }
 
+/// PyTorch's own kernel beside ours: what Python, ATen and the stand-ins add to an emulated call.
+void cuda_pytorch(State& state, const std::string& python, const Case& given) {
+  Job job;
+  const std::vector<Target> targets = Catalog(KERNFUZZ_BUILD_DIR, {}, {python, "emulated"})
+                                          .resolve({"pytorch.layer_norm", "cuda.layer_norm"}, job);
+  const Subject theirs = job.subject(targets[0], kTimeout);
+  const Subject ours = job.subject(targets[1], kTimeout);
+  const Case c = targets[0].domain.as_called(given);
+  const Reply their_first = theirs.call(c, {});
+  const Reply our_first = ours.call(c, {});
+  if (!their_first.has_results() || !our_first.has_results())
+    return state.SkipWithError("a call failed");
+  Seconds their_time{0};
+  Seconds our_time{0};
+  for ([[maybe_unused]] auto iteration : state) {
+    const Seconds call = time_of([&] { return theirs.call(c, {}); });
+    our_time += time_of([&] { return ours.call(c, {}); });
+    their_time += call;
+    state.SetIterationTime(call.count());
+  }
+  const auto instructions = [](const Reply& reply) {
+    return static_cast<double>(reply.work.value_or(EmulatedWork{}).instructions);
+  };
+  state.counters["vs_cuda_layer_norm"] = their_time / our_time;
+  state.counters["instruction_ratio"] = instructions(their_first) / instructions(our_first);
+}
+
+void add_cuda_pytorch(const std::string& python) {
+  for (const std::string dtype : {"fp32", "bf16"}) {
+    Case c = parse_case_file(R"({"format": 1, "op": "layer_norm", "dtype": ")" + dtype + R"(",
+        "tensors": {"x": {"shape": [64, 1024]}, "weight": {"shape": [1024]},
+                    "bias": {"shape": [1024]}}})")
+                 .content;
+    add("cuda_pytorch/layer_norm/64x1024/" + dtype + "/train", cuda_pytorch, python, c);
+    c.call.gradients.emplace();
+    add("cuda_pytorch/layer_norm/64x1024/" + dtype + "/forward", cuda_pytorch, python, c);
+  }
+}
+
 void add_single_cases() {
   add("oracle/attention/512x512x64", oracle_of, attention_case(512), Method::fastest);
   add("plain_oracle/attention/512x512x64", oracle_of, attention_case(512), Method::plain);
@@ -174,6 +213,8 @@ void add_single_cases() {
           .content);
   add("executor/attention/128x128x64/train", executor, "cuda.attention", attention_case(128));
   add("executor/attention/512x512x64/train", executor, "cuda.attention", attention_case(512));
+  if (const std::string python = variable("KERNFUZZ_CUDA_PYTHON"); !python.empty())
+    add_cuda_pytorch(python);
 }
 
 }  // namespace

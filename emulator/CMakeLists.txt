@@ -4,7 +4,7 @@ kernfuzz_sources(program_sources program/*.cpp)
 kernfuzz_sources(machine_sources machine/*.cpp)
 kernfuzz_sources(instruction_sources instructions/*.cpp)
 set(loading text.cpp ${ptx_sources} ${program_sources})
-set(running device.cpp limits.cpp ${machine_sources})
+set(running device.cpp device_memory.cpp limits.cpp ${machine_sources})
 
 add_library(kernfuzz_executor STATIC ${loading} ${running} ${instruction_sources})
 target_include_directories(kernfuzz_executor PUBLIC ${PROJECT_SOURCE_DIR})

@@ -16,7 +16,7 @@ class PythonDriver : public Driver {
 
   std::string instructions() const override {
     return fmt::format(
-        "It calls the function itself. To test another, set KERNFUZZ_TARGET to its "
+        "It calls the function in this process. To test another, set KERNFUZZ_TARGET to its "
         "FILE.py:name. "
         "PYTHONPATH is needed only if the kernfuzz package is not installed.\n    PYTHONPATH={} "
         "pytest {}",
@@ -54,10 +54,7 @@ class PythonDriver : public Driver {
       code.setup.push_back(fmt::format("signal.alarm({:.0f})",
                                        std::min(kStartSeconds + request_.timeout.count(), 1e9)));
     }
-    // Only the emulator shows many of the faults that it finds.
-    const std::string device = request_.target.device.kind == DeviceKind::emulated
-                                   ? std::string(name_of(DeviceKind::emulated))
-                                   : request_.target.python->options.device;
+    const std::string& device = request_.target.python->options.device;
     code.bare_action = fmt::format("kernfuzz.call(TARGET, case{}{})", suffix,
                                    device.empty() ? "" : ", device=" + source_.string(device));
     code.action = {source_.define("results" + suffix, code.bare_action)};

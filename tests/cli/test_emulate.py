@@ -143,7 +143,9 @@ def test_a_signal_is_passed_on(tmp_path):
 def test_the_programs_own_sitecustomize_still_runs(kernfuzz, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("print('mine')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    result = kernfuzz("emulate", "--", sys.executable, "-c", "import sys; print('numpy' in sys.modules)")
+    result = kernfuzz(
+        "emulate", "--", sys.executable, "-c", "import sys; print('numpy' in sys.modules)"
+    )
     assert result.stdout == "mine\nFalse\n"
 
 

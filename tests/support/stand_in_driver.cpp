@@ -57,6 +57,12 @@ CUresult cuInit(unsigned) {
   owner = getpid();
   return CUDA_SUCCESS;
 }
+// A static runtime finds nothing here, as with a driver that is too old for it.
+CUresult cuGetProcAddress(const char*, void** function, int, cuuint64_t,
+                          CUdriverProcAddressQueryResult*) {
+  *function = nullptr;
+  return CUDA_ERROR_NOT_FOUND;
+}
 CUresult cuGetErrorName(CUresult error, const char** text) {
   *text = cudaGetErrorName(static_cast<cudaError_t>(error));
   return CUDA_SUCCESS;

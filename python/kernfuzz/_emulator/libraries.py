@@ -39,6 +39,8 @@ def _set_up_torch() -> None:
         torch.backends.cuda.enable_cudnn_sdp(False)
     # A GPU's context does not survive a fork, and the emulated one does.
     torch.cuda._is_in_bad_fork = lambda: False
+    # PyTorch asserts that no forked process starts CUDA, so the parent does.
+    os.register_at_fork(before=lambda: torch.cuda.is_available() and torch.cuda.init())
     if not aten_has_ptx():
         importlib.import_module(f"{__package__}.host_operators").register()
 

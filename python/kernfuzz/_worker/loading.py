@@ -40,9 +40,6 @@ def load_targets(module: str, device: str | None, life: Life) -> tuple[Loaded, a
     if not stand_in.is_loaded():
         return loaded, None
     if any(place == "emulated" for _, place in loaded.placed(device).values()):
-        import torch
-
-        torch.cuda.init()  # once, and not in each process that is forked
         return loaded, api.Journal()
     if not api.withdraw_device() and module not in FAMILIES:
         # The file has seen a GPU, and may have put its weights there, while its inputs will not be.

@@ -1,0 +1,35 @@
+// What device.cpp and device_memory.cpp share.
+#pragma once
+
+#include <deque>
+
+#include "emulator/device.hpp"
+#include "emulator/machine/coverage.hpp"
+#include "emulator/machine/inventory.hpp"
+#include "emulator/machine/warp.hpp"
+
+namespace kernfuzz::emulator {
+
+/// What a copy or fill reaches on one side.
+struct Reach {
+  Region* region = nullptr;  ///< Null in host memory.
+  Mark* marks = nullptr;
+};
+
+struct Device::State {
+  Options options;
+  Report report;
+  bool stopped = false;
+  GlobalMemory memory;
+  std::deque<Module> modules;
+  JunkReads junk_reads;
+  std::map<std::string, LineCoverage> coverage;
+  std::map<std::string, Inventory> inventories;
+  std::vector<std::unique_ptr<Block>> blocks;
+  std::byte* workspace = nullptr;
+
+  void run(Module& module, const Kernel& kernel, const Launch& launch);
+  Reach reach(const void* first, size_t bytes, std::string_view caller, const char* verb);
+};
+
+}  // namespace kernfuzz::emulator
