@@ -18,10 +18,12 @@ struct AdapterLanguage {
 };
 
 const std::vector<AdapterLanguage>& adapter_languages() {
-  static const std::vector<AdapterLanguage> all{{"cpp", "C++ adapter", "", {".cpp", ".cc", ".cxx"}},
-                                                {"cuda", "CUDA adapter", "", {".cu"}},
-                                                {"python", "Python target", "", {".py"}},
-                                                {"triton", "Triton target", "triton_", {".py"}}};
+  static const std::vector<AdapterLanguage> all{
+      {"cpp", "C++ adapter", "", {".cpp", ".cc", ".cxx"}},
+      {"cuda", "CUDA adapter", "", {".cu"}},
+      {"python", "Python target", "", {".py"}},
+      {"triton", "Triton target", "triton_", {".py"}},
+      {"extension", "PyTorch extension", "extension_", {".py"}}};
   return all;
 }
 

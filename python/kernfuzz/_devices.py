@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from . import _frameworks, _triton
+from . import _build_errors, _cuda_code, _frameworks, _triton
 from ._call import Call, Results
 from ._emulator import api, libraries, stand_in
 from ._emulator.api import Emulation
@@ -25,12 +25,15 @@ class NeedsStandIn(TargetError):
 
 def prepare(targets: Sequence[Target], device: str | None) -> list[Target]:
     """Adds what only their code tells: whether they launch kernels, and their autotuners."""
-    return [
-        replace(target, devices=["gpu", "emulated", "cpu"])
-        if target.launches_triton and not target.names_devices
-        else target
-        for target in _triton.prepare(targets, device)
-    ]
+    prepared = []
+    for target in _triton.prepare(targets, device):
+        if not target.names_devices and target.framework == "torch":
+            if device != "cpu" and not target.launches_triton:
+                target = replace(target, launches_cuda=_cuda_code.leads_to_cuda(target))
+            if target.launches_triton or target.launches_cuda:
+                target = replace(target, devices=["gpu", "emulated", "cpu"])
+        prepared.append(target)
+    return prepared
 
 
 def _require_emulator(target: Target) -> None:
@@ -41,6 +44,11 @@ def _require_emulator(target: Target) -> None:
     if not target.launches_triton and stand_in.torch_has_cuda():
         api.library()
         raise NeedsStandIn("PyTorch was imported before the emulator")
+    if target.launches_cuda:
+        raise TargetError(
+            f"it calls CUDA code, and {_build_errors.NO_CUDA}, and --device cpu gives the target "
+            "CPU tensors"
+        )
     if not target.launches_triton:
         raise TargetError(
             f"it launches no Triton kernel, and the PyTorch of {sys.executable} has no CUDA, so "
@@ -88,6 +96,14 @@ def host_substitute(target: Target, emulation: Emulation) -> str | None:
 
 def run(call: Call, device: str, emulation: Emulation) -> Results:
     """`emulation` is used on the emulated device, and then has its report."""
+    try:
+        return _run(call, device, emulation)
+    except Exception as error:
+        _build_errors.raise_if_from_cuda_build(error)
+        raise
+
+
+def _run(call: Call, device: str, emulation: Emulation) -> Results:
     if device == "cpu":
         return _triton.run_on_cpu(call)
     with _triton.watching(call):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from pathlib import Path
 
@@ -27,10 +28,21 @@ def _is_plumbing(file: str) -> bool:
     return file.startswith((*_OWN, "<frozen importlib")) and not file.startswith(_READY)
 
 
+def _without_commands(lines: list[str]) -> list[str]:
+    """Of ninja's output, what the compilers said from their first error on."""
+    commands = {match[1] for line in lines if (match := re.search(r"\[\d+/\d+\] (.+)", line))}
+    said = [line for line in lines[1:] if not any(line.endswith(c) for c in commands)]
+    said = [line for line in said if line and not line.startswith(("FAILED: ", "ninja: "))]
+    first = next((i for i, line in enumerate(said) if re.search(r"(error|fatal) *:", line)), 0)
+    return [re.sub(r" ?\[\d+/\d+\] .*", "", lines[0]), *said[first:]]
+
+
 def _message(error: BaseException) -> list[str]:
     """A compiler's may quote a whole graph."""
     whole = "".join(traceback.format_exception_only(type(error), error))
     lines = (str(error) if isinstance(error, TargetError) else whole).splitlines()
+    if any(line.startswith("ninja: build stopped") for line in lines):
+        lines = _without_commands(lines)
     left_out = len(lines) - _MAX_MESSAGE_LINES
     return lines if left_out < 2 else [*lines[:_MAX_MESSAGE_LINES], f"({left_out} more lines)"]
 

@@ -1,4 +1,4 @@
-"""Finds the Triton kernels that a function may launch, by following the names in its code."""
+"""Finds what a function may call, such as Triton kernels, by following the names in its code."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from ._patching import is_users_module
@@ -28,9 +28,16 @@ def _is_kernel(value: object) -> bool:
     return jit is not None and issubclass(type(value), jit.KernelInterface)
 
 
-def _is_followed(module: object) -> bool:
-    file = getattr(sys.modules.get(str(module)), "__dict__", {}).get("__file__") or ""
-    standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
+def _file_of(module: object) -> str:
+    return str(getattr(sys.modules.get(str(module)), "__dict__", {}).get("__file__") or "")
+
+
+def is_installed(module: object) -> bool:
+    return "-packages/" in _file_of(module)
+
+
+def is_followed(module: object) -> bool:
+    standard = _file_of(module).startswith(_STANDARD_LIBRARY) and not is_installed(module)
     return is_users_module(module) and not standard and module != "builtins"
 
 
@@ -68,7 +75,7 @@ def _named_by(function: FunctionType, file: str) -> list[Any]:
     opened = set()
     for value in values:  # which grows
         is_module = issubclass(type(value), ModuleType)
-        if is_module and id(value) not in opened and _is_followed(value.__name__):
+        if is_module and id(value) not in opened and is_followed(value.__name__):
             opened.add(id(value))
             values += [vars(value)[name] for name in names if name in vars(value)]
     return values
@@ -82,7 +89,7 @@ def _neighbours(value: Any, file: str) -> list[Any]:
         for cell in value.__closure__ or ():
             with suppress(ValueError):
                 held.append(cell.cell_contents)
-        followed = _is_followed(value.__globals__.get("__name__"))
+        followed = is_followed(value.__globals__.get("__name__"))
         return held + _named_by(value, file) if followed else held
     if kind in (MethodType, staticmethod, classmethod):
         return [value.__func__, getattr(value, "__self__", None)]
@@ -91,16 +98,17 @@ def _neighbours(value: Any, file: str) -> list[Any]:
     if kind in (list, tuple, dict):
         return list(value.values() if kind is dict else value)
     if issubclass(kind, type):
-        return [*vars(value).values(), *value.__bases__] if _is_followed(value.__module__) else []
-    if issubclass(kind, ModuleType) or not callable(value):
+        return [*vars(value).values(), *value.__bases__] if is_followed(value.__module__) else []
+    is_own = is_followed(kind.__module__) and not is_installed(kind.__module__)
+    if issubclass(kind, ModuleType) or not (callable(value) or is_own or kind is SimpleNamespace):
         return []
-    # A module of a network, a cached function or a custom operator. The last keeps its kernels.
+    # A module of a network, a cached function, a custom operator or an object of the user's.
     with suppress(AttributeError):
         return [kind, *object.__getattribute__(value, "__dict__").values()]
-    return [getattr(value, "__self__", None)]
+    return [getattr(value, "__self__", None)] if callable(value) else [kind]
 
 
-def _home(value: Any) -> str | None:
+def home_of(value: Any) -> str | None:
     """The module that defines a function or a class."""
     if type(value) is FunctionType:
         return value.__globals__.get("__name__")
@@ -111,13 +119,14 @@ def _home(value: Any) -> str | None:
 class Reach:
     kernels: list[Any] = field(default_factory=list)
     packages: set[str] = field(default_factory=set)  # whose code it calls, beyond its own file
+    values: list[Any] = field(default_factory=list)  # all that it names, but numbers and strings
 
 
 def reach_of(target: Target) -> Reach:
     queue: list[Any] = [target.function]
-    seen, reach, own = {id(target.function)}, Reach(), _home(target.function)
+    seen, reach, own = {id(target.function)}, Reach(values=queue), home_of(target.function)
     for value in queue:  # which grows
-        if (home := _home(value)) and home != own and _is_followed(home):
+        if (home := home_of(value)) and home != own and is_followed(home):
             reach.packages.add(home.partition(".")[0])
         if _is_kernel(value):
             reach.kernels.append(value)
@@ -136,7 +145,7 @@ def kernels_in(packages: Collection[str] | None) -> list[Any]:
     values = [
         value
         for name, module in sorted(sys.modules.items())
-        if (packages is None or name.partition(".")[0] in packages) and _is_followed(name)
+        if (packages is None or name.partition(".")[0] in packages) and is_followed(name)
         for value in list(getattr(module, "__dict__", {}).values())
     ]
     return list({id(value): value for value in values if _is_kernel(value)}.values())

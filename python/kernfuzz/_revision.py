@@ -17,6 +17,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ._emulator import extensions
+
 _PACKAGE = Path(__file__).parent
 
 
@@ -44,7 +46,7 @@ class _RevisionFinder:
         self._copy = copy
         self._asking: set[tuple[int, str]] = set()  # another finder may ask all the others too
 
-    def _moved(self, path: str) -> str:
+    def moved(self, path: str) -> str:
         """The revision's copy, if it has one."""
         absolute = Path(path).absolute()
         if _relative(absolute, self._copy) is not None:
@@ -61,7 +63,7 @@ class _RevisionFinder:
         folders = []
         for entry in entries:
             if isinstance(entry, str):
-                folders.append(self._moved(entry))
+                folders.append(self.moved(entry))
                 relative = _relative(Path(folders[-1]).absolute(), self._copy)
                 if relative is not None:
                     folders.append(str(self._tree / relative))
@@ -92,10 +94,10 @@ class _RevisionFinder:
             self._asking.remove(question)
         if spec is None or spec.origin is None or not isinstance(spec.loader, SourceFileLoader):
             return spec
-        if (origin := self._moved(spec.origin)) == spec.origin:
+        if (origin := self.moved(spec.origin)) == spec.origin:
             return spec
         folders = spec.submodule_search_locations
-        folders = folders and [self._moved(folder) for folder in folders]
+        folders = folders and [self.moved(folder) for folder in folders]
         return spec_from_file_location(name, origin, submodule_search_locations=folders)
 
 
@@ -139,4 +141,7 @@ def watch_reads() -> None:
     sys.addaudithook(log.audit)
     if copy := os.environ.pop("KERNFUZZ_REVISION", None):
         tree = os.environ.pop("KERNFUZZ_WORKING_TREE")
-        sys.meta_path.insert(0, _RevisionFinder(Path(tree), Path(copy).resolve()))
+        finder = _RevisionFinder(Path(tree), Path(copy).resolve())
+        sys.meta_path.insert(0, finder)
+        extensions.settings.in_revision = finder.moved
+        extensions.take_over()

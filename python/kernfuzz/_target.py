@@ -49,6 +49,7 @@ class Target:
     file: str  # where it was declared
     on_import: bool  # whether importing that file declares it again
     launches_triton: bool = False  # known once it has been loaded
+    launches_cuda: bool = False  # likewise
 
     def is_refusal(self, error: BaseException) -> bool:
         return isinstance(error, Refusal) or any(

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import configparser
+import io
 import os
+import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
-from . import toolkit
-from .caches import cache
+from . import extensions, toolkit
+from .caches import cache, digest
 from .imports import before_import
 
 
@@ -15,6 +19,10 @@ def _set_nvcc_environment() -> None:
     # With no cache to write to, what compiles nothing must still run.
     with suppress(OSError):
         toolkit.use()
+    # An environment that was not activated has its ninja beside its Python.
+    if shutil.which("ninja") is None:
+        path = os.environ.get("PATH", os.defpath)
+        os.environ["PATH"] = f"{path}{os.pathsep}{Path(sys.executable).parent}"
     os.environ.update(
         TORCH_CUDA_ARCH_LIST="8.0+PTX",
         TVM_FFI_CUDA_ARCH_LIST="8.0",
@@ -34,3 +42,23 @@ def set_environment(stand_ins: Path) -> None:
     # The program may have set these variables itself since it started.
     for library in ("torch.utils.cpp_extension", "tvm_ffi", "flashinfer"):
         before_import(library, _set_nvcc_environment)
+    extensions.settings.set_up_nvcc = _set_nvcc_environment
+    extensions.take_over()
+
+
+def keep_packages_apart() -> None:
+    """For pip and setup.py, which would otherwise reuse what they have built for a GPU."""
+    os.environ["PIP_CACHE_DIR"] = str(cache() / "pip")
+    settings, text = configparser.RawConfigParser(), io.StringIO()
+    settings.read(os.environ.get("DIST_EXTRA_CONFIG", []))
+    # Without `force`, a build in place leaves a newer library where it is.
+    settings.read_dict({"build": {"build_base": "build/emulated"}, "build_ext": {"force": "1"}})
+    settings.write(text)
+    file = cache() / f"setuptools-{digest(text.getvalue())}.cfg"
+    with suppress(OSError):
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft = file.with_suffix(f".{os.getpid()}")
+            draft.write_text(text.getvalue())
+            draft.replace(file)
+        os.environ["DIST_EXTRA_CONFIG"] = str(file)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 
 from .channel import Channel
 
 _INTERVAL_SECONDS = 0.05
+_IMPORT_INTERVAL_SECONDS = 60  # well within kLoadTimeout in runner/worker.cpp
 _MAX_REQUESTS = 1 << 16
 
 # Modules that are on the stack while code is compiled, tuned or imported, and not while it runs.
@@ -21,6 +25,8 @@ _COMPILERS = (
     "torch._inductor.compile_fx",
     "torch._inductor.runtime.benchmarking",
     "torch.utils.cpp_extension",
+    "tvm_ffi.cpp",
+    "kernfuzz._emulator.extensions",
     "triton.compiler",
     "triton.runtime.build",
     "triton.testing",
@@ -32,12 +38,31 @@ _COMPILERS = (
 )
 
 
-def _is_compiling(frame: FrameType | None) -> bool:
+def _is_compiling(frame: FrameType | None, importing: bool = False) -> bool:
     while frame is not None:
-        if str(frame.f_globals.get("__name__")).startswith(_COMPILERS):
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith(_COMPILERS) and not (importing and module.startswith("importlib")):
             return True
         frame = frame.f_back
     return False
+
+
+@contextmanager
+def watching_import(channel: Channel) -> Iterator[None]:
+    """A file may build an extension as it is imported. A thread would rule out forking."""
+
+    def look(number: int, frame: FrameType | None) -> None:
+        if _is_compiling(frame, importing=True):
+            channel.send(b"!compiling")
+
+    signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, _IMPORT_INTERVAL_SECONDS, _IMPORT_INTERVAL_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if signal.getsignal(signal.SIGALRM) is look:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
 
 class CompileWatch:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import importlib
 import os
 
+from .._build_errors import raise_if_from_cuda_build
 from .._emulator import api, stand_in
 from .._emulator.imports import after_import
 from .._errors import TargetError
 from .._load import FAMILIES, Loaded, load_family, load_file
+from .channel import Channel
+from .compiling import watching_import
 from .processes import Life
 
 _STARTED_AGAIN = "KERNFUZZ_WITHOUT_EMULATOR"
@@ -18,9 +21,13 @@ def _install_allocator() -> None:
     importlib.import_module(".._frameworks.torch_allocator", __package__).install()
 
 
-def _load(module: str, device: str | None) -> Loaded:
+def _load(module: str, device: str | None, channel: Channel) -> Loaded:
     try:
-        return (load_family if module in FAMILIES else load_file)(module, device)
+        with watching_import(channel):
+            return (load_family if module in FAMILIES else load_file)(module, device)
+    except Exception as error:
+        raise_if_from_cuda_build(error)
+        raise
     finally:
         # An import may launch kernels, and what went wrong there outranks the error that followed.
         if stand_in.is_loaded():
@@ -30,13 +37,15 @@ def _load(module: str, device: str | None) -> Loaded:
                 raise TargetError(f"as it was imported, the emulator met {error}") from None
 
 
-def load_targets(module: str, device: str | None, life: Life) -> tuple[Loaded, api.Journal | None]:
+def load_targets(
+    module: str, device: str | None, life: Life, channel: Channel
+) -> tuple[Loaded, api.Journal | None]:
     """The stand-ins must be loaded first, though only the import shows whether they are needed."""
     if os.environ.pop(_STARTED_AGAIN, None) is None:
         stand_in.load_if_wanted(device)
     if device in (None, "gpu") and not stand_in.is_loaded():
         after_import("torch", _install_allocator)
-    loaded = _load(module, device)
+    loaded = _load(module, device, channel)
     if not stand_in.is_loaded():
         return loaded, None
     if any(place == "emulated" for _, place in loaded.placed(device).values()):

@@ -188,7 +188,7 @@ def serve(module: str, device: str | None, attached: bool) -> NoReturn:
     _prepare_process(channel, attached)
     _frameworks.set_environment(device)
     try:
-        loaded, journal = load_targets(module, device, life)
+        loaded, journal = load_targets(module, device, life, channel)
         for target in loaded.targets:
             _frameworks.framework_of(target)
         lineage = Lineage(channel, journal)

@@ -13,6 +13,7 @@ def _set_up() -> None:
     package = sys.modules["_kernfuzz"] = ModuleType("_kernfuzz")
     package.__path__ = [str(Path(__file__).parents[2])]
     importlib.import_module("_kernfuzz._emulator.libraries").set_up()
+    importlib.import_module("_kernfuzz._emulator.builds").keep_packages_apart()
 
 
 def _run_the_hidden_one() -> None:

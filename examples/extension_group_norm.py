@@ -1,0 +1,74 @@
+# A target to start from. Put your kernel in place of this one, and run: kernfuzz fuzz THIS_FILE
+# It needs nvcc, ninja and a PyTorch with CUDA, from 2.10 on. It runs on a GPU if there is one, and
+# on the emulated device if not. See docs/extensions.md.
+import torch
+from torch.utils.cpp_extension import load_inline
+
+import kernfuzz
+
+# PyTorch's stable ABI compiles in seconds. An extension with <torch/extension.h> works too.
+SOURCE = r"""
+#include <cuda_runtime.h>
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+
+using torch::stable::Tensor;
+
+__device__ float warp_sum(float value) {
+  for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(0xffffffff, value, step);
+  return value;
+}
+
+// One warp for each group: `count` values, in `channels` channels.
+__global__ void groupnorm(float* out, const float* x, const float* weight, int groups, int channels,
+                          int count, float eps) {
+  x += int64_t{blockIdx.x} * count;
+  out += int64_t{blockIdx.x} * count;
+  weight += blockIdx.x % groups * channels;
+  float sum = 0;
+  for (int i = threadIdx.x; i < count; i += 32) sum += x[i];
+  const float mean = warp_sum(sum) / count;
+  float squares = 0;
+  for (int i = threadIdx.x; i < count; i += 32) squares += (x[i] - mean) * (x[i] - mean);
+  const float rstd = rsqrtf(warp_sum(squares) / count + eps);
+  for (int i = threadIdx.x; i < count; i += 32)
+    out[i] = (x[i] - mean) * rstd * weight[i / (count / channels)];
+}
+
+static float* floats(const Tensor& tensor) { return static_cast<float*>(tensor.data_ptr()); }
+
+static cudaStream_t stream_of(const Tensor& tensor) {
+  void* stream = nullptr;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(tensor.get_device_index(), &stream));
+  return static_cast<cudaStream_t>(stream);
+}
+
+Tensor forward(Tensor x, Tensor weight, int64_t groups, double eps) {
+  STD_TORCH_CHECK(x.is_contiguous(), "x must be contiguous");
+  Tensor out = torch::stable::empty_like(x);
+  groupnorm<<<x.size(0) * groups, 32, 0, stream_of(x)>>>(
+      floats(out), floats(x), floats(weight), groups, x.size(1) / groups,
+      x.numel() / x.size(0) / groups, eps);
+  return out;
+}
+
+STABLE_TORCH_LIBRARY(my_group_norm, m) {
+  m.def("forward(Tensor x, Tensor weight, int groups, float eps) -> Tensor");
+}
+STABLE_TORCH_LIBRARY_IMPL(my_group_norm, CUDA, m) { m.impl("forward", TORCH_BOX(&forward)); }
+"""
+
+load_inline(
+    "my_group_norm",
+    cpp_sources="",
+    cuda_sources=SOURCE,
+    extra_cuda_cflags=["-DUSE_CUDA"],
+    no_implicit_headers=True,
+    is_python_module=False,
+)
+
+
+# For a backward pass, call a torch.autograd.Function and take out backward=False.
+@kernfuzz.target("group_norm", dtypes=["fp32"], backward=False, refuses=["must be contiguous"])
+def my_group_norm(x: torch.Tensor, weight: torch.Tensor, groups: int, eps: float) -> torch.Tensor:
+    return torch.ops.my_group_norm.forward(x, weight, groups, eps)
