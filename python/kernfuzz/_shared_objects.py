@@ -13,7 +13,8 @@ from pathlib import Path
 
 # Every extension links to these, whether or not it has kernels of its own.
 _COMMON = re.compile(
-    r"lib(torch|c10|caffe2|magma|nccl|npp|nv[A-Za-z]|cu(da|blas|dnn|dss|fft|file|pti|rand|solver|sparse))"
+    r"lib(torch(_(cpu|cuda\w*|python|nvshmem))?|c10(_cuda)?|magma|nccl|nv(rtc|JitLink|shmem_host)"
+    r"|cu(da|dart|blas(Lt)?|dnn\w*|dss|fftw?|file|pti|rand|solver|sparse(Lt)?))\.so"
 )
 
 

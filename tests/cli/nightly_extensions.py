@@ -126,7 +126,7 @@ def with_a_fault(source):
 def assert_out_of_bounds(result, file, text):
     assert result.returncode == 1, result.stdout + result.stderr
     (site,) = [f["site"] for f in result.report["findings"] if f["check"] == "out_of_bounds"]
-    assert (file.parent / site["file"], site["line"]) == (file, line_with(file, text))
+    assert (file.match(site["file"]), site["line"]) == (True, line_with(file, text))
 
 
 @on_both
@@ -143,12 +143,11 @@ def test_an_extension_is_fuzzed_from_ten_lines_and_faults_are_found(kernfuzz, tm
 
     report = fuzz(kernfuzz, "others.py", *python, cases=20).report
     for target in report["targets"]:
-        name = target["name"].partition(":")[2]
+        name = target["target"].partition(":")[2]
         assert target["device"] == ("cpu" if name == "plain" else "emulated")
-        checks = {f["check"] for f in report["findings"] if f["target"] == target["name"]}
-        wanted = {"short": {"out_of_bounds"}, "unwritten": {"unwritten", "buffer_independence"}}
-        wanted = wanted.get(name.partition("_")[0], set())
-        assert checks & wanted if wanted else not checks, (name, checks)
+        checks = {f["check"] for f in report["findings"] if f["target"] == target["target"]}
+        wanted = {"short": {"out_of_bounds"}, "unwritten": {"buffer_independence"}}
+        assert checks == wanted.get(name.partition("_")[0], set()), name
     assert len(report["targets"]) == 8
 
     faulty = KERNELS.replace("i < width; i += 32)\n", "i <= width; i += 32)\n")
@@ -179,7 +178,6 @@ def test_a_lazy_build_is_no_timeout_and_its_error_is_no_finding(kernfuzz, tmp_pa
     write(tmp_path, LAZY, prelude="")
     (tmp_path / "k.cu").write_text(STABLE.replace("* rstd *", "* misspelt *"))
     result = fuzz(kernfuzz, "mine.py", *options)
-    print(result.stderr)
     assert result.returncode == 3
     line = line_with(tmp_path / "k.cu", "misspelt")
     assert f'k.cu({line}): error: identifier "misspelt" is undefined' in result.stderr
@@ -194,7 +192,6 @@ def test_each_side_of_verify_is_built_from_its_own_source(kernfuzz, tmp_path):
     (tmp_path / "k.cu").write_text(STABLE)
     options = ["--python", framework("torch-cuda"), "--cases=30", "--seed=1", "--jobs=1"]
     result = kernfuzz("verify", "mine.py", *options)
-    print(result.stdout)
     assert result.returncode == 0, result.stdout + result.stderr
     assert [f["check"] for f in result.report["fixed"]] == ["out_of_bounds"]
 
@@ -216,7 +213,6 @@ def test_a_package_without_ptx_is_named_and_emulate_installs_one_with_it(kernfuz
     install += ["--target=site", "./project"]
     run(*install, cwd=tmp_path)
     result = fuzz(kernfuzz, "mine.py", "--python", python)
-    print(result.stderr)
     assert (result.returncode, "arch=compute_80,code=compute_80" in result.stderr) == (3, True)
     (for_the_gpu,) = tmp_path.glob("project/build/lib*/rms*.so")
     before = for_the_gpu.read_bytes()
@@ -232,7 +228,7 @@ import functools, kernfuzz, torch, tvm_ffi.cpp
 
 SOURCE = """{KERNELS.replace("rstd[blockIdx.x] * w[i]", "rstd[blockIdx.x] * w[i + 1]")}
 using View = tvm::ffi::TensorView;
-void norm(View out, View x, View w, View rstd, double eps) {{
+void rms(View out, View x, View w, View rstd, double eps) {{
   const auto at = [](View view) {{ return static_cast<float*>(view.data_ptr()); }};
   launch(at(out), at(x), at(w), at(rstd), x.size(0), x.size(0), x.size(1), eps, nullptr);
 }}
@@ -240,7 +236,7 @@ void norm(View out, View x, View w, View rstd, double eps) {{
 
 @functools.cache
 def build():
-    return tvm_ffi.cpp.load_inline("norm", cuda_sources=SOURCE, functions="norm")
+    return tvm_ffi.cpp.load_inline("rms", cuda_sources=SOURCE, functions="rms")
 
 module = {"None" if lazy else "build()"}
 host = tvm_ffi.cpp.load_inline("one", cpp_sources="int one() {{ return 1; }}", functions="one")
@@ -248,7 +244,7 @@ host = tvm_ffi.cpp.load_inline("one", cpp_sources="int one() {{ return 1; }}", f
 @kernfuzz.target("rms_norm", backward=False)
 def on_cuda(x, weight, eps):
     out = torch.empty_like(x)
-    {"build()" if lazy else "module"}.norm(out, x, weight, x.new_empty(len(x)), eps)
+    {"build()" if lazy else "module"}.rms(out, x, weight, x.new_empty(len(x)), eps)
     return out
 
 @kernfuzz.target("rms_norm", backward=False)

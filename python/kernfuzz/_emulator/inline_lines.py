@@ -47,7 +47,10 @@ def _bare(lines: Sequence[str]) -> list[str]:
 def _matches(lines: Sequence[str], file: Path) -> list[Match]:
     with suppress(OSError, ValueError):
         written = _bare(file.read_text().split("\n"))
-        return SequenceMatcher(None, _bare(lines), written, autojunk=False).get_matching_blocks()
+        own = _bare(lines)
+        # Aligning takes quadratic time, and most files have next to nothing of it.
+        if 4 * len(set(own) & set(written)) >= len(set(own)):
+            return SequenceMatcher(None, own, written, autojunk=False).get_matching_blocks()
     return []
 
 
