@@ -122,11 +122,12 @@ def _calls_cuda_operator(values: Sequence[Any], words: dict[str, set[str]]) -> b
 def leads_to_cuda(target: Target) -> bool:
     values = _reach.reach_of(target).values
     modules = set(map(_module_of, values))
+    if any(map(_GPU_LIBRARIES.match, modules)):
+        return True
     words = _words_by_package(values)
     holds_tvm_ffi = any(module.partition(".")[0] == "tvm_ffi" for module in modules)
     return (
-        any(map(_GPU_LIBRARIES.match, modules))
-        or any(map(has_device_code, set(map(_file_of, values))))
+        any(map(has_device_code, set(map(_file_of, values))))
         or any(map(_builds_cuda, words.values()))
         or (holds_tvm_ffi and _calls_tvm_ffi_kernel(set().union(*words.values())))
         or _calls_cuda_operator(values, words)

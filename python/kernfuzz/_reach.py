@@ -41,11 +41,14 @@ def is_followed(module: object) -> bool:
     return is_users_module(module) and not standard and module != "builtins"
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+@functools.cache
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    """Those that use a name. Disassembly is slow, and targets share most of what they reach."""
+    found = [i for i in dis.get_instructions(code) if i.opcode in dis.hasname]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            found += _instructions(constant)
+    return found
 
 
 def _imported(instructions: list[dis.Instruction]) -> Iterator[ModuleType]:
@@ -63,8 +66,8 @@ def _operators(names: Collection[str]) -> list[Any]:
 
 
 def _named_by(function: FunctionType, file: str) -> list[Any]:
-    instructions = list(_instructions(function.__code__))
-    names = dict.fromkeys(i.argval for i in instructions if i.opcode in dis.hasname)
+    instructions = _instructions(function.__code__)
+    names = dict.fromkeys(i.argval for i in instructions)
     loads = [i.argval for i in instructions if i.opname == "LOAD_GLOBAL"]
     values: list[Any] = [function.__globals__.get(name) for name in loads]
     values += [function.__defaults__, function.__kwdefaults__]
