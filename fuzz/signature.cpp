@@ -179,7 +179,9 @@ std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature&
     if (other != nullptr)
       common.analysis.needs.push_back(other->at_least < need.at_least ? *other : need);
   }
-  if (symptom.kind != "race" && !says_enough(domain, common)) return std::nullopt;
+  const bool are_plain_races =
+      symptom.kind == "race" && !is_distinctive(domain, a) && !is_distinctive(domain, b);
+  if (!are_plain_races && !says_enough(domain, common)) return std::nullopt;
   return waived;
 }
 

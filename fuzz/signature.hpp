@@ -43,7 +43,7 @@ std::optional<Waived> as_case_of(const Domain& domain, const Signature& general,
 /// needs may then differ, since a launcher picks a kernel if this or that holds. Returns the needs
 /// of `a` that `b` does without.
 ///
-/// A fault that ends the call hides the rest of it, so there what is left must still say enough.
+/// What they have in common must still say enough, but for races that need nothing distinctive.
 std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature& a,
                                           const Signature& b);
 

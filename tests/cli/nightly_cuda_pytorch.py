@@ -84,6 +84,13 @@ def test_its_own_kernels_have_only_the_listed_faults(kernfuzz):
     assert_clean(on_emulator(kernfuzz, "torch-cuda", *targets, *known, cases=200), judged=100)
 
 
+def test_the_listed_faults_show_in_plain_pytorch(kernfuzz):
+    script = ROOT / "tests/gpu/pytorch_faults.py"
+    result = kernfuzz("emulate", "--", framework("torch-cuda"), script)
+    assert result.returncode == 0, result.stderr
+    assert "skipped" not in result.stderr
+
+
 def test_no_host_substitute_is_judged_as_a_gpus_kernel(kernfuzz, tmp_path):
     source = """
         @kernfuzz.target("layer_norm")

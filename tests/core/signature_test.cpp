@@ -44,6 +44,7 @@ TEST(Signatures, AFaultThatTheDevicePlacesIsOneWhateverLeadsToItsKernel) {
   const char* other = "race tile: backward value_dim>=72";
   EXPECT_EQ(waived(race, in_kernel(other, "race", "bwd_f32_64x64_k64_sm80")), Names{"head_dim"});
   EXPECT_FALSE(waived(race, in_kernel(other, "race", "fwd_f16_k128_sm80")));
+  EXPECT_FALSE(waived(race, in_kernel("race tile: empty_row", "race", "bwd_f16_k128_sm80")));
   EXPECT_FALSE(waived(in_kernel(other, "race", "bwd_v1"), in_kernel(other, "race", "bwd_v2")));
 
   const auto overrun = [](const std::string& needs) {

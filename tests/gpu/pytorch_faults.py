@@ -36,5 +36,33 @@ class EfficientAttention(unittest.TestCase):
         assert two_equal_keys(SDPBackend.EFFICIENT_ATTENTION, -1e9) == (2, 1)
 
 
+class FlashAttention(unittest.TestCase):
+    def test_a_negative_scale_turns_masked_scores_into_inf(self):
+        one = rows(1).half()
+        for backend, is_nan in [(SDPBackend.MATH, False), (SDPBackend.FLASH_ATTENTION, True)]:
+            with sdpa_kernel(backend):
+                out = torch.nn.functional.scaled_dot_product_attention(one, one, one, scale=-1)
+            assert out.isnan().all().item() == is_nan
+
+
+@unittest.skipUnless(torch.__version__ < "2.11", "they were seen in PyTorch 2.10")
+class GroupNorm(unittest.TestCase):
+    def test_the_mean_is_rounded_to_16_bits(self):
+        x = torch.tensor([[128, 129]], dtype=torch.bfloat16, device="cuda")
+        assert torch.group_norm(x.float(), 1, eps=0).tolist() == [[-1, 1]]
+        assert torch.group_norm(x, 1, eps=0).tolist() == [[0, 2]]
+
+    def test_a_small_eps_is_lost_in_fp16(self):
+        x = torch.zeros(1, 2, dtype=torch.float16, device="cuda")
+        assert torch.group_norm(x.float(), 1, eps=1e-9).tolist() == [[0, 0]]
+        assert torch.group_norm(x, 1, eps=1e-9).isnan().all()
+
+    def test_a_bias_with_no_weight_has_no_gradient(self):
+        bias = torch.zeros(2, device="cuda", requires_grad=True)
+        out = torch.group_norm(torch.zeros(1, 2, device="cuda"), 1, None, bias)
+        with self.assertRaisesRegex(RuntimeError, "does not have a device"):  # noqa: PT027
+            out.sum().backward()
+
+
 if __name__ == "__main__":
     unittest.main(verbosity=2)

@@ -23,6 +23,7 @@ _NO_KERNEL = ["No available kernel", "No viable backend"]
 _REJECTED = [
     "no kernel found to launch",
     "is not correctly aligned",
+    "last dimension must be contiguous",
     "cudnn SDPA does not support",
     "s_q = s_kv = 1 is not supported",
 ]
