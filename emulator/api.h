@@ -48,6 +48,8 @@ void kfemu_note_output(const void* first, size_t bytes, const char* name);
 void kfemu_note_host_write(const void* first, size_t bytes, int element_bytes);
 /* Adds a name to the report's "on_host". */
 void kfemu_note_on_host(const char* name);
+/* Stops the device, for something that the host has found it cannot run. */
+void kfemu_note_unsupported(const char* what);
 /* Appends each fault, race and unsupported feature to this file when it happens, as a line with
  * those keys of kfemu_end, so that it outlives a process that the error makes abort. */
 void kfemu_keep_journal(int descriptor);
@@ -74,7 +76,8 @@ int kfemu_launch(int module, const char* kernel, const uint32_t grid[3], const u
  *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"}
  *   "on_host": [NAME], the cuBLAS calls that were computed on the host
  *   "lines":  [{"file", "code": [LINE], "reached": [LINE]}], of those new in this scope
- *   "modules":  [{"used", "kernels": [{"symbol", "name", "lines"}]}], at a first launch from each
+ *   "modules":  [{"used", "kernels": [{"symbol", "name", "lines"}]}], at a first launch from each;
+ *       with "specialisation": NAME if the first line of the PTX is "// specialisation NAME"
  *   "launched": [SYMBOL], of those new in this scope
  *   "device": {"name", "arch"}; arch is the __CUDA_ARCH__ of the code that ran, as "sm_80" */
 const char* kfemu_end(void);

@@ -75,6 +75,7 @@ struct KernelEntry {
 struct ModuleEntry {
   bool used = false;  ///< One of its kernels has been launched in this scope.
   std::vector<KernelEntry> kernels;
+  std::string specialisation;  ///< What its PTX calls itself, if anything: see api.h.
 };
 
 struct Report {

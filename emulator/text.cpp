@@ -23,6 +23,16 @@ std::string demangled(std::string_view mangled) {
   return name;
 }
 
+/// CuTe DSL follows a kernel's name with its arguments' types. Empty for any other symbol.
+std::string_view cute_dsl_name(std::string_view symbol) {
+  constexpr std::string_view kPrefix = "kernel_cutlass_";
+  if (!symbol.starts_with(kPrefix)) return {};
+  symbol.remove_prefix(kPrefix.size());
+  for (const std::string_view type : {"_object_at", "_tensorptr", "_ptr"})
+    symbol = symbol.substr(0, symbol.find(type));
+  return symbol;
+}
+
 }  // namespace
 
 std::string hexadecimal(uint64_t value) {
@@ -32,6 +42,7 @@ std::string hexadecimal(uint64_t value) {
 }
 
 std::string kernel_name(std::string_view mangled) {
+  if (const auto name = cute_dsl_name(mangled); !name.empty()) return std::string(name);
   std::string name = demangled(mangled);
   if (name.starts_with("void ")) name.erase(0, 5);
   int depth = 0;

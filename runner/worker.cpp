@@ -32,9 +32,11 @@ constexpr int64_t kLargestQueued = int64_t{1} << 18;
 // The next frame that is not a note. Each note starts the clock again.
 std::optional<std::string> receive_answer(Process& process, Seconds timeout) {
   std::optional<Clock::time_point> busy_since;
-  for (;;) {
-    std::optional<std::string> frame = process.receive(timeout);
+  for (bool is_blocked = false;;) {
+    std::optional<std::string> frame =
+        process.receive(is_blocked ? std::max(timeout, kCompileTimeout) : timeout);
     if (!frame || !frame->starts_with('!')) return frame;
+    is_blocked = *frame == "!blocked" && timeout > Seconds(0);
     if (*frame == "!echo") process.echo_output();
 
     if (*frame == "!read") {

@@ -17,10 +17,16 @@ std::vector<FileLines> own_lines(const ModuleSyntax& syntax, const Function& fun
   return files;
 }
 
+std::string_view specialisation_of(std::string_view ptx) {
+  constexpr std::string_view kPrefix = "// specialisation ";
+  if (!ptx.starts_with(kPrefix)) return {};
+  return ptx.substr(0, ptx.find('\n')).substr(kPrefix.size());
+}
+
 }  // namespace
 
 ModuleEntry entry_of(const Module& module, bool used) {
-  ModuleEntry entry{used};
+  ModuleEntry entry{used, {}, std::string(specialisation_of(module.ptx()))};
   for (const auto& [symbol, function] : module.syntax().functions) {
     if (!function.is_kernel || function.body.empty()) continue;
     KernelEntry kernel{std::string(symbol), kernel_name(symbol),

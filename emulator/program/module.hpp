@@ -18,6 +18,7 @@ class Module {
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
+  std::string_view ptx() const { return ptx_; }
   const ModuleSyntax& syntax() const { return syntax_; }
   const std::vector<Statement>& body(const Function& function);
   /// Null if there is no such kernel.

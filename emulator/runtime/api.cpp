@@ -57,6 +57,10 @@ extern "C" void kfemu_note_on_host(const char* name) {
   runtime().device.note_on_host(name);
 }
 
+extern "C" void kfemu_note_unsupported(const char* what) {
+  query([&] { return lack(what); });
+}
+
 extern "C" void kfemu_keep_journal(int descriptor) {
   const std::scoped_lock lock(runtime().mutex);
   runtime().journal.keep_in(descriptor);

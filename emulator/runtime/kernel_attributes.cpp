@@ -12,6 +12,7 @@ namespace {
 
 /// PTX does not say how many ptxas will use. With this many, registers never limit occupancy.
 constexpr int kRegistersPerThread = 32;
+constexpr int kNonPortableClustersAttribute = 14;
 
 template <typename Body>
 Error with_kernel(const void* function, const Body& body) {
@@ -46,6 +47,8 @@ KFEMU_ENTRY Error cudaFuncSetAttribute(const void* function, int attribute, int 
       kernel.max_shared_bytes = value;
       return Error::success;
     }
+    // CuTe DSL sets it for every kernel, on any GPU. Only a launch with clusters would read it.
+    if (attribute == kNonPortableClustersAttribute) return Error::success;
     if (attribute != kCarveoutAttribute || value < -1 || value > 100) return Error::invalid_value;
     kernel.carveout = value;
     return Error::success;

@@ -119,6 +119,7 @@ std::string json_modules(const std::vector<ModuleEntry>& modules) {
     JsonItems items;
     items.add("used", module.used ? "true" : "false");
     items.add("kernels", kernels.array());
+    items.add_text("specialisation", module.specialisation);
     list.add(items.object());
   }
   return list.array();

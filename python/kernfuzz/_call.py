@@ -43,7 +43,7 @@ class Call:
         self.ends_at_guard = ends_at_guard
         self.sanitizer = ""  # the tool of the compute-sanitizer that watches it, if any
         self.seconds = 0.0
-        self.specialisations: set[str] = set()  # of the Triton kernels that it has launched
+        self.specialisations: set[str] = set()  # of the kernels that it has launched
         self.compile_seconds = 0.0
         self._given = inputs
         self._main = inputs[MAIN_INPUTS[target.op][0]]

@@ -37,10 +37,15 @@ def _without_commands(lines: list[str]) -> list[str]:
     return [re.sub(r" ?\[\d+/\d+\] .*", "", lines[0]), *said[first:]]
 
 
+def without_colours(text: str) -> str:
+    """CuTe DSL colours its errors for a terminal, wherever they go."""
+    return re.sub(r"\x1b\[\d+m", "", text)
+
+
 def _message(error: BaseException) -> list[str]:
     """A compiler's may quote a whole graph."""
     whole = "".join(traceback.format_exception_only(type(error), error))
-    lines = (str(error) if isinstance(error, TargetError) else whole).splitlines()
+    lines = without_colours(str(error) if isinstance(error, TargetError) else whole).splitlines()
     if any(line.startswith("ninja: build stopped") for line in lines):
         lines = _without_commands(lines)
     left_out = len(lines) - _MAX_MESSAGE_LINES

@@ -162,6 +162,10 @@ def note_on_host(name: str) -> None:
     library().kfemu_note_on_host(name.encode())
 
 
+def note_unsupported(what: str) -> None:
+    library().kfemu_note_unsupported(what.encode())
+
+
 def withdraw_device() -> bool:
     """False if it is too late, since something has already found the device."""
     return bool(library().kfemu_withdraw_device())

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from . import api, builds
+from . import api, builds, cuda_bindings, cute
 from .imports import after_import
 
 WHERE_TO_GET_PTX = (
@@ -62,3 +62,5 @@ def set_up() -> None:
     builds.set_environment(api.folder())
     after_import("torch", _set_up_torch)
     after_import("triton", _set_up_triton)
+    cuda_bindings.set_up()
+    cute.set_up()

@@ -35,6 +35,10 @@ _COMPILERS = (
     "numba.core.compiler",
     "cupy.cuda.compiler",
     "flashinfer.jit",
+    "cutlass.base_dsl.compiler",
+    "cutlass.base_dsl.dsl",
+    "quack.cache",
+    "flash_attn.cute.cache_utils",
 )
 
 
@@ -82,6 +86,21 @@ class CompileWatch:
                 with self._channel.lock:
                     if self._calling:
                         self._channel.send(b"!compiling")
+
+    @contextmanager
+    def blocked(self) -> Iterator[None]:
+        """Around a compiler that holds the GIL, and so keeps the watching thread from running."""
+        with self._channel.lock:
+            calling, self._calling = self._calling, False
+            if calling:
+                self._channel.send(b"!blocked")
+        try:
+            yield
+        finally:
+            with self._channel.lock:
+                self._calling = calling
+                if calling:
+                    self._channel.send(b"!compiling")
 
     def is_new(self, request: bytes) -> bool:
         """A call like no earlier one gets more time, for a compiler that is not listed above."""

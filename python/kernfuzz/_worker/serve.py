@@ -25,6 +25,7 @@ from .._target import Target
 from .arena import Arena
 from .channel import RESET, Channel, HarnessInput, reply_frame, requests_in
 from .compiling import CompileWatch
+from .cute_compiles import CuteCompiles
 from .loading import load_targets
 from .processes import Life, Lineage, keep_freed_memory
 
@@ -85,6 +86,7 @@ class Server:
         self._channel = channel
         self._arena = Arena()
         self._watch = CompileWatch(channel)
+        self._cute = CuteCompiles(self._watch)
 
     def entries(self) -> list[dict[str, Any]]:
         entries: list[dict[str, Any]] = [
@@ -138,7 +140,7 @@ class Server:
         try:
             call = Call(target, inputs, request["params"], gradients, request["guard_after"])
             call.sanitizer = request.get("sanitizer", "")
-            with self._watch:
+            with self._watch, self._cute.counted(call, emulation):
                 results = _devices.run(call, device, emulation)
         except BaseException as error:
             status, message = _failure(target, error, request["isolate"])
