@@ -26,6 +26,8 @@ inline constexpr std::array kFamilies{Family{"torch", "torch.", "LibTorch"},
                                       Family{"pytorch", "pytorch."},
                                       Family{"jax", "jax."},
                                       Family{"flash_attn", "flash_attn."},
+                                      Family{"flash_attn4", "flash_attn4."},
+                                      Family{"quack", "quack."},
                                       Family{"liger", "liger."}};
 
 /// Hears of built-in targets that a glob would match if they could run here.

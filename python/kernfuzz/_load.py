@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from importlib.metadata import distributions
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -16,7 +17,14 @@ from ._errors import TargetError
 from ._target import Target, declared
 
 # The library that each family needs.
-FAMILIES = {"pytorch": "torch", "jax": "jax", "flash_attn": "flash_attn", "liger": "liger_kernel"}
+FAMILIES = {
+    "pytorch": "torch",
+    "jax": "jax",
+    "flash_attn": "flash_attn",
+    "flash_attn4": "flash-attn-4",
+    "quack": "quack",
+    "liger": "liger_kernel",
+}
 
 
 @dataclass
@@ -98,8 +106,16 @@ def load_file(file: str, device: str | None = None) -> Loaded:
     return Loaded(_devices.prepare(targets, device))
 
 
+def _is_installed(library: str) -> bool:
+    """FlashAttention-4 installs only `flash_attn/cute`, and FlashAttention 2 an old copy of it."""
+    if library == "flash-attn-4":
+        return any(True for _ in distributions(name=library))
+    spec = find_spec(library)
+    return spec is not None and spec.origin is not None
+
+
 def load_family(family: str, device: str | None = None) -> Loaded:
-    if find_spec(FAMILIES[family]) is None:
+    if not _is_installed(FAMILIES[family]):
         reason = f"{sys.executable} has no {FAMILIES[family]}; --python picks another interpreter"
         return Loaded([], {f"{family}.*": reason})
     uses_triton = family == "liger"

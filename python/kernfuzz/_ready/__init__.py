@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._emulator import libraries
+from .._emulator.api import CAPABILITY
 
 # Why a target was not declared, by name.
 absent: dict[str, str] = {}
@@ -22,3 +23,11 @@ def emulation_obstacle(name: str) -> str | None:
     if is_atens and not libraries.aten_has_ptx():
         return f"this PyTorch has no PTX for the emulator to run; {libraries.WHERE_TO_GET_PTX}"
     return None
+
+
+def gpu_architecture() -> int:
+    """80 for sm_80. With no GPU it is the emulator's."""
+    import torch
+
+    major, minor = torch.cuda.get_device_capability() if torch.cuda.is_available() else CAPABILITY
+    return int(10 * major + minor)
