@@ -46,7 +46,7 @@ def norm(x, eps, route="plain"):
 TARGET = """
 import kernfuzz
 
-@kernfuzz.target("rms_norm", devices="gpu", backward=False, sizes={"rows": 2, "width": [3, 8]})
+@kernfuzz.target("rms_norm", backward=False, sizes={"rows": 2, "width": [3, 8]})
 def mine(x, eps):
     return norm(x, eps)
 """

@@ -28,6 +28,7 @@ _DECLARATION: dict[str, Any] = {
         *("gqa", "unequal_lengths", "unequal_dims", "zero_size"),
         *("strides", "inner_strides", "offsets", "inference"),
     ],
+    # The backward pass of sm_120 asserts that it has neither.
     "excludes": [["backward", "sinks"], ["backward", "softcap"]] if _GENERATION == 12 else [],
     "sizes": {"head_dim": _HEAD_SIZES, "value_dim": _HEAD_SIZES},
     "conventions": {"masked_nan": "may_spread"},
