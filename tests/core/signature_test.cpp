@@ -55,6 +55,18 @@ TEST(Signatures, AFaultThatTheDevicePlacesIsOneWhateverLeadsToItsKernel) {
   EXPECT_FALSE(waived(signature_from("crash: causal"), signature_from("crash: causal window")));
 }
 
+TEST(Signatures, AMisalignedAccessIsOneFaultForEachLineAndKeepsItsNeeds) {
+  const Domain domain(full_declaration(Op::rms_norm));
+  const auto at = [](const char* place, const std::string& needs) {
+    Signature signature = in_kernel("crash x: " + needs, "misaligned", "norm");
+    signature.symptoms.front().place = place;
+    return signature;
+  };
+  EXPECT_EQ(as_one_device_fault(domain, at("k.cu:1", "strides"), at("k.cu:1", "offsets")),
+            Waived{});
+  EXPECT_FALSE(as_one_device_fault(domain, at("k.cu:1", "strides"), at("k.cu:2", "offsets")));
+}
+
 TEST(Signatures, TellWhichFindingIsACaseOfWhich) {
   struct Row {
     const char* general;
