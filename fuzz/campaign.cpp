@@ -159,7 +159,7 @@ void Campaign::update_steering(Job& job, const StopSignals& stop) {
     const bool frequent = finding.failures >= 16 && finding.failures * 50 >= next_index_ &&
                           symptom.effect == Effect::none;
     finding.established =
-        finding.established || frequent || (kills_worker(symptom.check) && finding.failures > 1);
+        finding.established || frequent || (costs_a_restart(symptom) && finding.failures > 1);
     // Its measure keeps it from taking the failures of a rarer and worse fault for its own.
     if (frequent && !finding.known && !finding.behaviour && finding.failure.error > 0)
       finding.behaviour = measure(trials().tester(job, {}), finding, stop.no_more_cases);

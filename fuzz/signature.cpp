@@ -179,10 +179,19 @@ std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature&
     if (other != nullptr)
       common.analysis.needs.push_back(other->at_least < need.at_least ? *other : need);
   }
-  const bool are_plain_races =
-      symptom.kind == "race" && !is_distinctive(domain, a) && !is_distinctive(domain, b);
-  if (!are_plain_races && !says_enough(domain, common)) return std::nullopt;
-  return waived;
+  // Then only sizes and dtypes differ, and those are what a launcher picks kernels by.
+  const auto keeps_its_marks = [&](const Signature& own) {
+    return std::ranges::all_of(own.analysis.needs, [&](const Need& need) {
+      return !marks_out(domain, need) || find_cure(common, need) != nullptr;
+    });
+  };
+  const bool are_alike = keeps_its_marks(a) && keeps_its_marks(b);
+  const bool is_race = symptom.kind == "race";
+  if (is_race ? are_alike || says_enough(domain, common) : are_alike && says_enough(domain, common))
+    return waived;
+  // An access that assumes alignment is one fault, whether a stride or an offset breaks it. Each
+  // signature keeps its needs, so that neither explains more than it did.
+  return symptom.kind == "misaligned" ? std::optional(Waived{}) : std::nullopt;
 }
 
 Names firm_needs(const Domain& domain, const Signature& signature) {

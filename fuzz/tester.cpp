@@ -38,6 +38,10 @@ void keep_trace(Subject& subject, Job& job, const Target& target, std::optional<
   };
 }
 
+bool costs_a_restart(const Symptom& symptom) {
+  return kills_worker(symptom.check) && (symptom.kernel.empty() || symptom.check == Check::timeout);
+}
+
 int64_t cost_of(const Case& c, const Verdict& verdict) {
   int64_t elements = 0;
   for (const auto& [name, tensor] : c.tensors) elements += std::ssize(tensor.values);
@@ -46,11 +50,7 @@ int64_t cost_of(const Case& c, const Verdict& verdict) {
     if (!contains(std::array{"value_dim", "segments", "pages", "page_size"}, axis.name))
       terms *= static_cast<double>(axis.size);
   }
-  // The emulator outlives the faults that it places, but an endless loop costs as much.
-  const bool restarts = std::ranges::any_of(verdict.symptoms(), [](const Symptom& symptom) {
-    return kills_worker(symptom.check) &&
-           (symptom.kernel.empty() || symptom.check == Check::timeout);
-  });
+  const bool restarts = std::ranges::any_of(verdict.symptoms(), costs_a_restart);
   return kCallCost + 2 * elements + static_cast<int64_t>(terms / 2) +
          verdict.instructions / kInstructionsPerCost + (restarts ? kRestartCost : 0);
 }

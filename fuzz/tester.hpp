@@ -39,4 +39,7 @@ int64_t cost_of(const Case& c, const Verdict& verdict);
 /// The part of that for a call that costs its worker.
 inline constexpr int64_t kRestartCost = 1'500'000;
 
+/// The emulator outlives the faults that it places, but an endless loop costs as much as a restart.
+bool costs_a_restart(const Symptom& symptom);
+
 }  // namespace kernfuzz

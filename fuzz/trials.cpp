@@ -55,7 +55,7 @@ bool Trials::steer(const Domain& domain, Case& c, int64_t index) const {
   Draw draw{rc::Random(split_mix(options_.seed, index))};
   const double fate = draw.fraction();
   for (const Finding& finding : findings_) {
-    const bool restarts = kills_worker(finding.failure.symptom.check);
+    const bool restarts = costs_a_restart(finding.failure.symptom);
     // Some cases are left alone, since another fault may hide behind the same needs.
     if (!finding.established || fate < (restarts ? 1.0 / 64 : 1.0 / 4)) continue;
     // A call with a race is judged all the same, and a race's needs can be as broad as a pass.

@@ -33,6 +33,7 @@ std::span<const std::byte> range_of_shared_object(const char* path) {
         return 1;
       },
       &search);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return {reinterpret_cast<const std::byte*>(search.base), search.bytes};
 }
 

@@ -51,6 +51,7 @@ TEST(Signatures, AFaultThatTheDevicePlacesIsOneWhateverLeadsToItsKernel) {
     return in_kernel("out_of_bounds lse: " + needs, "out_of_bounds", "combine");
   };
   EXPECT_EQ(waived(overrun("keys>=257"), overrun("keys>=65 head_dim>=129")), Names{"keys"});
+  EXPECT_FALSE(waived(overrun("causal keys>=65"), overrun("window keys>=65")));
   EXPECT_FALSE(waived(overrun("backward causal"), overrun("backward window")));
   EXPECT_FALSE(waived(signature_from("crash: causal"), signature_from("crash: causal window")));
 }
