@@ -45,7 +45,22 @@ class FlashAttention(unittest.TestCase):
             assert out.isnan().all().item() == is_nan
 
 
-@unittest.skipUnless(torch.__version__ < "2.11", "they were seen in PyTorch 2.10")
+seen_in_2_10 = unittest.skipUnless(torch.__version__ < "2.11", "it was seen in PyTorch 2.10")
+
+
+@seen_in_2_10
+class LayerNorm(unittest.TestCase):
+    def test_past_65536_rows_the_gradient_of_a_bias_needs_that_of_the_weight(self):
+        def gradient(count):
+            x, weight = torch.zeros(count, 1, device="cuda"), torch.ones(1, device="cuda")
+            bias = torch.zeros(1, device="cuda", requires_grad=True)
+            torch.nn.functional.layer_norm(x, [1], weight, bias).backward(torch.ones_like(x))
+            return bias.grad.item()
+
+        assert (gradient(65536), gradient(65537)) == (65536, 0)
+
+
+@seen_in_2_10
 class GroupNorm(unittest.TestCase):
     def test_the_mean_is_rounded_to_16_bits(self):
         x = torch.tensor([[128, 129]], dtype=torch.bfloat16, device="cuda")

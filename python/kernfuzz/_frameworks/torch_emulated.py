@@ -14,19 +14,17 @@ from .torch_memory import DTYPES
 
 
 def device_view(name: str, buffer: Buffer, ends_at_guard: bool) -> Any:
-    """As `shared_view`, on the device. Kernels may reach from its first element to its last."""
+    """As `shared_view`, on the device. Kernels may reach all its storage, as PyTorch's own do."""
     dtype, shape, strides, offset, memory = buffer
     if 0 in shape:
         return torch.empty(shape, dtype=DTYPES[dtype], device="cuda")
     element = STORAGE[dtype].itemsize
-    first, size = memory.ctypes.data + offset * element, extent(shape, strides) * element
-    offset = 0 if ends_at_guard else offset
-    start, length = first - offset * element, offset * element + size
-    # PyTorch asks which device has the start of the storage.
-    api.add_memory(start, length, name, element, api.INPUT)
-    interface = {"shape": (length,), "typestr": "|u1", "data": (start, False), "version": 2}
+    skipped, offset = (offset, 0) if ends_at_guard else (0, offset)
+    start = memory.ctypes.data + skipped * element
+    size = (offset + extent(shape, strides)) * element
+    api.add_memory(start, size, name, element, api.INPUT)
+    interface = {"shape": (size,), "typestr": "|u1", "data": (start, False), "version": 2}
     storage = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
-    api.add_memory(first, size, name, element, api.INPUT)
     tensor = torch.empty(0, dtype=DTYPES[dtype], device="cuda")
     return tensor.set_(storage.untyped_storage(), offset, shape, strides)
 
