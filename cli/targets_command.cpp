@@ -35,6 +35,7 @@ Names declared_choices(const Declaration& d) {
   Names items;
   if (d.op == Op::attention) {
     items.push_back("scaled_q " + pick(d.precision.narrow_scaled_q, {"fp32", "input"}));
+    items.push_back("row_sum " + pick(d.precision.narrow_row_sum, {"fp32", "input"}));
     items.push_back(
         fmt::format("matmul {}", kMatrixProductNames[static_cast<size_t>(d.precision.matmul)]));
   } else {

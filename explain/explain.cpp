@@ -86,6 +86,8 @@ std::string looser_declaration(const Lab& lab) {
                 [](Declaration& d) { d.precision.narrow_products = true; }},
                {R"("precision": {"scaled_q": "input"})",
                 [](Declaration& d) { d.precision.narrow_scaled_q = true; }},
+               {R"("precision": {"row_sum": "input"})",
+                [](Declaration& d) { d.precision.narrow_row_sum = true; }},
                {R"("precision": {"matmul": "tf32x3"})",
                 [](Declaration& d) { d.precision.matmul = MatrixProduct::tf32x3; }},
                {R"("precision": {"matmul": "tf32"})",

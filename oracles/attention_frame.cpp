@@ -27,7 +27,8 @@ AttentionFrame::AttentionFrame(const Case& given, const Precision& precision,
     : c(given),
       kernel_out(given_out),
       scaled_q(precision.narrow_scaled_q ? c.dtype : DType::fp32),
-      matmul(c.dtype == DType::fp32 ? precision.matmul : MatrixProduct::fp32) {
+      matmul(c.dtype == DType::fp32 ? precision.matmul : MatrixProduct::fp32),
+      narrow_row_sum(precision.narrow_row_sum && c.dtype != DType::fp32) {
   std::ranges::fill(lse.value, -INFINITY);
   out.low.resize(out.value.size());
   out.high.resize(out.value.size());
@@ -39,7 +40,7 @@ void AttentionFrame::open(HeadGroup& group, const Sequence& sequence, int64_t kv
   group.sequence = sequence;
   group.kv_head = kv_head;
   group.queries.clear();
-  group.e_total = chain(weights);
+  group.e_total = chain(weights) + e_rounded_sum(weights);
   group.e_across = matmul_error(matmul, weights);
   // Sequences may share a page, and so add to one gradient.
   group.e_down = matmul_error(matmul, rows * (c.paged() ? shape.sequences : 1));

@@ -69,6 +69,11 @@ struct AttentionFrame {
   float sink_of(const Query& query) const {
     return sinks != nullptr ? sinks->values[query.head] : -INFINITY;
   }
+  /// What rounding the weights first adds to the relative error of their sum. They are exp(score -
+  /// greatest score), so that sum is at least 1, and each loses `unit` of itself or underflows.
+  double e_rounded_sum(int64_t weights) const {
+    return narrow_row_sum ? unit + static_cast<double>(weights) * floor : 0;
+  }
   void mark_empty(const Query& query);
   void set_lse(const Query& query, double value, double error);
 
@@ -144,7 +149,8 @@ struct AttentionFrame {
     const double drift =
         std::min(std::expm1(2 * e_product * std::abs(scale) * summary.product_size), kUnbounded);
     const double share = 2 * unit + group.e_down + group.e_across + summary.slack +
-                         drift * (1 + summary.slack) + summary.e_sink + keys * floor;
+                         drift * (1 + summary.slack) + summary.e_sink + keys * floor +
+                         e_rounded_sum(summary.keys);
     for (SumRule& column : group.columns) {
       column.total += kept * *g;
       column.bound += share * std::abs(*g++) + keys * kFlush;
@@ -155,6 +161,7 @@ struct AttentionFrame {
   const Tensor* kernel_out;
   const DType scaled_q;
   const MatrixProduct matmul;
+  const bool narrow_row_sum;
   const AttentionMask mask{c};
   const AttentionShape& shape = mask.shape();
   const Tensor& q = c.at("q");

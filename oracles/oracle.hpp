@@ -29,6 +29,8 @@ struct Precision {
   bool narrow_scaled_q = false;  ///< Attention rounds Q times the scale to the dtype.
   int64_t lanes = 8;             ///< A row is added up in at least this many separate chains.
   MatrixProduct matmul = MatrixProduct::fp32;
+  bool narrow_row_sum =
+      false;  ///< Attention adds a row's weights after rounding them to the dtype.
 };
 
 /// Some elements of an output must add up to `total`, because softmax weights add up to one.

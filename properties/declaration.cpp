@@ -82,9 +82,10 @@ SizeRule read_size_rule(const Node& node) {
 }
 
 void read_precision(const Node& node, Precision& precision) {
-  node.allow_keys({"products", "scaled_q", "lanes", "matmul"});
+  node.allow_keys({"products", "scaled_q", "row_sum", "lanes", "matmul"});
   precision.narrow_products = read_choice(node, "products", {"fp32", "input"}) == 1;
   precision.narrow_scaled_q = read_choice(node, "scaled_q", {"fp32", "input"}) == 1;
+  precision.narrow_row_sum = read_choice(node, "row_sum", {"fp32", "input"}) == 1;
   if (const auto matmul = node.find("matmul"))
     precision.matmul = matmul->as<MatrixProduct>(kMatrixProductNames);
   if (const auto lanes = node.find("lanes")) {

@@ -57,6 +57,8 @@ Names loosened_between(const Declaration& before, const Declaration& after) {
        "it may now round a norm's products to 16 bits");
   note(after.precision.narrow_scaled_q, before.precision.narrow_scaled_q,
        "it may now round the scaled Q to 16 bits");
+  note(after.precision.narrow_row_sum, before.precision.narrow_row_sum,
+       "it may now add up weights that it has rounded to 16 bits");
   note(after.precision.lanes < before.precision.lanes, false,
        fmt::format("its lanes went from {} to {}", before.precision.lanes, after.precision.lanes));
   note(after.precision.matmul > before.precision.matmul, false,

@@ -39,6 +39,16 @@ CASES = {
             "grad_out": tensor([1, 255], 191 / 128, *[193 / 128] * 254),
         },
     },
+    # The second weight, 0.9982, is 1 in BF16. No rounding of Q could explain that.
+    "row_sum_of_rounded_weights": {
+        "op": "attention",
+        "dtype": "bf16",
+        "tensors": {
+            "q": tensor([1, 1, 1, 1], 1),
+            "k": tensor([1, 1, 2, 1], 0, -15 / 8192),
+            "v": tensor([1, 1, 2, 1], 1, 2),
+        },
+    },
     "plain_fp32": {
         "op": "attention",
         "dtype": "fp32",
@@ -52,8 +62,11 @@ def test_the_worst_roundings_pass_only_where_they_are_declared(kernfuzz, tmp_pat
     for name, case in CASES.items():
         (tmp_path / f"cases/{name}.json").write_text(json.dumps({"format": 1, **case}))
     result = kernfuzz("replay", MODELS, "cases")
-    assert all(t["judged"] + t["ill_conditioned"] == 1 for t in result.report["targets"])
+    judged = [t["judged"] + t["ill_conditioned"] for t in result.report["targets"]]
+    assert sorted(judged) == [1] * 5 + [2] * 3
     failed = [(f["target"].rpartition(":")[2], f["check"]) for f in result.report["findings"]]
-    assert sorted(failed) == [("softmax.strict", "mismatch"), ("tf32.strict", "mismatch")]
-    for advice in ('"matmul": "tf32"', '"products": "input"'):
+    assert sorted(failed) == [
+        (f"{name}.strict", "mismatch") for name in ("row_sum", "softmax", "tf32")
+    ]
+    for advice in ('"matmul": "tf32"', '"products": "input"', '"row_sum": "input"'):
         assert advice in " ".join(result.stdout.split())

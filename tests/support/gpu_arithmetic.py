@@ -72,6 +72,19 @@ def declare_attention(name, product, dtypes, **precision):
         return Attention.apply(q, k, v, scale, softcap, product)
 
 
+def declare_rounded_sum(name, **precision):
+    declaration = {"dtypes": HALF, "lse": True, "backward": False, "precision": precision, **SMALL}
+
+    @kernfuzz.target("attention", name=name, **declaration)
+    def attention(q, k, v, scale):
+        """The row's sum is that of the rounded weights, as in FlashInfer."""
+        scores = q.float() @ k.float().mT * scale
+        top = scores.amax(-1, keepdim=True)
+        p = (scores - top).exp().to(q.dtype).float()
+        total = p.sum(-1, keepdim=True)
+        return p @ v.float() / total, (top + total.log())[..., 0]
+
+
 def declare_softmax(name, **precision):
     @kernfuzz.target("softmax", name=name, dtypes=HALF, precision=precision)
     def softmax(x):
@@ -82,5 +95,7 @@ declare_attention("half.sound", torch.matmul, HALF)
 declare_attention("tf32.sound", tf32, "fp32", matmul="tf32")
 declare_attention("tf32.strict", tf32, "fp32", matmul="tf32x3")
 declare_attention("tf32x3.sound", tf32x3, "fp32", matmul="tf32x3")
+declare_rounded_sum("row_sum.sound", row_sum="input")
+declare_rounded_sum("row_sum.strict")
 declare_softmax("softmax.sound", products="input")
 declare_softmax("softmax.strict")
