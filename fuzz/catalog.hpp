@@ -28,6 +28,7 @@ inline constexpr std::array kFamilies{Family{"torch", "torch.", "LibTorch"},
                                       Family{"flash_attn", "flash_attn."},
                                       Family{"flash_attn4", "flash_attn4."},
                                       Family{"quack", "quack."},
+                                      Family{"flashinfer", "flashinfer."},
                                       Family{"liger", "liger."}};
 
 /// Hears of built-in targets that a glob would match if they could run here.

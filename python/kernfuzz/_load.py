@@ -23,6 +23,7 @@ FAMILIES = {
     "flash_attn": "flash_attn",
     "flash_attn4": "flash-attn-4",
     "quack": "quack",
+    "flashinfer": "flashinfer",
     "liger": "liger_kernel",
 }
 

@@ -29,7 +29,14 @@ def _set_nvcc_environment() -> None:
         TVM_FFI_CACHE_DIR=str(cache() / "tvm-ffi"),
         FLASHINFER_CUDA_ARCH_LIST="8.0",
         FLASHINFER_WORKSPACE_BASE=str(cache() / "flashinfer"),
+        FLASHINFER_NO_DOWNLOAD="1",
     )
+
+
+def _hide_ready_built_flashinfer() -> None:
+    """Its modules have no PTX. None in sys.modules makes a package look uninstalled."""
+    sys.modules.setdefault("flashinfer_jit_cache", None)  # type: ignore[arg-type]
+    os.environ.pop("FLASHINFER_DISABLE_JIT", None)
 
 
 def set_environment(stand_ins: Path) -> None:
@@ -42,6 +49,7 @@ def set_environment(stand_ins: Path) -> None:
     # The program may have set these variables itself since it started.
     for library in ("torch.utils.cpp_extension", "tvm_ffi", "flashinfer"):
         before_import(library, _set_nvcc_environment)
+    before_import("flashinfer", _hide_ready_built_flashinfer)
     extensions.settings.set_up_nvcc = _set_nvcc_environment
     extensions.take_over()
 

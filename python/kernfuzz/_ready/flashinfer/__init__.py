@@ -1,0 +1,5 @@
+"""flashinfer.*: FlashInfer's norms, prefill and decode. It has no backward passes."""
+
+from . import decode, norms, prefill
+
+__all__ = ["decode", "norms", "prefill"]
