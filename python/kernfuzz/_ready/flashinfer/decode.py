@@ -23,7 +23,7 @@ _DECODE: dict[str, Any] = {
     "conventions": shared.CONVENTIONS,
 }
 # Its kernels are built for these numbers of query heads on a KV head.
-_SIZES = {"queries": 1, "head_group": [1, 2, 3, 4, 6, 8, 16]}
+_SIZES: dict[str, Any] = {"queries": 1, "head_group": [1, 2, 3, 4, 6, 8, 16]}
 
 
 @target(
