@@ -85,6 +85,7 @@ Region* GlobalMemory::allocate(size_t bytes, std::string name, Role role, uint16
   if (!region.storage) return nullptr;
   region.data = region.storage.get();
   if (poison != 0 && bytes <= kMostTrackedBytes) fill_with_poison(region.data, bytes, poison);
+  if (role != Role::input && bytes == spare_marks_.size()) region.marks.swap(spare_marks_);
   track(region, poison);
   const uint64_t first = region.first();
   // Added memory that lay here has been freed by its owner.
@@ -95,6 +96,7 @@ Region* GlobalMemory::allocate(size_t bytes, std::string name, Role role, uint16
 bool GlobalMemory::release(void* first) {
   const auto found = regions_.find(reinterpret_cast<uint64_t>(first));
   if (found == regions_.end() || !found->second.storage || found->second.permanent) return false;
+  if (found->second.marks.size() > spare_marks_.size()) spare_marks_.swap(found->second.marks);
   regions_.erase(found);
   return true;
 }

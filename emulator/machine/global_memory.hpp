@@ -61,6 +61,8 @@ class GlobalMemory {
 
  private:
   std::map<uint64_t, Region> regions_;
+  /// Of the largest region released so far. Libraries allocate a workspace anew for each call.
+  std::vector<Mark> spare_marks_;
   std::optional<Spoiled> spoiled_;  ///< Among regions that have been replaced.
 };
 

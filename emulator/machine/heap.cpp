@@ -14,10 +14,11 @@ namespace {
 constexpr size_t kGapBytes = size_t{1} << 20U;
 constexpr size_t kSmallestBlock = 4096;
 // New pages are slow, so smaller blocks are kept for reuse.
-constexpr size_t kLargestKeptBlock = size_t{1} << 22U;
+constexpr size_t kLargestKeptBlock = size_t{1} << 26U;
 // So many of each size stay unused, which lets a use after free show as out of bounds.
 constexpr size_t kQuarantinedBlocks = 8;
-constexpr size_t kMostKeptBytesOfOneSize = size_t{1} << 26U;
+constexpr size_t kMostQuarantinedBytes = size_t{1} << 23U;
+constexpr size_t kMostKeptBytesOfOneSize = size_t{1} << 25U;
 
 std::deque<std::byte*>& free_blocks(size_t capacity) {
   static auto* const all = new std::map<size_t, std::deque<std::byte*>>;  // outlives every block
@@ -52,7 +53,8 @@ HeapBlock take_from_heap(size_t bytes, bool zeroed) {
   if (bytes > SIZE_MAX / 2) return nullptr;
   const bool is_kept = bytes <= kLargestKeptBlock;
   const size_t capacity = is_kept ? std::bit_ceil(std::max(bytes, kSmallestBlock)) : bytes;
-  if (is_kept && free_blocks(capacity).size() > kQuarantinedBlocks) {
+  if (is_kept && free_blocks(capacity).size() >
+                     std::min(kQuarantinedBlocks, kMostQuarantinedBytes / capacity)) {
     std::byte* first = free_blocks(capacity).front();
     free_blocks(capacity).pop_front();
     if (zeroed) std::memset(first, 0, bytes);

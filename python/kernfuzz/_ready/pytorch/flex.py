@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..._errors import Refusal
 from ..._target import target
-from .. import ALL_DTYPES, UNTRIED, absent
+from .. import ALL_DTYPES, absent
 from .masks import all_of, band, per_key
 
 _NAME = "pytorch.flex_attention"
@@ -80,7 +80,7 @@ def _declare(**declaration: Any) -> None:
 
 
 if torch.__version__ >= "2.6" and find_spec("torch.nn.attention.flex_attention"):
-    _declare(devices="gpu", versions=UNTRIED)
+    _declare(devices="gpu")
     _declare(devices="cpu", backward=False)
 else:
     absent[_NAME] = "it needs PyTorch 2.6"

@@ -95,7 +95,6 @@ def _declare(name: str, backend: str | None, takes: Sequence[str], **declaration
     conventions={"masked_nan": "may_spread"},
     promises=["validates"],
     refuses=[*_NO_KERNEL, *_REJECTED],
-    versions=UNTRIED,
 )
 def flash_on_a_gpu(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool) -> Tensor:
     """There it takes no mask."""
@@ -108,7 +107,7 @@ def _aligned(most: int) -> dict[str, dict[str, int]]:
 
 _PROMISES = ["repeatable", "validates"]
 # The fused backward passes of a GPU add with atomics, so they are not repeatable.
-_ON_A_GPU: dict[str, Any] = {"devices": "gpu", "promises": ["validates"], "versions": UNTRIED}
+_ON_A_GPU: dict[str, Any] = {"devices": "gpu", "promises": ["validates"]}
 _MIXED = [*_ANYTHING, *(["mixed_dtypes"] if torch.__version__ >= "2.5" else [])]
 # The efficient back end multiplies FP32 on tensor cores.
 _SPLIT = {"matmul": "tf32x3"}
@@ -140,6 +139,7 @@ if torch.__version__ >= "2.3":
         [*_SHAPES, "unequal_dims", "offsets"],
         dtypes=HALF_DTYPES,
         sizes=_aligned(128),
+        versions=UNTRIED,
         **_ON_A_GPU,
     )
 else:
