@@ -11,6 +11,7 @@
 namespace kernfuzz {
 
 struct Command::Program {
+  std::map<const CLI::App*, Names*> command_words;
   CLI::App app;
   std::map<const CLI::App*, std::function<int()>> actions;
   std::map<const CLI::App*, std::function<void(const std::string&)>> error_listeners;
@@ -64,6 +65,11 @@ void Command::texts(const std::string& name, const std::string& type, const std:
   CLI::Option* added = app_->add_option(name, store, help)->type_name(type)->take_all();
   added->required(need == Need::required);
   if (!name.starts_with('-')) added->expected(1, -1)->allow_extra_args();
+}
+
+void Command::command_words(const std::string& name, const std::string& help, Names& words) {
+  texts(name, "COMMAND", help, words, Need::required);
+  program_->command_words[app_] = &words;
 }
 
 void Command::choice(const std::string& name, const Names& choices, const std::string& help,
@@ -127,6 +133,13 @@ int Command::parse_and_run(int argc, char** argv) {
   while (!named->get_subcommands().empty()) named = named->get_subcommands().front();
   const auto action = program_->actions.find(named);
   if (action == program_->actions.end()) throw InputError("name a command\n" + named->help());
+  // The parser takes a word such as "[a,b]" for a list.
+  if (const auto words = program_->command_words.find(named);
+      words != program_->command_words.end()) {
+    char** dashes = std::find(argv, argv + argc - 1, std::string_view("--"));
+    if (dashes + 1 < argv + argc && words->second->front() == dashes[1])
+      words->second->assign(dashes + 1, argv + argc);
+  }
   return action->second();
 }
 

@@ -42,6 +42,8 @@ class Command {
   /// A flag that may be repeated, or all the remaining positional arguments.
   void texts(const std::string& name, const std::string& type, const std::string& help,
              Names& values, Need need = Need::optional);
+  /// Another program and its arguments. Those after "--" are stored exactly as they were given.
+  void command_words(const std::string& name, const std::string& help, Names& words);
   /// `store` is given the position of the word among `choices`.
   void choice(const std::string& name, const Names& choices, const std::string& help,
               const std::function<void(size_t)>& store, Need need = Need::optional);

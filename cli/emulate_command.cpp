@@ -29,8 +29,7 @@ void add_emulate_command(Command& program) {
       "emulate", "Run any CUDA program or test suite on the emulator, with its checks",
       "kernfuzz emulate -- pytest tests/test_kernels.py");
   const auto a = std::make_shared<EmulateArguments>();
-  command.texts("command", "COMMAND", "The program and its arguments, after --", a->command,
-                Command::Need::required);
+  command.command_words("command", "The program and its arguments, after --", a->command);
   a->timeout = Seconds(10);
   command.duration("--timeout",
                    "A kernel hangs if no block ends in 10 million warp instructions for each "

@@ -92,6 +92,15 @@ class Inquiry {
     });
   }
 
+  /// One line of a kernel may call several helpers, or overloads. The repro stays in the one that
+  /// failed. A race's line depends on the case.
+  bool keeps_its_line(const Verdict& verdict) const {
+    const std::optional<Site>& first = lead_.failure.site;
+    const Failure* now = verdict.find(symptom_);
+    return !first || now == nullptr || !now->site || symptom_.kind == "race" ||
+           (now->site->file == first->file && now->site->line == first->line);
+  }
+
   bool is_large(const Case& c) const {
     return cost_of(c, {}) > (thorough_ ? 4 * kRestartCost : kShrinkBudget / 4);
   }
@@ -113,7 +122,8 @@ class Inquiry {
     const double least = least_excess(lead_.failure.excess);
     const auto stop = [&] { return exhausted(); };
     const auto is_clear = [&](const Case& e) {
-      const bool fails = excess(e) >= least && !has_another_race(last_verdict_);
+      const bool fails =
+          excess(e) >= least && !has_another_race(last_verdict_) && keeps_its_line(last_verdict_);
       if (fails) latest_ = last_verdict_;
       return fails;
     };

@@ -159,9 +159,8 @@ def test_help_shows_an_example_that_parses(command):
         program, *words = shlex.split(example)
         assert [program, *words[: len(command)]] == ["kernfuzz", *command]
         # Unknown arguments are the last thing that the parser checks, and then nothing is run.
-        result = subprocess.run(
-            [PROGRAM, *words, "--no-such-option"], capture_output=True, text=True, check=False
-        )
+        words.insert(words.index("--") if "--" in words else len(words), "--no-such-option")
+        result = subprocess.run([PROGRAM, *words], capture_output=True, text=True, check=False)
         assert result.returncode == 2
         assert "argument was not expected: --no-such-option;" in result.stderr
 

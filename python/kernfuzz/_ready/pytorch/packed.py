@@ -37,7 +37,7 @@ def _declare_varlen(function: Callable[..., Tensor]) -> None:
         dtypes=HALF_DTYPES,
         devices="gpu",
         causal="bottom_right",
-        takes=["unequal_lengths", "gqa"],
+        takes=["unequal_lengths", *(["gqa"] if "enable_gqa" in known else [])],
         excludes=[
             *([] if "scale" in known else [["scale"]]),
             *([] if "window_size" in known else [["window"]]),
@@ -62,7 +62,7 @@ def _declare_varlen(function: Callable[..., Tensor]) -> None:
             arguments["window_size"] = (window[0], 0 if causal else window[1])
         else:
             arguments["is_causal"] = causal
-        if q.shape[1] != k.shape[1] and "enable_gqa" in known:
+        if q.shape[1] != k.shape[1]:
             arguments["enable_gqa"] = True
         boundaries = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
         return function(q, k, v, *boundaries, **arguments)
