@@ -10,8 +10,8 @@
 #include "cases/case_file.hpp"
 #include "cases/error.hpp"
 #include "cases/fill.hpp"
-#include "cases/schema.hpp"
 #include "cases/kernel_name.hpp"
+#include "cases/schema.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "cases/kernel_name.hpp"
 #include "oracles/ops.hpp"
 #include "properties/survey.hpp"
-#include "cases/kernel_name.hpp"
 
 namespace kernfuzz {
 namespace {

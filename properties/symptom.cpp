@@ -7,8 +7,8 @@
 namespace kernfuzz {
 namespace {
 
-using SymptomKey = std::tuple<std::optional<Check>, std::string_view, std::string_view,
-                              std::string, std::string_view>;
+using SymptomKey = std::tuple<std::optional<Check>, std::string_view, std::string_view, std::string,
+                              std::string_view>;
 
 SymptomKey key_of(const Symptom& s) {
   if (!s.place.empty() && s.kind != "race") return {std::nullopt, "", s.kind, "", s.place};

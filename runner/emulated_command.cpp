@@ -8,13 +8,13 @@
 #include <nlohmann/json.hpp>
 
 #include "cases/error.hpp"
+#include "cases/kernel_name.hpp"
 #include "emulator/api.h"
 #include "runner/device.hpp"
 #include "runner/order.hpp"
 #include "runner/python.hpp"
 #include "runner/run_program.hpp"
 #include "runner/worker.hpp"
-#include "cases/kernel_name.hpp"
 
 namespace kernfuzz {
 namespace {

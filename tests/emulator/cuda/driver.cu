@@ -1,5 +1,5 @@
-// The driver API, through CUDA's own header. Its arguments are files that hold the kernel `scale` as PTX,
-// a fatbin or a cubin.
+// The driver API, through CUDA's own header. Its arguments are files that hold the kernel `scale`
+// as PTX, a fatbin or a cubin.
 #include <cuda.h>
 
 #include <cstring>
