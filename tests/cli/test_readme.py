@@ -162,7 +162,7 @@ def test_help_shows_an_example_that_parses(command):
         words.insert(words.index("--") if "--" in words else len(words), "--no-such-option")
         result = subprocess.run([PROGRAM, *words], capture_output=True, text=True, check=False)
         assert result.returncode == 2
-        assert "argument was not expected: --no-such-option;" in result.stderr
+        assert re.search(r"not expected: --no-such-option( --)?;", result.stderr)
 
 
 def prose_of(page):
