@@ -96,11 +96,12 @@ class Journal:
     """What has gone wrong on the device, in a file that a forked process shares with its parent."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         library().kfemu_keep_journal(self._file.fileno())
 
     def clear(self) -> None:
-        self._file.truncate(0)
+        self._file.seek(0)
+        self._file.truncate()
 
     def read(self) -> dict[str, Any]:
         """As a report with only the faults, races and what is unsupported."""
