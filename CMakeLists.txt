@@ -16,8 +16,7 @@ target_include_directories(kernfuzz_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 add_custom_target(program ALL)
 add_custom_target(plugins ALL)
 
-foreach(folder emulator cases readers oracles properties explain runner fuzz minimize guided verify cli kernels
-        python)
+foreach(folder emulator core oracles properties fuzz cli kernels python)
   add_subdirectory(${folder})
 endforeach()
 

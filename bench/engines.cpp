@@ -7,10 +7,10 @@
 #include <fstream>
 #include <sstream>
 
-#include "fuzz/campaign.hpp"
-#include "fuzz/catalog.hpp"
-#include "guided/engine.hpp"
-#include "runner/memory_watch.hpp"
+#include "core/runner/memory_watch.hpp"
+#include "fuzz/campaign/campaign.hpp"
+#include "fuzz/campaign/catalog.hpp"
+#include "fuzz/guided/engine.hpp"
 
 namespace kernfuzz {
 namespace {

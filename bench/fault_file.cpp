@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "cases/files.hpp"
+#include "core/base/files.hpp"
 
 namespace kernfuzz {
 

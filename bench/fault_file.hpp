@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cases/site.hpp"
-#include "fuzz/target.hpp"
+#include "core/cases/site.hpp"
+#include "fuzz/campaign/target.hpp"
 
 namespace kernfuzz {
 

@@ -9,12 +9,12 @@
 
 #include "bench/fault_file.hpp"
 #include "bench/usual_test.hpp"
-#include "cases/case_file.hpp"
-#include "cases/schema.hpp"
-#include "cases/words.hpp"
-#include "fuzz/campaign.hpp"
-#include "fuzz/catalog.hpp"
-#include "fuzz/explain_findings.hpp"
+#include "core/base/words.hpp"
+#include "core/cases/case_file.hpp"
+#include "core/cases/schema.hpp"
+#include "fuzz/campaign/campaign.hpp"
+#include "fuzz/campaign/catalog.hpp"
+#include "fuzz/campaign/explain_findings.hpp"
 
 namespace kernfuzz {
 namespace {

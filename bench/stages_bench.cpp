@@ -5,11 +5,11 @@
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
 
-#include "cases/case_file.hpp"
-#include "fuzz/catalog.hpp"
+#include "core/cases/case_file.hpp"
+#include "fuzz/campaign/catalog.hpp"
 #include "oracles/ops.hpp"
 #include "oracles/tuned/matrix.hpp"
-#include "properties/generators.hpp"
+#include "properties/generate/generators.hpp"
 
 namespace kernfuzz {
 namespace {

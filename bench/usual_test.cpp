@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cases/case_file.hpp"
+#include "core/cases/case_file.hpp"
 
 namespace kernfuzz {
 namespace {

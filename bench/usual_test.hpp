@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "fuzz/target.hpp"
+#include "fuzz/campaign/target.hpp"
 
 namespace kernfuzz {
 

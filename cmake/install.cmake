@@ -76,8 +76,8 @@ install(SCRIPT cmake/bundle.cmake)
 install(SCRIPT cmake/licences.cmake)
 
 # The generators, oracles and checks, as a library.
-install(TARGETS kernfuzz_cases kernfuzz_oracles kernfuzz_properties DESTINATION lib/kernfuzz)
-install(DIRECTORY cases oracles properties DESTINATION include/kernfuzz/harness
+install(TARGETS kernfuzz_base kernfuzz_cases kernfuzz_oracles kernfuzz_properties DESTINATION lib/kernfuzz)
+install(DIRECTORY core oracles properties DESTINATION include/kernfuzz/harness
   FILES_MATCHING PATTERN "*.hpp")
 install(FILES properties/testing.hpp DESTINATION include/kernfuzz)
 

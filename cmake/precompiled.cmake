@@ -72,7 +72,7 @@ function(kernfuzz_precompile)
     kernfuzz_share_headers(libtorch kernfuzz_libtorch torch/nn/modules/activation.h
       USES kernfuzz_libtorch)
   endif()
-  kernfuzz_share_headers(harness kernfuzz_cases
+  kernfuzz_share_headers(harness kernfuzz_base
     algorithm array atomic bit charconv chrono cmath deque filesystem fstream functional future map
     memory mutex numeric optional random set span sstream string thread vector
     fmt/ranges.h nlohmann/json.hpp rapidcheck.h

@@ -20,13 +20,17 @@ if(KERNFUZZ_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# kernfuzz_sources(VARIABLE PATTERN): the files that match, in one folder below the current one.
-function(kernfuzz_sources variable pattern)
-  file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${pattern})
-  # A new file changes the folder's time. CONFIGURE_DEPENDS would make every build look out of date.
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR}/${pattern} DIRECTORY)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder})
-  set(${variable} ${files} PARENT_SCOPE)
+# kernfuzz_sources(VARIABLE PATTERN...): the files that match. Each pattern is within one folder.
+function(kernfuzz_sources variable)
+  set(all)
+  foreach(pattern IN LISTS ARGN)
+    file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${pattern})
+    list(APPEND all ${files})
+    # A new file changes the folder's time. CONFIGURE_DEPENDS would make every build look out of date.
+    get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR}/${pattern} DIRECTORY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder})
+  endforeach()
+  set(${variable} ${all} PARENT_SCOPE)
 endfunction()
 
 # kernfuzz_library(NAME SOURCES... USES LIBRARIES...): one folder of the harness.

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "cases/attention_mask.hpp"
-#include "cases/vectorised.hpp"
+#include "core/base/vectorised.hpp"
+#include "core/cases/attention_mask.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {

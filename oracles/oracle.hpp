@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cases/case.hpp"
+#include "core/cases/case.hpp"
 
 namespace kernfuzz {
 

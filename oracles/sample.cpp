@@ -5,7 +5,7 @@
 #include <bit>
 #include <numeric>
 
-#include "cases/fill.hpp"
+#include "core/cases/fill.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
-#include "cases/case_file.hpp"
-#include "properties/checks.hpp"
-#include "properties/generators.hpp"
+#include "core/cases/case_file.hpp"
+#include "properties/check/checks.hpp"
+#include "properties/generate/generators.hpp"
 
 namespace kernfuzz {
 

@@ -13,7 +13,11 @@ target_compile_definitions(test_support INTERFACE
 
 include(GoogleTest)
 
-kernfuzz_sources(core_sources core/*_test.cpp)
+# The folders here mirror those of the source.
+set(folders core oracles properties fuzz ops cli kernels python)
+
+list(TRANSFORM folders APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
+kernfuzz_sources(core_sources ${patterns})
 add_executable(core_tests ${core_sources} support/naive.cpp)
 target_link_libraries(core_tests PRIVATE test_support kernfuzz_guided kernfuzz_minimize
   kernfuzz_verify)
@@ -23,7 +27,7 @@ add_dependencies(core_tests plugin_toy plugin_gate kernfuzz-worker)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
 
 if(KERNFUZZ_HAVE_TORCH)
-  add_executable(libtorch_tests libtorch/fp64_test.cpp libtorch/mha_faults_test.cpp)
+  add_executable(libtorch_tests kernels/libtorch/fp64_test.cpp kernels/libtorch/mha_faults_test.cpp)
   target_link_libraries(libtorch_tests PRIVATE test_support kernfuzz_libtorch)
   set_target_properties(libtorch_tests PROPERTIES UNITY_BUILD ON)
   gtest_discover_tests(libtorch_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
@@ -43,17 +47,18 @@ endif()
 if(NOT Python3_FOUND OR no_pytest)
   message(STATUS "kernfuzz: no Python with pytest, so the command-line tests are left out")
 elseif(NOT KERNFUZZ_SANITIZE)
-  kernfuzz_sources(modules cli/test_*.py)
+  list(TRANSFORM folders APPEND /test_*.py OUTPUT_VARIABLE patterns)
+  kernfuzz_sources(modules ${patterns})
   foreach(module IN LISTS modules)
-    string(REGEX REPLACE "^cli/test_(.*)\\.py$" "\\1" name ${module})
-    add_test(NAME cli.${name}
-      COMMAND ${Python3_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${name}.py)
+    string(REGEX REPLACE "^(.*)/test_(.*)\\.py$" "\\1.\\2" name ${module})
+    add_test(NAME ${name}
+      COMMAND ${Python3_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${module})
     # The longest start first, so that no core is idle at the end.
     set(cost 100)
     if(name MATCHES "torch|jax|verify|readme")
       set(cost 200)
     endif()
-    set_tests_properties(cli.${name} PROPERTIES COST ${cost} SKIP_RETURN_CODE 77 ENVIRONMENT
+    set_tests_properties(${name} PROPERTIES COST ${cost} SKIP_RETURN_CODE 77 ENVIRONMENT
       "KERNFUZZ_SKIP_CODE=77;KERNFUZZ_BUILD_DIR=${PROJECT_BINARY_DIR};KERNFUZZ_CMAKE=${CMAKE_COMMAND};KERNFUZZ_CXX=${CMAKE_CXX_COMPILER}")
   endforeach()
 endif()

@@ -7,5 +7,5 @@ foreach(language python cpp)
 endforeach()
 
 kernfuzz_sources(sources *.cpp)
-kernfuzz_library(export ${sources} USES kernfuzz_cli)
+kernfuzz_library(export ${sources} USES kernfuzz_report)
 target_include_directories(kernfuzz_export PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

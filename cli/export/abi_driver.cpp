@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cases/kernel_inputs.hpp"
 #include "cli/export/driver.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
+#include "core/cases/kernel_inputs.hpp"
 
 namespace kernfuzz {
 namespace {

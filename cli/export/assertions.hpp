@@ -1,7 +1,7 @@
 // What an exported test asserts about the results of a call.
 #pragma once
 
-#include "properties/checks.hpp"
+#include "properties/check/checks.hpp"
 
 namespace kernfuzz {
 

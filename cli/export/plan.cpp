@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "cases/fill.hpp"
-#include "cases/schema.hpp"
-#include "fuzz/investigate.hpp"
-#include "properties/shrink.hpp"
+#include "core/cases/fill.hpp"
+#include "core/cases/schema.hpp"
+#include "fuzz/findings/investigate.hpp"
+#include "properties/shrink/shrink.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -1,9 +1,9 @@
 // Decides, by running a case, which calls an exported test makes and what it asserts.
 #pragma once
 
-#include "cases/case_file.hpp"
 #include "cli/export/planned_tests.hpp"
-#include "fuzz/target.hpp"
+#include "core/cases/case_file.hpp"
+#include "fuzz/campaign/target.hpp"
 
 namespace kernfuzz {
 

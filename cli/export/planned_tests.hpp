@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/export/assertions.hpp"
-#include "properties/examine.hpp"
+#include "properties/check/examine.hpp"
 
 namespace kernfuzz {
 

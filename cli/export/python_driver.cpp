@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/export/driver.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <sstream>
 
-#include "cases/error.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
+#include "core/base/error.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "cases/case.hpp"
+#include "core/cases/case.hpp"
 
 namespace kernfuzz {
 

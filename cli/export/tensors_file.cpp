@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cases/kernel_inputs.hpp"
-#include "cases/safetensors.hpp"
 #include "cli/export/export.hpp"
+#include "core/cases/kernel_inputs.hpp"
+#include "core/cases/safetensors.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cctype>
 
-#include "cases/error.hpp"
-#include "cases/fill.hpp"
 #include "cli/export/export.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
+#include "core/base/error.hpp"
+#include "core/cases/fill.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "cases/attention_shape.hpp"
-#include "cases/kernel_inputs.hpp"
-#include "cases/row_shape.hpp"
 #include "cli/export/driver.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
+#include "core/cases/attention_shape.hpp"
+#include "core/cases/kernel_inputs.hpp"
+#include "core/cases/row_shape.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "cli/report/document.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
 
 namespace kernfuzz {
 namespace {

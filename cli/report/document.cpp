@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
 
 namespace kernfuzz {
 namespace {

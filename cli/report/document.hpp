@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/report.hpp"
-#include "verify/comparison.hpp"
+#include "cli/report/report.hpp"
+#include "fuzz/verify/comparison.hpp"
 
 namespace kernfuzz {
 

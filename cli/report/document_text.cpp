@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "cli/finding_text.hpp"
 #include "cli/report/document.hpp"
-#include "cli/text.hpp"
+#include "cli/report/finding_text.hpp"
+#include "cli/report/text.hpp"
 
 namespace kernfuzz {
 namespace {

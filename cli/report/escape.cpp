@@ -4,9 +4,9 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
-#include "cases/json_reader.hpp"
-#include "cases/log_text.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
+#include "core/base/json_reader.hpp"
+#include "core/base/log_text.hpp"
 
 namespace kernfuzz {
 namespace {

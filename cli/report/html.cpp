@@ -1,10 +1,10 @@
-#include "cases/case_file.hpp"
-#include "cli/case_view.hpp"
-#include "cli/finding_text.hpp"
+#include "cli/report/case_view.hpp"
 #include "cli/report/escape.hpp"
+#include "cli/report/finding_text.hpp"
 #include "cli/report/html_parts.hpp"
 #include "cli/report/html_style.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
+#include "core/cases/case_file.hpp"
 
 namespace kernfuzz {
 namespace {

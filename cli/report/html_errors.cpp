@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cases/axes.hpp"
 #include "cli/report/escape.hpp"
 #include "cli/report/html_grid.hpp"
 #include "cli/report/html_parts.hpp"
+#include "core/cases/axes.hpp"
 
 namespace kernfuzz {
 namespace {

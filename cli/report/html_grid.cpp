@@ -4,7 +4,7 @@
 #include <set>
 
 #include "cli/report/escape.hpp"
-#include "cli/text.hpp"
+#include "cli/report/text.hpp"
 
 namespace kernfuzz {
 namespace {

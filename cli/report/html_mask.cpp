@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "cases/attention_mask.hpp"
-#include "cases/row_shape.hpp"
 #include "cli/report/html_grid.hpp"
 #include "cli/report/html_parts.hpp"
+#include "core/cases/attention_mask.hpp"
+#include "core/cases/row_shape.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "cli/report/escape.hpp"
 #include "cli/report/html_parts.hpp"
-#include "cli/text.hpp"
-#include "properties/input_kinds.hpp"
+#include "cli/report/text.hpp"
+#include "properties/declare/input_kinds.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "cli/finding_text.hpp"
 #include "cli/report/document.hpp"
 #include "cli/report/escape.hpp"
+#include "cli/report/finding_text.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -1,7 +1,7 @@
-#include "cli/finding_text.hpp"
 #include "cli/report/document.hpp"
 #include "cli/report/escape.hpp"
-#include "cli/text.hpp"
+#include "cli/report/finding_text.hpp"
+#include "cli/report/text.hpp"
 
 namespace kernfuzz {
 namespace {

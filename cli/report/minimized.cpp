@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cases/words.hpp"
-#include "minimize/real_values.hpp"
+#include "core/base/words.hpp"
+#include "fuzz/minimize/real_values.hpp"
 
 namespace kernfuzz {
 namespace {

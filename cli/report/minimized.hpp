@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "cli/report.hpp"
-#include "minimize/minimize.hpp"
+#include "cli/report/report.hpp"
+#include "fuzz/minimize/minimize.hpp"
 
 namespace kernfuzz {
 

@@ -74,7 +74,7 @@ Error allocate_memory(void** result, size_t bytes, MemoryType type, const std::s
   Device& device = runtime().device;
   if (bytes <= kGlobalMemoryBytes) *result = device.allocate(bytes, "memory from " + caller);
   if (*result == nullptr) {
-    // See `kNoMemoryNote` in runner/machine_fault.hpp.
+    // See `kNoMemoryNote` in core/runner/machine_fault.hpp.
     const std::string note =
         "kernfuzz has no memory for " + std::to_string(bytes) + " bytes from " + caller + "\n";
     static_cast<void>(std::fputs(note.c_str(), stderr));

@@ -17,7 +17,7 @@
 
 #include <cstdlib>
 
-#include "runner/gpu_allocator.h"
+#include "core/worker/gpu_allocator.h"
 #endif
 
 C10_DECLARE_bool(caffe2_cpu_allocator_do_junk_fill);

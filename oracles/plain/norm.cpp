@@ -2,7 +2,7 @@
 //   h = (x + residual - mean) rstd,  y = h (weight + offset) + bias,  out = y (1 + scale) + shift
 #include <algorithm>
 
-#include "cases/row_shape.hpp"
+#include "core/cases/row_shape.hpp"
 #include "oracles/ops.hpp"
 #include "oracles/rounding.hpp"
 

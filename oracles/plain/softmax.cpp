@@ -1,7 +1,7 @@
 // Masked softmax and log-softmax. A masked entry is 0, or -inf as a logarithm, and has no gradient.
 #include <algorithm>
 
-#include "cases/row_shape.hpp"
+#include "core/cases/row_shape.hpp"
 #include "oracles/ops.hpp"
 #include "oracles/rounding.hpp"
 

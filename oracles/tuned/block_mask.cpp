@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cases/vectorised.hpp"
+#include "core/base/vectorised.hpp"
 
 namespace kernfuzz {
 namespace {

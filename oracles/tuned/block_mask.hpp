@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "cases/attention_mask.hpp"
+#include "core/cases/attention_mask.hpp"
 #include "oracles/tuned/matrix.hpp"
 
 namespace kernfuzz {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cases/pack.hpp"
+#include "core/base/pack.hpp"
 
 namespace kernfuzz {
 namespace {

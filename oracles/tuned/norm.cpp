@@ -2,8 +2,8 @@
 // between the passes over a row, since computing it again is faster than reading it.
 #include <algorithm>
 
-#include "cases/pack.hpp"
-#include "cases/row_shape.hpp"
+#include "core/base/pack.hpp"
+#include "core/cases/row_shape.hpp"
 #include "oracles/ops.hpp"
 #include "oracles/rounding.hpp"
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "cases/pack.hpp"
+#include "core/base/pack.hpp"
 #include "oracles/rounding.hpp"
 #include "oracles/tuned/matrix.hpp"
 

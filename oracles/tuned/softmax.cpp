@@ -1,7 +1,7 @@
 // The formulas of plain/softmax.cpp, for a pack of one row's elements at a time.
 #include <algorithm>
 
-#include "cases/row_shape.hpp"
+#include "core/cases/row_shape.hpp"
 #include "oracles/ops.hpp"
 #include "oracles/tuned/flush.hpp"
 #include "oracles/tuned/matrix.hpp"

@@ -133,7 +133,7 @@ class _ReadLog:
 
 
 def watch_reads() -> None:
-    """Does as the variables from verify/revision_target.cpp say."""
+    """Does as the variables from fuzz/verify/revision_target.cpp say."""
     log = _ReadLog(os.environ.pop("KERNFUZZ_READ_LOG"))
     # A .pth file may have imported some of the user's code already.
     for module in list(sys.modules.values()):

@@ -6,11 +6,10 @@ import shlex
 import shutil
 import signal
 import subprocess
-import time
-from pathlib import Path
 
 import pytest
 from conftest import CORPUS, PROGRAM, TOY
+from processes import processes_with, wait_until
 
 
 def rms_case(**changes):
@@ -130,24 +129,6 @@ def test_a_terminal_shows_progress_and_ctrl_c_still_saves_and_sums_up(tmp_path):
     assert process.returncode == 1
     assert "interrupted: 2 findings" in output
     assert len(list(tmp_path.rglob("*.json"))) == 2
-
-
-def processes_with(word):
-    found = []
-    for file in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            found += [file] if os.fsencode(word) in file.read_bytes().split(b"\0") else []
-        except OSError:
-            continue
-    return found
-
-
-def wait_until(condition):
-    for _ in range(6000):
-        if condition():
-            return True
-        time.sleep(0.01)
-    return False
 
 
 def test_killing_the_harness_leaves_no_worker(tmp_path):

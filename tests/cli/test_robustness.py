@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD, PROGRAM, TOY
-from test_commands import processes_with, wait_until
+from processes import processes_with, wait_until
 
 GUIDE = BUILD / "lib/kernfuzz/kernfuzz-guide"
 

@@ -1,6 +1,6 @@
 // A call in a batch must fare as it does alone.
-#include "fuzz/catalog.hpp"
-#include "fuzz/triage.hpp"
+#include "fuzz/campaign/catalog.hpp"
+#include "fuzz/findings/triage.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {

@@ -1,6 +1,6 @@
-#include "cases/error.hpp"
-#include "cases/fill.hpp"
-#include "cases/safetensors.hpp"
+#include "core/base/error.hpp"
+#include "core/cases/fill.hpp"
+#include "core/cases/safetensors.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {

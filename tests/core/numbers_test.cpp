@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "cases/fill.hpp"
-#include "cases/words.hpp"
+#include "core/base/words.hpp"
+#include "core/cases/fill.hpp"
 
 namespace kernfuzz {
 namespace {

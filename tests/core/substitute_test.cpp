@@ -1,5 +1,5 @@
 // Which replies of an emulated worker are left out as computed on the host.
-#include "runner/answer.hpp"
+#include "core/runner/answer.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {

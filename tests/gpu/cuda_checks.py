@@ -120,7 +120,7 @@ def program(source, bench):
 
 def worker_tests(bench):
     needs_module("pytest")
-    tests = ROOT / "tests/cli/test_cuda_devices.py"
+    tests = ROOT / "tests/core/test_cuda_devices.py"
     # GoogleTest need not be there.
     options = ["-q", "-p", "no:cacheprovider", "-k", "not gtest"]
     code, text = bench.run(sys.executable, "-m", "pytest", *options, tests)

@@ -14,12 +14,14 @@ if(NOT KERNFUZZ_CAN_FUZZ_PARSERS)
 endif()
 
 # The parsers are instrumented where they are, since copies would double their time in the compiler.
-# Other tests run much of cases/, and tracing its comparisons would slow them.
+# Other tests run much of core/, and tracing its comparisons would slow them.
 set(counters -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls)
 target_compile_options(kernfuzz_readers PRIVATE -fsanitize=fuzzer-no-link)
+target_compile_options(kernfuzz_base PRIVATE ${counters})
 target_compile_options(kernfuzz_cases PRIVATE ${counters})
 set_source_files_properties(
-  ${PROJECT_SOURCE_DIR}/properties/declaration.cpp ${PROJECT_SOURCE_DIR}/runner/compile.cpp
+  ${PROJECT_SOURCE_DIR}/properties/declare/declaration.cpp
+  ${PROJECT_SOURCE_DIR}/core/runner/compile.cpp
   TARGET_DIRECTORY kernfuzz_properties kernfuzz_runner
   PROPERTIES COMPILE_OPTIONS "${counters}" SKIP_PRECOMPILE_HEADERS ON)
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cases/case.hpp"
-#include "cases/json_reader.hpp"
-#include "readers/tensor_file.hpp"
+#include "core/base/json_reader.hpp"
+#include "core/cases/case.hpp"
+#include "core/readers/tensor_file.hpp"
 
 namespace kernfuzz {
 namespace {

@@ -6,13 +6,13 @@
 #include <cstdlib>
 #include <map>
 
-#include "cases/case_file.hpp"
-#include "cases/json_reader.hpp"
-#include "cases/safetensors.hpp"
+#include "core/base/json_reader.hpp"
+#include "core/cases/case_file.hpp"
+#include "core/cases/safetensors.hpp"
+#include "core/readers/tensor_file.hpp"
+#include "core/runner/compile.hpp"
 #include "emulator/ptx/syntax.hpp"
-#include "properties/domain.hpp"
-#include "readers/tensor_file.hpp"
-#include "runner/compile.hpp"
+#include "properties/declare/domain.hpp"
 
 namespace kernfuzz {
 namespace {

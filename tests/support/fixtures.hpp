@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "cases/case_file.hpp"
-#include "cases/outputs.hpp"
-#include "properties/generators.hpp"
+#include "core/cases/case_file.hpp"
+#include "core/cases/outputs.hpp"
+#include "properties/generate/generators.hpp"
 
 namespace kernfuzz {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cases/case.hpp"
+#include "core/cases/case.hpp"
 
 namespace kernfuzz {
 

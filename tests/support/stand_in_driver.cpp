@@ -11,8 +11,8 @@
 #include <cstring>
 #include <map>
 
+#include "core/worker/cuda_driver.hpp"
 #include "emulator/api.h"
-#include "runner/cuda_driver.hpp"
 
 static_assert(sizeof(kernfuzz::AllocationProperties) == sizeof(CUmemAllocationProp));
 static_assert(sizeof(kernfuzz::MemoryAccess) == sizeof(CUmemAccessDesc));

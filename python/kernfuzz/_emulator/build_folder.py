@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_KEPT_UNUSED_SECONDS = 7 * 24 * 3600  # as in runner/compile_cache.cpp
+_KEPT_UNUSED_SECONDS = 7 * 24 * 3600  # as in core/runner/compile_cache.cpp
 
 
 def _stamp(file: str) -> list[int] | None:

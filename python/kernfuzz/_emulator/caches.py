@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def cache() -> Path:
-    """Its parent is the cache of runner/compile_cache.cpp."""
+    """Its parent is the cache of core/runner/compile_cache.cpp."""
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     return Path(os.environ.get("KERNFUZZ_CACHE") or Path(base, "kernfuzz")).absolute() / "emulated"
 

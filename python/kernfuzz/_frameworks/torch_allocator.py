@@ -1,4 +1,4 @@
-"""Poisons the memory that PyTorch allocates on a real GPU, with runner/gpu_allocator.cpp."""
+"""Poisons the memory that PyTorch allocates on a real GPU, with core/worker/gpu_allocator.cpp."""
 
 from __future__ import annotations
 

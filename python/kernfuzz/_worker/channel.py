@@ -17,7 +17,7 @@ SOCKET_FD = 3
 ARENA_FD = 4
 PROTOCOL = 3
 RESET = b"reset"
-# `WireCall` and `WireSlot` in runner/channel.hpp
+# `WireCall` and `WireSlot` in core/runner/channel.hpp
 _CALL = struct.Struct("=3q")
 SLOT = struct.Struct("=24s8s22q")
 

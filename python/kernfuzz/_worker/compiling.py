@@ -13,7 +13,7 @@ from types import FrameType
 from .channel import Channel
 
 _INTERVAL_SECONDS = 0.05
-_IMPORT_INTERVAL_SECONDS = 60  # well within kLoadTimeout in runner/worker.cpp
+_IMPORT_INTERVAL_SECONDS = 60  # well within kLoadTimeout in core/runner/worker.cpp
 _MAX_REQUESTS = 1 << 16
 
 # Modules that are on the stack while code is compiled, tuned or imported, and not while it runs.

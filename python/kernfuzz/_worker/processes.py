@@ -23,7 +23,7 @@ _SHARED_MEMORY, _OPENMP_PREFIX = Path("/dev/shm"), "__KMP_REGISTERED_LIB_"
 
 
 def keep_freed_memory() -> None:
-    """As in runner/process.hpp: or each call's temporaries would be faulted in anew."""
+    """As in core/runner/process.hpp: or each call's temporaries would be faulted in anew."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_MXFAST, 0)
@@ -31,7 +31,7 @@ def keep_freed_memory() -> None:
 
 
 def _remove_leftovers(pid: int) -> None:
-    """See runner/leftovers.hpp."""
+    """See core/runner/leftovers.hpp."""
     with suppress(OSError):
         (_SHARED_MEMORY / f"{_OPENMP_PREFIX}{pid}_{os.getuid()}").unlink()
 

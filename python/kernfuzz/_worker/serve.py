@@ -29,8 +29,8 @@ from .cute_compiles import CuteCompiles
 from .loading import load_targets
 from .processes import Life, Lineage, keep_freed_memory
 
-_LONGEST_BATCH_SECONDS = 0.01  # see runner/channel.hpp
-_NO_MEMORY_NOTE = "kernfuzz has no memory for "  # see runner/machine_fault.hpp
+_LONGEST_BATCH_SECONDS = 0.01  # see core/runner/channel.hpp
+_NO_MEMORY_NOTE = "kernfuzz has no memory for "  # see core/runner/machine_fault.hpp
 _NO_EMULATION = emulator.Emulation(UNWRITTEN)
 
 

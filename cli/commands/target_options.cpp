@@ -1,0 +1,78 @@
+#include "cli/commands/target_options.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "cli/report/text.hpp"
+#include "core/base/error.hpp"
+
+namespace kernfuzz {
+
+void add_device_option(Command& command, const std::string& name, const std::string& help,
+                       std::string& device) {
+  command.choice(name, {kDeviceKindNames.begin(), kDeviceKindNames.end()}, help,
+                 [&device](size_t index) { device = kDeviceKindNames[index]; });
+}
+
+void add_target_options(Command& command, TargetOptions& options) {
+  command.texts("--cxxflags", "FLAGS", "Compiler and linker flags for a source target",
+                options.flag_lists);
+  command.texts("--source", "FILE", "Another source, object or library for it; may be repeated",
+                options.build.sources);
+  command.text("--python", "PATH", "The interpreter for Python targets; it needs only NumPy",
+               options.python.interpreter);
+  add_device_option(
+      command, "--device",
+      "Where targets run (default: a GPU if there is one; else CUDA and Triton are emulated)",
+      options.python.device);
+}
+
+void add_sample_option(Command& command, TargetOptions& options) {
+  command.count(
+      "--sample-above", 1, uint64_t{1} << 44U,
+      "Of attention with more scores, judge a sample (default: 16384 x 16384)",
+      [&options](uint64_t scores) { options.sample_above = static_cast<int64_t>(scores); });
+}
+
+Path own_prefix() {
+  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+}
+
+BuildOptions build_options_of(const TargetOptions& options) {
+  BuildOptions build = options.build;
+  for (const std::string& list : options.flag_lists)
+    std::ranges::move(split_words("--cxxflags", list), std::back_inserter(build.flags));
+  return build;
+}
+
+Catalog catalog_for(const TargetOptions& options) {
+  Catalog catalog(own_prefix(), build_options_of(options), options.python);
+  catalog.sample_above(options.sample_above);
+  catalog.on_absence([](const Absence& absence) { complain(absence_text(absence)); });
+  return catalog;
+}
+
+Target one_target(const Catalog& catalog, const std::string& pattern, Job& job) {
+  std::vector<Target> targets = catalog.resolve({pattern}, job);
+  if (targets.size() == 1) return std::move(targets.front());
+  Names labels;
+  for (const Target& target : targets) labels.push_back(target.label);
+  reject(pattern, "this command takes one target; name one of {}", fmt::join(labels, ", "));
+}
+
+std::string target_option_words(const Target& target) {
+  std::string words;
+  for (const std::string& flag : target.build.flags)
+    words += " --cxxflags=" + shell_word(shell_word(flag));
+  for (const std::string& source : target.build.sources) words += " --source " + path_word(source);
+  if (target.python && !target.python->options.interpreter.empty())
+    words += " --python " + path_word(target.python->options.interpreter);
+  // What the emulator finds need not show on a GPU, where the command may be pasted.
+  if (target.device_was_named || target.emulated())
+    words += fmt::format(" --device {}", name_of(target.device.kind));
+  if (!target.sanitizer.empty()) words += " --compute-sanitizer " + target.sanitizer;
+  return words;
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,311 @@
+#include <unistd.h>
+
+#include <charconv>
+#include <limits>
+#include <utility>
+
+#include "cli/commands/commands.hpp"
+#include "cli/commands/deadline.hpp"
+#include "cli/commands/publish.hpp"
+#include "cli/commands/target_options.hpp"
+#include "cli/export/plan.hpp"
+#include "cli/report/text.hpp"
+#include "core/base/error.hpp"
+#include "fuzz/campaign/explain_findings.hpp"
+#include "fuzz/findings/corpus.hpp"
+#include "fuzz/verify/changed_lines.hpp"
+#include "fuzz/verify/revision_target.hpp"
+#include "fuzz/verify/speed_plan.hpp"
+#include "fuzz/verify/survival.hpp"
+#include "fuzz/verify/verifier.hpp"
+
+namespace kernfuzz {
+namespace {
+
+struct SideArguments {
+  std::string name;  ///< A target; or a revision, if there is a file.
+  std::string python;
+  std::string device;
+};
+
+struct VerifyArguments {
+  std::string file;
+  SideArguments before;
+  SideArguments after;
+  Names kept;
+  TargetOptions target_options;
+  VerifyOptions options;
+  Names fixes;
+  std::string corpus;
+  std::optional<Seconds> time;
+  std::optional<int64_t> cases;
+  int jobs = 1;
+  Names shapes;
+  std::optional<double> max_slowdown;
+  int rounds = 100;
+  bool no_speed = false;
+  Reports reports{"verify"};
+};
+
+// Failures that are in hand when the time is up, or at Ctrl-C, get this long to shrink.
+constexpr Seconds kTimeToWindUp{5};
+
+// A bare number could be a factor, a share or a percentage.
+double parse_slowdown(const std::string& text) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const std::string_view unit(rest);
+  const double share = unit == "%" ? number / 100 : number - 1;
+  if (error != std::errc() || (unit != "%" && unit != "x") || !(share >= 0 && share < 1e6))
+    reject("--max-slowdown", "\"{}\" is not a slowdown with its unit, such as 5% or 1.05x", text);
+  return share;
+}
+
+void check_verify_usage(const VerifyArguments& a) {
+  if (a.file.empty() && (a.before.name.empty() || a.after.name.empty())) {
+    throw InputError(
+        "name two targets with --before and --after, or one file and its git revisions; see "
+        "--help");
+  }
+  if (a.file.empty() && !a.kept.empty())
+    reject("--keep", "it is for comparing revisions of a file");
+  if (a.no_speed && (a.max_slowdown || !a.shapes.empty()))
+    reject("--no-speed", "it does not go with --max-slowdown or --shape");
+  if ((a.max_slowdown || !a.shapes.empty()) && !can_measure_speed())
+    throw TargetError("speed cannot be measured: this build found no Google Benchmark");
+}
+
+Target sole_target(const TargetOptions& options, const std::string& pattern, Job& job,
+                   Outcome& outcome) {
+  Catalog catalog = catalog_for(options);
+  catalog.record_absences(outcome);
+  return one_target(catalog, pattern, job);
+}
+
+NamedTarget side_at(const VerifyArguments& a, const std::string& revision, TargetOptions options,
+                    Job& job, Outcome& outcome) {
+  const BuildOptions build = build_options_of(options);
+  options.flag_lists.clear();
+  return target_at(a.file, revision, a.kept, build, job,
+                   [&](const std::string& pattern, const BuildOptions& moved, Job& lister) {
+                     options.build = moved;
+                     return sole_target(options, pattern, lister, outcome);
+                   });
+}
+
+NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job, Outcome& outcome) {
+  const SideArguments& side = is_before ? a.before : a.after;
+  TargetOptions options = a.target_options;
+  if (!side.python.empty()) options.python.interpreter = side.python;
+  if (!side.device.empty()) options.python.device = side.device;
+  const bool two_settings =
+      !(a.before.python + a.after.python + a.before.device + a.after.device).empty();
+  const bool has_revisions = !two_settings || !a.before.name.empty() || !a.after.name.empty();
+  const std::string name = is_before && side.name.empty() ? "HEAD" : side.name;
+  NamedTarget named = [&] {
+    if (!a.file.empty() && has_revisions) return side_at(a, name, options, job, outcome);
+    return target_as_it_is(sole_target(options, a.file.empty() ? name : a.file, job, outcome));
+  }();
+  if (side.python.empty()) return named;
+  if (!named.target.python) {
+    reject(is_before ? "--before-python" : "--after-python", "{} is not a Python target",
+           named.target.label);
+  }
+  named.name += " under " + side.python;
+  return named;
+}
+
+/// The kernels as ones that report their coverage. The old one knows the special cases that a patch
+/// has dropped. Timing needs the plain builds, so C and C++ are built a second time.
+std::vector<Target> traced_builds(VerifyArguments a, const Target& before, const Target& after,
+                                  Job& job) {
+  const auto is_source = [](const Target& target) { return is_source_file(file_of(target)); };
+  // A call on the emulator costs too much to trace both.
+  if (after.emulated() && is_source(after)) return {after};
+  if (!is_source(after) || after.device.kind != DeviceKind::cpu) return {};
+  a.target_options.build.coverage = true;
+  std::vector<Target> builds;
+  for (const Target* plain : {&after, &before}) {
+    Outcome told_already;
+    if (is_source(*plain) && plain->device.kind == DeviceKind::cpu)
+      builds.push_back(resolve_side(a, plain == &before, job, told_already).target);
+  }
+  return builds;
+}
+
+// Beside a GPU, the emulator's tensor cores add as that GPU's do.
+void match_arithmetic(Target& own, const Target& other) {
+  own.hopper_sums = other.device.kind == DeviceKind::gpu && other.device.arch == "sm_90";
+}
+
+VerifyOptions verify_options(const VerifyArguments& a) {
+  VerifyOptions options = a.options;
+  options.cases = a.cases.value_or(std::numeric_limits<int64_t>::max());
+  options.count_kinds = a.reports.has_html();
+  options.fixes.assign(a.fixes.begin(), a.fixes.end());
+  const std::string folder = a.corpus.empty() ? "corpus" : a.corpus;
+  if (std::error_code error; std::filesystem::is_directory(folder, error))
+    options.corpus = case_files_in({folder});
+  std::erase_if(options.corpus, [&](const Path& file) { return a.reports.writes(file); });
+  return options;
+}
+
+/// Returns the outcome so far.
+Outcome begin_verify(const VerifyArguments& a) {
+  const std::string folder = a.corpus.empty() ? "corpus" : a.corpus;
+  Outcome outcome;
+  std::error_code error;
+  if (!std::filesystem::exists(folder, error) &&
+      (!a.corpus.empty() || std::filesystem::is_symlink(folder, error)))
+    outcome.untested.push_back(fmt::format("the corpus {} does not exist", folder));
+  CommandFiles files = files_of({a.file, a.before.name, a.after.name}, a.target_options);
+  files.named.insert(files.named.end(), a.kept.begin(), a.kept.end());
+  files.cases = a.fixes;
+  files.cases.insert(files.cases.end(), a.shapes.begin(), a.shapes.end());
+  files.cases.push_back(folder);
+  a.reports.begin(files);
+  return outcome;
+}
+
+bool was_interrupted() { return interrupted_at().has_value(); }
+
+void show_verify_status(const std::string& line) {
+  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\x1b[K{}", line);
+}
+
+/// The explanation comes first, and then what the comparison has remarked.
+void explain_compared(Job& job, Seconds timeout, const std::function<bool()>& hurry,
+                      Comparison& c) {
+  const std::array own{&c.regressed, &c.surviving, &c.shared};
+  std::array explained{c.regressed, c.surviving, c.shared};
+  explain_findings(job, explained, timeout, hurry);
+  for (size_t i = 0; i < own.size(); ++i) {
+    for (size_t j = 0; j < own[i]->findings.size(); ++j) {
+      std::ranges::move(own[i]->findings[j].explanation.remarks,
+                        std::back_inserter(explained[i].findings[j].explanation.remarks));
+    }
+    *own[i] = std::move(explained[i]);
+  }
+}
+
+void save_compared(Corpus& corpus, Comparison& c) {
+  try {
+    corpus.save({&c.regressed, &c.refused, &c.surviving, &c.shared, &c.fixed});
+  } catch (const InputError& error) {
+    complain(error.what());  // a finding that is not saved is printed whole
+  }
+}
+
+int run_verify(const VerifyArguments& a) {
+  Outcome outcome = begin_verify(a);
+  check_verify_usage(a);
+  // Without --corpus, nothing is written in the user's tree.
+  Corpus corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus));
+  VerifyOptions options = verify_options(a);
+  std::vector<Job> before_jobs(a.jobs);
+  std::vector<Job> after_jobs(a.jobs);
+  NamedTarget before = resolve_side(a, true, before_jobs.front(), outcome);
+  NamedTarget after = resolve_side(a, false, after_jobs.front(), outcome);
+  expect_same_op(before.target, after.target);
+  match_arithmetic(before.target, after.target);
+  match_arithmetic(after.target, before.target);
+  if (a.max_slowdown && (before.target.emulated() || after.target.emulated()))
+    throw TargetError("--max-slowdown needs a GPU: emulation says nothing of speed");
+  const std::vector<Target> traced =
+      traced_builds(a, before.target, after.target, after_jobs.front());
+  std::vector<Workload> workloads;
+  if (!a.no_speed) workloads = workloads_for(before.target, after.target, a.shapes);
+  for (const Workload& workload : workloads) options.timed.push_back(workload.c);
+
+  catch_interrupts();
+  const auto start = Clock::now();
+  // Saved cases are replayed whole, and the time is for the cases after them.
+  Deadline deadline(std::nullopt, kTimeToWindUp);
+  bool has_replayed = false;
+  Comparison result = compare_targets({before.target, after.target, traced}, before_jobs,
+                                      after_jobs, options, deadline.signals(), [&](int64_t cases) {
+                                        if (!std::exchange(has_replayed, true))
+                                          deadline = {a.time, kTimeToWindUp};
+                                        show_verify_status(counted(cases, "case"));
+                                      });
+  result.out_of_time = deadline.is_over() && result.generated < options.cases;
+  save_compared(corpus, result);
+  explain_compared(after_jobs.front(), options.timeout, deadline.signal_for_next_stage(), result);
+  before_jobs.clear();
+  after_jobs.clear();
+  show_verify_status("timing");
+  if (!a.no_speed && result.untested.empty())
+    result.speed = speed_of(before.target, after.target, workloads, a.rounds, options.timeout,
+                            was_interrupted);
+  show_verify_status("");
+  add_failures_in_timing(result);
+  if (!result.speed.lost_calls.empty()) save_compared(corpus, result);
+  std::ranges::move(untested_changes(before, after), std::back_inserter(result.untested));
+  result.before_name = before.name;
+  result.after_name = after.name;
+  result.max_slowdown = a.max_slowdown;
+  result.seconds = Seconds(Clock::now() - start).count();
+  result.interrupted = was_interrupted();
+  return a.reports.publish(result, outcome_of(result, outcome));
+}
+
+void add_speed_options(Command& command, const std::shared_ptr<VerifyArguments>& a) {
+  command.texts("--shape", "SHAPE",
+                "Time this shape of q or x, as 512x4096[:bf16], or a case file; may be repeated",
+                a->shapes);
+  command.option("--max-slowdown", "LIMIT", "Reject a patch that is slower than this: 5% or 1.05x",
+                 [a](const std::string& text) { a->max_slowdown = parse_slowdown(text); });
+  command.count("--rounds", kLeastRounds, 100'000,
+                "Timed calls of each kernel, for each shape and pair of workers (default: 100)",
+                [a](uint64_t rounds) { a->rounds = static_cast<int>(rounds); });
+  command.flag("--no-speed", "Do not measure speed", a->no_speed);
+}
+
+}  // namespace
+
+void add_verify_command(Command& program) {
+  Command command = program.add_command(
+      "verify", "Compare a kernel before and after a patch, and accept or reject the patch",
+      "kernfuzz verify my_kernel.cpp --before main --fixes case.json");
+  const auto a = std::make_shared<VerifyArguments>();
+  command.text("file", "FILE",
+               "One FILE[:name] to compare at two git revisions, or one target to compare under "
+               "two Pythons or on two devices",
+               a->file);
+  command.text("--before", "TARGET", "The old kernel; with FILE, a revision (default: HEAD)",
+               a->before.name);
+  command.text("--after", "TARGET",
+               "The patched kernel; with FILE, a revision (default: the working tree)",
+               a->after.name);
+  command.text("--before-python", "PATH", "The interpreter of the old kernel", a->before.python);
+  command.text("--after-python", "PATH", "The interpreter of the patched kernel", a->after.python);
+  add_device_option(command, "--before-device", "The device of the old kernel", a->before.device);
+  add_device_option(command, "--after-device", "The device of the patched kernel", a->after.device);
+  command.texts(
+      "--keep", "FILE",
+      "Take this file or folder, such as an adapter, from the working tree; may be repeated",
+      a->kept);
+  command.texts("--fixes", "CASE", "Reject unless the fault of this case is gone; may be repeated",
+                a->fixes);
+  command.text("--corpus", "DIR",
+               "Cases to replay, and where findings are saved (default: replay corpus, and save in "
+               "the cache)",
+               a->corpus);
+  command.duration("--time",
+                   "For fuzzing; timing comes on top (default: 60s, unless --cases is given)",
+                   [a](Seconds time) { a->time = time; });
+  command.count("--cases", 1, uint64_t{1} << 62U, "To generate; as many again may probe failures",
+                [a](uint64_t cases) { a->cases = static_cast<int64_t>(cases); });
+  add_seed_option(command, a->options.seed);
+  add_jobs_option(command, a->jobs);
+  add_timeout_option(command, a->options.timeout);
+  add_speed_options(command, a);
+  a->reports.add_options(command);
+  add_target_options(command, a->target_options);
+  command.on_run([a] {
+    if (!a->time && !a->cases) a->time = Seconds(60);
+    return run_verify(*a);
+  });
+}
+
+}  // namespace kernfuzz

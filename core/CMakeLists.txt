@@ -1,0 +1,3 @@
+foreach(folder base cases readers runner worker)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,37 @@
+// The shapes of an attention case. Dense tensors are [B,H,L,D], and packed ones [T,H,D]. Paged
+// K and V are [pages,H,page size,D].
+#pragma once
+
+#include <vector>
+
+#include "core/cases/axes.hpp"
+#include "core/cases/case.hpp"
+
+namespace kernfuzz {
+
+/// The most scores x (D + Dv) in a case. Past it, even a sample would take the oracle many minutes.
+inline constexpr double kMaxScoreTerms = 0x1p44;
+
+struct AttentionShape {
+  bool packed;
+  int64_t sequences;  ///< Batch entries, or segments.
+  int64_t heads;
+  int64_t kv_heads;
+  int64_t queries;  ///< Per batch entry, or all packed tokens.
+  int64_t keys;     ///< The same; when paged, those of the longest sequence.
+  int64_t head_dim;
+  int64_t value_dim;
+  int64_t page_size = 0;  ///< 0 unless paged.
+};
+
+AttentionShape attention_shape(const Case& c);
+/// `params.scale`, or its default, as the FP32 number that a kernel is given.
+float scale_of(const Case& c);
+
+void check_attention_shapes(const Case& c);
+Shape attention_out_shape(const Case& c);
+/// [B,H,Lq], or [H,T] when packed.
+Shape lse_shape(const Case& c);
+std::vector<Axis> attention_axes(const Case& c);
+
+}  // namespace kernfuzz

@@ -1,0 +1,29 @@
+// A case in the form that a kernel is handed it.
+#pragma once
+
+#include <vector>
+
+#include "core/base/json_reader.hpp"
+#include "core/cases/case.hpp"
+
+namespace kernfuzz {
+
+/// `dtype` is that of an additive mask.
+Tensor encoded_mask(Tensor mask, MaskEncoding encoding, DType dtype);
+
+struct IntegerInput {
+  std::string name;
+  Shape shape;
+  std::vector<int32_t> values;
+};
+
+/// Those of `cu_seqlens_q`, `cu_seqlens_k`, `seqused_k` and `page_table` that the case has.
+std::vector<IntegerInput> integer_inputs(const Case& c);
+
+/// The other parameters and the options, with every default worked out, so that no kernel needs to
+/// know one.
+Json kernel_params(const Case& c);
+/// The same as text, which is far quicker to make.
+std::string kernel_params_text(const Case& c);
+
+}  // namespace kernfuzz

@@ -1,0 +1,279 @@
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/base/json_reader.hpp"
+#include "core/cases/case_file.hpp"
+#include "core/cases/check.hpp"
+#include "core/cases/fill.hpp"
+#include "core/cases/safetensors.hpp"
+#include "core/cases/schema.hpp"
+
+namespace kernfuzz {
+namespace {
+
+float read_value(const Node& node, DType dtype) {
+  if (dtype == DType::boolean && node.is_boolean()) return node.boolean() ? 1 : 0;
+  const double value = node.number();
+  if (dtype == DType::boolean && value != 0 && value != 1) {
+    reject(node.place(), "a mask holds 0, 1, false or true; an additive mask is a \"bias\"");
+  }
+  const float rounded = round_to(dtype, value);
+  if (std::isinf(rounded) && std::isfinite(value)) {
+    reject(node.place(), "{} does not fit {}, whose greatest value is {}", value, name_of(dtype),
+           largest(dtype));
+  }
+  return rounded;
+}
+
+float read_finite(const Node& node) {
+  const float value = read_value(node, DType::fp32);
+  if (!std::isfinite(value)) reject(node.place(), "must be finite");
+  return value;
+}
+
+Indices read_lengths(const Node& node) {
+  if (node.size() == 0) reject(node.place(), "is empty; leave it out instead");
+  return node.integers();
+}
+
+Params read_params(const Node& node, Op op) {
+  node.allow_keys(schema_of(op).params);
+  Params p;
+  if (const auto scale = node.find("scale")) p.scale = read_finite(*scale);
+  if (const auto causal = node.find("causal")) p.causal = causal->as<Causal>(kCausalNames);
+  if (const auto window = node.find("window")) {
+    if (window->size() != 2) reject(window->place(), "must be [left, right]");
+    p.window = {window->item(0).integer(), window->item(1).integer()};
+  }
+  if (const auto softcap = node.find("softcap")) p.softcap = read_finite(*softcap);
+  if (const auto list = node.find("cu_seqlens_q")) p.cu_seqlens_q = read_lengths(*list);
+  if (const auto list = node.find("cu_seqlens_k")) p.cu_seqlens_k = read_lengths(*list);
+  if (const auto list = node.find("seqused_k")) p.seqused_k = read_lengths(*list);
+  if (const auto table = node.find("page_table")) {
+    if (table->size() == 0) reject(table->place(), "is empty; leave it out instead");
+    for (size_t i = 0; i < table->size(); ++i) {
+      p.page_table.push_back(table->item(i).integers());
+      if (p.page_table[i].empty() || p.page_table[i].size() != p.page_table[0].size()) {
+        reject(table->item(i).place(), "every row must list the same number of pages, at least 1");
+      }
+    }
+  }
+  if (const auto axis = node.find("axis")) p.axis = axis->integer();
+  if (const auto log = node.find("log")) p.log = log->boolean();
+  if (const auto eps = node.find("eps")) p.eps = read_finite(*eps);
+  if (const auto offset = node.find("weight_offset")) p.weight_offset = read_finite(*offset);
+  if (const auto groups = node.find("groups")) p.groups = groups->integer();
+  return p;
+}
+
+void read_call(const Node& node, Case& c) {
+  node.allow_keys({"gradients", "inference", "mask_encoding", "options", "offsets"});
+  if (const auto gradients = node.find("gradients")) c.call.gradients = gradients->texts();
+  if (const auto inference = node.find("inference")) c.call.inference = inference->boolean();
+  if (const auto encoding = node.find("mask_encoding")) {
+    c.call.mask_encoding = encoding->as<MaskEncoding>(kMaskEncodingNames);
+  }
+  if (const auto options = node.find("options")) {
+    for (const auto& [name, value] : options->members()) c.call.options[name] = value.text();
+  }
+  if (const auto offsets = node.find("offsets")) {
+    for (const auto& [name, value] : offsets->members()) {
+      if (!c.has(name)) reject(value.place(), "the case has no such tensor");
+      c.at(name).offset = value.integer();
+    }
+  }
+}
+
+void expect_count(const Node& node, double count, const Tensor& tensor) {
+  const int64_t needed = element_count(tensor.shape);
+  if (count != static_cast<double>(needed)) {
+    reject(node.place(), "has {:.0f} values, but shape {} needs {}", count, tensor.shape, needed);
+  }
+}
+
+void check_runs(const Node& runs, const Tensor& tensor) {
+  double total = 0;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    const Node run = runs.item(i);
+    if (run.size() != 2 || run.item(0).integer() < 0) {
+      reject(run.place(), "a run is [count, value], and the count is not negative");
+    }
+    read_value(run.item(1), tensor.dtype);
+    total += run.item(0).number();
+  }
+  expect_count(runs, total, tensor);
+}
+
+void check_rows(const Node& rows, const Tensor& tensor) {
+  if (tensor.dtype != DType::boolean) reject(rows.place(), "only a mask is given as rows");
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const std::string row = rows.item(i).text();
+    if (std::ssize(row) != tensor.shape.back() ||
+        row.find_first_not_of("01") != std::string::npos) {
+      reject(rows.item(i).place(), "must be {} characters, each 0 or 1", tensor.shape.back());
+    }
+  }
+  expect_count(rows, static_cast<double>(rows.size() * tensor.shape.back()), tensor);
+}
+
+std::vector<float> read_stored(const Node& node, const Tensor& tensor, const Path& folder,
+                               const std::string& name) {
+  const Path file = node.at("file").text();
+  if (file.has_parent_path()) reject(node.place(), "\"file\" must be a name beside the case file");
+  const std::optional<Node> key = node.find("name");
+  try {
+    Tensor stored = read_safetensor(read_bytes(folder / file), key ? key->text() : name);
+    if (stored.shape != tensor.shape || stored.dtype != tensor.dtype) {
+      throw InputError(fmt::format("it holds {} {}, but the case says {} {}", name_of(stored.dtype),
+                                   stored.shape, name_of(tensor.dtype), tensor.shape));
+    }
+    return std::move(stored.values);
+  } catch (const InputError& error) {
+    reject(node.place(), "{}: {}", (folder / file).string(), error.what());
+  }
+}
+
+// Everything that can be wrong, at a cost in proportion to the files.
+void read_literal_values(const Node& node, const std::string& name, Tensor& tensor,
+                         const Path& folder) {
+  int sources = 0;
+  for (const char* key : {"values", "runs", "rows", "file"}) sources += node.find(key) ? 1 : 0;
+  if (sources > 1) reject(node.place(), "give only one of values, runs, rows and file");
+  if (const auto runs = node.find("runs")) check_runs(*runs, tensor);
+  if (node.find("file")) tensor.values = read_stored(node, tensor, folder, name);
+  if (const auto values = node.find("values")) {
+    expect_count(*values, static_cast<double>(values->size()), tensor);
+    for (size_t i = 0; i < values->size(); ++i) {
+      tensor.values.push_back(read_value(values->item(i), tensor.dtype));
+    }
+  }
+  if (const auto rows = node.find("rows")) {
+    check_rows(*rows, tensor);
+    for (const std::string& row : rows->texts()) {
+      for (const char bit : row) tensor.values.push_back(bit == '1' ? 1 : 0);
+    }
+  }
+}
+
+// A few bytes of file can stand for many values, so this comes last.
+void expand_values(const Node& node, const std::string& name, Tensor& tensor) {
+  if (const auto runs = node.find("runs")) {
+    for (size_t i = 0; i < runs->size(); ++i) {
+      const Node run = runs->item(i);
+      tensor.values.insert(tensor.values.end(), run.item(0).integer(),
+                           read_value(run.item(1), tensor.dtype));
+    }
+  } else if (tensor.values.empty()) {
+    tensor.values = fixed_fill(name, tensor.dtype, tensor.shape).values;
+  }
+}
+
+void read_shapes(const Node& tensors, Case& c) {
+  std::vector<std::string_view> names;
+  for (const Input& input : schema_of(c.op).inputs) names.push_back(input.name);
+  names.emplace_back("grad_out");
+  tensors.allow_keys(names);
+  for (const auto& [name, node] : tensors.members()) {
+    node.allow_keys({"shape", "dtype", "strides", "values", "runs", "rows", "file", "name"});
+    const Input* input = find_input(c.op, name);
+    const bool is_mask = input != nullptr && input->role == Role::mask;
+    Tensor tensor{is_mask ? DType::boolean : c.dtype, node.at("shape").integers()};
+    if (const auto dtype = node.find("dtype")) tensor.dtype = dtype->as<DType>(kDTypeNames);
+    if (const auto strides = node.find("strides")) tensor.strides = strides->integers();
+    c.tensors[name] = tensor;
+  }
+}
+
+Case read_case(const Node& root, const Path& folder) {
+  const int64_t format = root.at("format").integer();
+  if (format > kCaseFormat) {
+    reject(root.at("format").place(),
+           "format {} is newer than this release, which reads format {}; upgrade kernfuzz", format,
+           kCaseFormat);
+  }
+  if (format < 1) reject(root.at("format").place(), "there is no format {}", format);
+  root.allow_keys({"format", "note", "op", "dtype", "params", "tensors", "call", "expect",
+                   "finding", "saved_for"});
+  Case c{.op = root.at("op").as<Op>(kOpNames),
+         .dtype = root.at("dtype").as<DType>(std::span(kDTypeNames).first(kFloatTypes.size()))};
+  if (const auto note = root.find("note")) c.note = note->text();
+  if (const auto expect = root.find("expect")) {
+    c.expect_error = expect->choice(std::array<std::string_view, 2>{"result", "error"}) == 1;
+  }
+  if (const auto params = root.find("params")) c.params = read_params(*params, c.op);
+  read_shapes(root.at("tensors"), c);
+  if (const auto call = root.find("call")) read_call(*call, c);
+  validate_structure(c);
+
+  const auto tensors = root.at("tensors").members();
+  for (const auto& [name, node] : tensors) read_literal_values(node, name, c.at(name), folder);
+  for (const auto& [name, node] : tensors) expand_values(node, name, c.at(name));
+  if (!c.has("grad_out") && !c.forward_only()) {
+    c.tensors["grad_out"] = fixed_fill("grad_out", c.dtype, schema_of(c.op).out_shape(c));
+  }
+  validate(c);
+  return c;
+}
+
+FindingRecord read_finding(const Node& node, const Path& folder) {
+  node.allow_keys({"target", "check", "output", "detail", "needs", "also", "versions", "original",
+                   "site", "behaviour", "flaky", "worse"});
+  FindingRecord record{node.at("target").text(), node.at("check").text(), node.at("output").text()};
+  if (const auto detail = node.find("detail")) record.detail = detail->text();
+  if (const auto site = node.find("site")) record.site = read_site(*site);
+  if (const auto behaviour = node.find("behaviour")) record.behaviour = read_behaviour(*behaviour);
+  if (const auto flaky = node.find("flaky")) record.flaky = flaky->boolean();
+  if (const auto worse = node.find("worse")) record.worse = worse->boolean();
+  if (const auto needs = node.find("needs")) record.needs = needs->texts();
+  if (const auto also = node.find("also")) {
+    for (size_t i = 0; i < also->size(); ++i)
+      record.also.emplace_back(also->item(i).at("check").text(), also->item(i).at("output").text());
+  }
+  if (const auto versions = node.find("versions")) {
+    for (const auto& [name, version] : versions->members()) record.versions[name] = version.text();
+  }
+  if (const auto original = node.find("original")) {
+    try {
+      record.original = read_case(Node(original->json(), ""), folder);
+    } catch (const InputError& error) {
+      reject(original->place(), "{}", error.what());
+    }
+  }
+  return record;
+}
+
+}  // namespace
+
+CaseFile parse_case_file(std::string_view text, const Path& folder) {
+  const Json json = parse_json(text);
+  const Node root(json, "");
+  CaseFile file{read_case(root, folder)};
+  if (const auto finding = root.find("finding")) file.finding = read_finding(*finding, folder);
+  if (const auto purpose = root.find("saved_for")) {
+    purpose->allow_keys({"check", "output"});
+    const Node check = purpose->at("check");
+    if (!check_named(check.text()))
+      reject(check.place(), "\"{}\" is not the name of a check, as \"non_finite\" is",
+             check.text());
+    const auto output = purpose->find("output");
+    file.saved_for = {check.text(), output ? output->text() : ""};
+  }
+  return file;
+}
+
+Params parse_params(std::string_view json, Op op) {
+  const Json document = parse_json(json);
+  return read_params(Node(document, ""), op);
+}
+
+CaseFile read_case_file(const Path& path) {
+  try {
+    return parse_case_file(read_text(path), path.parent_path());
+  } catch (const InputError& error) {
+    reject(path.string(), "{}", error.what());
+  }
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,108 @@
+#include "core/runner/answer.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "core/base/json_reader.hpp"
+#include "core/base/words.hpp"
+#include "core/runner/arena.hpp"
+
+namespace kernfuzz {
+namespace {
+
+std::string substitute_in(const Node& root, const Reply& reply) {
+  const std::optional<Node> emulator = root.find("emulator");
+  if (!emulator) return "";
+  if (const auto stated = root.find("substitute")) return stated->text();
+  const std::optional<Node> on_host = emulator->find("on_host");
+  // An adapter may well prepare its operands on the host, and then refuse the call.
+  if (!on_host || on_host->size() == 0 || (reply.work && reply.work->launches > 0) ||
+      !reply.refusal.empty())
+    return "";
+  Names names;
+  for (size_t i = 0; i < on_host->size(); ++i) names.push_back(on_host->item(i).text());
+  return fmt::format("it launched no kernel, and the host computed {} in place of a GPU",
+                     listed(names, 3));
+}
+
+// The reply is a line of JSON, and then the bytes of the extra tensors that it lists. One that has
+// nothing to say but its time is "=SECONDS".
+Answer parse_reply(std::string_view frame, const CallOptions& options) {
+  if (double seconds = 0;
+      frame.starts_with('=') &&
+      std::from_chars(frame.data() + 1, frame.data() + frame.size(), seconds).ec == std::errc())
+    return {{.seconds = seconds}, ReplyStatus::ok, false};
+  const size_t line_end = std::min(frame.find('\n'), frame.size());
+  const Json json = Json::parse(frame.substr(0, line_end));
+  const Node root(json, "reply");
+  constexpr std::array<std::string_view, 5> kStatuses{"ok", "refused", "failed", "died",
+                                                      "unusable"};
+  auto status = root.at("status").as<ReplyStatus>(kStatuses);
+  const std::string message = root.at("message").text();
+  Reply reply{status == ReplyStatus::refused ? message : ""};
+  if (status != ReplyStatus::ok && status != ReplyStatus::refused)
+    reply.mishap = {Check::crash, "", message};
+  if (root.find("scratch_overrun")) {
+    reply.faults.push_back(
+        {Check::out_of_bounds, "scratch", "it wrote past the end of its scratch memory"});
+  }
+  if (const auto seconds = root.find("seconds")) reply.seconds = seconds->number();
+  if (const auto compiled = root.find("specialisations"); compiled && options.compiled)
+    options.compiled->add(*compiled);
+  if (const auto gpu = root.find("gpu")) read_device_report(*gpu, reply);
+  if (const auto emulator = root.find("emulator")) {
+    read_device_report(*emulator, reply);
+    if (options.log) options.log->add(*emulator);
+    if (const auto lacks = emulator->find("lacks")) {
+      status = ReplyStatus::unusable;
+      reply.mishap = {
+          Check::crash, "",
+          lacks->text() + "\nThat is a limit of the emulator, and no fault of the kernel."};
+    }
+  }
+  size_t position = line_end + 1;
+  const Node extras = root.at("extras");
+  for (size_t i = 0; i < extras.size(); ++i) {
+    const Node extra = extras.item(i);
+    const auto dtype =
+        extra.at("dtype").as<DType>(std::span(kDTypeNames).first(kFloatTypes.size()));
+    const Shape shape = extra.at("shape").integers();
+    const auto bytes = static_cast<size_t>(element_count(shape) * bytes_of(dtype));
+    if (position > frame.size() || bytes > frame.size() - position)
+      reject(extra.place(), "is cut short");
+    reply.results.extras[extra.at("name").text()] =
+        decode_tensor(frame.data() + position, dtype, shape);
+    position += bytes;
+  }
+  std::string substitute = substitute_in(root, reply);
+  return {std::move(reply), status, root.find("ends").has_value(), std::move(substitute)};
+}
+
+}  // namespace
+
+Answer answer_in(std::string_view frame, const CallOptions& options) {
+  try {
+    return parse_reply(frame, options);
+  } catch (const std::exception& error) {
+    const std::string detail = fmt::format("it corrupted its worker's reply: {}", error.what());
+    return {{.mishap = Mishap{Check::crash, "", detail}}};
+  }
+}
+
+void leave_out_substitute(Answer& answer, const Order& order) {
+  Reply& reply = answer.reply;
+  // A fault that the device saw is real, whoever computed the rest.
+  if (answer.substitute.empty() || (reply.mishap && reply.mishap->site)) return;
+  if (order.called->expect_error && !reply.refusal.empty()) return;
+  // A GPU would have no kernel to run either.
+  const auto is_empty = [](const OutputSpec& output) { return element_count(output.shape) == 0; };
+  if (std::ranges::any_of(order.outputs, is_empty)) return;
+  if (reply.mishap) answer.substitute += "\nThe call then failed: " + reply.mishap->detail;
+  reply = {.refusal = answer.substitute,
+           .work = reply.work,
+           .faults = std::move(reply.faults),
+           .is_substitute = true};
+}
+
+}  // namespace kernfuzz

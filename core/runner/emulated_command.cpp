@@ -1,0 +1,138 @@
+#include "core/runner/emulated_command.hpp"
+
+#include <fmt/ranges.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "core/base/error.hpp"
+#include "core/base/kernel_name.hpp"
+#include "core/runner/device.hpp"
+#include "core/runner/order.hpp"
+#include "core/runner/python.hpp"
+#include "core/runner/run_program.hpp"
+#include "core/runner/worker.hpp"
+#include "emulator/api.h"
+
+namespace kernfuzz {
+namespace {
+
+class RunFolder {
+ public:
+  RunFolder() {
+    std::string name = absolute(std::filesystem::temp_directory_path() / "kernfuzz-XXXXXX");
+    if (name.find_first_of(" :") != std::string::npos)
+      reject(name, "LD_PRELOAD cannot name a folder with a space or a colon; set TMPDIR");
+    if (mkdtemp(name.data()) == nullptr)
+      throw TargetError(fmt::format("cannot create {}: {}", name, std::strerror(errno)));
+    path_ = name;
+  }
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+  ~RunFolder() {
+    std::error_code error;
+    remove_all(path_, error);
+  }
+
+  Path operator/(const char* name) const { return path_ / name; }
+
+ private:
+  Path path_;
+};
+
+/// "NAME=FIRST:SECOND", without a part that is empty.
+std::string path_setting(const char* name, const std::string& first, const std::string& second) {
+  return fmt::format("{}={}{}{}", name, first, first.empty() || second.empty() ? "" : ":", second);
+}
+
+Names emulation_settings(const RunFolder& folder, const Path& prefix, Seconds timeout) {
+  // The installation's own path may hold characters that separate the items of these lists.
+  const Path libraries = folder / "emulator";
+  create_directory_symlink(absolute(prefix) / "lib/kernfuzz/emulator", libraries);
+  const std::string preloaded =
+      fmt::format("{0}/libcuda.so.1:{0}/libcudart.so.12:{0}/libcudart.so.13", libraries.string());
+  // A sanitizer's runtime must stay first in LD_PRELOAD.
+  return {path_setting("LD_PRELOAD", variable("LD_PRELOAD"), preloaded),
+          path_setting("PYTHONPATH", python_package(absolute(prefix)) / "_emulator/site",
+                       variable("PYTHONPATH")),
+          // Without its cache, PyTorch gives each tensor its own bounds and poison.
+          "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
+          fmt::format("{}={}", KFEMU_JOURNAL_VARIABLE, (folder / "journal").string()),
+          fmt::format("{}={:.0f}", KFEMU_BUDGET_VARIABLE, warp_budget_of(timeout))};
+}
+
+/// Several processes, or several blocks, may meet one fault.
+void add_fault(const Node& node, std::vector<Mishap>& faults) {
+  const Mishap fault = read_device_fault(node);
+  const auto is_same = [&](const Mishap& other) {
+    const Site& a = *fault.site;
+    const Site& b = *other.site;
+    return a.kind == b.kind && kernel_family(a.kernel) == kernel_family(b.kernel) &&
+           kernel_place(a) == kernel_place(b) &&
+           (!a.kernel.empty() || fault.detail == other.detail);
+  };
+  if (std::ranges::none_of(faults, is_same)) faults.push_back(fault);
+}
+
+void add_name(const std::string& name, Names& names) {
+  if (!contains(names, name)) names.push_back(name);
+}
+
+void add_entry(const Node& entry, EmulatedRun& run) {
+  const auto each = [&](const char* key, const auto& visit) {
+    const std::optional<Node> list = entry.find(key);
+    for (size_t i = 0; list && i < list->size(); ++i) visit(list->item(i));
+  };
+  if (const auto fault = entry.find("fault")) add_fault(*fault, run.faults);
+  if (const auto read = entry.find(kUninitialised)) add_fault(*read, run.notes);
+  if (const auto what = entry.find("lacks")) add_name(what->text(), run.unsupported);
+  each("races", [&](const Node& race) { add_fault(race, run.faults); });
+  each("harmless_races", [&](const Node& race) { add_fault(race, run.notes); });
+  each("launched", [&](const Node& symbol) { run.kernels.insert(symbol.text()); });
+  each("on_host", [&](const Node& name) { add_name(name.text(), run.on_host); });
+}
+
+volatile std::sig_atomic_t command_pid = 0;
+
+/// Ctrl-C reaches the command from the terminal. A signal that was sent to kernfuzz alone does not.
+void pass_signal_on(int signal, siginfo_t* info, void* /*context*/) {
+  if (info->si_code != SI_KERNEL) kill(command_pid, signal);
+}
+
+void pass_signals_to(pid_t pid) {
+  command_pid = pid;
+  struct sigaction action{};
+  action.sa_sigaction = pass_signal_on;
+  action.sa_flags = SA_SIGINFO;
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+}  // namespace
+
+int EmulatedRun::exit_code() const {
+  if (!faults.empty()) return 1;
+  return unsupported.empty() ? command_exit_code : 3;
+}
+
+EmulatedRun run_emulated(const Names& command, const Path& prefix, Seconds timeout) {
+  require_emulator_cpu();
+  const RunFolder folder;
+  write_atomically(folder / "journal", "");
+  const Names settings = emulation_settings(folder, prefix, timeout);
+  int status = 0;
+  try {
+    status = run_program(command, settings, Capture::left_alone, "", pass_signals_to).status;
+  } catch (const TargetError& error) {
+    throw InputError(error.what());
+  }
+  EmulatedRun run{WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)};
+  std::ifstream journal(folder / "journal");
+  if (!journal) throw TargetError("the command has removed the emulator's report");
+  for (std::string line; std::getline(journal, line);)
+    add_entry(Node(parse_json(line), "the emulator's report"), run);
+  return run;
+}
+
+}  // namespace kernfuzz

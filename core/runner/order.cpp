@@ -1,0 +1,64 @@
+#include "core/runner/order.hpp"
+
+#include <fmt/compile.h>
+
+#include <algorithm>
+
+#include "core/cases/kernel_inputs.hpp"
+#include "core/cases/schema.hpp"
+
+namespace kernfuzz {
+namespace {
+
+// An emulated kernel's time is counted in one warp's instructions.
+constexpr double kWarpInstructionsPerSecond = 1e7;
+
+void append_slots(std::string& request, const std::vector<Slot>& slots, bool are_outputs) {
+  static_assert(std::tuple_size_v<decltype(WireSlot::shape)> == kMaxRank);
+  for (const Slot& slot : slots) {
+    WireSlot wire{.is_output = are_outputs ? 1 : 0,
+                  .sparse = slot.sparse ? 1 : 0,
+                  .position = slot.elements.first,
+                  .first_page = slot.pages.first,
+                  .end_of_pages = slot.pages.last,
+                  .rank = std::ssize(slot.shape)};
+    slot.name.copy(wire.name.data(), wire.name.size() - 1);
+    slot.dtype.copy(wire.dtype.data(), wire.dtype.size() - 1);
+    std::ranges::copy(slot.shape, wire.shape.begin());
+    std::ranges::copy(slot.strides, wire.strides.begin());
+    request.append(reinterpret_cast<const char*>(&wire), sizeof wire);
+  }
+}
+
+std::string device_text(const CallOptions& options, Seconds timeout) {
+  if (!options.sanitizer.empty()) return R"(,"sanitizer":)" + json_string(options.sanitizer);
+  if (options.device != DeviceKind::emulated) return "";
+  return fmt::format(
+      R"(,"emulation":{{"fuse":{},"warp_budget":{:.0f},"hopper_sums":{}}}{})", options.fuse,
+      warp_budget_of(timeout), options.hopper_sums,
+      options.log && options.log->wants_idle_modules() ? R"(,"idle_modules":true)" : "");
+}
+
+}  // namespace
+
+double warp_budget_of(Seconds timeout) {
+  return std::clamp(timeout.count() * kWarpInstructionsPerSecond, 1.0, 1e18);
+}
+
+void append_request(std::string& frame, const std::string& target, const Order& order,
+                    const CallLayout& layout, size_t arena_bytes, const CallOptions& options) {
+  const std::string json = fmt::format(
+      FMT_COMPILE(
+          R"({{"target":{},"params":{},"arena_bytes":{},"poison":{},"isolate":{},"guard_after":{}{}}})"),
+      json_string(target), kernel_params_text(*order.called), arena_bytes,
+      order.setup.finite_poison ? kFinitePoison : kGapPoison, order.called->expect_error,
+      order.setup.guard_after, device_text(options, order.timeout));
+  const WireCall call{std::ssize(json), std::ssize(layout.inputs) + std::ssize(layout.outputs),
+                      layout.queued_at};
+  frame.append(reinterpret_cast<const char*>(&call), sizeof call);
+  frame += json;
+  append_slots(frame, layout.inputs, false);
+  append_slots(frame, layout.outputs, true);
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,44 @@
+// What the harness asks of a worker.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/cases/outputs.hpp"
+#include "core/runner/arena.hpp"
+#include "core/runner/compile_log.hpp"
+#include "core/runner/device.hpp"
+#include "core/runner/process.hpp"
+
+namespace kernfuzz {
+
+/// How the calls of one target are made and heard.
+struct CallOptions {
+  DeviceKind device = DeviceKind::cpu;
+  bool fuse = true;  ///< See emulator/api.h, for the next too.
+  bool hopper_sums = false;
+  std::shared_ptr<EmulationLog> log;
+  std::string sanitizer;  ///< The tool of the compute-sanitizer that the worker runs under, if any.
+  std::shared_ptr<CompileLog> compiled;
+  std::shared_ptr<std::atomic<int64_t>> stalls;  ///< See `Target`.
+};
+
+/// One call.
+struct Order {
+  const Case* called;  ///< From `Domain::as_called`.
+  std::vector<OutputSpec> outputs;
+  MemorySetup setup;
+  Seconds timeout;
+  bool is_large = false;  ///< A kernel may rightly need more memory for it than the limit.
+};
+
+/// Adds its request to a frame.
+void append_request(std::string& frame, const std::string& target, const Order& order,
+                    const CallLayout& layout, size_t arena_bytes, const CallOptions& options);
+
+/// After so many warp instructions with no block ending, an emulated kernel counts as hung.
+double warp_budget_of(Seconds timeout);
+
+}  // namespace kernfuzz

@@ -1,0 +1,28 @@
+// Runs a tool, such as a compiler or git, to its end.
+#pragma once
+
+#include <sys/types.h>
+
+#include "core/cases/case.hpp"
+
+namespace kernfuzz {
+
+/// What is returned. The rest goes to stderr, unless the standard streams are `left_alone`.
+enum class Capture : uint8_t { nothing, output, output_and_errors, left_alone };
+
+struct ProgramResult {
+  int status = 0;  ///< From waitpid.
+  std::string output;
+};
+
+/// In `settings`, "NAME=value" sets a variable and "NAME" unsets it. Throws TargetError, which ends
+/// with `advice`, if the program cannot be started.
+ProgramResult run_program(Names command, const Names& settings, Capture capture,
+                          std::string_view advice = "", void (*on_start)(pid_t) = nullptr);
+
+/// The lists, one after another.
+Names concatenated(std::initializer_list<Names> lists);
+/// The parts of `text` between the separators, without the empty ones.
+Names split_at(std::string_view text, std::string_view separators);
+
+}  // namespace kernfuzz

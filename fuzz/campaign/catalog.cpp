@@ -1,0 +1,225 @@
+#include "fuzz/campaign/catalog.hpp"
+
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "core/base/error.hpp"
+#include "fuzz/campaign/escaped_stderr.hpp"
+
+namespace kernfuzz {
+namespace {
+
+bool matches(const std::string& pattern, std::string_view name) {
+  return pattern == name || fnmatch(pattern.c_str(), std::string(name).c_str(), 0) == 0;
+}
+
+bool looks_like_file(const Path& path) {
+  return path.has_parent_path() || is_source_file(path) ||
+         contains(std::array{".so", ".py"}, path.extension().string());
+}
+
+// Decided from the text before the first wildcard, since loading a family can take seconds.
+bool may_match(const std::string& pattern, const Family& family) {
+  const size_t wildcard = pattern.find_first_of("*?[");
+  const std::string start = pattern.substr(0, wildcard);
+  const auto has = [&](const Family& some) { return (start + ".").starts_with(some.prefix); };
+  const auto takes_over = [&](const Family& other) {
+    return other.prefix.size() > family.prefix.size() && has(other);
+  };
+  return (has(family) && std::ranges::none_of(kFamilies, takes_over)) ||
+         (wildcard != std::string::npos && family.prefix.starts_with(start));
+}
+
+}  // namespace
+
+/// One worker's worth of targets.
+struct Catalog::Source {
+  Names command;
+  std::string file;   ///< As the user named it; empty for a built-in family.
+  std::string shown;  ///< In errors.
+  std::optional<PythonSource> python;
+  Path plugin;
+
+  std::string label_of(const std::string& name) const {
+    return file.empty() ? name : file + ":" + name;
+  }
+};
+
+struct Catalog::Search {
+  std::string pattern;
+  std::vector<Target> found;
+  std::vector<Absence> absent;
+  Names others;  ///< The names that do not match.
+};
+
+std::string absence_text(const Absence& absence) {
+  return fmt::format("{} is absent: {}", absence.name, absence.reason);
+}
+
+Catalog::Source Catalog::plugin_source(const Path& plugin, const std::string& file) const {
+  return {{worker_program(), absolute(plugin), python_.device.empty() ? "any" : python_.device},
+          file,
+          file.empty() ? plugin.string() : file,
+          std::nullopt,
+          absolute(plugin)};
+}
+
+// Code for the GPU's own arch needs no compiling by the driver, which may be too old for that.
+Path Catalog::build(const Path& source) const {
+  BuildOptions options = build_;
+  if (needs_nvcc(source, options) && (python_.device.empty() || python_.device == "gpu")) {
+    Worker lister({worker_program(), "--gpu"});
+    for (const TargetEntry& gpu : lister.targets()) {
+      if (gpu.device) options.cuda_arch = gpu.device->arch;
+    }
+  }
+  const EscapedStderr for_the_compiler;
+  return build_plugin(source, options, prefix_ / "include");
+}
+
+Target Catalog::target_of(const Source& source, const TargetEntry& entry) const {
+  DeviceInfo device = entry.device.value_or(DeviceInfo{});
+  Declaration declaration = parse_declaration(entry.declaration, device.kind != DeviceKind::cpu);
+  declaration.sample_above = sample_above_;
+  std::map<std::string, std::string>& versions = declaration.versions;
+  if (entry.device) versions["device"] = name_of(device.kind);
+  if (source.python && versions["device"] == "gpu") device.kind = DeviceKind::gpu;
+  if (!device.name.empty()) versions["device_name"] = device.name;
+  if (!device.arch.empty()) versions["arch"] = device.arch;
+  return {entry.name,
+          source.label_of(entry.name),
+          source.command,
+          Domain(std::move(declaration)),
+          is_source_file(source.file) ? build_ : BuildOptions{},
+          source.python,
+          source.plugin,
+          device,
+          !python_.device.empty()};
+}
+
+Catalog::Source Catalog::python_source(const std::string& module, const std::string& file) const {
+  const PythonSource python{file, python_package(prefix_), python_};
+  return {python_command(python, module), file, file.empty() ? python_interpreter(python) : file,
+          python};
+}
+
+void Catalog::load(const Source& source, Search& search, Job& job) const {
+  Worker& worker = job.worker(source.command);
+  std::vector<TargetEntry> entries;
+  try {
+    entries = worker.targets();
+  } catch (const TargetError& error) {
+    throw TargetError(fmt::format("{}: {}", source.shown, error.what()));
+  }
+  if (entries.empty() && worker.absent().empty())
+    throw TargetError(fmt::format("{} defines no target", source.shown));
+  for (const auto& [name, reason] : worker.absent()) {
+    const bool whole_family = source.file.empty() && name.ends_with(".*");
+    if (whole_family || matches(search.pattern, name))
+      search.absent.push_back({source.label_of(name), reason});
+  }
+  std::ranges::sort(entries, {}, &TargetEntry::name);
+  for (const TargetEntry& entry : entries) {
+    if (!matches(search.pattern, entry.name)) {
+      search.others.push_back(entry.name);
+      continue;
+    }
+    try {
+      search.found.push_back(target_of(source, entry));
+    } catch (const InputError& error) {
+      throw TargetError(
+          fmt::format("the declaration of {}: {}", source.label_of(entry.name), error.what()));
+    }
+  }
+}
+
+void Catalog::load(const Family& family, Search& search, Job& job) const {
+  const std::string name(family.name);
+  const Path plugin = prefix_ / "lib/kernfuzz" / (name + ".so");
+  const std::string glob = fmt::format("{}*", family.prefix);
+  if (!may_match(search.pattern, family)) {
+    search.others.push_back(glob);
+  } else if (family.needs.empty()) {
+    const Source source = python_source(name, "");
+    try {
+      job.worker(source.command).targets();
+    } catch (const TargetError& error) {
+      search.absent.push_back({glob, fmt::format("{}: {}", source.shown, error.what())});
+      return;
+    }
+    load(source, search, job);
+  } else if (exists(plugin)) {
+    load(plugin_source(plugin, ""), search, job);
+  } else {
+    const char* hint = name == "torch" ? "; pytorch.* has its kernels, through Python" : "";
+    search.absent.push_back({glob, fmt::format("this build found no {}{}", family.needs, hint)});
+  }
+}
+
+std::vector<Target> Catalog::conclude(Search search, bool in_file) const {
+  Names lines;
+  for (const Absence& absence : search.absent) {
+    lines.push_back(absence_text(absence));
+    if (!search.found.empty()) on_absence_(absence);
+    if (outcome_ == nullptr) continue;
+    Names& recorded = in_file || search.found.empty() ? outcome_->untested : outcome_->notes;
+    if (!contains(recorded, lines.back())) recorded.push_back(lines.back());
+  }
+  if (search.found.empty() && outcome_ == nullptr)
+    throw TargetError(fmt::format("{}", fmt::join(lines, "\n")));
+  return std::move(search.found);
+}
+
+std::vector<Target> Catalog::built_in(const std::string& pattern, Job& job) const {
+  Search search{pattern};
+  for (const Family& family : kFamilies) load(family, search, job);
+  if (search.found.empty() && search.absent.empty())
+    reject(pattern, "no such target; there are {}", fmt::join(search.others, ", "));
+  return conclude(std::move(search), false);
+}
+
+std::vector<Target> Catalog::from_file(const std::string& file, const std::string& pattern,
+                                       Job& job) const {
+  if (std::error_code error; !std::filesystem::is_regular_file(file, error))
+    reject(file, "no such file");
+  const Path path(file);
+  Search search{pattern};
+  if (path.extension() == ".py") {
+    load(python_source(absolute(path), file), search, job);
+  } else if (is_source_file(path)) {
+    load(plugin_source(build(path), file), search, job);
+  } else if (path.extension() == ".so") {
+    load(plugin_source(path, file), search, job);
+  } else {
+    reject(file, "a target's file must be C, C++, CUDA or Python source, or a .so");
+  }
+  if (search.found.empty() && search.absent.empty())
+    reject(file, "no target \"{}\"; it has {}", pattern, fmt::join(search.others, ", "));
+  return conclude(std::move(search), true);
+}
+
+std::vector<Target> Catalog::resolve(const Names& patterns, Job& job) const {
+  std::vector<Target> targets;
+  for (const std::string& pattern : patterns) {
+    std::error_code error;
+    const size_t colon =
+        std::filesystem::exists(pattern, error) ? std::string::npos : pattern.rfind(':');
+    const std::string file = pattern.substr(0, colon);
+    for (Target& target :
+         looks_like_file(file)
+             ? from_file(file, colon == std::string::npos ? "*" : pattern.substr(colon + 1), job)
+             : built_in(pattern, job)) {
+      if (std::ranges::find(targets, target.label, &Target::label) == targets.end()) {
+        targets.push_back(std::move(target));
+      }
+    }
+  }
+  if (targets.empty() && outcome_ != nullptr)
+    throw TargetError(fmt::format("{}", fmt::join(outcome_->untested, "\n")));
+  link_emulation_logs(targets, job);
+  return targets;
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,144 @@
+#include "fuzz/explain/explain.hpp"
+
+#include <fmt/format.h>
+
+#include "core/base/words.hpp"
+#include "fuzz/explain/causes.hpp"
+#include "fuzz/explain/empty_rows.hpp"
+#include "fuzz/explain/error_places.hpp"
+
+namespace kernfuzz {
+namespace {
+
+// A guess that makes an exact prediction comes before one that only says what cures the failure.
+MaybeCause find_cause(const Lab& lab, const Case* original) {
+  if (MaybeCause cause = broken_property(lab); cause || lab.trial() == nullptr) return cause;
+  for (const auto guess : {narrow_index, assumed_layout, assumed_dtype, absent_tensor,
+                           skipped_output, other_empty_lse}) {
+    if (MaybeCause cause = guess(lab)) return cause;
+  }
+  if (MaybeCause cause = other_reading(lab, original)) return cause;
+  for (const auto guess : {mask_before_scale, masked_tile, empty_softmax, one_pass_variance,
+                           narrow_intermediate, leaking_key, finite_masked_logit, mishandled_tail,
+                           wrong_maximum, running_maximum, uninitialised_memory, endless_loop}) {
+    if (MaybeCause cause = guess(lab)) return cause;
+  }
+  return std::nullopt;
+}
+
+// The shrunk case is too small for its errors to lie anywhere in particular.
+std::string where_text(const Lab& lab, const Case* original) {
+  const std::optional<Trial> before = original != nullptr ? lab.observe(*original) : std::nullopt;
+  const bool use_before =
+      before && before->reply.has_results() && !before->verdict.failures.empty();
+  const Trial* trial = use_before ? &*before : lab.trial();
+  if (trial == nullptr || !trial->reply.has_results() || trial->verdict.failures.empty()) return "";
+  const std::string& first = trial->verdict.failures.front().symptom.output;
+  Names right;
+  for (const OutputSpec& spec : output_specs(trial->called, lab.declared().lse)) {
+    if (spec.name == first) break;
+    right.push_back(spec.name);
+  }
+  std::string text = first + " is the first to go wrong";
+  if (!right.empty())
+    text += fmt::format("; {} {} right", listed(right), right.size() == 1 ? "is" : "are");
+  const Results& results = trial->reply.results;
+  const Indices wrong = wrong_elements(trial->called, lab.declared(), results, first);
+  const Tensor& tensor =
+      trial->output(first) != nullptr ? *trial->output(first) : results.extras.at(first);
+  if (wrong.empty() || tensor.values.size() < 2) return text;
+  return fmt::format("{}. {} in {}", text,
+                     use_before ? "Before shrinking it was wrong" : "It is wrong",
+                     error_places(trial->called, first, tensor.shape, wrong));
+}
+
+std::string empty_text(const Case& c) {
+  if (!is_small_enough_to_stack(c)) return "";
+  const std::vector<Query> rows = empty_rows(AttentionMask(c));
+  if (rows.empty()) return "";
+  const int64_t sequence = rows.front().sequence.index;
+  const MaskStack stack = stack_of(c, sequence);
+  const MaskStructure structure = find_structure(stack);
+  return empty_runs_text(find_empty_runs(stack, structure), structure,
+                         c.packed() || c.paged()
+                             ? fmt::format("{} {}", c.packed() ? "segment" : "batch", sequence)
+                             : "");
+}
+
+std::string input_text(const Lab& lab) {
+  const auto [runs, failed] = lab.plain_value_runs();
+  if (runs == 0) return "";
+  if (failed == runs)
+    return fmt::format("any values do: it fails on all {} draws of plain random ones", runs);
+  if (failed == 0)
+    return fmt::format("it takes particular values: it passes on all {} draws of plain random ones",
+                       runs);
+  return fmt::format("common values do: it fails on {} of {} draws of plain random ones", failed,
+                     runs);
+}
+
+std::string looser_declaration(const Lab& lab) {
+  const Symptom& symptom = lab.symptom();
+  using Redeclare = void (*)(Declaration&);
+  std::vector<std::pair<const char*, Redeclare>> choices;
+  if (symptom.check == Check::mismatch) {
+    choices = {{R"("precision": {"products": "input"})",
+                [](Declaration& d) { d.precision.narrow_products = true; }},
+               {R"("precision": {"scaled_q": "input"})",
+                [](Declaration& d) { d.precision.narrow_scaled_q = true; }},
+               {R"("precision": {"row_sum": "input"})",
+                [](Declaration& d) { d.precision.narrow_row_sum = true; }},
+               {R"("precision": {"matmul": "tf32x3"})",
+                [](Declaration& d) { d.precision.matmul = MatrixProduct::tf32x3; }},
+               {R"("precision": {"matmul": "tf32"})",
+                [](Declaration& d) { d.precision.matmul = MatrixProduct::tf32; }},
+               {R"("precision": {"lanes": 1})", [](Declaration& d) { d.precision.lanes = 1; }}};
+  }
+  if (symptom.check == Check::non_finite && lab.holds("empty_row"))
+    choices.emplace_back(R"("conventions": {"empty_row": "undefined"})",
+                         [](Declaration& d) { d.conventions.empty_row = EmptyRow::undefined; });
+  for (const auto& [text, redeclare] : choices) {
+    if (lab.passes_if(redeclare))
+      return fmt::format("this case passes if the target declares {}", text);
+  }
+  return "";
+}
+
+void add_remark(std::vector<Remark>& remarks, const char* label, std::string text) {
+  if (!text.empty()) remarks.push_back({label, std::move(text)});
+}
+
+}  // namespace
+
+std::vector<Remark> mask_remarks(const Case& c, const Case* original) {
+  std::vector<Remark> remarks;
+  if (c.op != Op::attention || c.expect_error) return remarks;
+  const bool dense = original != nullptr && !original->packed() && !original->paged() &&
+                     is_small_enough_to_stack(*original);
+  if (const MaskStack stack = dense ? stack_of(*original) : MaskStack{}; !stack.layers.empty())
+    add_remark(remarks, "original", structure_text(find_structure(stack)));
+  // Whether a row is padding shows only beside the other rows.
+  const std::string own = empty_text(c);
+  const std::string before = !own.empty() && original != nullptr ? empty_text(*original) : "";
+  add_remark(remarks, "empty", before.empty() ? own : "before shrinking, " + before);
+  return remarks;
+}
+
+Explanation explain(const Lab& lab, const Case* original) {
+  Explanation result;
+  std::vector<Remark>& remarks = result.remarks;
+  const MaybeCause cause = find_cause(lab, original);
+  if (!lab.smallest().expect_error) add_remark(remarks, "where", where_text(lab, original));
+  for (Remark& remark : mask_remarks(lab.smallest(), original))
+    remarks.push_back(std::move(remark));
+  if (cause) {
+    result.cause = cause->id;
+    add_remark(remarks, "likely", cause->text);
+  }
+  if (lab.smallest().expect_error) return result;
+  add_remark(remarks, "or else", looser_declaration(lab));
+  add_remark(remarks, "input", input_text(lab));
+  return result;
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,44 @@
+#include "fuzz/guided/case_bytes.hpp"
+
+#include <algorithm>
+
+#include "core/base/error.hpp"
+#include "core/cases/case_file.hpp"
+
+namespace kernfuzz {
+
+size_t value_bytes(const Case& c) {
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : c.tensors) bytes += std::span(tensor.values).size_bytes();
+  return bytes;
+}
+
+std::string bytes_of_case(Case c) {
+  std::string values(1, '\0');
+  for (auto& [name, tensor] : c.tensors) {
+    values.append(reinterpret_cast<const char*>(tensor.values.data()),
+                  std::span(tensor.values).size_bytes());
+    std::ranges::fill(tensor.values, 0.0F);
+  }
+  return case_text(c) + values;
+}
+
+std::optional<Case> case_of_bytes(const Domain& domain, std::string_view bytes) {
+  const size_t text_end = bytes.find('\0');
+  if (text_end == std::string_view::npos) return std::nullopt;
+  Case c;
+  try {
+    c = parse_case_file(bytes.substr(0, text_end)).content;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  bytes.remove_prefix(text_end + 1);
+  if (bytes.size() != value_bytes(c) || c.expect_error) return std::nullopt;
+  for (auto& [name, tensor] : c.tensors) {
+    bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(tensor.values.data()),
+                                   std::span(tensor.values).size_bytes()));
+  }
+  return domain.admits(c) ? std::optional(std::move(c)) : std::nullopt;
+}
+
+}  // namespace kernfuzz

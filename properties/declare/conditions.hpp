@@ -1,0 +1,62 @@
+// The things that can be true of a case, each with a way to make it false and change little else.
+// They are the vocabulary of declarations, of shrinking, and of what a finding needs.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/cases/case.hpp"
+
+namespace kernfuzz {
+
+enum class Kind : uint8_t {
+  feature,    ///< A target must declare that it takes this.
+  structure,  ///< Any target may meet this.
+  values,     ///< A matter of degree: removing it can cure a numerical failure by chance.
+  dtype,      ///< One exact dtype. Converting rounds the values, which can also cure by chance.
+};
+
+struct Condition {
+  std::string name;
+  std::string phrase;  ///< For people: "a query with no key".
+  Kind kind;
+  std::function<bool(const Case&)> holds;
+  /// Is given a case of which it holds. `Domain::without` checks the result.
+  std::function<void(Case&)> remove;
+  /// Shrinking may make it true in passing, as dropping a key makes the lengths unequal.
+  bool incidental = false;
+  /// If set: cases with the same right answer, in which it is true by other means.
+  std::function<std::vector<Case>(const Case&)> restate;
+};
+
+using Conditions = std::vector<Condition>;
+
+/// Where two conditions cannot be told apart by experiment, the earlier is the better explanation.
+const Conditions& conditions_of(Op op);
+
+// The parts of those lists.
+Conditions common_conditions();
+Conditions attention_mask_conditions();
+Conditions attention_conditions();
+Conditions softmax_conditions();
+Conditions norm_conditions(Op op);
+
+/// The feature of having an optional tensor.
+Condition tensor_feature(const std::string& name, std::string phrase);
+/// Also takes it out of the gradients asked for.
+void drop_tensor(Case& c, const std::string& name);
+
+/// Makes tensors with a stride of 0 contiguous, so that their values are free to differ.
+void store_broadcast_tensors(Case& c);
+/// Converts each tensor that is in the case's dtype.
+void change_dtype(Case& c, DType dtype);
+/// Takes away the backward pass.
+void drop_backward(Case& c);
+/// Gives each empty axis one entry, which is zero, or in a mask allowed.
+void fill_empty_axes(Case& c);
+
+/// Multiplies by 2^exponent, keeping finite values finite.
+void scale_by_power_of_two(Tensor& tensor, int exponent);
+
+}  // namespace kernfuzz

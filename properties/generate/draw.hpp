@@ -1,0 +1,107 @@
+// The random choices that generators are made of.
+#pragma once
+
+#include <rapidcheck/Random.h>
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "properties/declare/declaration.hpp"
+
+namespace kernfuzz {
+
+/// Make one draw a statement: compilers evaluate a function's arguments in different orders.
+class Draw {
+ public:
+  explicit Draw(const rc::Random& random) : random_(random) {}
+
+  uint64_t bits() { return random_.next(); }
+  /// In [0, 1).
+  double fraction() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
+  bool chance(double probability) { return fraction() < probability; }
+  /// Both ends included.
+  int64_t between(int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(bits() % static_cast<uint64_t>(most - least + 1));
+  }
+  /// In [1, most], with each doubling as likely as the next.
+  int64_t logarithmic(int64_t most);
+  /// In [2^least, 2^most), with each doubling as likely as the next.
+  double magnitude(int least, int most);
+  double sign() { return chance(0.5) ? 1 : -1; }
+  /// An index, in proportion to its weight.
+  size_t weighted(std::initializer_list<double> weights);
+
+  template <typename T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[between(0, std::ssize(choices) - 1)];
+  }
+  template <typename T>
+  T one_of(const std::vector<T>& choices) {
+    return choices[between(0, std::ssize(choices) - 1)];
+  }
+  template <typename T>
+  void shuffle(std::vector<T>& items) {
+    for (int64_t i = std::ssize(items) - 1; i > 0; --i) std::swap(items[i], items[between(0, i)]);
+  }
+
+  /// In [1, most]: small, or at or next to a multiple of a vector or tile width, or anything.
+  int64_t length(int64_t most);
+  /// In [0, most]: as `length`, measured from either end.
+  int64_t cut(int64_t most);
+
+ private:
+  rc::Random random_;
+};
+
+struct SizeWish {
+  std::string_view axis;
+  int64_t most;
+  double usually_one = 0;  ///< The chance of a size of 1, for axes that only repeat the work.
+  int64_t least_cost = 1;  ///< Smaller sizes cost no less than this one.
+};
+
+/// The choices of one case for one target.
+class Recipe : public Draw {
+ public:
+  /// `size` is RapidCheck's: 0 for the smallest cases, and 100 for the largest.
+  Recipe(const rc::Random& random, const Declaration& declaration, int size, bool extreme,
+         uint64_t variation = 0);
+
+  const Declaration& declaration() const { return *declaration_; }
+  DType dtype() const { return dtype_; }
+  bool extreme() const { return extreme_; }
+
+  /// Each case scales all such chances by a factor of its own, so that both plain cases and ones
+  /// with many things at once are common (swarm testing).
+  bool sometimes(double probability) { return chance(probability * zeal_); }
+  /// As `sometimes`, for a feature that the target may not take, or may require.
+  bool use(std::string_view feature, double probability);
+
+  /// Sizes that the target takes. Their product is at most 2^least_bits for the smallest cases,
+  /// and 2^most_bits for the largest; any one axis may get nearly all of it.
+  Shape sizes(const std::vector<SizeWish>& wishes, int least_bits, int most_bits);
+
+  /// Draws a tensor's values. With a variation they are then drawn again from a stream of its own,
+  /// so that every other choice stays as it is without one.
+  template <typename Function>
+  auto values(const Function& draw) {
+    auto usual = draw(*this);
+    if (variation_ == 0) return usual;
+    Recipe other = *this;
+    static_cast<Draw&>(other) = Draw(rc::Random(rc::Random::Key{other.bits(), variation_, 0, 0}));
+    other.variation_ = 0;
+    return draw(other);
+  }
+
+ private:
+  const Declaration* declaration_;
+  double growth_;
+  bool extreme_;
+  double zeal_;
+  DType dtype_;
+  uint64_t variation_;
+};
+
+}  // namespace kernfuzz
