@@ -107,7 +107,7 @@ Score score_of(const Target& target, uint64_t seed, bool quick) {
              std::string(name_of(first.failure.symptom.check))};
   };
   const FaultFile planted = read_fault_file(target);
-  // A stray access may land on other data, and then is a wrong value with no line.
+  // An out-of-bounds access may land on other data, and then is a wrong value with no line.
   const auto done = [&] {
     return score.found &&
            (planted.places.empty() || std::ranges::any_of(report.findings, has_line));

@@ -122,8 +122,8 @@ class Planner {
     if (std::ranges::any_of(plan_.tests, is_same)) return;
     plan_.tests.push_back(std::move(test));
     if (!contains(plan_.cases, c)) plan_.cases.push_back(c);
-    if (reply.mishap) plan_.checks.push_back(reply.mishap->check);
-    for (const Mishap& fault : reply.faults) plan_.checks.push_back(fault.check);
+    if (reply.fatal) plan_.checks.push_back(reply.fatal->check);
+    for (const CallFault& fault : reply.faults) plan_.checks.push_back(fault.check);
   }
 
   void add_call(const Case& c, const Seen& seen, const std::string& circumstance) {
@@ -141,7 +141,7 @@ class Planner {
       const Reply reply = worker_.call(domain_.as_called(rerun.call), rerun.setup);
       // Ending at a guard page can misalign a tensor, which a kernel need not survive.
       const bool misaligned =
-          rerun.setup.guard_after && reply.mishap && reply.mishap->check == Check::crash;
+          rerun.setup.guard_after && reply.fatal && reply.fatal->check == Check::crash;
       if (reply.refusal.empty() && !misaligned)
         add_test(c, test_of_rerun(domain_, c, rerun, reply, saved_), reply);
     }

@@ -9,15 +9,15 @@
 namespace kernfuzz {
 namespace {
 
-std::string fault_text(const Mishap& fault) {
+std::string fault_text(const CallFault& fault) {
   const std::string place = site_text(*fault.site);
   return fmt::format("{}: {}{}{}", fault.site->kind, fault.detail,
                      place.empty() ? "" : "\n  at: ", place);
 }
 
-Json faults_json(const std::vector<Mishap>& faults) {
+Json faults_json(const std::vector<CallFault>& faults) {
   Json list = Json::array();
-  for (const Mishap& fault : faults)
+  for (const CallFault& fault : faults)
     list.push_back({{"message", fault.detail}, {"site", site_json(*fault.site)}});
   return list;
 }
@@ -27,10 +27,10 @@ Json faults_json(const std::vector<Mishap>& faults) {
 Names emulation_lines(const EmulatedRun& run) {
   constexpr size_t kMostNamed = 5;
   Names lines;
-  for (const Mishap& note : run.notes) lines.push_back("not a failure, " + fault_text(note));
+  for (const CallFault& note : run.notes) lines.push_back("not a failure, " + fault_text(note));
   for (const std::string& what : run.unsupported)
     lines.push_back("unsupported by the emulator: " + what);
-  for (const Mishap& fault : run.faults) lines.push_back(fault_text(fault));
+  for (const CallFault& fault : run.faults) lines.push_back(fault_text(fault));
   if (!run.on_host.empty())
     lines.push_back("computed on the host, and not checked: " + listed(run.on_host, kMostNamed));
   lines.push_back(run.kernels.empty() && run.faults.empty()

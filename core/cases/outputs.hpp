@@ -39,7 +39,7 @@ struct MemorySetup {
 };
 
 /// A failure that is plain without an oracle: a crash, a hang, or harm to memory.
-struct Mishap {
+struct CallFault {
   Check check = Check::crash;
   std::string tensor;  ///< Empty if it concerns none.
   std::string detail;
@@ -54,19 +54,19 @@ struct EmulatedWork {
   int64_t shared_accesses = 0;
 };
 
-/// What became of one call. It has results unless it was refused or had a mishap.
+/// What became of one call. It has results unless it was refused, or a fault ended it.
 struct Reply {
   std::string refusal;
-  std::optional<Mishap> mishap;
+  std::optional<CallFault> fatal;  ///< What ended the call.
   Results results;
   /// The kernel's own time, without the harness's copying and poisoning; empty if not measured.
   std::optional<double> seconds;
   /// Where the emulator saw uninitialised data set out for an output. It may make no difference.
-  std::optional<Mishap> suspicion;
+  std::optional<CallFault> suspicion;
   std::optional<EmulatedWork> work;
   /// Faults that did not end the call: a race for each kernel and variable, and a changed input or
-  /// a stray write for each tensor.
-  std::vector<Mishap> faults;
+  /// an out-of-bounds write for each tensor.
+  std::vector<CallFault> faults;
   /// It was refused because it needs more than a limit of this process, such as `ulimit -v`,
   /// allows.
   bool over_limit = false;
@@ -74,10 +74,10 @@ struct Reply {
   /// emulated kernel.
   bool is_substitute = false;
 
-  bool has_results() const { return refusal.empty() && !mishap; }
+  bool has_results() const { return refusal.empty() && !fatal; }
   /// What ended the call, or else the first of its `faults`.
-  std::optional<Mishap> any_fault() const {
-    return mishap || faults.empty() ? mishap : faults.front();
+  std::optional<CallFault> any_fault() const {
+    return fatal || faults.empty() ? fatal : faults.front();
   }
 };
 

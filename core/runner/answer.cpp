@@ -42,7 +42,7 @@ Answer parse_reply(std::string_view frame, const CallOptions& options) {
   const std::string message = root.at("message").text();
   Reply reply{status == ReplyStatus::refused ? message : ""};
   if (status != ReplyStatus::ok && status != ReplyStatus::refused)
-    reply.mishap = {Check::crash, "", message};
+    reply.fatal = {Check::crash, "", message};
   if (root.find("scratch_overrun")) {
     reply.faults.push_back(
         {Check::out_of_bounds, "scratch", "it wrote past the end of its scratch memory"});
@@ -56,7 +56,7 @@ Answer parse_reply(std::string_view frame, const CallOptions& options) {
     if (options.log) options.log->add(*emulator);
     if (const auto lacks = emulator->find("lacks")) {
       status = ReplyStatus::unusable;
-      reply.mishap = {
+      reply.fatal = {
           Check::crash, "",
           lacks->text() + "\nThat is a limit of the emulator, and no fault of the kernel."};
     }
@@ -86,19 +86,19 @@ Answer answer_in(std::string_view frame, const CallOptions& options) {
     return parse_reply(frame, options);
   } catch (const std::exception& error) {
     const std::string detail = fmt::format("it corrupted its worker's reply: {}", error.what());
-    return {{.mishap = Mishap{Check::crash, "", detail}}};
+    return {{.fatal = CallFault{Check::crash, "", detail}}};
   }
 }
 
 void leave_out_substitute(Answer& answer, const Order& order) {
   Reply& reply = answer.reply;
   // A fault that the device saw is real, whoever computed the rest.
-  if (answer.substitute.empty() || (reply.mishap && reply.mishap->site)) return;
+  if (answer.substitute.empty() || (reply.fatal && reply.fatal->site)) return;
   if (order.called->expect_error && !reply.refusal.empty()) return;
   // A GPU would have no kernel to run either.
   const auto is_empty = [](const OutputSpec& output) { return element_count(output.shape) == 0; };
   if (std::ranges::any_of(order.outputs, is_empty)) return;
-  if (reply.mishap) answer.substitute += "\nThe call then failed: " + reply.mishap->detail;
+  if (reply.fatal) answer.substitute += "\nThe call then failed: " + reply.fatal->detail;
   reply = {.refusal = answer.substitute,
            .work = reply.work,
            .faults = std::move(reply.faults),

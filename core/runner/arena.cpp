@@ -86,24 +86,24 @@ std::string place_beside(const Slot& slot, int64_t position) {
                      before ? "before the start" : "past the end", slot.name);
 }
 
-Mishap stray_write(const Slot& slot, int64_t position) {
+CallFault out_of_bounds_write(const Slot& slot, int64_t position) {
   return {Check::out_of_bounds, slot.name, "it wrote " + place_beside(slot, position)};
 }
 
-Mishap changed_input(const Slot& slot) {
+CallFault changed_input(const Slot& slot) {
   return {Check::input_modified, slot.name, "it changed its input " + slot.name};
 }
 
 /// `now` has the pages of a dense input. Its elements and the poison around them are two faults.
-void add_input_damage(const Slot& slot, std::string_view now, std::vector<Mishap>& damage) {
+void add_input_damage(const Slot& slot, std::string_view now, std::vector<CallFault>& damage) {
   std::string expected = slot.loaded;
   for_each_position(slot.shape, slot.strides, [&](int64_t, int64_t element) {
     const int64_t first = slot.elements.first - slot.pages.first + element * slot.element_bytes;
     now.copy(&expected[first], slot.element_bytes, first);
   });
   if (expected != slot.loaded) damage.push_back(changed_input(slot));
-  if (const auto stray = std::ranges::mismatch(now, expected).in1; stray != now.end())
-    damage.push_back(stray_write(slot, slot.pages.first + (stray - now.begin())));
+  if (const auto beside = std::ranges::mismatch(now, expected).in1; beside != now.end())
+    damage.push_back(out_of_bounds_write(slot, slot.pages.first + (beside - now.begin())));
 }
 
 }  // namespace
@@ -187,8 +187,8 @@ Tensor Arena::read(const Slot& slot, DType dtype) const {
   return decode_tensor(at(slot, slot.elements.first), dtype, slot.shape);
 }
 
-std::vector<Mishap> Arena::find_damage(const CallLayout& layout) const {
-  std::vector<Mishap> damage;
+std::vector<CallFault> Arena::find_damage(const CallLayout& layout) const {
+  std::vector<CallFault> damage;
   for (const Slot& slot : layout.outputs) {
     for (const Region slack : {Region{slot.pages.first, slot.elements.first},
                                Region{slot.elements.last, slot.pages.last}}) {
@@ -200,7 +200,7 @@ std::vector<Mishap> Arena::find_damage(const CallLayout& layout) const {
         continue;
       const auto changed =
           std::ranges::find_if(words, [&](uint16_t word) { return word != slot.poison; });
-      damage.push_back(stray_write(slot, slack.first + 2 * (changed - words.begin())));
+      damage.push_back(out_of_bounds_write(slot, slack.first + 2 * (changed - words.begin())));
       break;
     }
   }
@@ -212,7 +212,7 @@ std::vector<Mishap> Arena::find_damage(const CallLayout& layout) const {
   return damage;
 }
 
-std::optional<Mishap> Arena::find_stray_access(const CallLayout& layout) const {
+std::optional<CallFault> Arena::find_guard_access(const CallLayout& layout) const {
   const int64_t position = header().fault_position;
   const Slot* nearest = nullptr;
   int64_t least = kSlotBytes;
@@ -223,8 +223,8 @@ std::optional<Mishap> Arena::find_stray_access(const CallLayout& layout) const {
     }
   }
   if (nearest == nullptr) return std::nullopt;
-  return Mishap{Check::out_of_bounds, nearest->name,
-                "it read or wrote " + place_beside(*nearest, position)};
+  return CallFault{Check::out_of_bounds, nearest->name,
+                   "it read or wrote " + place_beside(*nearest, position)};
 }
 
 Tensor decode_tensor(const char* bytes, DType dtype, const Shape& shape) {

@@ -31,9 +31,9 @@ class Arena {
   /// An element that still holds its poison reads as `kUnwrittenBits`.
   Tensor read(const Slot& slot, DType dtype) const;
   /// After a call: each input that was changed, and each tensor that was written beside.
-  std::vector<Mishap> find_damage(const CallLayout& layout) const;
+  std::vector<CallFault> find_damage(const CallLayout& layout) const;
   /// After a crash: the access to a guard page that caused it, if one did.
-  std::optional<Mishap> find_stray_access(const CallLayout& layout) const;
+  std::optional<CallFault> find_guard_access(const CallLayout& layout) const;
   /// During a call: whether the worker has asked for the time that a first call may take.
   bool is_first_of_kind() const { return header().first_of_kind != 0; }
   /// The calls of the last frame that went well, and had no reply.

@@ -8,7 +8,8 @@
 namespace kernfuzz {
 namespace {
 
-// A multiple of every page size. It costs only address space, and a stray row seldom jumps it.
+// A multiple of every page size. It costs only address space, and a wrong row index seldom jumps
+// it.
 constexpr int64_t kGuardBytes = int64_t{1} << 16;
 constexpr int64_t kMaxPoisonedGapBytes = int64_t{1} << 26;
 

@@ -17,7 +17,7 @@ Check check_of(std::string_view kind) {
 
 }  // namespace
 
-Mishap read_device_fault(const Node& fault) {
+CallFault read_device_fault(const Node& fault) {
   const Site site = read_device_site(fault);
   return {check_of(site.kind), text_or_empty(fault, "memory"), fault.at("message").text(), site};
 }
@@ -58,7 +58,7 @@ void read_device_report(const Node& report, Reply& reply) {
   // A launcher may leave its limits to CUDA, see the error and refuse. Nothing has run then.
   if (!reply.refusal.empty() && fault->at("kind").text() == "invalid_launch") return;
   reply.refusal.clear();
-  reply.mishap = read_device_fault(*fault);
+  reply.fatal = read_device_fault(*fault);
 }
 
 }  // namespace kernfuzz

@@ -23,7 +23,7 @@ struct DeviceInfo {
 DeviceInfo read_device(const Node& node);
 
 /// One fault or race of a device's report.
-Mishap read_device_fault(const Node& fault);
+CallFault read_device_fault(const Node& fault);
 
 /// Throws std::runtime_error if this CPU cannot run the emulator.
 void require_emulator_cpu();

@@ -64,9 +64,9 @@ Names emulation_settings(const RunFolder& folder, const Path& prefix, Seconds ti
 }
 
 /// Several processes, or several blocks, may meet one fault.
-void add_fault(const Node& node, std::vector<Mishap>& faults) {
-  const Mishap fault = read_device_fault(node);
-  const auto is_same = [&](const Mishap& other) {
+void add_fault(const Node& node, std::vector<CallFault>& faults) {
+  const CallFault fault = read_device_fault(node);
+  const auto is_same = [&](const CallFault& other) {
     const Site& a = *fault.site;
     const Site& b = *other.site;
     return a.kind == b.kind && kernel_family(a.kernel) == kernel_family(b.kernel) &&

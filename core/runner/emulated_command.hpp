@@ -12,8 +12,8 @@ namespace kernfuzz {
 /// What the emulator saw in all the command's processes. Each thing is here once.
 struct EmulatedRun {
   int command_exit_code = 0;  ///< As a shell gives it: 128 and the number, for a signal.
-  std::vector<Mishap> faults;
-  std::vector<Mishap> notes;  ///< Faults that made no difference, or none that could be shown.
+  std::vector<CallFault> faults;
+  std::vector<CallFault> notes;  ///< Faults that made no difference, or none that could be shown.
   Names unsupported;
   std::set<std::string> kernels;  ///< The symbols of those that were launched.
   Names on_host;

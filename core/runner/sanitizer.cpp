@@ -43,8 +43,8 @@ Names sanitizer_command(const std::string& tool) {
   return command;
 }
 
-std::optional<Mishap> sanitizer_verdict(Process& process, const std::string& tool,
-                                        Seconds timeout) {
+std::optional<CallFault> sanitizer_verdict(Process& process, const std::string& tool,
+                                           Seconds timeout) {
   const std::string ending = process.timed_out()
                                  ? process.finish()
                                  : process.dismiss(std::max(timeout, kLeastTimeToReport));
@@ -53,8 +53,8 @@ std::optional<Mishap> sanitizer_verdict(Process& process, const std::string& too
       kOwnErrors, [&](std::string_view words) { return output.find(words) != std::string::npos; });
   if (!has_own_error && process.exited_with(0)) return std::nullopt;
   if (!has_own_error && process.exited_with(kSanitizerStatus))
-    return Mishap{check_of_tool(tool), "",
-                  fmt::format("compute-sanitizer's {} says:\n{}", tool, output)};
+    return CallFault{check_of_tool(tool), "",
+                     fmt::format("compute-sanitizer's {} says:\n{}", tool, output)};
   throw TargetError(with_output(
       fmt::format("compute-sanitizer gave no verdict (a replay without it shows whether the "
                   "target crashes or hangs by itself): it {}",

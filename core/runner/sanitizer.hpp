@@ -11,6 +11,7 @@ Names sanitizer_command(const std::string& tool);
 
 /// Lets the process end, since the tool's verdict is its exit status. Returns what the tool found,
 /// if anything. Throws TargetError if the tool itself failed.
-std::optional<Mishap> sanitizer_verdict(Process& process, const std::string& tool, Seconds timeout);
+std::optional<CallFault> sanitizer_verdict(Process& process, const std::string& tool,
+                                           Seconds timeout);
 
 }  // namespace kernfuzz

@@ -63,12 +63,12 @@ CallLayout layout_of(const Order& order, const CallOptions& options) {
 /// `output` is what the worker printed during the call.
 MachineFault machine_fault_of(const Answer& answer, const std::string& output, const Order& order,
                               DeviceKind device) {
-  const std::optional<Mishap>& mishap = answer.reply.mishap;
-  if (!mishap && answer.reply.refusal.empty()) return MachineFault::none;
-  std::string message = mishap ? mishap->detail : answer.reply.refusal;
-  if (mishap && (message + output).find(kNoMemoryNote) != std::string::npos)
+  const std::optional<CallFault>& fatal = answer.reply.fatal;
+  if (!fatal && answer.reply.refusal.empty()) return MachineFault::none;
+  std::string message = fatal ? fatal->detail : answer.reply.refusal;
+  if (fatal && (message + output).find(kNoMemoryNote) != std::string::npos)
     return MachineFault::host_memory;
-  if (mishap && (mishap->check != Check::crash || mishap->site)) return MachineFault::none;
+  if (fatal && (fatal->check != Check::crash || fatal->site)) return MachineFault::none;
   // What a process printed before a segmentation fault is not its reason for ending.
   if (answer.status == ReplyStatus::died && message.find("signal 11") == std::string::npos)
     message += last_words(output);
@@ -153,11 +153,11 @@ Answer Worker::hung(Seconds timeout) {
   const bool is_replaced = frame && answer_in(*frame).status == ReplyStatus::died;
   if (!is_replaced) process_->finish();
   const std::string detail = fmt::format("it did not return within {:g} s", timeout.count());
-  return {{.mishap = Mishap{Check::timeout, "", detail}}, ReplyStatus::died, !is_replaced};
+  return {{.fatal = CallFault{Check::timeout, "", detail}}, ReplyStatus::died, !is_replaced};
 }
 
 Answer Worker::lost() {
-  return {{.mishap = Mishap{Check::crash, "", "its process " + process_->finish()}},
+  return {{.fatal = CallFault{Check::crash, "", "its process " + process_->finish()}},
           ReplyStatus::died};
 }
 
@@ -182,12 +182,12 @@ Reply Worker::reply_to(const std::string& target, const Order& order,
     // Each call has a process of its own, since the verdict comes when that ends.
     const std::unique_ptr<Process> process = std::move(process_);
     if (auto found = sanitizer_verdict(*process, options.sanitizer, timeout))
-      return {.mishap = std::move(found)};
-    if (!frame) answer.reply.mishap = {Check::crash, "", "its process exited with status 0"};
+      return {.fatal = std::move(found)};
+    if (!frame) answer.reply.fatal = {Check::crash, "", "its process exited with status 0"};
   } else if (!frame) {
     const bool is_too_large = order.is_large && process_->is_over_memory();
     answer = process_->timed_out() && !is_too_large ? hung(timeout) : lost();
-    if (is_too_large) answer.reply = {.refusal = answer.reply.mishap.value_or(Mishap{}).detail};
+    if (is_too_large) answer.reply = {.refusal = answer.reply.fatal.value_or(CallFault{}).detail};
   }
   const std::string output = process_ ? process_->take_output() : "";
   if (answer.ends) process_.reset();
@@ -198,12 +198,12 @@ Reply Worker::reply_to(const std::string& target, const Order& order,
       fault != MachineFault::none) {
     arena_.release();
     return left_out(target, fault,
-                    with_output(reply.mishap ? reply.mishap->detail : reply.refusal, output));
+                    with_output(reply.fatal ? reply.fatal->detail : reply.refusal, output));
   }
-  if (reply.mishap && answer.status == ReplyStatus::unusable)
-    throw TargetError(fmt::format("{} cannot run: {}", target, reply.mishap->detail));
-  if (reply.mishap && answer.status == ReplyStatus::died && !reply.mishap->site)
-    reply.mishap->detail = with_output(reply.mishap->detail, output);
+  if (reply.fatal && answer.status == ReplyStatus::unusable)
+    throw TargetError(fmt::format("{} cannot run: {}", target, reply.fatal->detail));
+  if (reply.fatal && answer.status == ReplyStatus::died && !reply.fatal->site)
+    reply.fatal->detail = with_output(reply.fatal->detail, output);
   leave_out_substitute(answer, order);
   return std::move(reply);
 }
@@ -235,12 +235,12 @@ std::vector<CallLayout> Worker::load(CallLayout first, std::span<const Order> or
 }
 
 Reply Worker::completed(Reply reply, const Order& order, const CallLayout& layout) const {
-  if (reply.mishap && reply.mishap->check == Check::crash)
-    reply.mishap = arena_.find_stray_access(layout).value_or(*reply.mishap);
+  if (reply.fatal && reply.fatal->check == Check::crash)
+    reply.fatal = arena_.find_guard_access(layout).value_or(*reply.fatal);
   if (!reply.has_results()) return reply;
-  for (Mishap& damage : arena_.find_damage(layout)) {
+  for (CallFault& damage : arena_.find_damage(layout)) {
     // On a GPU, one long overrun reaches both the tensor's own pages and the canary after them.
-    const auto is_same = [&](const Mishap& fault) {
+    const auto is_same = [&](const CallFault& fault) {
       return fault.check == damage.check && fault.tensor == damage.tensor;
     };
     if (std::ranges::none_of(reply.faults, is_same)) reply.faults.push_back(std::move(damage));

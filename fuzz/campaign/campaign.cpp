@@ -34,24 +34,25 @@ Trials Campaign::trials() const {
   return {*target_, options_, report_.findings, *side_failures_, guide_};
 }
 
-// A lead that is left unexamined must never be what keeps a run green, so a known finding does not
-// make one familiar.
-bool Campaign::can_afford(const Lead& lead, const StopSignals& stop) const {
+// A failure that is left unexamined must never be what keeps a run green, so a known finding does
+// not make one familiar.
+bool Campaign::can_afford(const FailingCase& failing, const StopSignals& stop) const {
   const bool is_familiar = std::ranges::any_of(report_.findings, [&](const Finding& finding) {
-    return !finding.known && !finding.flaky && lists(finding, lead.failure.symptom) &&
-           (lead.least_error == 0 || finding.least_error > 0);
+    return !finding.known && !finding.flaky && lists(finding, failing.failure.symptom) &&
+           (failing.least_error == 0 || finding.least_error > 0);
   });
   return !is_familiar ||
          (!stop.no_more_shrinking() && fruitless_cost_ < kFruitlessAllowance + fuzzing_cost_ / 3);
 }
 
-bool Campaign::add_lead(Job& job, const Lead& lead, int64_t failures, const StopSignals& stop) {
+bool Campaign::add_failing_case(Job& job, const FailingCase& failing, int64_t failures,
+                                const StopSignals& stop) {
   std::vector<Finding>& findings = report_.findings;
-  const Tester tester = trials().tester(job, lead.verdict.symptoms());
+  const Tester tester = trials().tester(job, failing.verdict.symptoms());
   // A known fault that is only half shrunk would look like a new one, so it gets all the time.
-  const bool may_be_known = resembles_known(findings, lead.failure);
+  const bool may_be_known = resembles_known(findings, failing.failure);
   auto [finding, cost] =
-      investigate(tester, lead, may_be_known ? stop.no_more_calls : stop.no_more_shrinking);
+      investigate(tester, failing, may_be_known ? stop.no_more_calls : stop.no_more_shrinking);
   if (may_be_known && finding.cut_short) {
     ++report_.tally.unexamined;
     add_once(report_.untested, "there was no time to tell whether a failure of " + target_->label +
@@ -66,7 +67,7 @@ bool Campaign::add_lead(Job& job, const Lead& lead, int64_t failures, const Stop
   const size_t before = findings.size();
   finding.first_case = report_.tally.cases();
   finding.failures = failures;
-  add_finding(tester.domain_of(lead.failure.symptom), findings, std::move(finding));
+  add_finding(tester.domain_of(failing.failure.symptom), findings, std::move(finding));
   findings.back().failures = std::max<int64_t>(findings.back().failures, 1);
   if (findings.size() <= before) fruitless_cost_ += cost;
   return true;
@@ -74,26 +75,27 @@ bool Campaign::add_lead(Job& job, const Lead& lead, int64_t failures, const Stop
 
 void Campaign::pursue(Job& job, const CaseOutcome& outcome, const StopSignals& stop,
                       const std::function<void()>& on_change) {
-  std::deque<Lead> open(outcome.triage.leads.begin(), outcome.triage.leads.end());
+  std::deque<FailingCase> open(outcome.triage.unexplained.begin(),
+                               outcome.triage.unexplained.end());
   Symptoms shrunk;
   bool counted = !outcome.triage.joined.empty() || outcome.index < 0;
   for (; !open.empty(); open.pop_front()) {
     if (contains(shrunk, open.front().failure.symptom)) continue;
-    // Earlier leads of this round may have explained this one.
+    // Earlier failures of this round may have explained this one.
     const bool may_be_known = resembles_known(report_.findings, open.front().failure);
     const Triage again = (may_be_known ? stop.no_more_calls : stop.no_more_shrinking)()
                              ? Triage{{}, {open.front()}}
                              : trials().triage_again(job, open.front());
     if (!again.joined.empty() && !std::exchange(counted, true))
       ++report_.findings[again.joined.front()].failures;
-    if (again.leads.empty()) continue;
-    open.insert(open.end(), again.leads.begin() + 1, again.leads.end());
-    const Lead& lead = again.leads.front();
-    shrunk.push_back(lead.failure.symptom);
+    if (again.unexplained.empty()) continue;
+    open.insert(open.end(), again.unexplained.begin() + 1, again.unexplained.end());
+    const FailingCase& failing = again.unexplained.front();
+    shrunk.push_back(failing.failure.symptom);
     const int64_t failures = std::exchange(counted, true) ? 0 : 1;
-    if (!can_afford(lead, stop)) {
+    if (!can_afford(failing, stop)) {
       report_.tally.unexamined += failures;
-    } else if (add_lead(job, lead, failures, stop)) {
+    } else if (add_failing_case(job, failing, failures, stop)) {
       int64_t& first_case = report_.findings.back().first_case;
       first_case = std::min(first_case, std::max<int64_t>(outcome.index, 0) + 1);
       on_change();
@@ -106,7 +108,7 @@ void Campaign::pursue_side_failures(Job& job, std::vector<SideFailure> failures,
                                     const std::function<void()>& on_change) {
   // Following one up takes experiments, which may meet more.
   for (int pass = 0; !failures.empty(); ++pass, failures = side_failures_->take()) {
-    for (const auto& [lead, repeats] : failures) {
+    for (const auto& [failing, repeats] : failures) {
       if (any_fails_the_run(report_.findings)) return;
       if (pass == kMostSidePasses) {
         add_once(report_.untested,
@@ -117,8 +119,8 @@ void Campaign::pursue_side_failures(Job& job, std::vector<SideFailure> failures,
       // A baseline must tell whether the patch is to blame.
       const bool is_open = repeats && options_.baseline != nullptr;
       pursue(job,
-             is_open ? trials().try_again(job, lead, stop)
-                     : CaseOutcome{.index = -1, .triage = {{}, {lead}}},
+             is_open ? trials().try_again(job, failing, stop)
+                     : CaseOutcome{.index = -1, .triage = {{}, {failing}}},
              stop, on_change);
     }
   }
@@ -180,9 +182,9 @@ std::vector<CaseOutcome> Campaign::conclude_round(Job& job,
     report_.tally.add(of_the_target(outcome.verdict), outcome.kinds, outcome.traits);
     fuzzing_cost_ += outcome.cost;
     for (const size_t i : outcome.triage.joined) ++report_.findings[i].failures;
-    if (outcome.triage.leads.empty()) continue;
+    if (outcome.triage.unexplained.empty()) continue;
     // Clear failures on small cases shrink best.
-    const bool is_faint = outcome.triage.leads.front().failure.excess < kConvincingExcess;
+    const bool is_faint = outcome.triage.unexplained.front().failure.excess < kConvincingExcess;
     with_leads.push_back({{is_faint, outcome.cost}, &outcome});
   }
   std::ranges::sort(with_leads);

@@ -47,10 +47,11 @@ class Campaign {
                                           const std::function<void()>& on_change);
   void pursue(Job& job, const CaseOutcome& outcome, const StopSignals& stop,
               const std::function<void()>& on_change);
-  bool can_afford(const Lead& lead, const StopSignals& stop) const;
+  bool can_afford(const FailingCase& failing, const StopSignals& stop) const;
   /// Shrinks it, and adds it to the findings or to a known one. False if the findings are as
   /// before.
-  bool add_lead(Job& job, const Lead& lead, int64_t failures, const StopSignals& stop);
+  bool add_failing_case(Job& job, const FailingCase& failing, int64_t failures,
+                        const StopSignals& stop);
   void update_steering(Job& job, const StopSignals& stop);
 
   const Target* target_;

@@ -64,10 +64,10 @@ class Replayer {
 
  private:
   /// Null if no entry accounts for it.
-  const Finding* shrink_to_known(const Lead& lead) const {
-    if (lead.c.expect_error || !resembles_known(standing_, lead.failure)) return nullptr;
+  const Finding* shrink_to_known(const FailingCase& failing) const {
+    if (failing.c.expect_error || !resembles_known(standing_, failing.failure)) return nullptr;
     const std::optional<size_t> entry =
-        find_known(tester_, standing_, investigate(tester_, lead, stop_).finding);
+        find_known(tester_, standing_, investigate(tester_, failing, stop_).finding);
     return entry ? &standing_[*entry] : nullptr;
   }
 
@@ -78,13 +78,13 @@ class Replayer {
     std::vector<const Finding*> entries;
     entries.reserve(result.joined.size());
     for (const size_t i : result.joined) entries.push_back(&standing_[i]);
-    for (const Lead& lead : result.leads) {
-      entries.push_back(shrink_to_known(lead));
+    for (const FailingCase& failing : result.unexplained) {
+      entries.push_back(shrink_to_known(failing));
       if (entries.back() != nullptr) continue;
       // A removal may have brought out a failure that the file itself does not show.
-      const Failure* shown = verdict.find(lead.failure.symptom);
+      const Failure* shown = verdict.find(failing.failure.symptom);
       return shown != nullptr ? describe_failure(file.content, verdict, *shown)
-                              : describe_failure(lead.c, lead.verdict, lead.failure);
+                              : describe_failure(failing.c, failing.verdict, failing.failure);
     }
     const auto grown = std::ranges::find_if(entries, &Finding::has_grown);
     if (grown != entries.end()) finding.growth = (*grown)->growth;

@@ -11,42 +11,42 @@ namespace {
 
 /// An order that does not depend on which thread came first.
 auto rank_of(const SideFailure& seen) {
-  const Symptom& symptom = seen.lead.failure.symptom;
-  return std::tuple(cost_of(seen.lead.c, {}), symptom.check, symptom.output,
-                    case_text(seen.lead.c));
+  const Symptom& symptom = seen.failing.failure.symptom;
+  return std::tuple(cost_of(seen.failing.c, {}), symptom.check, symptom.output,
+                    case_text(seen.failing.c));
 }
 
-bool repeats(const Tester& tester, const Lead& lead) {
-  const Verdict again = tester.look_for(lead.failure.symptom, lead.c);
-  const Failure* failure = again.find(lead.failure.symptom);
-  return failure != nullptr && failure->error >= lead.least_error;
+bool repeats(const Tester& tester, const FailingCase& failing) {
+  const Verdict again = tester.look_for(failing.failure.symptom, failing.c);
+  const Failure* failure = again.find(failing.failure.symptom);
+  return failure != nullptr && failure->error >= failing.least_error;
 }
 
 /// Empty if a finding may account for the failure, or the experiment that met it will.
-std::optional<SideFailure> as_side_failure(const Tester& tester, Lead lead, bool is_expected,
-                                           const std::vector<Finding>& findings) {
-  const Symptom symptom = lead.failure.symptom;
+std::optional<SideFailure> as_side_failure(const Tester& tester, FailingCase failing,
+                                           bool is_expected, const std::vector<Finding>& findings) {
+  const Symptom symptom = failing.failure.symptom;
   const auto explains = [&](const Signature* signature) {
-    return may_explain(tester.domain_of(symptom), *signature, lead.c, lead.failure);
+    return may_explain(tester.domain_of(symptom), *signature, failing.c, failing.failure);
   };
   bool is_listed = false;
-  std::optional<Lead> outlier;
+  std::optional<FailingCase> outlier;
   for (const Finding& finding : findings) {
     if (!lists(finding, symptom)) continue;
     if (!finding.known || (finding.flaky && is_expected)) return std::nullopt;
     is_listed = true;
     if (std::ranges::none_of(finding.signatures(), explains)) continue;
-    outlier = beyond_behaviour(tester, finding, lead.c, lead.verdict, symptom);
+    outlier = beyond_behaviour(tester, finding, failing.c, failing.verdict, symptom);
     if (!outlier) return std::nullopt;
   }
   // With no known entry to take it, the symptom of an experiment becomes a finding anyway.
   if (is_expected && !is_listed) return std::nullopt;
-  if (outlier) lead = *outlier;
-  const bool is_steady = repeats(tester, lead);
+  if (outlier) failing = *outlier;
+  const bool is_steady = repeats(tester, failing);
   // An experiment follows up a steady failure of the kind that it looks for, and the known fault's
   // sample measures how large its steady errors are.
   if (is_steady && (is_expected || outlier)) return std::nullopt;
-  return SideFailure{std::move(lead), is_steady};
+  return SideFailure{std::move(failing), is_steady};
 }
 
 }  // namespace
@@ -85,11 +85,12 @@ Tester SideFailures::watch(const Tester& tester, Symptoms expected,
 void SideFailures::keep(SideFailure seen) {
   const std::scoped_lock lock(mutex_);
   const auto old = std::ranges::find_if(kept_, [&](const SideFailure& other) {
-    return other.repeats == seen.repeats && other.lead.failure.symptom == seen.lead.failure.symptom;
+    return other.repeats == seen.repeats &&
+           other.failing.failure.symptom == seen.failing.failure.symptom;
   });
   if (old == kept_.end()) {
     kept_.push_back(std::move(seen));
-  } else if (cost_of(seen.lead.c, {}) <= cost_of(old->lead.c, {}) &&
+  } else if (cost_of(seen.failing.c, {}) <= cost_of(old->failing.c, {}) &&
              rank_of(seen) < rank_of(*old)) {
     *old = std::move(seen);
   }

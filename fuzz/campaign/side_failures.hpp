@@ -9,7 +9,7 @@
 namespace kernfuzz {
 
 struct SideFailure {
-  Lead lead;
+  FailingCase failing;
   bool repeats;
 };
 

@@ -110,24 +110,24 @@ Tester Trials::brisk_tester(Job& job, const Verdict& verdict) const {
 }
 
 void Trials::confirm_hangs(Job& job, Triage& triage) const {
-  std::erase_if(triage.leads, [&](const Lead& lead) {
-    const Symptom& symptom = lead.failure.symptom;
+  std::erase_if(triage.unexplained, [&](const FailingCase& failing) {
+    const Symptom& symptom = failing.failure.symptom;
     const auto is_like_it = [&](const Finding& finding) {
       return !finding.flaky && lists(finding, symptom);
     };
-    if (symptom.check != Check::timeout ||
-        (patience_for(lead.c) == options_.timeout && std::ranges::none_of(findings_, is_like_it)))
+    if (symptom.check != Check::timeout || (patience_for(failing.c) == options_.timeout &&
+                                            std::ranges::none_of(findings_, is_like_it)))
       return false;
     // If it returns well within the little patience now, that was not what it lacked.
     const auto start = Clock::now();
-    return tester(job, {symptom}).run(lead.c, symptom.properties()).find(symptom) == nullptr &&
-           (patience_for(lead.c) < options_.timeout ||
+    return tester(job, {symptom}).run(failing.c, symptom.properties()).find(symptom) == nullptr &&
+           (patience_for(failing.c) < options_.timeout ||
             Clock::now() - start > options_.timeout * kHangPatience / 2);
   });
 }
 
-Triage Trials::triage_again(Job& job, const Lead& lead) const {
-  Triage again = triage(brisk_tester(job, lead.verdict), findings_, lead);
+Triage Trials::triage_again(Job& job, const FailingCase& failing) const {
+  Triage again = triage(brisk_tester(job, failing.verdict), findings_, failing);
   confirm_hangs(job, again);
   return again;
 }
@@ -178,8 +178,9 @@ CaseOutcome Trials::conclude(Job& job, const Trial& trial, Verdict verdict,
   }
   if (const auto& other = verdict.other_failing_case; other && !stop.no_more_calls()) {
     const Verdict seen = as_asked(run_first(job, {-1, *other, true}, stop));
-    for (Lead& lead : triage(brisk_tester(job, seen), findings_, *other, seen).leads)
-      outcome.triage.leads.push_back(std::move(lead));
+    for (FailingCase& failing :
+         triage(brisk_tester(job, seen), findings_, *other, seen).unexplained)
+      outcome.triage.unexplained.push_back(std::move(failing));
   }
   outcome.verdict = std::move(verdict);
   return outcome;
@@ -205,8 +206,8 @@ CaseOutcome Trials::try_alone(Job& job, const Trial& trial, const StopSignals& s
                   {}, stop);
 }
 
-CaseOutcome Trials::try_again(Job& job, const Lead& lead, const StopSignals& stop) const {
-  return try_alone(job, {-1, lead.c, true, 0, lead.failure.symptom.properties()}, stop);
+CaseOutcome Trials::try_again(Job& job, const FailingCase& failing, const StopSignals& stop) const {
+  return try_alone(job, {-1, failing.c, true, 0, failing.failure.symptom.properties()}, stop);
 }
 
 std::vector<Verdict> Trials::examine_together(Job& job, std::span<const Case* const> cases,

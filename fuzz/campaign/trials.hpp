@@ -54,9 +54,9 @@ class Trials {
   /// For experiments on these symptoms. It may outlive this.
   Tester tester(Job& job, const Symptoms& expected) const;
   /// Runs a case that an experiment met, outside any round.
-  CaseOutcome try_again(Job& job, const Lead& lead, const StopSignals& stop) const;
+  CaseOutcome try_again(Job& job, const FailingCase& failing, const StopSignals& stop) const;
   /// Against the findings as they are now.
-  Triage triage_again(Job& job, const Lead& lead) const;
+  Triage triage_again(Job& job, const FailingCase& failing) const;
 
  private:
   struct Trial {

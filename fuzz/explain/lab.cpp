@@ -67,9 +67,10 @@ std::optional<Trial> Lab::observe(const Case& c, MemorySetup setup) const {
   const auto record = [&](const Case& called, MemorySetup) {
     trial.called = called;
     trial.reply = subject_->call(called, setup);
-    // A race or a stray write has no wrong elements to study, and is no part of another symptom.
-    for (const Mishap& fault : std::exchange(trial.reply.faults, {})) {
-      if (failure_of(fault).symptom == *symptom_) trial.reply = {.mishap = fault};
+    // A race or an out-of-bounds write has no wrong elements to study, and is no part of another
+    // symptom.
+    for (const CallFault& fault : std::exchange(trial.reply.faults, {})) {
+      if (failure_of(fault).symptom == *symptom_) trial.reply = {.fatal = fault};
     }
     return trial.reply;
   };

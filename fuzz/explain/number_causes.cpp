@@ -167,7 +167,7 @@ MaybeCause one_pass_variance(const Lab& lab) {
 MaybeCause wrong_maximum(const Lab& lab) {
   const Case& c = lab.smallest();
   if ((c.op != Op::attention && c.op != Op::softmax) || lab.trial() == nullptr ||
-      lab.trial()->reply.mishap || lab.trial()->verdict.find(lab.symptom()) == nullptr ||
+      lab.trial()->reply.fatal || lab.trial()->verdict.find(lab.symptom()) == nullptr ||
       lab.symptom().check == Check::unwritten) {
     return std::nullopt;
   }

@@ -82,13 +82,14 @@ SymptomBehaviour recorded_for(const Behaviour& behaviour, const Symptom& symptom
   return {std::string(name_of(family_of(symptom.check))), symptom.output};
 }
 
-using Failures = std::vector<const Lead*>;
+using Failures = std::vector<const FailingCase*>;
 
 /// One group for each check and output.
 std::vector<Failures> by_symptom(const Sample& sample) {
   std::map<std::pair<Check, std::string>, Failures> groups;
-  for (const Lead& lead : sample.failures)
-    groups[{family_of(lead.failure.symptom.check), lead.failure.symptom.output}].push_back(&lead);
+  for (const FailingCase& failing : sample.failures)
+    groups[{family_of(failing.failure.symptom.check), failing.failure.symptom.output}].push_back(
+        &failing);
   std::vector<Failures> all;
   all.reserve(groups.size());
   for (auto& [key, group] : groups) all.push_back(std::move(group));
@@ -97,14 +98,14 @@ std::vector<Failures> by_symptom(const Sample& sample) {
 
 double quantile(const Failures& failures, double Failure::* measure, double share) {
   std::vector<double> values;
-  for (const Lead* lead : failures) values.push_back(lead->failure.*measure);
+  for (const FailingCase* failing : failures) values.push_back(failing->failure.*measure);
   std::ranges::sort(values);
   return values[static_cast<size_t>(share * static_cast<double>(values.size()))];
 }
 
-const Lead& cheapest(const Failures& failures) {
-  return **std::ranges::min_element(failures, {},
-                                    [](const Lead* lead) { return cost_of(lead->c, {}); });
+const FailingCase& cheapest(const Failures& failures) {
+  return **std::ranges::min_element(
+      failures, {}, [](const FailingCase* failing) { return cost_of(failing->c, {}); });
 }
 
 std::optional<Growth> growth_of(const SymptomBehaviour& then, int64_t old_cases,
@@ -126,8 +127,8 @@ std::optional<Growth> growth_of(const SymptomBehaviour& then, int64_t old_cases,
         Level{&Failure::error, then.high_error, 0.9, "the 90th percentile of the error"},
         Level{&Failure::extent, then.median_extent, 0.5, "the median share of wrong elements"}}) {
     Failures above = now;
-    std::erase_if(above, [&](const Lead* lead) {
-      return !(lead->failure.*measure > kGrowthFactor * recorded);
+    std::erase_if(above, [&](const FailingCase* failing) {
+      return !(failing->failure.*measure > kGrowthFactor * recorded);
     });
     const auto were_above = static_cast<int64_t>((1 - share) * static_cast<double>(then.failed));
     if (recorded > 0 &&
@@ -139,21 +140,22 @@ std::optional<Growth> growth_of(const SymptomBehaviour& then, int64_t old_cases,
   return std::nullopt;
 }
 
-std::optional<Lead> as_outlier(const Tester& tester, const Behaviour& behaviour, const Lead& lead) {
-  const Symptom& symptom = lead.failure.symptom;
+std::optional<FailingCase> as_outlier(const Tester& tester, const Behaviour& behaviour,
+                                      const FailingCase& failing) {
+  const Symptom& symptom = failing.failure.symptom;
   const SymptomBehaviour recorded = recorded_for(behaviour, symptom);
   if (recorded.failed < kFewestForOutliers || recorded.median_error == 0) return std::nullopt;
   // The few failures of a rare fault are mostly near its own case, and alike for that reason.
   const bool all_alike = 2 * recorded.failed > behaviour.cases &&
                          recorded.high_error <= kGrowthFactor * recorded.median_error;
   const double usual = std::max(recorded.high_error, behaviour.error);
-  if (all_alike && lead.failure.error > kOutlierFactor * usual)
-    return Lead{lead.c, lead.verdict, lead.failure, kOutlierFactor / 2 * usual};
+  if (all_alike && failing.failure.error > kOutlierFactor * usual)
+    return FailingCase{failing.c, failing.verdict, failing.failure, kOutlierFactor / 2 * usual};
   const double limit = std::max(kOutlierFactor * recorded.plain_error, kLeastGrossError);
-  if (recorded.plain_error == 0 || lead.failure.mean_error <= limit) return std::nullopt;
-  Lead plain{.least_error = limit};
+  if (recorded.plain_error == 0 || failing.failure.mean_error <= limit) return std::nullopt;
+  FailingCase plain{.least_error = limit};
   for (uint64_t seed = 1; seed <= kPlainRuns; ++seed) {
-    plain.c = with_plain_values(lead.c, seed);
+    plain.c = with_plain_values(failing.c, seed);
     plain.verdict = tester.run(plain.c, {});
     const Failure* failure = plain.verdict.find(symptom);
     if (failure == nullptr || failure->mean_error <= limit) return std::nullopt;
@@ -209,12 +211,12 @@ Behaviour behaviour_of(const Tester& tester, const Finding& finding, const Sampl
     own.median_error = quantile(failures, &Failure::error, 0.5);
     own.high_error = quantile(failures, &Failure::error, 0.9);
     own.median_extent = quantile(failures, &Failure::extent, 0.5);
-    for (const Lead* lead : own.high_error > 0 ? failures : Failures{}) {
+    for (const FailingCase* failing : own.high_error > 0 ? failures : Failures{}) {
       if (stop()) {
         own.plain_error = 0;  // the greatest of a few is no limit
         break;
       }
-      const Verdict plain = tester.run(with_plain_values(lead->c, 0), {});
+      const Verdict plain = tester.run(with_plain_values(failing->c, 0), {});
       if (const Failure* failure = plain.find(symptom))
         own.plain_error = std::max(own.plain_error, failure->mean_error);
     }
@@ -240,7 +242,7 @@ std::optional<Growth> growth_since(const Behaviour& recorded, const Sample& samp
   return std::nullopt;
 }
 
-std::optional<Growth> growth_since(const Behaviour& recorded, const Lead& own) {
+std::optional<Growth> growth_since(const Behaviour& recorded, const FailingCase& own) {
   if (recorded.error == 0 || own.failure.error <= kOwnCaseFactor * recorded.error)
     return std::nullopt;
   return Growth{fmt::format("the error on its own case is now {:.3g}, and was {:.3g}",
@@ -248,14 +250,16 @@ std::optional<Growth> growth_since(const Behaviour& recorded, const Lead& own) {
                 own};
 }
 
-std::optional<Lead> beyond_behaviour(const Tester& tester, const Finding& finding, const Case& c,
-                                     const Verdict& verdict, const Symptom& symptom) {
+std::optional<FailingCase> beyond_behaviour(const Tester& tester, const Finding& finding,
+                                            const Case& c, const Verdict& verdict,
+                                            const Symptom& symptom) {
   if (!finding.behaviour || finding.has_grown()) return std::nullopt;
   for (const Failure& failure : verdict.failures) {
     if (failure.error == 0 || (failure.symptom != symptom && !leads_to(symptom, failure.symptom)))
       continue;
-    if (std::optional<Lead> lead = as_outlier(tester, *finding.behaviour, {c, verdict, failure}))
-      return lead;
+    if (std::optional<FailingCase> failing =
+            as_outlier(tester, *finding.behaviour, {c, verdict, failure}))
+      return failing;
   }
   return std::nullopt;
 }

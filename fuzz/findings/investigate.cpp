@@ -37,35 +37,36 @@ struct Rate {
 /// The experiments on one failure.
 class Inquiry {
  public:
-  Inquiry(const Tester& tester, const Lead& lead, const std::function<bool()>& out_of_time,
-          const std::optional<Thorough>& thorough)
-      : tester_(tester), lead_(lead), out_of_time_(out_of_time), thorough_(thorough) {}
+  Inquiry(const Tester& tester, const FailingCase& failing,
+          const std::function<bool()>& out_of_time, const std::optional<Thorough>& thorough)
+      : tester_(tester), failing_(failing), out_of_time_(out_of_time), thorough_(thorough) {}
 
   int64_t cost() const { return cost_; }
 
   Finding conclude() {
-    if (lead_.c.expect_error) return finding_of(lead_.c, lead_.verdict, lead_.failure);
+    if (failing_.c.expect_error) return finding_of(failing_.c, failing_.verdict, failing_.failure);
     Rate before{1, 1};
     // A large case is confirmed once it is small.
-    if (!exhausted() && !is_large(lead_.c) && !shows(hang_ ? run(lead_.c) : confirm(lead_.c))) {
-      before = hang_ ? Rate{1, 0} : repeat(lead_.c, kRateRuns);
+    if (!exhausted() && !is_large(failing_.c) &&
+        !shows(hang_ ? run(failing_.c) : confirm(failing_.c))) {
+      before = hang_ ? Rate{1, 0} : repeat(failing_.c, kRateRuns);
       if (before.failed == 0) return unshrunk(before);
       repeats_ = before.runs_to_be_sure();
     }
-    Case smallest = shrunk(lead_.c);
+    Case smallest = shrunk(failing_.c);
     if (is_overdue()) return shrunk_finding(smallest, {0, 0, latest_});
     Rate after = repeat(smallest, repeats_ > 1 ? kRateRuns : steadiness_runs());
     if (!hang_ && repeats_ == 1 && after.failed < after.runs) {
       // It only seemed steady, so steps that it needed were refused by chance.
       before = repeat(smallest, kRateRuns);
-      if (before.failed == 0) return unshrunk(repeat(lead_.c, kRateRuns));
+      if (before.failed == 0) return unshrunk(repeat(failing_.c, kRateRuns));
       repeats_ = before.runs_to_be_sure();
       smallest = shrunk(smallest);
       after = repeat(smallest, kRateRuns);
     }
     if (after.failed > 0) return shrunk_finding(smallest, after);
     // A kernel that is slow, and not hung, shrinks to a case that finishes in the full time.
-    return unshrunk(hang_ ? repeat(lead_.c, 1) : before);
+    return unshrunk(hang_ ? repeat(failing_.c, 1) : before);
   }
 
  private:
@@ -81,13 +82,13 @@ class Inquiry {
 
   bool shows(const Verdict& verdict) const {
     const Failure* failure = verdict.find(symptom_);
-    return failure != nullptr && failure->error >= lead_.least_error;
+    return failure != nullptr && failure->error >= failing_.least_error;
   }
 
   /// Then a wrong value may be that race's doing, in another kernel.
   bool has_another_race(const Verdict& verdict) const {
     return std::ranges::any_of(verdict.symptoms(), [&](const Symptom& symptom) {
-      return symptom.check == Check::race && lead_.verdict.find(symptom) == nullptr &&
+      return symptom.check == Check::race && failing_.verdict.find(symptom) == nullptr &&
              symptom_.kind.empty();
     });
   }
@@ -95,7 +96,7 @@ class Inquiry {
   /// One line of a kernel may call several helpers, or overloads. The repro stays in the one that
   /// failed. A race's line depends on the case.
   bool keeps_its_line(const Verdict& verdict) const {
-    const std::optional<Site>& first = lead_.failure.site;
+    const std::optional<Site>& first = failing_.failure.site;
     const Failure* now = verdict.find(symptom_);
     return !first || now == nullptr || !now->site || symptom_.kind == "race" ||
            (now->site->file == first->file && now->site->line == first->line);
@@ -111,7 +112,7 @@ class Inquiry {
   }
 
   Finding unshrunk(const Rate& rate) const {
-    Finding finding = finding_of(lead_.c, lead_.verdict, lead_.failure);
+    Finding finding = finding_of(failing_.c, failing_.verdict, failing_.failure);
     finding.flaky = !hang_ || rate.failed == 0;
     if (finding.flaky)
       std::tie(finding.runs, finding.failed_runs) = std::pair(rate.runs, rate.failed);
@@ -119,7 +120,7 @@ class Inquiry {
   }
 
   Case shrunk(Case c) {
-    const double least = least_excess(lead_.failure.excess);
+    const double least = least_excess(failing_.failure.excess);
     const auto stop = [&] { return exhausted(); };
     const auto is_clear = [&](const Case& e) {
       const bool fails =
@@ -185,16 +186,16 @@ class Inquiry {
 
   Finding shrunk_finding(const Case& smallest, const Rate& rate) {
     const Failure* upstream = rate.verdict.upstream_of(symptom_);
-    if (upstream != nullptr && lead_.least_error == 0)
+    if (upstream != nullptr && failing_.least_error == 0)
       return follow({smallest, rate.verdict, *upstream});
     Finding finding = finding_of(smallest, rate.verdict, *rate.verdict.find(symptom_));
-    finding.least_error = lead_.least_error;
+    finding.least_error = failing_.least_error;
     finding.cut_short = cut_at_.has_value();
     finding.flaky = repeats_ > 1;
     if (finding.flaky)
       std::tie(finding.runs, finding.failed_runs) = std::pair(rate.runs, rate.failed);
     // A need too many keeps a finding narrow, where one too few would let it hide other faults.
-    finding.analysis = find_needs(domain_, smallest, lead_.c, [&](const Case& c) {
+    finding.analysis = find_needs(domain_, smallest, failing_.c, [&](const Case& c) {
       finding.needs_assumed = finding.needs_assumed || is_overdue();
       const std::optional<double> seen = finding.needs_assumed ? 0 : excess(c);
       return seen ? std::optional(*seen > 0) : std::nullopt;
@@ -208,18 +209,18 @@ class Inquiry {
       const Symptoms tied = tied_symptoms(timed, finding, rate.verdict);
       if (!is_overdue()) std::ranges::copy(tied, std::back_inserter(finding.symptoms));
     }
-    if (smallest != lead_.c) finding.original = lead_.c;
+    if (smallest != failing_.c) finding.original = failing_.c;
     return finding;
   }
 
   /// Shrinking has brought out a failure nearer the cause.
-  Finding follow(const Lead& upstream) {
+  Finding follow(const FailingCase& upstream) {
     Inquiry next(tester_, upstream, out_of_time_, thorough_);
     next.cut_at_ = cut_at_;
     Finding finding = next.conclude();
     cost_ += next.cost();
     if (!lists(finding, symptom_)) finding.symptoms.push_back(symptom_);
-    finding.original = lead_.c;
+    finding.original = failing_.c;
     return finding;
   }
 
@@ -258,7 +259,7 @@ class Inquiry {
   std::optional<double> excess(const Case& c) {
     for (int i = 0; i < repeats_ && (i == 0 || !is_overdue()); ++i) {
       const Verdict& verdict = run(c);
-      if (lead_.verdict.extreme.empty() && !verdict.extreme.empty()) return std::nullopt;
+      if (failing_.verdict.extreme.empty() && !verdict.extreme.empty()) return std::nullopt;
       if (shows(verdict)) return verdict.find(symptom_)->excess;
       if (!verdict.refusal.empty()) return std::nullopt;
     }
@@ -266,46 +267,46 @@ class Inquiry {
   }
 
   const Tester& tester_;
-  const Lead& lead_;
+  const FailingCase& failing_;
   const std::function<bool()>& out_of_time_;
   const std::optional<Thorough>& thorough_;
-  const Symptom& symptom_ = lead_.failure.symptom;
+  const Symptom& symptom_ = failing_.failure.symptom;
   const Domain& domain_ = tester_.domain_of(symptom_);
   bool hang_ = symptom_.check == Check::timeout;
   // A case of a model's size costs more than the usual budget, and halving it takes several runs.
   int64_t budget_ =
-      std::max(thorough_ ? 5 * kShrinkBudget : kShrinkBudget, 16 * cost_of(lead_.c, {}));
+      std::max(thorough_ ? 5 * kShrinkBudget : kShrinkBudget, 16 * cost_of(failing_.c, {}));
   int64_t cost_ = 0;
   int repeats_ = 1;                          ///< Runs that a case must pass.
   std::optional<Clock::time_point> cut_at_;  ///< When time was found to be up.
   Clock::duration last_run_{};
   Verdict last_verdict_;
-  Verdict latest_ = lead_.verdict;  ///< Of the last case that shrinking kept.
+  Verdict latest_ = failing_.verdict;  ///< Of the last case that shrinking kept.
 };
 
 }  // namespace
 
-Investigation investigate(const Tester& tester, const Lead& lead,
+Investigation investigate(const Tester& tester, const FailingCase& failing,
                           const std::function<bool()>& out_of_time,
                           const std::optional<Thorough>& thorough) {
   const auto start = Clock::now();
-  const Symptom& symptom = lead.failure.symptom;
-  Inquiry inquiry(tester, lead, out_of_time, thorough);
+  const Symptom& symptom = failing.failure.symptom;
+  Inquiry inquiry(tester, failing, out_of_time, thorough);
   Investigation result{inquiry.conclude(), inquiry.cost()};
   if (result.finding.flaky && !contains(symptom.properties(), Check::history_independence) &&
       symptom.check != Check::timeout && !out_of_time()) {
     // It failed in a used worker and not in a new one, so earlier calls may be the cause.
-    const Verdict verdict = tester.run(lead.c, {Check::history_independence});
+    const Verdict verdict = tester.run(failing.c, {Check::history_independence});
     if (!verdict.failures.empty() && verdict.failures[0].symptom.effect == symptom.effect &&
         verdict.failures[0].symptom.check == Check::history_independence) {
       Investigation other =
-          investigate(tester, {lead.c, verdict, verdict.failures[0]}, out_of_time, thorough);
+          investigate(tester, {failing.c, verdict, verdict.failures[0]}, out_of_time, thorough);
       other.finding.symptoms.push_back(symptom);
       if (!other.finding.flaky) result = std::move(other);
     }
   }
   Finding& finding = result.finding;
-  for (const Symptom& seen : lead.verdict.symptoms()) {
+  for (const Symptom& seen : failing.verdict.symptoms()) {
     if (!finding.flaky && leads_to(symptom, seen) && !lists(finding, seen))
       finding.symptoms.push_back(seen);
   }

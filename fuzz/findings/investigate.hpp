@@ -21,7 +21,7 @@ struct Thorough {
 
 /// A failure that does not always repeat is run several times in each experiment, and one that
 /// never does is a finding as it stands.
-Investigation investigate(const Tester& tester, const Lead& lead,
+Investigation investigate(const Tester& tester, const FailingCase& failing,
                           const std::function<bool()>& out_of_time,
                           const std::optional<Thorough>& thorough = std::nullopt);
 

@@ -84,7 +84,7 @@ void check_growth(const KnownEntry& entry, const Tester& tester, const std::func
   Finding& known = review.standing.back();
   const Behaviour recorded = recorded_behaviour(entry, known.failure);
   std::optional<Growth> growth;
-  if (!known.flaky) growth = growth_since(recorded, Lead{known.smallest, {}, known.failure});
+  if (!known.flaky) growth = growth_since(recorded, FailingCase{known.smallest, {}, known.failure});
   if (!growth && recorded.cases > 0) {
     const Sample sample = run_sample(tester, known, recorded.cases, stop);
     growth = growth_since(recorded, sample);

@@ -21,10 +21,10 @@ Checks tied_checks(const Tester& tester, const EntryState& state, const Sample& 
     checks.push_back(family_of(symptom.check));
   // Whoever listed another check may have seen the fault show so at sizes unlike its own case's.
   int tried = 0;
-  for (const Lead& lead : sample.failures) {
-    const Symptom& symptom = lead.failure.symptom;
+  for (const FailingCase& failing : sample.failures) {
+    const Symptom& symptom = failing.failure.symptom;
     if (!contains(checks, family_of(symptom.check)) && ++tried <= kMostTiesTried &&
-        !cured_symptoms(tester, state.finding, lead.c, {symptom}).empty())
+        !cured_symptoms(tester, state.finding, failing.c, {symptom}).empty())
       checks.push_back(family_of(symptom.check));
   }
   return checks;
@@ -41,7 +41,7 @@ Remeasured remeasure(const KnownEntry& entry, const Tester& tester) {
   if (entry.behaviour) {
     std::optional<Growth> growth = growth_since(*entry.behaviour, sample);
     if (!growth)
-      growth = growth_since(*entry.behaviour, Lead{finding.smallest, {}, finding.failure});
+      growth = growth_since(*entry.behaviour, FailingCase{finding.smallest, {}, finding.failure});
     if (growth) result.growth = growth->how;
   }
   const Checks checks = tied_checks(tester, result.state, sample);
@@ -52,7 +52,8 @@ Remeasured remeasure(const KnownEntry& entry, const Tester& tester) {
   };
   result.also.assign(entry.symptoms.begin() + 1, entry.symptoms.end());
   std::erase_if(result.also, is_untied);
-  std::erase_if(sample.failures, [&](const Lead& lead) { return is_untied(lead.failure.symptom); });
+  std::erase_if(sample.failures,
+                [&](const FailingCase& failing) { return is_untied(failing.failure.symptom); });
   result.behaviour = behaviour_of(tester, finding, sample, never);
   return result;
 }

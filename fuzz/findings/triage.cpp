@@ -79,7 +79,7 @@ class Search {
 
  private:
   void follow(const Case& c, const Verdict& verdict, Symptoms pending, int depth) {
-    std::vector<std::pair<Symptom, Lead>> too_large;
+    std::vector<std::pair<Symptom, FailingCase>> too_large;
     for (size_t i = 0; i < findings_.size() && !pending.empty(); ++i) {
       const Finding& finding = findings_[i];
       for (const Signature* signature : finding.signatures()) {
@@ -87,20 +87,22 @@ class Search {
           if (!may_explain(tester_.domain_of(symptom), *signature, c, *verdict.find(symptom)) ||
               (signature->flaky && is_steady(c, symptom)))
             return false;
-          std::optional<Lead> larger = beyond_behaviour(tester_, finding, c, verdict, symptom);
+          std::optional<FailingCase> larger =
+              beyond_behaviour(tester_, finding, c, verdict, symptom);
           if (larger) too_large.emplace_back(symptom, std::move(*larger));
           return !larger;
         });
         if (claimed.empty() || !is_cured(*signature, c, claimed, depth)) continue;
         if (!contains(result_.joined, i)) result_.joined.push_back(i);
         if (is_better_repro(finding, verdict))
-          add_lead({c, verdict, *verdict.find(finding.failure.symptom)});
+          add_failing_case({c, verdict, *verdict.find(finding.failure.symptom)});
       }
     }
     for (const Symptom& symptom : pending) {
-      const auto larger = std::ranges::find(too_large, symptom, &std::pair<Symptom, Lead>::first);
-      add_lead(larger != too_large.end() ? larger->second
-                                         : Lead{c, verdict, *verdict.find(symptom)});
+      const auto larger =
+          std::ranges::find(too_large, symptom, &std::pair<Symptom, FailingCase>::first);
+      add_failing_case(larger != too_large.end() ? larger->second
+                                                 : FailingCase{c, verdict, *verdict.find(symptom)});
     }
   }
 
@@ -129,11 +131,12 @@ class Search {
                 .empty();
   }
 
-  void add_lead(Lead lead) {
-    const auto is_alike = [&](const Lead& old) {
-      return old.failure.symptom == lead.failure.symptom;
+  void add_failing_case(FailingCase failing) {
+    const auto is_alike = [&](const FailingCase& old) {
+      return old.failure.symptom == failing.failure.symptom;
     };
-    if (std::ranges::none_of(result_.leads, is_alike)) result_.leads.push_back(std::move(lead));
+    if (std::ranges::none_of(result_.unexplained, is_alike))
+      result_.unexplained.push_back(std::move(failing));
   }
 
   static bool is_better_repro(const Finding& finding, const Verdict& verdict) {
@@ -182,10 +185,11 @@ Triage triage(const Tester& tester, std::span<const Finding> findings, const Cas
   return Search(tester, findings, tried).run(c, verdict, root_symptoms(verdict));
 }
 
-Triage triage(const Tester& tester, std::span<const Finding> findings, const Lead& lead) {
-  const Failure* upstream = lead.verdict.upstream_of(lead.failure.symptom);
+Triage triage(const Tester& tester, std::span<const Finding> findings, const FailingCase& failing) {
+  const Failure* upstream = failing.verdict.upstream_of(failing.failure.symptom);
   return Search(tester, findings, {})
-      .run(lead.c, lead.verdict, {(upstream != nullptr ? *upstream : lead.failure).symptom});
+      .run(failing.c, failing.verdict,
+           {(upstream != nullptr ? *upstream : failing.failure).symptom});
 }
 
 Symptoms cured_symptoms(const Tester& tester, const Signature& signature, const Case& c,

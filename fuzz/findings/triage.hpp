@@ -10,7 +10,7 @@
 namespace kernfuzz {
 
 /// A failure, with the case that it was seen on.
-struct Lead {
+struct FailingCase {
   Case c;
   Verdict verdict;
   Failure failure;
@@ -26,8 +26,8 @@ struct Removal {
 };
 
 struct Triage {
-  std::vector<size_t> joined;  ///< Indices of findings.
-  std::vector<Lead> leads;     ///< Failures that none accounts for: one for each symptom.
+  std::vector<size_t> joined;            ///< Indices of findings.
+  std::vector<FailingCase> unexplained;  ///< Failures that none accounts for: one for each symptom.
 };
 
 /// A failure joins a finding if the case meets its needs, passes when any one of them is removed,
@@ -36,8 +36,8 @@ struct Triage {
 /// repeat.
 Triage triage(const Tester& tester, std::span<const Finding> findings, const Case& c,
               const Verdict& verdict, std::span<const Removal> tried = {});
-/// For the lead's own failure alone.
-Triage triage(const Tester& tester, std::span<const Finding> findings, const Lead& lead);
+/// For the case's one failure alone.
+Triage triage(const Tester& tester, std::span<const Finding> findings, const FailingCase& failing);
 
 /// Those that `triage` is likely to start with, with no verdict yet. They can be run at once.
 std::vector<Removal> first_removals(const Domain& domain, std::span<const Finding> findings,

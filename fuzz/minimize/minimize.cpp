@@ -32,39 +32,41 @@ bool fails_without_masks(Job& job, const Target& target, const Case& c, const Sy
 
 // A mask can bring out a fault by chance, as by hiding the one ordinary score of a row. Then the
 // shrunk case has no need of it.
-bool is_unrelated(Job& job, const Target& target, const Lead& lead, const MinimizeOptions& options,
-                  int64_t& cost) {
-  const Seconds timeout = timeout_for(lead.c, options.timeout);
-  if (fails_without_masks(job, target, lead.c, lead.failure.symptom, timeout)) return true;
-  const Investigation quick = investigate(tester_for(job, target, timeout), lead, options.stop);
+bool is_unrelated(Job& job, const Target& target, const FailingCase& failing,
+                  const MinimizeOptions& options, int64_t& cost) {
+  const Seconds timeout = timeout_for(failing.c, options.timeout);
+  if (fails_without_masks(job, target, failing.c, failing.failure.symptom, timeout)) return true;
+  const Investigation quick = investigate(tester_for(job, target, timeout), failing, options.stop);
   cost += quick.cost;
   return fails_without_masks(job, target, quick.finding.smallest, quick.finding.failure.symptom,
                              timeout);
 }
 
 /// The same failure with its dense mask as the rules that made it, if it shows that way too.
-Lead with_structure(Job& job, const Target& target, Lead lead, Seconds timeout) {
-  std::optional<Case> restated = with_structure_recovered(target.domain, lead.c);
-  if (!restated) return lead;
-  const Verdict verdict = job.run(target, *restated, timeout, lead.failure.symptom.properties());
-  const Failure* failure = verdict.find(lead.failure.symptom);
-  return failure != nullptr ? Lead{std::move(*restated), verdict, *failure} : std::move(lead);
+FailingCase with_structure(Job& job, const Target& target, FailingCase failing, Seconds timeout) {
+  std::optional<Case> restated = with_structure_recovered(target.domain, failing.c);
+  if (!restated) return failing;
+  const Verdict verdict = job.run(target, *restated, timeout, failing.failure.symptom.properties());
+  const Failure* failure = verdict.find(failing.failure.symptom);
+  return failure != nullptr ? FailingCase{std::move(*restated), verdict, *failure}
+                            : std::move(failing);
 }
 
-Finding shrink_lead(Job& job, const Target& target, Lead lead, const MinimizeOptions& options) {
-  if (lead.c.expect_error) return describe_failure(lead.c, lead.verdict, lead.failure);
-  const Seconds timeout = timeout_for(lead.c, options.timeout);
-  options.on_progress("failed", lead.c);
-  if (!options.stop() && lead.failure.symptom.check != Check::timeout)
-    lead = with_structure(job, target, std::move(lead), timeout);
+Finding shrink_failure(Job& job, const Target& target, FailingCase failing,
+                       const MinimizeOptions& options) {
+  if (failing.c.expect_error) return describe_failure(failing.c, failing.verdict, failing.failure);
+  const Seconds timeout = timeout_for(failing.c, options.timeout);
+  options.on_progress("failed", failing.c);
+  if (!options.stop() && failing.failure.symptom.check != Check::timeout)
+    failing = with_structure(job, target, std::move(failing), timeout);
   const Thorough thorough{[&](const Case& c) { options.on_progress("shrinking", c); }};
-  return investigate(tester_for(job, target, timeout), lead, options.stop, thorough).finding;
+  return investigate(tester_for(job, target, timeout), failing, options.stop, thorough).finding;
 }
 
 /// The same failure with made-up values in these tensors, if it shows that way too.
-std::optional<Lead> with_other_values(Job& job, const Target& target, const Case& c,
-                                      const Finding& finding, const Names& names,
-                                      const MinimizeOptions& options) {
+std::optional<FailingCase> with_other_values(Job& job, const Target& target, const Case& c,
+                                             const Finding& finding, const Names& names,
+                                             const MinimizeOptions& options) {
   const Symptom& symptom = finding.failure.symptom;
   const bool costly = options.stop() || symptom.check == Check::timeout ||
                       static_cast<double>(cost_of(c, {})) > kCostPerTimeout;
@@ -75,7 +77,7 @@ std::optional<Lead> with_other_values(Job& job, const Target& target, const Case
     const Failure* failure = verdict.find(symptom);
     if (failure != nullptr && (verdict.extreme.empty() || !finding.extreme.empty()) &&
         failure->excess >= std::min(finding.failure.excess, kConvincingExcess))
-      return Lead{std::move(other), verdict, *failure};
+      return FailingCase{std::move(other), verdict, *failure};
   }
   return std::nullopt;
 }
@@ -87,21 +89,21 @@ Names replace_real_values(Job& job, const Target& target, Finding& finding, cons
   Names real = telling_tensors(finding.smallest, tensors);
   if (real.empty() || options.keep_values) return real;
   Names needed;
-  std::optional<Lead> lead =
+  std::optional<FailingCase> failing =
       with_other_values(job, target, finding.smallest, finding, real, options);
-  for (const std::string& name : lead ? Names{} : real) {
-    std::optional<Lead> next;
+  for (const std::string& name : failing ? Names{} : real) {
+    std::optional<FailingCase> next;
     if (real.size() > 1)
-      next = with_other_values(job, target, lead ? lead->c : finding.smallest, finding, {name},
-                               options);
+      next = with_other_values(job, target, failing ? failing->c : finding.smallest, finding,
+                               {name}, options);
     if (next) {
-      lead = std::move(next);
+      failing = std::move(next);
     } else {
       needed.push_back(name);
     }
   }
-  if (!lead) return real;
-  Finding other = shrink_lead(job, target, std::move(*lead), options);
+  if (!failing) return real;
+  Finding other = shrink_failure(job, target, std::move(*failing), options);
   for (const Symptom& symptom : finding.symptoms) {
     if (!contains(other.symptoms, symptom)) other.symptoms.push_back(symptom);
   }
@@ -181,13 +183,13 @@ class Search {
   void follow(Attempt attempt, const Verdict& verdict) {
     const std::optional<FindingRecord>& saved = options_.wanted;
     const Failure* wanted = saved ? verdict.find_saved(saved->check, saved->output) : nullptr;
-    Lead lead{std::move(attempt.c), verdict,
-              wanted != nullptr ? *wanted : verdict.failures.front()};
-    if (attempt.must_need_masks && is_unrelated(job_, target_, lead, options_, cost_)) {
+    FailingCase failing{std::move(attempt.c), verdict,
+                        wanted != nullptr ? *wanted : verdict.failures.front()};
+    if (attempt.must_need_masks && is_unrelated(job_, target_, failing, options_, cost_)) {
       ++result_.unrelated;
       return;
     }
-    Finding finding = shrink_lead(job_, target_, std::move(lead), options_);
+    Finding finding = shrink_failure(job_, target_, std::move(failing), options_);
     result_.real_tensors =
         replace_real_values(job_, target_, finding, attempts_.real_tensors, options_);
     finding.failures = 1;

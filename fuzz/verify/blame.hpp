@@ -33,7 +33,7 @@ struct Blame {
   /// If an old fault is to blame: a case on which both kernels fail in this way, where one was met.
   std::optional<Case> shared;
   /// A crash or a NaN of the patched kernel alone that an experiment met by the way.
-  std::optional<Lead> other;
+  std::optional<FailingCase> other;
 };
 
 /// The patch is to blame for `failure` unless an experiment shows that the old kernel fails so too:

@@ -69,8 +69,8 @@ void OldKernel::trace(Job& job, PairRecord& record) {
     keep_trace(subject, job, build, trace);
     const Reply reply = subject.call(build.domain.as_called(record.c), {});
     // Tracing makes a kernel slow, so a time-out says nothing.
-    if (reply.mishap && reply.mishap->check != Check::timeout && &build == traced_.data()) {
-      Failure lost = failure_of(*reply.mishap);
+    if (reply.fatal && reply.fatal->check != Check::timeout && &build == traced_.data()) {
+      Failure lost = failure_of(*reply.fatal);
       lost.symptom.effect = Effect::added;
       keep_side_failure(pair_of(job), {record.c, {.failures = {lost}}, lost});
     }
@@ -80,9 +80,10 @@ void OldKernel::trace(Job& job, PairRecord& record) {
   }
 }
 
-void OldKernel::keep_side_failure(const Pair& pair, const Lead& lead) {
-  const Symptom& symptom = lead.failure.symptom;
-  side_failures_.keep({lead, pair.tester().look_for(symptom, lead.c).find(symptom) != nullptr});
+void OldKernel::keep_side_failure(const Pair& pair, const FailingCase& failing) {
+  const Symptom& symptom = failing.failure.symptom;
+  side_failures_.keep(
+      {failing, pair.tester().look_for(symptom, failing.c).find(symptom) != nullptr});
 }
 
 void OldKernel::keep_unclear(const Case& c, const Symptoms& symptoms) {

@@ -67,7 +67,7 @@ class OldKernel : public Baseline {
   Symptoms blame(const Pair& pair, const Case& c, const PairVerdict& both, Verdict& verdict,
                  const Familiar& is_familiar, const StopSignals& stop);
   void trace(Job& job, PairRecord& record);
-  void keep_side_failure(const Pair& pair, const Lead& lead);
+  void keep_side_failure(const Pair& pair, const FailingCase& failing);
   void keep_unclear(const Case& c, const Symptoms& symptoms);
   Trend& trend_of(Symptom symptom);
   void add_to_trends(const PairRecord& record);

@@ -29,13 +29,13 @@ struct Untimed : std::runtime_error {
 
 /// A call crashed or hung.
 struct Lost : Untimed {
-  Lost(const Target& own, const Mishap& how)
+  Lost(const Target& own, const CallFault& how)
       : Untimed(fmt::format("{}: {}", own.label, how.detail)),
         target(&own),
-        mishap(std::make_shared<Mishap>(how)) {}
+        fatal(std::make_shared<CallFault>(how)) {}
 
   const Target* target;
-  std::shared_ptr<Mishap> mishap;  ///< An exception must be copied without throwing.
+  std::shared_ptr<CallFault> fatal;  ///< An exception must be copied without throwing.
 };
 
 void leave_out(const Workload& workload, const Untimed& error, const Target& after,
@@ -43,7 +43,7 @@ void leave_out(const Workload& workload, const Untimed& error, const Target& aft
   report.left_out.push_back(fmt::format("{}: {}", workload.name, error.what()));
   const auto* lost = dynamic_cast<const Lost*>(&error);
   if (lost != nullptr && lost->target == &after)
-    report.lost_calls.emplace_back(workload.c, failure_of(*lost->mishap));
+    report.lost_calls.emplace_back(workload.c, failure_of(*lost->fatal));
 }
 
 #ifdef KERNFUZZ_HAVE_BENCHMARK
@@ -109,7 +109,7 @@ std::function<Reply()> sound_call(Job& job, const Target& target, const Case& c,
     if (stop()) throw Untimed("interrupted");
     Reply reply = subject.call(called, {});
     if (reply.has_results()) return reply;
-    if (reply.mishap) throw Lost(target, *reply.mishap);
+    if (reply.fatal) throw Lost(target, *reply.fatal);
     throw Untimed(fmt::format("{}: {}", target.label, reply.refusal));
   };
 }

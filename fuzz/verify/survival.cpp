@@ -35,7 +35,7 @@ bool is_untouched(const Pair& pair, const Finding& now) {
 
 /// Whether a finding of the patched kernel is a case of a fault of the old one. It may need more,
 /// such as the dtype, size or path that the patch overlooked, and may be wrong in another way.
-bool lives_on(const Pair& pair, const Finding& old, const Finding& now) {
+bool still_fails(const Pair& pair, const Finding& old, const Finding& now) {
   if (old.flaky || now.flaky) return false;
   const Symptom& symptom = now.failure.symptom;
   const bool same_symptom = counterpart({.failures = {old.failure}}, symptom) != nullptr;
@@ -73,8 +73,8 @@ void find_survivors(const Pair& pair, const Claim& claim, const std::vector<Find
       forms.push_back(other);
   }
   for (auto finding = shared.begin(); finding != shared.end();) {
-    if (std::ranges::none_of(forms,
-                             [&](const Finding& old) { return lives_on(pair, old, *finding); })) {
+    if (std::ranges::none_of(
+            forms, [&](const Finding& old) { return still_fails(pair, old, *finding); })) {
       ++finding;
       continue;
     }
@@ -89,7 +89,7 @@ void add_if_fixed(const Pair& pair, Finding old, Comparison& comparison) {
   const Verdict now = verdict_on(pair.after, old, pair.timeout);
   bool gone = now.refusal.empty() && counterpart(now, old.failure.symptom) == nullptr;
   for (TargetReport* report : {&comparison.regressed, &comparison.surviving, &comparison.shared}) {
-    for (const Finding& finding : report->findings) gone = gone && !lives_on(pair, old, finding);
+    for (const Finding& finding : report->findings) gone = gone && !still_fails(pair, old, finding);
   }
   if (!gone) return;
   add_remark(old, "after", verdict_phrase(now));

@@ -186,10 +186,10 @@ void check_extras(const Tensors& extras, Verdict& verdict) {
 
 }  // namespace
 
-Failure failure_of(const Mishap& mishap) {
+Failure failure_of(const CallFault& fault) {
   Failure failure{
-      .symptom = {mishap.check, mishap.tensor}, .detail = mishap.detail, .site = mishap.site};
-  if (const std::optional<Site>& site = mishap.site) {
+      .symptom = {fault.check, fault.tensor}, .detail = fault.detail, .site = fault.site};
+  if (const std::optional<Site>& site = fault.site) {
     failure.symptom.kind = site->kind;
     failure.symptom.kernel = without_template_arguments(site->kernel);
     failure.symptom.place = kernel_place(*site);

@@ -35,7 +35,7 @@ struct Failure {
 /// symptoms tell, an overflow is a wrong number.
 bool leads_to(const Failure& forward, const Failure& other);
 
-Failure failure_of(const Mishap& mishap);
+Failure failure_of(const CallFault& fault);
 
 struct Verdict {
   /// One for each symptom: those that need no oracle, then those of each output in the order of

@@ -19,8 +19,8 @@ MaybeFailure rejection_failure(const Domain& domain, const Subject& subject,
                                const Case& malformed) {
   const Reply reply = subject.call(domain.as_called(malformed), {});
   if (!reply.refusal.empty()) return std::nullopt;
-  if (reply.mishap && reply.mishap->check == Check::timeout) {
-    Failure hang = failure_of(*reply.mishap);
+  if (reply.fatal && reply.fatal->check == Check::timeout) {
+    Failure hang = failure_of(*reply.fatal);
     hang.symptom.during = Check::validates;
     hang.malformed = std::make_shared<Case>(malformed);
     return hang;
@@ -31,10 +31,10 @@ MaybeFailure rejection_failure(const Domain& domain, const Subject& subject,
   place.erase(0, place.find('.') + 1);
   return Failure{{Check::validates, place},
                  fmt::format("it should have raised an error, but {}\n{}",
-                             reply.mishap ? reply.mishap->detail : "it returned a result", mistake),
+                             reply.fatal ? reply.fatal->detail : "it returned a result", mistake),
                  INFINITY,
                  std::make_shared<Case>(malformed),
-                 reply.mishap ? reply.mishap->site : std::nullopt};
+                 reply.fatal ? reply.fatal->site : std::nullopt};
 }
 
 /// The failure that the other poison brings about or changes, if there is one.

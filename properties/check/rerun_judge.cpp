@@ -12,8 +12,8 @@ namespace {
 /// What went wrong in a call that is plain without an oracle.
 Verdict faults_in(const Reply& reply) {
   Verdict verdict;
-  for (const Mishap& fault : reply.faults) add_failure(verdict, failure_of(fault));
-  if (reply.mishap) add_failure(verdict, failure_of(*reply.mishap));
+  for (const CallFault& fault : reply.faults) add_failure(verdict, failure_of(fault));
+  if (reply.fatal) add_failure(verdict, failure_of(*reply.fatal));
   return verdict;
 }
 

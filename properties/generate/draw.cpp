@@ -58,7 +58,7 @@ Recipe::Recipe(const rc::Random& random, const Declaration& declaration, int siz
       declaration_(&declaration),
       growth_(std::clamp(size, 0, 100) / 100.0),
       extreme_(extreme),
-      zeal_(one_of({0.3, 1.0, 1.0, 2.0})),
+      effort_(one_of({0.3, 1.0, 1.0, 2.0})),
       dtype_(one_of(declaration.dtypes)),
       variation_(variation) {}
 

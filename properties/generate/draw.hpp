@@ -75,7 +75,7 @@ class Recipe : public Draw {
 
   /// Each case scales all such chances by a factor of its own, so that both plain cases and ones
   /// with many things at once are common (swarm testing).
-  bool sometimes(double probability) { return chance(probability * zeal_); }
+  bool sometimes(double probability) { return chance(probability * effort_); }
   /// As `sometimes`, for a feature that the target may not take, or may require.
   bool use(std::string_view feature, double probability);
 
@@ -99,7 +99,7 @@ class Recipe : public Draw {
   const Declaration* declaration_;
   double growth_;
   bool extreme_;
-  double zeal_;
+  double effort_;
   DType dtype_;
   uint64_t variation_;
 };

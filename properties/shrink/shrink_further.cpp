@@ -41,7 +41,7 @@ bool is_worth_a_try(int64_t size) {
 
 // Moves the values to another level, at which they round differently, and keeps their pattern or
 // deals it out again.
-void jostle(Draw& draw, const Tensor& source, Tensor& tensor) {
+void perturb(Draw& draw, const Tensor& source, Tensor& tensor) {
   const double top = peak(source);
   if (tensor.values.empty()) return;
   const bool deal = draw.chance(0.5);
@@ -125,7 +125,7 @@ class FurtherSearch {
           Case result = piece_of(c, index, std::min(size, axis.size - 1),
                                  static_cast<Piece>(draw_.between(0, 2)));
           const std::string name = draw_.one_of(data);
-          jostle(draw_, c.at(name), result.at(name));
+          perturb(draw_, c.at(name), result.at(name));
           return result;
         };
         if (std::optional<Case> found = attempt(start, change)) return found;

@@ -38,9 +38,9 @@ class Batches : public testing::Test {
 
 /// All that a verdict can depend on.
 std::string fate_of(const Reply& reply) {
-  if (reply.mishap) return std::string(name_of(reply.mishap->check)) + ": " + reply.mishap->detail;
+  if (reply.fatal) return std::string(name_of(reply.fatal->check)) + ": " + reply.fatal->detail;
   std::string text = reply.refusal;
-  for (const Mishap& fault : reply.faults) text += fault.detail;
+  for (const CallFault& fault : reply.faults) text += fault.detail;
   for (const auto& [name, tensor] : reply.results.outputs) {
     const std::string_view bytes(reinterpret_cast<const char*>(tensor.values.data()),
                                  tensor.values.size() * sizeof(float));
@@ -106,7 +106,7 @@ TEST_F(Batches, RemovalsThatWereTriedBeforehandSpareTriageItsRuns) {
     const Triage result = triage(tester, findings, c, verdict, removals);
     EXPECT_EQ(runs, 0);
     EXPECT_EQ(result.joined.size(), need.is_size() ? 0 : 1);
-    EXPECT_EQ(result.leads.size(), need.is_size() ? 1 : 0);
+    EXPECT_EQ(result.unexplained.size(), need.is_size() ? 1 : 0);
   }
 }
 

@@ -110,7 +110,7 @@ TEST_F(Fuzzing, WhatAMalformedCallBreaksIsReplacedWithoutLoadingThePluginAgain) 
 
   EXPECT_TRUE(with_weight(5).has_results());
   EXPECT_EQ(with_weight(4).results.outputs.at("out").values, right);
-  EXPECT_TRUE(with_weight(6).mishap.value_or(Mishap{}).detail.find("signal 6") !=
+  EXPECT_TRUE(with_weight(6).fatal.value_or(CallFault{}).detail.find("signal 6") !=
               std::string::npos);
   EXPECT_EQ(with_weight(4).results.outputs.at("out").values, right);
   EXPECT_EQ(with_weight(3).refusal, loaded_by);
