@@ -72,7 +72,7 @@ int kfemu_launch(int module, const char* kernel, const uint32_t grid[3], const u
  *       that line is a helper's, the kernel's own as "kernel_file" and "kernel_line"
  *   "races":  a list of the like, one for each kernel and variable; they do not stop the device
  *   "harmless_races": likewise, of those whose values reach no global memory, address or branch
- *   "lacks":  what the emulator does not have, with its source line
+ *   "unsupported": what the emulator cannot run, with its source line
  *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"}
  *   "on_host": [NAME], the cuBLAS calls that were computed on the host
  *   "lines":  [{"file", "code": [LINE], "reached": [LINE]}], of those new in this scope

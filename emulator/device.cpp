@@ -21,16 +21,16 @@ void Device::begin(Options options) {
   state_->options = std::move(options);
   state_->report = {};
   state_->stopped = false;
-  state_->junk_reads = {};
+  state_->uninitialised_reads = {};
   state_->memory.forget_added();
 }
 
 Report Device::end() {
   Report report = state_->report;
-  if (const auto spoiled = state_->memory.spoiled_output()) {
-    report.uninitialised = state_->junk_reads.faults.at(spoiled->mark - 1);
-    report.uninitialised->memory = spoiled->output;
-    report.uninitialised->message += text(", and that reached ", spoiled->output);
+  if (const auto tainted = state_->memory.tainted_output()) {
+    report.uninitialised = state_->uninitialised_reads.faults.at(tainted->origin - 1);
+    report.uninitialised->memory = tainted->output;
+    report.uninitialised->message += text(", and that reached ", tainted->output);
   }
   report.lines = state_->coverage[state_->options.scope].take_news();
   return report;
@@ -44,8 +44,8 @@ void Device::stop(Fault fault) {
   state_->stopped = true;
 }
 
-void Device::stop(const Unsupported& lack) {
-  if (!state_->stopped) state_->report.lacks = lack.what();
+void Device::stop(const Unsupported& error) {
+  if (!state_->stopped) state_->report.unsupported = error.what();
   state_->stopped = true;
 }
 
@@ -95,8 +95,14 @@ std::span<std::byte> Device::variable(int module, std::string_view name) {
 }
 
 void Device::State::run(Module& module, const Kernel& kernel, const Launch& launch) {
-  Grid grid{kernel,     launch,        options,      memory,
-            junk_reads, report.counts, report.races, report.harmless_races};
+  Grid grid{kernel,
+            launch,
+            options,
+            memory,
+            uninitialised_reads,
+            report.counts,
+            report.races,
+            report.harmless_races};
   grid.visits.resize(kernel.block_sites.size());
   if (launch.cooperative) {
     if (workspace == nullptr)
@@ -142,8 +148,8 @@ Outcome Device::launch(int module, std::string_view name, const Launch& launch,
     state_->run(owner, *kernel, launch);
   } catch (Stop& stopping) {
     stop(std::move(stopping.fault));
-  } catch (const Unsupported& lack) {
-    stop(lack);
+  } catch (const Unsupported& error) {
+    stop(error);
   }
   return stopped() ? Outcome::stopped : Outcome::done;
 }

@@ -50,11 +50,15 @@ struct TaintedData {
 enum class Outcome : uint8_t {
   done,
   rejected,  ///< The launch was invalid. The report has it, and the device goes on.
-  stopped    ///< By a fault or by something it lacks, now or earlier. It lasts until `begin`.
+  stopped    ///< By a fault or something unsupported, now or earlier. It lasts until `begin`.
 };
 
-/// 0 for data. Any other value stands for the read of uninitialised data that it came from.
-using Taint = uint8_t;
+/// Shadow memory holds one of these for each byte: 0 for data, kNeverWritten, or else the number of
+/// the read of uninitialised data that the byte was computed from. Such a byte is tainted.
+using Origin = uint8_t;
+inline constexpr Origin kNeverWritten = 255;
+
+inline bool is_tainted(Origin origin) { return origin != 0 && origin != kNeverWritten; }
 
 /// Launches finish before they return. It is for one thread at a time.
 class Device {
@@ -72,7 +76,7 @@ class Device {
   bool stopped() const;
   /// For the runtime's own findings. Each stops the device.
   void stop(Fault fault);
-  void stop(const Unsupported& lack);
+  void stop(const Unsupported& error);
   /// Makes room in the report for the next fault, if this one has not stopped the device.
   void forget_rejected_launch();
 
@@ -119,9 +123,9 @@ class Device {
   bool check_access(const void* first, size_t bytes, size_t alignment, std::string_view caller,
                     bool writes);
   /// What `caller` picks up by reading a checked range.
-  Taint taint_of(const void* first, size_t bytes, std::string_view caller);
+  Origin taint_of(const void* first, size_t bytes, std::string_view caller);
   /// Records that a checked range has been written.
-  void set_taint(const void* first, size_t bytes, Taint taint);
+  void set_taint(const void* first, size_t bytes, Origin taint);
 
  private:
   struct State;

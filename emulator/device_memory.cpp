@@ -46,22 +46,22 @@ void Device::note_host_write(const void* first, size_t bytes, int element_bytes)
 
 std::optional<TaintedData> Device::taint_in(const void* first, size_t bytes) const {
   const Region* region = state_->memory.find(reinterpret_cast<uint64_t>(first));
-  if (region == nullptr || !region->got_junk) return std::nullopt;
-  const std::span<const Mark> marks = state_->memory.marks_of(first, bytes);
-  const auto found = std::ranges::find_if(marks, is_tainted);
-  if (found == marks.end()) return std::nullopt;
+  if (region == nullptr || !region->has_taint) return std::nullopt;
+  const std::span<const Origin> shadow = state_->memory.shadow_of(first, bytes);
+  const auto found = std::ranges::find_if(shadow, is_tainted);
+  if (found == shadow.end()) return std::nullopt;
   // The upper half of a NaN that a GPU or a host computes, in any float type.
   const std::array<uint16_t, 5> poisons{state_->options.poison, 0x7fff, 0x7fc0, 0x7e00, 0x7ff8};
   size_t halves = 0;
   size_t poisoned = 0;
-  for (size_t at = 0; at + 2 <= marks.size(); at += 2) {
-    if (marks[at] != *found) continue;
+  for (size_t at = 0; at + 2 <= shadow.size(); at += 2) {
+    if (shadow[at] != *found) continue;
     uint16_t half = 0;
     std::memcpy(&half, static_cast<const std::byte*>(first) + at, 2);
     ++halves;
     poisoned += std::ranges::count(poisons, half) > 0 ? 1 : 0;
   }
-  return TaintedData{state_->junk_reads.faults.at(*found - 1),
+  return TaintedData{state_->uninitialised_reads.faults.at(*found - 1),
                      poisoned > 0 && 4 * poisoned >= halves};
 }
 
@@ -79,7 +79,7 @@ Reach Device::State::reach(const void* first, size_t bytes, std::string_view cal
                      " past the end of ", region->name),
                 region->name}};
   }
-  return {region, region->marks.empty() ? nullptr : region->marks.data() + offset};
+  return {region, region->shadow.empty() ? nullptr : region->shadow.data() + offset};
 }
 
 Outcome Device::copy(void* to, const void* from, size_t bytes, std::string_view caller) {
@@ -88,10 +88,10 @@ Outcome Device::copy(void* to, const void* from, size_t bytes, std::string_view 
     const Reach source = state_->reach(from, bytes, caller, "read");
     const Reach target = state_->reach(to, bytes, caller, "wrote");
     std::memmove(to, from, bytes);
-    if (target.marks != nullptr && source.marks == nullptr) std::memset(target.marks, 0, bytes);
-    if (target.marks != nullptr && source.marks != nullptr) {
-      std::memmove(target.marks, source.marks, bytes);
-      target.region->got_junk = target.region->got_junk || source.region->got_junk;
+    if (target.shadow != nullptr && source.shadow == nullptr) std::memset(target.shadow, 0, bytes);
+    if (target.shadow != nullptr && source.shadow != nullptr) {
+      std::memmove(target.shadow, source.shadow, bytes);
+      target.region->has_taint = target.region->has_taint || source.region->has_taint;
     }
     return Outcome::done;
   } catch (Stop& stopping) {
@@ -105,7 +105,7 @@ Outcome Device::fill(void* to, uint8_t value, size_t bytes, std::string_view cal
   try {
     const Reach target = state_->reach(to, bytes, caller, "wrote");
     std::memset(to, value, bytes);
-    if (target.marks != nullptr) std::memset(target.marks, 0, bytes);
+    if (target.shadow != nullptr) std::memset(target.shadow, 0, bytes);
     return Outcome::done;
   } catch (Stop& stopping) {
     stop(std::move(stopping.fault));
@@ -120,31 +120,25 @@ bool Device::check_access(const void* first, size_t bytes, size_t alignment,
   return !stopped();
 }
 
-Taint Device::taint_of(const void* first, size_t bytes, std::string_view caller) {
+Origin Device::taint_of(const void* first, size_t bytes, std::string_view caller) {
   const Reach source = state_->reach(first, bytes, caller, "read");
-  if (source.marks == nullptr) return 0;
-  const Mark* found = std::find_if(source.marks, source.marks + bytes, std::identity());
-  if (found == source.marks + bytes) return 0;
+  if (source.shadow == nullptr) return 0;
+  const Origin* found = std::find_if(source.shadow, source.shadow + bytes, std::identity());
+  if (found == source.shadow + bytes) return 0;
   if (*found != kNeverWritten) return *found;
-  JunkReads& reads = state_->junk_reads;
+  UninitialisedReads& reads = state_->uninitialised_reads;
   const std::string message =
       text(caller, " read a part of ", source.region->name, " that nothing had written");
-  const size_t place =
-      std::ranges::find(reads.faults, message, &Fault::message) - reads.faults.begin();
-  // Past the last mark, a read passes for the one before it.
-  if (place + 1 == kNeverWritten) return place;
-  if (place == reads.faults.size()) {
-    reads.sites.push_back(nullptr);
-    reads.faults.push_back({FaultKind::uninitialised, message});
-  }
-  return place + 1;
+  const auto earlier = std::ranges::find(reads.faults, message, &Fault::message);
+  return reads.origin_of(earlier - reads.faults.begin(), nullptr,
+                         [&] { return Fault{FaultKind::uninitialised, message}; });
 }
 
-void Device::set_taint(const void* first, size_t bytes, Taint taint) {
+void Device::set_taint(const void* first, size_t bytes, Origin taint) {
   const Reach target = state_->reach(first, bytes, "the host", "wrote");
-  if (target.marks == nullptr) return;
-  std::fill_n(target.marks, bytes, taint);
-  if (taint != 0) target.region->got_junk = true;
+  if (target.shadow == nullptr) return;
+  std::fill_n(target.shadow, bytes, taint);
+  if (taint != 0) target.region->has_taint = true;
 }
 
 }  // namespace kernfuzz::emulator

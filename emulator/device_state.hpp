@@ -13,7 +13,7 @@ namespace kernfuzz::emulator {
 /// What a copy or fill reaches on one side.
 struct Reach {
   Region* region = nullptr;  ///< Null in host memory.
-  Mark* marks = nullptr;
+  Origin* shadow = nullptr;
 };
 
 struct Device::State {
@@ -22,7 +22,7 @@ struct Device::State {
   bool stopped = false;
   GlobalMemory memory;
   std::deque<Module> modules;
-  JunkReads junk_reads;
+  UninitialisedReads uninitialised_reads;
   std::map<std::string, LineCoverage> coverage;
   std::map<std::string, Inventory> inventories;
   std::vector<std::unique_ptr<Block>> blocks;

@@ -46,7 +46,7 @@ struct Fault {
   bool is_assertion = false;  ///< The trap is a failed `assert`, which has its own error code.
 };
 
-/// Something that the emulator lacks. It is never the kernel's fault.
+/// Something that the emulator does not support. It is never the kernel's fault.
 struct Unsupported : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -88,7 +88,7 @@ struct Report {
   /// Where data that nothing had written was read, if something computed from it lies in an output.
   /// Tracking is coarse (x & 0 counts): only a poison that changes the output proves it.
   std::optional<Fault> uninitialised;
-  std::string lacks;  ///< The first `Unsupported`.
+  std::string unsupported;  ///< The first `Unsupported`.
   Counts counts;
   std::vector<std::string> on_host;   ///< The library calls that the host computed, each once.
   std::vector<FileLines> lines;       ///< Those not yet reported in this scope.

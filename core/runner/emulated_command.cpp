@@ -9,8 +9,8 @@
 
 #include "core/base/error.hpp"
 #include "core/base/kernel_name.hpp"
+#include "core/runner/call_request.hpp"
 #include "core/runner/device.hpp"
-#include "core/runner/order.hpp"
 #include "core/runner/python.hpp"
 #include "core/runner/run_program.hpp"
 #include "core/runner/worker.hpp"
@@ -87,7 +87,7 @@ void add_entry(const Node& entry, EmulatedRun& run) {
   };
   if (const auto fault = entry.find("fault")) add_fault(*fault, run.faults);
   if (const auto read = entry.find(kUninitialised)) add_fault(*read, run.notes);
-  if (const auto what = entry.find("lacks")) add_name(what->text(), run.unsupported);
+  if (const auto what = entry.find("unsupported")) add_name(what->text(), run.unsupported);
   each("races", [&](const Node& race) { add_fault(race, run.faults); });
   each("harmless_races", [&](const Node& race) { add_fault(race, run.notes); });
   each("launched", [&](const Node& symbol) { run.kernels.insert(symbol.text()); });

@@ -62,7 +62,7 @@ Names nvcc_command(const Names& given, const std::string& arch) {
 }
 
 Names nvcc_language_flags(const Names& given) {
-  Names flags{"-Xcompiler=-g1"};  // the emulator names the line of a call that it lacks
+  Names flags{"-Xcompiler=-g1"};  // the emulator names the line of an unsupported call
   if (!gives_option(given, {"-std", "--std"})) flags.emplace_back("-std=c++20");
   if (!gives_option(given, {"-O", "-O0", "-O1", "-O2", "-O3", "--optimize"}))
     flags.emplace_back("-O2");

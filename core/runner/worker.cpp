@@ -30,7 +30,7 @@ constexpr int kMostRepeatsAfterStalls = 2;
 constexpr int64_t kLargestQueued = int64_t{1} << 18;
 
 // The next frame that is not a note. Each note starts the clock again.
-std::optional<std::string> receive_answer(Process& process, Seconds timeout) {
+std::optional<std::string> receive_past_notes(Process& process, Seconds timeout) {
   std::optional<Clock::time_point> busy_since;
   for (bool is_blocked = false;;) {
     std::optional<std::string> frame =
@@ -50,31 +50,32 @@ std::optional<std::string> receive_answer(Process& process, Seconds timeout) {
   }
 }
 
-Seconds timeout_of(const Order& order, const CallOptions& options) {
-  if (options.device == DeviceKind::emulated) return std::max(order.timeout, kLeastEmulatedTimeout);
-  return options.sanitizer.empty() ? order.timeout : order.timeout * kSanitizerSlowdown;
+Seconds timeout_of(const CallRequest& request, const CallOptions& options) {
+  if (options.device == DeviceKind::emulated)
+    return std::max(request.timeout, kLeastEmulatedTimeout);
+  return options.sanitizer.empty() ? request.timeout : request.timeout * kSanitizerSlowdown;
 }
 
-CallLayout layout_of(const Order& order, const CallOptions& options) {
-  return lay_out(*order.called, order.outputs, order.setup,
+CallLayout layout_of(const CallRequest& request, const CallOptions& options) {
+  return lay_out(*request.called, request.outputs, request.setup,
                  options.device == DeviceKind::cpu ? 1 : kDeviceAlignment);
 }
 
 /// `output` is what the worker printed during the call.
-MachineFault machine_fault_of(const Answer& answer, const std::string& output, const Order& order,
-                              DeviceKind device) {
-  const std::optional<CallFault>& fatal = answer.reply.fatal;
-  if (!fatal && answer.reply.refusal.empty()) return MachineFault::none;
-  std::string message = fatal ? fatal->detail : answer.reply.refusal;
+MachineFault machine_fault_of(const CallResponse& response, const std::string& output,
+                              const CallRequest& request, DeviceKind device) {
+  const std::optional<CallFault>& fatal = response.reply.fatal;
+  if (!fatal && response.reply.refusal.empty()) return MachineFault::none;
+  std::string message = fatal ? fatal->detail : response.reply.refusal;
   if (fatal && (message + output).find(kNoMemoryNote) != std::string::npos)
     return MachineFault::host_memory;
   if (fatal && (fatal->check != Check::crash || fatal->site)) return MachineFault::none;
   // What a process printed before a segmentation fault is not its reason for ending.
-  if (answer.status == ReplyStatus::died && message.find("signal 11") == std::string::npos)
+  if (response.status == ReplyStatus::died && message.find("signal 11") == std::string::npos)
     message += last_words(output);
   const MachineFault fault = machine_fault_in(message);
   if (fault != MachineFault::host_memory && fault != MachineFault::device_memory) return fault;
-  if (order.called->expect_error) return MachineFault::none;  // it may ask for any size
+  if (request.called->expect_error) return MachineFault::none;  // it may ask for any size
   return device == DeviceKind::gpu ? fault : MachineFault::host_memory;
 }
 
@@ -114,7 +115,7 @@ void Worker::read_hello(const std::string& frame) {
 void Worker::start() {
   try {
     auto process = std::make_unique<Process>(command_, arena_.fd());
-    const std::optional<std::string> frame = receive_answer(*process, kLoadTimeout);
+    const std::optional<std::string> frame = receive_past_notes(*process, kLoadTimeout);
     if (!frame) {
       const std::string ending = process->finish();
       throw InputError(with_output(process->timed_out() ? "it hung" : "its worker " + ending,
@@ -144,19 +145,19 @@ void Worker::shed_leaks() {
   restart();
 }
 
-Answer Worker::hung(Seconds timeout) {
+CallResponse Worker::hung(Seconds timeout) {
   std::optional<std::string> frame;
   if (aborts_ && !process_->starved()) {
     process_->abort();
-    frame = receive_answer(*process_, kAbortTimeout);
+    frame = receive_past_notes(*process_, kAbortTimeout);
   }
-  const bool is_replaced = frame && answer_in(*frame).status == ReplyStatus::died;
+  const bool is_replaced = frame && read_response(*frame).status == ReplyStatus::died;
   if (!is_replaced) process_->finish();
   const std::string detail = fmt::format("it did not return within {:g} s", timeout.count());
   return {{.fatal = CallFault{Check::timeout, "", detail}}, ReplyStatus::died, !is_replaced};
 }
 
-Answer Worker::lost() {
+CallResponse Worker::lost() {
   return {{.fatal = CallFault{Check::crash, "", "its process " + process_->finish()}},
           ReplyStatus::died};
 }
@@ -166,75 +167,76 @@ std::optional<std::string> Worker::exchange(std::string_view requests, Seconds t
   arena_.clear_header();
   if (!process_->send(requests)) return std::nullopt;
   std::optional<std::string> frame =
-      receive_answer(*process_, timeout + (is_batch ? kLongestBatch : Seconds(0)));
+      receive_past_notes(*process_, timeout + (is_batch ? kLongestBatch : Seconds(0)));
   if (!frame && process_->timed_out() && !process_->starved() && arena_.is_first_of_kind())
-    frame = receive_answer(*process_, timeout * (kFirstCallPatience - 1));
+    frame = receive_past_notes(*process_, timeout * (kFirstCallPatience - 1));
   return frame;
 }
 
-Reply Worker::reply_to(const std::string& target, const Order& order,
+Reply Worker::reply_to(const std::string& target, const CallRequest& request,
                        const std::optional<std::string>& frame, const CallOptions& options) {
-  const Seconds timeout = timeout_of(order, options);
+  const Seconds timeout = timeout_of(request, options);
   const bool is_sanitized = !options.sanitizer.empty();
-  Answer answer;
-  if (frame) answer = answer_in(*frame, options);
+  CallResponse response;
+  if (frame) response = read_response(*frame, options);
   if (is_sanitized) {
     // Each call has a process of its own, since the verdict comes when that ends.
     const std::unique_ptr<Process> process = std::move(process_);
     if (auto found = sanitizer_verdict(*process, options.sanitizer, timeout))
       return {.fatal = std::move(found)};
-    if (!frame) answer.reply.fatal = {Check::crash, "", "its process exited with status 0"};
+    if (!frame) response.reply.fatal = {Check::crash, "", "its process exited with status 0"};
   } else if (!frame) {
-    const bool is_too_large = order.is_large && process_->is_over_memory();
-    answer = process_->timed_out() && !is_too_large ? hung(timeout) : lost();
-    if (is_too_large) answer.reply = {.refusal = answer.reply.fatal.value_or(CallFault{}).detail};
+    const bool is_too_large = request.is_large && process_->is_over_memory();
+    response = process_->timed_out() && !is_too_large ? hung(timeout) : lost();
+    if (is_too_large)
+      response.reply = {.refusal = response.reply.fatal.value_or(CallFault{}).detail};
   }
   const std::string output = process_ ? process_->take_output() : "";
-  if (answer.ends) process_.reset();
+  if (response.ends) process_.reset();
   if (process_) shed_leaks();
 
-  Reply& reply = answer.reply;
-  if (const MachineFault fault = machine_fault_of(answer, output, order, options.device);
+  Reply& reply = response.reply;
+  if (const MachineFault fault = machine_fault_of(response, output, request, options.device);
       fault != MachineFault::none) {
     arena_.release();
     return left_out(target, fault,
                     with_output(reply.fatal ? reply.fatal->detail : reply.refusal, output));
   }
-  if (reply.fatal && answer.status == ReplyStatus::unusable)
+  if (reply.fatal && response.status == ReplyStatus::unusable)
     throw TargetError(fmt::format("{} cannot run: {}", target, reply.fatal->detail));
-  if (reply.fatal && answer.status == ReplyStatus::died && !reply.fatal->site)
+  if (reply.fatal && response.status == ReplyStatus::died && !reply.fatal->site)
     reply.fatal->detail = with_output(reply.fatal->detail, output);
-  leave_out_substitute(answer, order);
+  leave_out_substitute(response, request);
   return std::move(reply);
 }
 
 // The calls of a batch share a time-out. Each call under a sanitizer has a process of its own.
-std::vector<CallLayout> Worker::load(CallLayout first, std::span<const Order> orders,
+std::vector<CallLayout> Worker::load(CallLayout first, std::span<const CallRequest> requests,
                                      const CallOptions& options) {
   std::vector<CallLayout> layouts;
   int64_t end_of_queue = kQueueStart;
-  const auto joins = [&](const CallLayout& layout, const Order& order) {
+  const auto joins = [&](const CallLayout& layout, const CallRequest& request) {
     end_of_queue += layout.page_bytes();
-    return options.sanitizer.empty() && order.timeout == orders.front().timeout &&
+    return options.sanitizer.empty() && request.timeout == requests.front().timeout &&
            layout.page_bytes() <= kLargestQueued && end_of_queue <= kQueueEnd &&
            std::cmp_less_equal(layout.end, arena_.size());
   };
-  if (joins(layouts.emplace_back(std::move(first)), orders.front())) {
-    for (const Order& order : orders.subspan(1)) {
-      CallLayout layout = layout_of(order, options);
-      if (!joins(layout, order)) break;
+  if (joins(layouts.emplace_back(std::move(first)), requests.front())) {
+    for (const CallRequest& request : requests.subspan(1)) {
+      CallLayout layout = layout_of(request, options);
+      if (!joins(layout, request)) break;
       layouts.push_back(std::move(layout));
     }
   }
   end_of_queue = kQueueStart;
   for (size_t i = 0; i < layouts.size(); ++i) {
     if (layouts.size() > 1) end_of_queue = layouts[i].queue_at(end_of_queue);
-    arena_.load(layouts[i], *orders[i].called);
+    arena_.load(layouts[i], *requests[i].called);
   }
   return layouts;
 }
 
-Reply Worker::completed(Reply reply, const Order& order, const CallLayout& layout) const {
+Reply Worker::completed(Reply reply, const CallRequest& request, const CallLayout& layout) const {
   if (reply.fatal && reply.fatal->check == Check::crash)
     reply.fatal = arena_.find_guard_access(layout).value_or(*reply.fatal);
   if (!reply.has_results()) return reply;
@@ -245,29 +247,29 @@ Reply Worker::completed(Reply reply, const Order& order, const CallLayout& layou
     };
     if (std::ranges::none_of(reply.faults, is_same)) reply.faults.push_back(std::move(damage));
   }
-  for (size_t i = 0; i < order.outputs.size(); ++i) {
-    const OutputSpec& spec = order.outputs[i];
+  for (size_t i = 0; i < request.outputs.size(); ++i) {
+    const OutputSpec& spec = request.outputs[i];
     reply.results.outputs[spec.name] = arena_.read(layout.outputs[i], spec.dtype);
   }
   return reply;
 }
 
-void Worker::run_batch(const std::string& target, std::span<const Order> orders,
+void Worker::run_batch(const std::string& target, std::span<const CallRequest> requests,
                        const CallOptions& options, bool may_repeat,
                        const std::function<bool()>& goes_on, std::vector<Reply>& replies) {
-  CallLayout first = layout_of(orders.front(), options);
+  CallLayout first = layout_of(requests.front(), options);
   if (const MachineFault fault = arena_.reserve(first.end); fault != MachineFault::none) {
     replies.push_back(
         left_out(target, fault,
                  fmt::format("there is no room to map {} MiB for its tensors", first.end >> 20)));
     return;
   }
-  const std::vector<CallLayout> layouts = load(std::move(first), orders, options);
-  std::string requests;
+  const std::vector<CallLayout> layouts = load(std::move(first), requests, options);
+  std::string wire;
   std::vector<size_t> starts;
   for (size_t i = 0; i < layouts.size(); ++i) {
-    starts.push_back(requests.size());
-    append_request(requests, target, orders[i], layouts[i], arena_.size(), options);
+    starts.push_back(wire.size());
+    append_request(wire, target, requests[i], layouts[i], arena_.size(), options);
   }
   for (size_t next = 0; next < layouts.size() && goes_on(); ++next) {
     if (!process_) start();
@@ -277,27 +279,27 @@ void Worker::run_batch(const std::string& target, std::span<const Order> orders,
     // A sanitizer also reports on what ran while the target was loading.
     if (options.sanitizer.empty()) process_->take_output();
     const std::optional<std::string> frame =
-        exchange(std::string_view(requests).substr(starts[next]), timeout_of(orders[next], options),
+        exchange(std::string_view(wire).substr(starts[next]), timeout_of(requests[next], options),
                  next + 1 < layouts.size());
     const size_t answered = next + std::min(arena_.finished(), layouts.size() - 1 - next);
-    for (; next < answered; ++next) replies.push_back(completed({}, orders[next], layouts[next]));
+    for (; next < answered; ++next) replies.push_back(completed({}, requests[next], layouts[next]));
     const bool repeats = may_repeat && !frame && process_->starved();
     if ((process_->take_stall() || repeats) && options.stalls) ++*options.stalls;
     if (repeats) return process_.reset();
     replies.push_back(
-        completed(reply_to(target, orders[next], frame, options), orders[next], layouts[next]));
+        completed(reply_to(target, requests[next], frame, options), requests[next], layouts[next]));
   }
 }
 
-std::vector<Reply> Worker::run(const std::string& target, std::span<const Order> orders,
+std::vector<Reply> Worker::run(const std::string& target, std::span<const CallRequest> requests,
                                const CallOptions& options, const std::function<bool()>& stop) {
   std::vector<Reply> replies;
-  replies.reserve(orders.size());
+  replies.reserve(requests.size());
   const auto goes_on = [&] { return replies.empty() || !stop || !stop(); };
-  for (int repeats = 0; replies.size() < orders.size() && goes_on();) {
+  for (int repeats = 0; replies.size() < requests.size() && goes_on();) {
     const size_t done = replies.size();
     try {
-      run_batch(target, orders.subspan(done), options, repeats < kMostRepeatsAfterStalls, goes_on,
+      run_batch(target, requests.subspan(done), options, repeats < kMostRepeatsAfterStalls, goes_on,
                 replies);
     } catch (const std::bad_alloc&) {
       process_.reset();

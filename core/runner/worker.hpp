@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "core/cases/outputs.hpp"
-#include "core/runner/answer.hpp"
 #include "core/runner/arena.hpp"
-#include "core/runner/order.hpp"
+#include "core/runner/call_request.hpp"
+#include "core/runner/call_response.hpp"
 #include "core/runner/process.hpp"
 
 namespace kernfuzz {
@@ -46,7 +46,7 @@ class Worker {
   /// Makes the calls in order, and small ones in batches, with no wait between them. Only a call
   /// that is alone is sure to have its `seconds`. If `stop` turns true, the later ones are left
   /// out.
-  std::vector<Reply> run(const std::string& target, std::span<const Order> orders,
+  std::vector<Reply> run(const std::string& target, std::span<const CallRequest> requests,
                          const CallOptions& options, const std::function<bool()>& stop = {});
   /// Of the last call; null unless the plugin is instrumented.
   const Trace* trace() const { return arena_.trace(); }
@@ -56,23 +56,23 @@ class Worker {
  private:
   void start();
   void read_hello(const std::string& frame);
-  /// Adds the replies to the first order, and to as many after it as make a batch. If the machine
+  /// Adds the replies to the first request, and to as many after it as make a batch. If the machine
   /// starves a call and it `may_repeat`, that call and the rest get no reply.
-  void run_batch(const std::string& target, std::span<const Order> orders,
+  void run_batch(const std::string& target, std::span<const CallRequest> requests,
                  const CallOptions& options, bool may_repeat, const std::function<bool()>& goes_on,
                  std::vector<Reply>& replies);
-  /// Loads the first order, for which there is room, and the rest of its batch.
-  std::vector<CallLayout> load(CallLayout first, std::span<const Order> orders,
+  /// Loads the first request, for which there is room, and the rest of its batch.
+  std::vector<CallLayout> load(CallLayout first, std::span<const CallRequest> requests,
                                const CallOptions& options);
   /// Sends requests, and waits for the frame that answers them.
   std::optional<std::string> exchange(std::string_view requests, Seconds timeout, bool is_batch);
-  /// `order` is the call after those that the arena counts as finished.
-  Reply reply_to(const std::string& target, const Order& order,
+  /// `request` is the call after those that the arena counts as finished.
+  Reply reply_to(const std::string& target, const CallRequest& request,
                  const std::optional<std::string>& frame, const CallOptions& options);
   /// With what the call left in the arena.
-  Reply completed(Reply reply, const Order& order, const CallLayout& layout) const;
-  Answer hung(Seconds timeout);
-  Answer lost();
+  Reply completed(Reply reply, const CallRequest& request, const CallLayout& layout) const;
+  CallResponse hung(Seconds timeout);
+  CallResponse lost();
   void shed_leaks();
 
   std::vector<std::string> command_;

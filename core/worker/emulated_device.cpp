@@ -69,7 +69,7 @@ class EmulatedDevice : public HostDevice {
 
   bool explain_exit(Json& reply) override {
     const Json& report = reply["emulator"] = Json::parse(end_());
-    return report.contains("fault") || report.contains("races") || report.contains("lacks");
+    return report.contains("fault") || report.contains("races") || report.contains("unsupported");
   }
 
  private:

@@ -45,7 +45,7 @@ void read_taints(const char* caller, const Matrix& matrix, const Visit& visit) {
     for (int64_t along = 0; along < length; ++along) {
       const int64_t row = by_rows ? line : along;
       const int64_t column = by_rows ? along : line;
-      if (const Taint taint = device.taint_of(matrix.at(row, column), size, caller))
+      if (const Origin taint = device.taint_of(matrix.at(row, column), size, caller))
         visit(row, column, taint);
     }
   }
@@ -53,16 +53,16 @@ void read_taints(const char* caller, const Matrix& matrix, const Visit& visit) {
 
 /// Element (i, j) of D depends on row i of A, column j of B, element (i, j) of C and bias i.
 struct ResultTaints {
-  Taint all = 0;
-  std::vector<Taint> rows;
-  std::vector<Taint> columns;
-  std::vector<Taint> elements;  ///< Column by column. Empty if C is clean.
+  Origin all = 0;
+  std::vector<Origin> rows;
+  std::vector<Origin> columns;
+  std::vector<Origin> elements;  ///< Column by column. Empty if C is clean.
 };
 
-Number read_scale(const char* caller, const void* address, const Scales& scales, Taint& taint) {
+Number read_scale(const char* caller, const void* address, const Scales& scales, Origin& taint) {
   if (scales.on_device) {
     read_taints(caller, {address, scales.type},
-                [&](int64_t, int64_t, Taint found) { taint = found; });
+                [&](int64_t, int64_t, Origin found) { taint = found; });
   }
   return load(address, scales.type);
 }
@@ -71,15 +71,15 @@ void read_operands(const char* caller, const Product& product, ResultTaints& tai
   const Matrix& d = product.d;
   taints.rows.resize(d.rows);
   taints.columns.resize(d.columns);
-  const auto taint_row = [&](int64_t row, int64_t, Taint taint) { taints.rows[row] = taint; };
+  const auto taint_row = [&](int64_t row, int64_t, Origin taint) { taints.rows[row] = taint; };
   if (product.bias) read_taints(caller, *product.bias, taint_row);
   if (product.reads_factors()) {
     read_taints(caller, product.a, taint_row);
     read_taints(caller, product.b,
-                [&](int64_t, int64_t column, Taint taint) { taints.columns[column] = taint; });
+                [&](int64_t, int64_t column, Origin taint) { taints.columns[column] = taint; });
   }
   if (!product.reads_c()) return;
-  read_taints(caller, product.c, [&](int64_t row, int64_t column, Taint taint) {
+  read_taints(caller, product.c, [&](int64_t row, int64_t column, Origin taint) {
     taints.elements.resize(d.rows * d.columns);
     taints.elements[column * d.rows + row] = taint;
   });
@@ -91,10 +91,10 @@ void write_taints(const Matrix& d, const ResultTaints& taints) {
   const bool whole_columns =
       d.row_step == 1 && taints.elements.empty() && std::ranges::count(taints.rows, 0) == d.rows;
   for (int64_t j = 0; j < d.columns; ++j) {
-    const Taint of_column = std::max(taints.all, taints.columns[j]);
+    const Origin of_column = std::max(taints.all, taints.columns[j]);
     if (whole_columns) device.set_taint(d.at(0, j), d.rows * size, of_column);
     for (int64_t i = 0; !whole_columns && i < d.rows; ++i) {
-      const Taint own = taints.elements.empty() ? 0 : taints.elements[j * d.rows + i];
+      const Origin own = taints.elements.empty() ? 0 : taints.elements[j * d.rows + i];
       device.set_taint(d.at(i, j), size, std::max({of_column, taints.rows[i], own}));
     }
   }

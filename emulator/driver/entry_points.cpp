@@ -63,9 +63,10 @@ KFEMU_ALIAS(cudaGetDriverEntryPoint_ptsz, cudaGetDriverEntryPoint);
 KFEMU_ENTRY Error cuGetExportTable() {
   const std::string caller = shared_object_at(__builtin_return_address(0));
   return driver_call([&] {
-    return lack("the driver's private tables (cuGetExportTable), which " + caller +
-                " needs because NVIDIA's CUDA runtime is linked into it; if it is yours, build it "
-                "with nvcc -cudart shared");
+    return stop_unsupported(
+        "the driver's private tables (cuGetExportTable), which " + caller +
+        " needs because NVIDIA's CUDA runtime is linked into it; if it is yours, build it "
+        "with nvcc -cudart shared");
   });
 }
 

@@ -85,8 +85,8 @@ Error give_attribute(void* result, PointerAttribute attribute, const void* addre
     case is_mapped:
       return as(1U);
   }
-  return lack("the pointer attribute " + std::to_string(static_cast<int>(attribute)) +
-              " of cuPointerGetAttribute");
+  return stop_unsupported("the pointer attribute " + std::to_string(static_cast<int>(attribute)) +
+                          " of cuPointerGetAttribute");
 }
 
 }  // namespace

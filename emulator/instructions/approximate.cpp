@@ -56,7 +56,7 @@ void decode_approximate(Decoder& d) {
   const Mode mode{.ftz = d.take("ftz"), .type = d.take_type()};
   const Type type = mode.type;
   if (!type.is_half()) {
-    if (type != kF32 && (type != kF64 || !d.is("rsqrt"))) d.lack();
+    if (type != kF32 && (type != kF64 || !d.is("rsqrt"))) d.unsupported();
     d.emit_uniform(type == kF64 ? lanewise<inverse_root> : approximation_for(d), type, 1, mode);
     return;
   }

@@ -14,7 +14,7 @@ constexpr uint32_t kMostCopyBytes = 16;
 
 struct Fetched {
   Lanes<std::array<std::byte, kMostCopyBytes>> bytes{};
-  Junk junk;
+  Taint taint;
 };
 
 // A lane reads as many bytes as its size says, and gets zeros for the rest. With none, it may have
@@ -41,7 +41,7 @@ void fetch(Warp& warp, const Instruction& at, Mask active, Fetched& fetched) {
         size == kBytes ? std::memcpy(fetched.bytes[lane].data(), access.data(lane), kBytes)
                        : std::memcpy(fetched.bytes[lane].data(), access.data(lane), size);
       });
-      fetched.junk = fetched.junk | access.junk_read(0, std::bit_floor(size));
+      fetched.taint = fetched.taint | access.taint_read(0, std::bit_floor(size));
     }
   }
 }
@@ -57,7 +57,7 @@ void start_copy(Warp& warp, const Instruction& at, Mask active) {
       changing |= (same ? 0 : Mask{1}) << lane;
       std::memcpy(access.data(lane), fetched.bytes[lane].data(), kBytes);
     });
-    access.mark_written(0, kBytes, fetched.junk);
+    access.mark_written(0, kBytes, fetched.taint);
     if (access.is_shared()) check_shared_write(warp, at, access, changing, true);
   }
 }
@@ -75,9 +75,9 @@ uint32_t size_unless_ignored(bool ignored, uint32_t size) { return ignored ? 0 :
 void decode_copy(Decoder& d) {
   const bool has_policy = d.has("L2::cache_hint");
   d.take_hints();
-  if (d.take_space() != Space::shared || d.take_space() != Space::global) d.lack();
+  if (d.take_space() != Space::shared || d.take_space() != Space::global) d.unsupported();
   const int64_t bytes = d.immediate(2);
-  if (bytes != 4 && bytes != 8 && bytes != kMostCopyBytes) d.lack();
+  if (bytes != 4 && bytes != 8 && bytes != kMostCopyBytes) d.unsupported();
   Value size = d.constant(kB32, bytes);
   if (d.size() > (has_policy ? 4 : 3)) {
     const Operand& given = d.operand(3);
@@ -88,7 +88,7 @@ void decode_copy(Decoder& d) {
                         : d.source(3, kB32);
   }
   const Address from = d.address(1, Space::global);
-  if (from.narrow) d.lack("with a 32-bit global address");
+  if (from.narrow) d.unsupported("with a 32-bit global address");
   d.emit_access(
        bytes == 4 ? start_copy<4> : (bytes == 8 ? start_copy<8> : start_copy<kMostCopyBytes>), {},
        d.address(0, Space::shared), {from.base, d.constant(kB64, from.offset), size}, {})
@@ -99,7 +99,7 @@ void decode_copy(Decoder& d) {
 
 void decode_async_copy(Decoder& d) {
   d.require_one({"async"});
-  if (d.has("bulk")) d.lack();
+  if (d.has("bulk")) d.unsupported();
   if (d.take("mbarrier")) return decode_mbarrier(d);
   const std::optional<uint8_t> op = d.take_one({"commit_group", "wait_all", "wait_group"});
   if (!op) return decode_copy(d);

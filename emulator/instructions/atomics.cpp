@@ -58,11 +58,11 @@ void run_atomic(Warp& warp, const Instruction& at, Mask active) {
   const Lanes<Stored<T>>& operands = lanes_of<Stored<T>>(warp, at.s(1));
   const Lanes<Stored<T>>& swapped = lanes_of<Stored<T>>(warp, at.s(at.sources - 1));
   for (Access access(warp, at, active, Verb::update, sizeof(T)); access.next();) {
-    const Junk old_junk = access.junk_read(0, sizeof(T));
-    Junk junk =
-        junk_in(warp, at, at.s(1), active) | junk_in(warp, at, at.s(at.sources - 1), active);
-    if (static_cast<Atomic>(at.mode.op) != Atomic::exch) junk = junk | old_junk;
-    access.mark_written(0, sizeof(T), junk);
+    const Taint old_taint = access.taint_read(0, sizeof(T));
+    Taint taint =
+        taint_in(warp, at, at.s(1), active) | taint_in(warp, at, at.s(at.sources - 1), active);
+    if (static_cast<Atomic>(at.mode.op) != Atomic::exch) taint = taint | old_taint;
+    access.mark_written(0, sizeof(T), taint);
     Lanes<Stored<T>> olds{};
     Mask changing = 0;
     for_each_lane(access.lanes(), [&](int lane) {
@@ -85,8 +85,8 @@ void run_atomic(Warp& warp, const Instruction& at, Mask active) {
     if (at.destinations == 0) continue;
     write_lanes(warp, at.d(), olds, access.lanes());
     // A lane may get back what another has just made of a racy operand.
-    const bool passes_on = warp.grid->racy != nullptr && junk.lanes != 0;
-    set_junk(warp, at.d(), passes_on ? Junk{kAllLanes, junk.mark} : old_junk, access.lanes());
+    const bool passes_on = warp.grid->racy != nullptr && taint.lanes != 0;
+    set_taint(warp, at.d(), passes_on ? Taint{kAllLanes, taint.origin} : old_taint, access.lanes());
   }
 }
 
@@ -104,7 +104,7 @@ void decode_atomic(Decoder& d) {
   const Type type = mode.type;
   if (type.width() < 16 || (type.is_float() && static_cast<Atomic>(mode.op) != Atomic::add &&
                             static_cast<Atomic>(mode.op) != Atomic::exch))
-    d.lack();
+    d.unsupported();
   mode.swaps_word = static_cast<Atomic>(mode.op) == Atomic::cas && type.width() == 32;
   const size_t first = d.is("atom") ? 1 : 0;
   Values sources{d.source(first + 1, type)};

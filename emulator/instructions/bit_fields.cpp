@@ -122,7 +122,7 @@ void decode_permute(Decoder& d) {
 
 void decode_bit_field(Decoder& d) {
   const Type type = d.take_type();
-  if (type.bits < 32) d.lack();
+  if (type.bits < 32) d.unsupported();
   if (d.is("popc") || d.is("clz")) {
     d.emit(d.is("popc") ? for_width<CountOnes>(type) : for_width<CountLeadingZeros>(type),
            {d.destination(0, kB32)}, {d.source(1, type)});
@@ -140,7 +140,7 @@ void decode_bit_field(Decoder& d) {
   } else if (d.is("prmt")) {
     decode_permute(d);
   } else if (type.bits != 32) {
-    d.lack();
+    d.unsupported();
   } else if (d.is("fns")) {
     d.emit_uniform(lanewise<find_nth_bit>, type, 3);
   } else {

@@ -40,14 +40,15 @@ struct Select {
   }
 };
 
-// Junk that is not selected goes no further.
+// Taint that is not selected goes no further.
 void select_lanes(Warp& warp, const Instruction& at, Mask active) {
-  if (warp.junk_registers != 0) {
+  if (warp.tainted_registers != 0) {
     const Mask first = predicate_of(warp, at.s(2));
-    set_junk(warp, at.d(),
-             junk_in(warp, at, at.s(0), active & first) |
-                 junk_in(warp, at, at.s(1), active & ~first) | junk_in(warp, at, at.s(2), active),
-             active);
+    set_taint(warp, at.d(),
+              taint_in(warp, at, at.s(0), active & first) |
+                  taint_in(warp, at, at.s(1), active & ~first) |
+                  taint_in(warp, at, at.s(2), active),
+              active);
   }
   at.inner(warp, at, active);
 }
@@ -55,7 +56,7 @@ void select_lanes(Warp& warp, const Instruction& at, Mask active) {
 void emit_select(Decoder& d, Type type, Value to, Value a, Value b, Value first) {
   Instruction& instruction = d.emit(select_lanes, {to}, {a, b, first}).instruction;
   instruction.inner = for_width<Select>(type);
-  instruction.tracks_junk = true;
+  instruction.tracks_taint = true;
 }
 
 // Each is at the place whose bits are its relations.

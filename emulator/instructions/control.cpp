@@ -32,14 +32,14 @@ void branch_if_equal(Decoder& d, Value value, uint64_t constant, bool equal, uin
 
 uint32_t label_named(Decoder& d, const Operand& operand) {
   const Symbol symbol = d.symbol(operand);
-  if (symbol.form != Symbol::Form::label) d.lack(text("with ", operand.name, " as a label"));
+  if (symbol.form != Symbol::Form::label) d.unsupported(text("with ", operand.name, " as a label"));
   return symbol.number;
 }
 
 void decode_indexed_branch(Decoder& d) {
   d.require_one({"idx"});
   const Statement* table = d.symbol(d.operand(1)).targets;
-  if (table == nullptr) d.lack("without a table");
+  if (table == nullptr) d.unsupported("without a table");
   d.branch_on_guard();
   const Value index = d.source(0, kB64);
   for (size_t i = 0; i < table->operands.size(); ++i)
@@ -63,10 +63,10 @@ bool takes(const Function& function, const std::vector<Symbol>& actuals) {
 }
 
 void call_directly(Decoder& d, const Function& function, const std::vector<Symbol>& actuals) {
-  if (!takes(function, actuals)) d.lack("with arguments that do not fit");
+  if (!takes(function, actuals)) d.unsupported("with arguments that do not fit");
   if (!function.body.empty()) return d.translator().inline_call(function, actuals);
   if (!call_system_function(d, function.name, actuals))
-    d.emit(d.translator().lacking(text("the function ", kernel_name(function.name))));
+    d.emit(d.translator().unsupported_step(text("the function ", kernel_name(function.name))));
 }
 
 // It becomes a choice among the functions that fit, and whose address is taken somewhere.
@@ -103,8 +103,8 @@ void decode_call(Decoder& d) {
 
 }  // namespace
 
-void stop_for_lack(Warp& warp, const Instruction& instruction, Mask /*active*/) {
-  lack_at(warp, instruction, warp.grid->kernel.lacks[instruction.target]);
+void stop_as_unsupported(Warp& warp, const Instruction& instruction, Mask /*active*/) {
+  unsupported_at(warp, instruction, warp.grid->kernel.unsupported[instruction.target]);
 }
 
 void decode_control(Decoder& d) {

@@ -259,7 +259,7 @@ void floats_to_halves(Decoder& d, Value to, Type type, Value low, std::optional<
 
 void decode_conversion(Decoder& d) {
   if (d.take("pack")) return decode_packing(d);
-  if (d.has("pred") || d.last_type().count == 2) d.lack();
+  if (d.has("pred") || d.last_type().count == 2) d.unsupported();
   Conversion(d).emit();
 }
 

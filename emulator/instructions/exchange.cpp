@@ -13,23 +13,24 @@ const Lanes<uint32_t>& members_of(const Warp& warp, const Instruction& at) {
 }
 
 // A lane that is not taking part gives an undefined value.
-void spoil_absent(Warp& warp, const Instruction& at, Mask active, const Lanes<uint32_t>& from,
+void taint_absent(Warp& warp, const Instruction& at, Mask active, const Lanes<uint32_t>& from,
                   Lanes<uint32_t>& results) {
-  const Junk source = junk_in(warp, at, at.s(0), active);
-  Junk junk{0, source.mark};
+  const Taint source = taint_in(warp, at, at.s(0), active);
+  Taint taint{0, source.origin};
   Mask absent = 0;
   for_each_lane(active, [&](int lane) {
-    junk.lanes |= has_lane(source.lanes, from[lane]) ? kLaneBits[lane] : 0;
+    taint.lanes |= has_lane(source.lanes, from[lane]) ? kLaneBits[lane] : 0;
     if (has_lane(active, from[lane])) return;
     absent |= kLaneBits[lane];
     results[lane] = warp.grid->options.poison * 0x10001U;
   });
   if (absent != 0 && warp.grid->racy == nullptr) {
-    junk = junk | Junk{absent, note_junk(warp, at, first_lane(absent),
-                                         "shuffled, from a lane that took no part,", "a value")};
+    taint = taint | Taint{absent, note_uninitialised(warp, at, first_lane(absent),
+                                                     "shuffled, from a lane that took no part,",
+                                                     "a value")};
   }
-  set_junk(warp, at.d(0), junk, active);
-  set_junk(warp, at.d(1), {}, active);
+  set_taint(warp, at.d(0), taint, active);
+  set_taint(warp, at.d(1), {}, active);
 }
 
 template <Shuffle kWay>
@@ -53,21 +54,21 @@ void shuffle(Warp& warp, const Instruction& at, Mask active) {
   }
   Lanes<uint32_t> results;
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) results[lane] = values[from[lane]];
-  if (active != kAllLanes || warp.junk_registers != 0)
-    spoil_absent(warp, at, active, from, results);
+  if (active != kAllLanes || warp.tainted_registers != 0)
+    taint_absent(warp, at, active, from, results);
   write_lanes(warp, at.d(0), results, active);
   write_predicate(warp, at.d(1), in_range, active);
 }
 
-// Junk in any lane goes to all.
-void share_junk(Warp& warp, const Instruction& at, Mask active) {
-  Junk junk = junk_in(warp, at, at.s(0), active);
-  if (junk.lanes != 0) junk.lanes = active;
-  for (int i = 0; i < at.destinations; ++i) set_junk(warp, at.d(i), junk, active);
+// Taint in any lane goes to all.
+void share_taint(Warp& warp, const Instruction& at, Mask active) {
+  Taint taint = taint_in(warp, at, at.s(0), active);
+  if (taint.lanes != 0) taint.lanes = active;
+  for (int i = 0; i < at.destinations; ++i) set_taint(warp, at.d(i), taint, active);
 }
 
 void vote(Warp& warp, const Instruction& at, Mask active) {
-  share_junk(warp, at, active);
+  share_taint(warp, at, active);
   const auto way = static_cast<Vote>(at.mode.op);
   Lanes<uint32_t> ballots{};
   Mask holds = 0;
@@ -85,7 +86,7 @@ void vote(Warp& warp, const Instruction& at, Mask active) {
 // `op` is 1 for match.all.
 template <typename Word>
 void match(Warp& warp, const Instruction& at, Mask active) {
-  share_junk(warp, at, active);
+  share_taint(warp, at, active);
   const Lanes<Word>& values = lanes_of<Word>(warp, at.s(0));
   Lanes<uint32_t> results{};
   Mask unanimous = 0;
@@ -108,7 +109,7 @@ uint32_t reduced(uint32_t a, uint32_t b, const Mode& mode) {
 }
 
 void reduce(Warp& warp, const Instruction& at, Mask active) {
-  share_junk(warp, at, active);
+  share_taint(warp, at, active);
   const Lanes<uint32_t>& values = lanes_of(warp, at.s(0));
   Lanes<uint32_t> results{};
   for (Mask left = active; left != 0;) {
@@ -150,7 +151,7 @@ Step& emit_exchange(Decoder& d, Type type) {
                   d.destination_and_predicate(kB32), {d.source(1, type), members},
                   {d.require_one({"any", "all"})});
   }
-  if (type.is_float()) d.lack();
+  if (type.is_float()) d.unsupported();
   return d.emit(reduce, {d.destination(0, kB32)}, {d.source(1, kB32), members},
                 {.op = d.require_one({"add", "min", "max", "and", "or", "xor"}), .type = type});
 }
@@ -166,7 +167,7 @@ void decode_exchange(Decoder& d) {
   d.require_one({"sync"});
   Instruction& instruction = emit_exchange(d, type).instruction;
   instruction.flow = Flow::gather;
-  instruction.tracks_junk = true;
+  instruction.tracks_taint = true;
 }
 
 }  // namespace kernfuzz::emulator

@@ -50,6 +50,6 @@ void floats_to_halves(Decoder& d, Value to, Type type, Value low, std::optional<
 std::optional<Value> read_special_register(Decoder& d, const Operand& operand);
 /// vprintf and __assertfail. False if it is neither.
 bool call_system_function(Decoder& d, std::string_view name, const std::vector<Symbol>& actuals);
-void stop_for_lack(Warp& warp, const Instruction& instruction, Mask active);
+void stop_as_unsupported(Warp& warp, const Instruction& instruction, Mask active);
 
 }  // namespace kernfuzz::emulator

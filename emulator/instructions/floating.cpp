@@ -151,7 +151,7 @@ void round_as(Step& step, Rounding rounding) {
 void decode_float(Decoder& d) {
   const Mode mode{.ftz = d.take("ftz"), .sat = d.take("sat"), .type = d.take_type()};
   const Type type = mode.type;
-  if (type != kF32 && type != kF64) d.lack();
+  if (type != kF32 && type != kF64) d.unsupported();
   if (d.is("copysign")) {
     d.emit_uniform(type == kF64 ? lanewise<with_sign_of<double>> : lanewise<with_sign_of<float>>,
                    type, 2);

@@ -62,27 +62,28 @@ MatrixShape take_shape(Decoder& d) {
   for (const MatrixShape shape : kShapes) {
     if (d.take(text("m", shape.m, "n", shape.n, "k", shape.k))) return shape;
   }
-  d.lack();
+  d.unsupported();
 }
 
 uint32_t fragment_number(Matrix matrix, MatrixShape shape, Type type, bool is_wmma) {
   Fragment fragment{type, matrix == Matrix::b ? shape.k : shape.m,
                     matrix == Matrix::a ? shape.k : shape.n};
   const uint32_t elements = fragment.rows * fragment.columns / kWarpSize;
-  if (type.bits < 8 || type.count != 1) Decoder::lack();
+  if (type.bits < 8 || type.count != 1) Decoder::unsupported();
   fragment.per_register = std::max(32 / type.bits, 1);
-  if (matrix != Matrix::accumulator && shape.k % (4 * fragment.per_register) != 0) Decoder::lack();
+  if (matrix != Matrix::accumulator && shape.k % (4 * fragment.per_register) != 0)
+    Decoder::unsupported();
   const bool repeats = is_wmma && type == kF16 && matrix != Matrix::accumulator;
   fragment.registers = repeats ? 8 : elements / fragment.per_register;
   if (elements % fragment.per_register != 0 || fragment.registers > kMostFragmentRegisters)
-    Decoder::lack();
+    Decoder::unsupported();
   fragment.places.resize(elements);
   fragment.row_lines.resize(elements / fragment.per_register);
   fragment.column_lines = fragment.row_lines;
   for (uint32_t element = 0; element < elements; ++element) {
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
       const Place place = any_place_of(matrix, shape, fragment.per_register, lane, element);
-      if (place.row >= fragment.rows || place.column >= fragment.columns) Decoder::lack();
+      if (place.row >= fragment.rows || place.column >= fragment.columns) Decoder::unsupported();
       fragment.places[element][lane] = place.row * fragment.columns + place.column;
       fragment.row_lines[element / fragment.per_register].holders[place.row] |= kLaneBits[lane];
       fragment.column_lines[element / fragment.per_register].holders[place.column] |=
@@ -108,7 +109,7 @@ void gather_whole_warp(Decoder& d) {
   Step& step = d.translator().steps().back();
   step.sources.push_back(members);
   step.instruction.flow = Flow::gather_here;
-  step.instruction.tracks_junk = true;
+  step.instruction.tracks_taint = true;
 }
 
 void require_whole_warp(const Warp& warp, const Instruction& at, Mask active) {

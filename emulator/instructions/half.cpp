@@ -74,7 +74,7 @@ struct Halves {
       Step& step = d.emit_uniform(lanewise<&resigned>, type, 1, mode);
       if (d.is("neg")) step.fusible = Fusible::negation;
     } else {
-      d.lack();
+      d.unsupported();
     }
   }
 };

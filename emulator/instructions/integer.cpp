@@ -111,7 +111,7 @@ void emit_sum(Decoder& d, Type type, Value a, Value b, bool subtracts) {
   const bool carries_in = d.is("addc") || d.is("subc") || d.is("madc");
   const Handler sum = subtracts ? for_width<Subtract>(type) : for_width<Add>(type);
   if (d.take("sat")) {
-    if (type != Type{Kind::integer, 32}) d.lack();
+    if (type != Type{Kind::integer, 32}) d.unsupported();
     d.emit(lanewise<saturating_sum>, {d.destination(0, type)}, {a, b},
            {.negate_addend = subtracts});
     return;
@@ -130,7 +130,7 @@ void emit_sum(Decoder& d, Type type, Value a, Value b, bool subtracts) {
 
 void decode_product(Decoder& d, Type type) {
   const uint8_t part = d.require_one({"lo", "hi", "wide"});
-  if (part == 2 && type.bits == 64) d.lack();
+  if (part == 2 && type.bits == 64) d.unsupported();
   const Type result = part == 2 ? Type{type.kind, static_cast<uint8_t>(2 * type.bits)} : type;
   Handler multiply = part == 0   ? for_width<Multiply>(type)
                      : part == 1 ? for_integer<MultiplyHigh>(type)
@@ -161,7 +161,7 @@ void decode_dot_product(Decoder& d, Type type) {
 
 void decode_integer(Decoder& d) {
   const Type type = d.take_type();
-  if (type.is_float() || type.bits < 16) d.lack();
+  if (type.is_float() || type.bits < 16) d.unsupported();
   if (d.is("add") || d.is("addc") || d.is("sub") || d.is("subc")) {
     emit_sum(d, type, d.source(1, type), d.source(2, type), d.is("sub") || d.is("subc"));
   } else if (d.is("mul") || d.is("mad") || d.is("madc") || d.is("mul24") || d.is("mad24")) {
@@ -181,7 +181,7 @@ void decode_integer(Decoder& d) {
         d.compute(for_integer<Distance>(type), type, {d.source(1, type), d.source(2, type)});
     emit_sum(d, type, distance, d.source(3, type), false);
   } else {
-    d.lack();
+    d.unsupported();
   }
 }
 

@@ -22,13 +22,13 @@ struct Load {
     for (Access access(warp, at, active, Verb::read, sizeof(T) * at.destinations); access.next();) {
       if (at.mode.strong) poll(warp, access);
       if (access.is_shared()) check_shared_read(warp, at, access);
-      const bool has_junk = access.junk_read(0, access.bytes()).lanes != 0;
+      const bool has_taint = access.taint_read(0, access.bytes()).lanes != 0;
       for (int i = 0; i < at.destinations; ++i) {
         auto& to = *reinterpret_cast<Lanes<Stored<T>>*>(warp.cell_to_write(at.d(i)));
         for_each_lane(access.lanes(),
                       [&](int lane) { to[lane] = element_at<T>(access.data(lane), i); });
-        set_junk(warp, at.d(i), has_junk ? access.junk_read(i * sizeof(T), sizeof(T)) : Junk{},
-                 access.lanes());
+        set_taint(warp, at.d(i), has_taint ? access.taint_read(i * sizeof(T), sizeof(T)) : Taint{},
+                  access.lanes());
       }
     }
   }
@@ -90,8 +90,8 @@ struct Store {
       for (int i = 0; i < count; ++i) {
         const auto& values = lanes_of<Stored<T>>(warp, at.s(1 + i));
         changing |= shared_total ? put_total<T>(access, values, i) : put<T>(access, values, i);
-        if (const Junk junk = junk_in(warp, at, at.s(1 + i), access.lanes()); junk.lanes != 0)
-          access.mark_written(i * sizeof(T), sizeof(T), junk);
+        if (const Taint taint = taint_in(warp, at, at.s(1 + i), access.lanes()); taint.lanes != 0)
+          access.mark_written(i * sizeof(T), sizeof(T), taint);
         if (access.is_shared() && !at.mode.strong && !shared_total)
           check_lanes_agree<T>(warp, at, access, i);
       }
@@ -136,7 +136,7 @@ void decode_load_store(Decoder& d) {
   }
   const size_t count = d.take("v4") ? kMaxVector : (d.take("v2") ? 2 : 1);
   mode.type = d.take_type();
-  if (mode.type == kPred) d.lack();
+  if (mode.type == kPred) d.unsupported();
   if (!d.is("st")) return decode_load(d, mode, count);
   Step& store = d.emit_access(for_size<Store>(mode.type), {}, d.address(0, mode.space),
                               d.sources(1, count, mode.type), mode);

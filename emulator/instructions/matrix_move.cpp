@@ -27,30 +27,30 @@ Lanes<uint32_t> transposed(const Lanes<uint32_t>& tile) {
 void load_tiles(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
   std::array<Lanes<uint32_t>, 4> tiles;
-  Junk junk;
+  Taint taint;
   const Mask rows = kAllLanes >> (kWarpSize - kTileRows * at.destinations);
   for (Access access(warp, at, rows, Verb::read, kRowBytes); access.next();) {
     if (access.is_shared()) check_shared_read(warp, at, access);
     for_each_lane(access.lanes(), [&](int lane) {
       std::memcpy(&tiles[lane / kTileRows][lane % kTileRows * 4], access.data(lane), kRowBytes);
     });
-    junk = junk | access.junk_read(0, kRowBytes);
+    taint = taint | access.taint_read(0, kRowBytes);
   }
   for (int i = 0; i < at.destinations; ++i) {
     write_lanes(warp, at.d(i), at.mode.op == 1 ? transposed(tiles[i]) : tiles[i], active);
     Mask lanes = 0;
-    for_each_lane(junk.lanes >> (kTileRows * i) & 0xffU, [&](int row) {
+    for_each_lane(taint.lanes >> (kTileRows * i) & 0xffU, [&](int row) {
       lanes |= at.mode.op == 1 ? 0x11111111U << (row / 2) : 0xfU << (4 * row);
     });
-    set_junk(warp, at.d(i), {lanes, junk.mark}, active);
+    set_taint(warp, at.d(i), {lanes, taint.origin}, active);
   }
 }
 
 void transpose_tile(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
-  const Junk junk = junk_in(warp, at, at.s(), active);
+  const Taint taint = taint_in(warp, at, at.s(), active);
   write_lanes(warp, at.d(), transposed(lanes_of(warp, at.s())), active);
-  set_junk(warp, at.d(), {junk.lanes != 0 ? kAllLanes : 0, junk.mark}, active);
+  set_taint(warp, at.d(), {taint.lanes != 0 ? kAllLanes : 0, taint.origin}, active);
 }
 
 // Where each lane's element is. The second source is the stride, and `op` is 1 for column-major.
@@ -104,19 +104,19 @@ void load_fragment(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
   check_fragment_alignment(warp, at, Verb::read);
   const Fragment& fragment = fragment_numbered(at.target);
-  Junk junk;
+  Taint taint;
   for (uint32_t element = 0; element < fragment.registers * fragment.per_register; ++element) {
     const Slot slot = at.d(element / fragment.per_register);
     auto* to = reinterpret_cast<std::byte*>(warp.cell_to_write(slot));
-    if (element % fragment.per_register == 0) junk = {};
+    if (element % fragment.per_register == 0) taint = {};
     for (Access access = access_element(warp, at, element, Verb::read); access.next();) {
       if (access.is_shared()) check_shared_read(warp, at, access);
       for_each_lane(access.lanes(), [&](int lane) {
         std::memcpy(to + byte_of(fragment, element, lane), access.data(lane), access.bytes());
       });
-      junk = junk | access.junk_read(0, access.bytes());
+      taint = taint | access.taint_read(0, access.bytes());
     }
-    set_junk(warp, slot, junk, active);
+    set_taint(warp, slot, taint, active);
   }
 }
 
@@ -134,7 +134,7 @@ void store_fragment(Warp& warp, const Instruction& at, Mask active) {
         if (std::memcmp(access.data(lane), value, access.bytes()) != 0) changing |= kLaneBits[lane];
         std::memcpy(access.data(lane), value, access.bytes());
       });
-      access.mark_written(0, access.bytes(), junk_in(warp, at, slot, active));
+      access.mark_written(0, access.bytes(), taint_in(warp, at, slot, active));
       if (access.is_shared()) check_shared_write(warp, at, access, changing, false);
     }
   }

@@ -83,31 +83,33 @@ void pack(const Fragment& fragment, const Elements<T>& from, Registers<Stored<T>
   }
 }
 
-// Junk in A spoils a row of D, in B a column, and in C one element.
-void spread_matrix_junk(Warp& warp, const Instruction& at, const Matrices& all) {
-  Junk any;
-  const auto junk_of = [&](const Held& held, size_t reg) {
-    const Junk junk = junk_in(warp, at, held.slot(at, reg), kAllLanes);
-    any = any | junk;
-    return junk.lanes;
+// A tainted element of A taints a row of D; one of B, a column; and one of C, one element.
+void spread_matrix_taint(Warp& warp, const Instruction& at, const Matrices& all) {
+  Taint any;
+  const auto tainted_lanes = [&](const Held& held, size_t reg) {
+    const Taint taint = taint_in(warp, at, held.slot(at, reg), kAllLanes);
+    any = any | taint;
+    return taint.lanes;
   };
-  const auto spoiled = [&](const Held& held, const std::vector<Lines>& lines) {
+  const auto tainted = [&](const Held& held, const std::vector<Lines>& lines) {
     uint32_t found = 0;
     for (size_t reg = 0; reg < lines.size(); ++reg) {
-      if (const Mask lanes = junk_of(held, reg); lanes != 0) found |= lines[reg].held_by(lanes);
+      if (const Mask lanes = tainted_lanes(held, reg); lanes != 0)
+        found |= lines[reg].held_by(lanes);
     }
     return found;
   };
-  const uint32_t rows = spoiled(all.a, all.a.fragment.row_lines);
-  const uint32_t columns = spoiled(all.b, all.b.fragment.column_lines);
+  const uint32_t rows = tainted(all.a, all.a.fragment.row_lines);
+  const uint32_t columns = tainted(all.b, all.b.fragment.column_lines);
   const Fragment& result = all.d.fragment;
   std::array<Mask, kMostFragmentRegisters> lanes{};
   for (size_t element = 0; element < result.places.size(); ++element)
-    lanes[element / result.per_register] |= junk_of(all.c, element / all.c.fragment.per_register);
+    lanes[element / result.per_register] |=
+        tainted_lanes(all.c, element / all.c.fragment.per_register);
   for (size_t reg = 0; reg < result.registers; ++reg) {
     if (rows != 0) lanes[reg] |= result.row_lines[reg].holding(rows);
     if (columns != 0) lanes[reg] |= result.column_lines[reg].holding(columns);
-    set_junk(warp, all.d.slot(at, reg), {lanes[reg], any.mark}, kAllLanes);
+    set_taint(warp, all.d.slot(at, reg), {lanes[reg], any.origin}, kAllLanes);
   }
 }
 
@@ -222,7 +224,7 @@ void multiply_plainly(Warp& warp, const Instruction& at, const Matrices& all, Re
 void multiply_matrices(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
   const Matrices all = matrices_of(at);
-  if (warp.junk_registers != 0) spread_matrix_junk(warp, at, all);
+  if (warp.tainted_registers != 0) spread_matrix_taint(warp, at, all);
   if (all.a.fragment.type == kF64) {
     multiply_plainly<double>(
         warp, at, all, [](uint64_t x, Type) { return std::bit_cast<double>(x); },
@@ -258,12 +260,12 @@ void decode_matrix_product(Decoder& d) {
   const bool is_wmma = d.take("mma");
   // A wmma fragment is the same however its matrix lay in memory.
   const uint8_t a_layout = d.require_one({"row", "col"});
-  if ((d.require_one({"row", "col"}) != 1 || a_layout != 0) && !is_wmma) d.lack();
+  if ((d.require_one({"row", "col"}) != 1 || a_layout != 0) && !is_wmma) d.unsupported();
   const MatrixShape shape = take_shape(d);
   const std::array<Type, 4> types = take_matrix_types(d);
   if ((types[1] == kF64) != (types[0] == kF64) || (types[2] == kF64) != (types[3] == kF64) ||
       (types[1] == kF64) != (types[2] == kF64))
-    d.lack();
+    d.unsupported();
   static constexpr std::array kMatrices{Matrix::accumulator, Matrix::a, Matrix::b,
                                         Matrix::accumulator};
   FragmentNumbers numbers{};

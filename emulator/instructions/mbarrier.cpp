@@ -20,9 +20,9 @@ template <typename Visit>
 void for_each_mbarrier(Warp& warp, const Instruction& at, Mask active, bool sets_up, Visit visit) {
   for (Access access(warp, at, active, Verb::update, sizeof(Mbarrier)); access.next();) {
     if (sets_up) access.mark_written(0, sizeof(Mbarrier), {});
-    const Junk taint = access.junk_read(0, sizeof(Mbarrier));
+    const Taint taint = access.taint_read(0, sizeof(Mbarrier));
     if (RacyValues* racy = warp.grid->racy; racy != nullptr) {
-      racy->reach(warp, at, taint | junk_in(warp, at, at.s(1), active), "an mbarrier");
+      racy->reach(warp, at, taint | taint_in(warp, at, at.s(1), active), "an mbarrier");
     } else if (taint.lanes != 0) {
       stop_at(warp, at, first_lane(taint.lanes), FaultKind::trap,
               "it used an mbarrier before its init");
@@ -57,7 +57,7 @@ void arrive_at_mbarrier(Warp& warp, const Instruction& at, Mask active) {
   });
   release(warp);
   write_lanes(warp, at.d(), tokens, active);
-  set_junk(warp, at.d(), {}, active);
+  set_taint(warp, at.d(), {}, active);
 }
 
 // Other warps see the copies only once they have waited for the barrier.
@@ -78,7 +78,7 @@ void test_mbarrier(Warp& warp, const Instruction& at, Mask active) {
   if (complete != 0) acquire(warp);
   if (complete != active) ++warp.polls;
   write_predicate(warp, at.d(), complete, active);
-  set_junk(warp, at.d(), {}, active);
+  set_taint(warp, at.d(), {}, active);
 }
 
 uint32_t pending_count(uint64_t token) { return std::bit_cast<Mbarrier>(token).pending; }

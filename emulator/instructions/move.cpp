@@ -28,7 +28,7 @@ bool is_outside_windows(uint64_t address) {
 }
 
 Type part_type(Type whole, size_t count) {
-  if ((count != 2 && count != 4) || whole.width() / count < 8) Decoder::lack();
+  if ((count != 2 && count != 4) || whole.width() / count < 8) Decoder::unsupported();
   return {Kind::bits, static_cast<uint8_t>(whole.width() / count)};
 }
 
@@ -68,7 +68,7 @@ void decode_address(Decoder& d) {
   const Value window = d.constant(kB64, space == Space::shared ? kSharedWindow : kLocalWindow);
   const Value address = d.source(1, kB64);
   if (d.is("isspacep")) {
-    if (!windowed && space != Space::global) d.lack();
+    if (!windowed && space != Space::global) d.unsupported();
     d.emit(windowed ? lanewise<in_window> : lanewise<is_outside_windows>, {d.destination(0, kPred)},
            {address, window});
     return;

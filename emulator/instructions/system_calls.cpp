@@ -26,7 +26,7 @@ struct Caller {
     Access access(warp, at, addresses, kLaneBits[lane], Verb::read, sizeof(T), 1);
     access.next();
     if (RacyValues* racy = warp.grid->racy; racy != nullptr)
-      racy->reach(warp, at, access.junk_read(0, sizeof(T)), "a printf");
+      racy->reach(warp, at, access.taint_read(0, sizeof(T)), "a printf");
     T value;
     std::memcpy(&value, access.data(lane), sizeof(T));
     return value;

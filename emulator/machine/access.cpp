@@ -10,19 +10,19 @@ namespace kernfuzz::emulator {
 namespace {
 
 template <typename Word>
-Mask marked_lanes(const Access& access, uint32_t first) {
-  Mask marked = 0;
+Mask tainted_lanes(const Access& access, uint32_t first) {
+  Mask tainted = 0;
   for_each_lane(access.lanes(), [&](int lane) {
-    Word marks = 0;
-    std::memcpy(&marks, access.marks(lane) + first, sizeof(Word));
-    marked |= (marks != 0 ? Mask{1} : 0) << lane;
+    Word shadow = 0;
+    std::memcpy(&shadow, access.shadow(lane) + first, sizeof(Word));
+    tainted |= (shadow != 0 ? Mask{1} : 0) << lane;
   });
-  return marked;
+  return tainted;
 }
 
 template <size_t kBytes>
-void set_marks(const Access& access, uint32_t first, Mask lanes, Mark mark) {
-  for_each_lane(lanes, [&](int lane) { std::memset(access.marks(lane) + first, mark, kBytes); });
+void set_shadow(const Access& access, uint32_t first, Mask lanes, Origin origin) {
+  for_each_lane(lanes, [&](int lane) { std::memset(access.shadow(lane) + first, origin, kBytes); });
 }
 
 }  // namespace
@@ -96,7 +96,8 @@ void Access::check_change(int lane, uint64_t changed_bits) const {
   for (uint32_t i = 0; outside_ != 0 && i < kWordBytes; ++i) {
     if (!has_lane(outside_, i) || (changed_bits >> (8 * i) & 0xffU) == 0) continue;
     // Two views of one tensor can share a word.
-    if (!is_global() || warp_.grid->memory.find(addresses_[lane] + i) == nullptr) stray(lane);
+    if (!is_global() || warp_.grid->memory.find(addresses_[lane] + i) == nullptr)
+      stop_out_of_bounds(lane);
   }
 }
 
@@ -129,16 +130,16 @@ bool Access::next() {
   variable_ = nullptr;
   if (in_window(address, kSharedWindow)) {
     variable_ = shared_variable_near(grid.kernel, address);
-    if (variable_ == nullptr) stray(lane);
+    if (variable_ == nullptr) stop_out_of_bounds(lane);
     select(kSharedWindow + variable_->address, shared_bytes_of(grid, *variable_), variable_->start);
     data_ = warp_.block->shared.data();
-    marks_ = warp_.block->marks.data();
+    shadow_ = warp_.block->shadow.data();
     ++grid.counts.shared_accesses;
   } else if (in_window(address, kLocalWindow)) {
     select(kLocalWindow + kVariableSpacing / 2, grid.kernel.local_bytes, 0);
     for (uint64_t i = 0; i < kWarpSize; ++i) positions_[i] += i * grid.kernel.local_bytes;
     data_ = warp_.local.data();
-    marks_ = warp_.local_marks.data();
+    shadow_ = warp_.local_shadow.data();
   } else if (region_ = region_at(address); region_ != nullptr) {
     if (region_->read_only && verb_ != Verb::read) {
       stop_at(warp_, at_, lane, FaultKind::out_of_bounds,
@@ -146,11 +147,11 @@ bool Access::next() {
     }
     select(region_->first(), region_->bytes, 0);
     data_ = region_->data;
-    marks_ = region_->marks.empty() || grid.racy != nullptr ? nullptr : region_->marks.data();
+    shadow_ = region_->shadow.empty() || grid.racy != nullptr ? nullptr : region_->shadow.data();
     if (grid.undo_log != nullptr) log_for_undoing(*grid.undo_log);
     ++grid.counts.global_accesses;
   }
-  if (!has_lane(lanes_, lane)) stray(lane);
+  if (!has_lane(lanes_, lane)) stop_out_of_bounds(lane);
   pending_ &= ~lanes_;
   return true;
 }
@@ -174,54 +175,55 @@ std::string Access::name() const {
   return is_global() ? region_->name : "local memory";
 }
 
-Junk Access::junk_read(uint32_t first, uint32_t count) const {
+Taint Access::taint_read(uint32_t first, uint32_t count) const {
   RacyValues* racy = warp_.grid->racy;
   if (racy == nullptr || !is_shared()) return stored_taint(first, count);
   return stored_taint(first, count) | racy->read(warp_, at_, *this, first, count);
 }
 
-Junk Access::stored_taint(uint32_t first, uint32_t count) const {
-  if (!has_marks()) return {};
+Taint Access::stored_taint(uint32_t first, uint32_t count) const {
+  if (!has_shadow()) return {};
   if (outside_ != 0) {  // one byte stands for the element that is inside
     first = std::countr_one(outside_);
     count = 1;
   }
-  Mask marked = 0;
+  Mask tainted = 0;
   for (uint32_t at = first; count >= 8 && at < first + count; at += 8)
-    marked |= marked_lanes<uint64_t>(*this, at);
-  if (count == 4) marked = marked_lanes<uint32_t>(*this, first);
-  if (count == 2) marked = marked_lanes<uint16_t>(*this, first);
-  if (count == 1) marked = marked_lanes<uint8_t>(*this, first);
-  if (marked == 0) return {};
-  const int lane = first_lane(marked);
-  const Mark* found = marks(lane) + first;
+    tainted |= tainted_lanes<uint64_t>(*this, at);
+  if (count == 4) tainted = tainted_lanes<uint32_t>(*this, first);
+  if (count == 2) tainted = tainted_lanes<uint16_t>(*this, first);
+  if (count == 1) tainted = tainted_lanes<uint8_t>(*this, first);
+  if (tainted == 0) return {};
+  const int lane = first_lane(tainted);
+  const Origin* found = shadow(lane) + first;
   while (*found == 0) ++found;
-  if (*found != kNeverWritten) return {marked, *found};
-  return {marked, note_junk(warp_, at_, lane, "read a part of", described())};
+  if (*found != kNeverWritten) return {tainted, *found};
+  return {tainted, note_uninitialised(warp_, at_, lane, "read a part of", described())};
 }
 
-void Access::mark_written(uint32_t first, uint32_t count, Junk junk) const {
-  junk.lanes &= lanes_;
-  if (junk.lanes != 0 && is_global() && warp_.grid->racy != nullptr)
-    warp_.grid->racy->reach(warp_, at_, junk, region_->name);
-  if (!has_marks()) return;
-  if (junk.lanes != 0 && is_global()) region_->got_junk = true;
+void Access::mark_written(uint32_t first, uint32_t count, Taint taint) const {
+  taint.lanes &= lanes_;
+  if (taint.lanes != 0 && is_global() && warp_.grid->racy != nullptr)
+    warp_.grid->racy->reach(warp_, at_, taint, region_->name);
+  if (!has_shadow()) return;
+  if (taint.lanes != 0 && is_global()) region_->has_taint = true;
   if (outside_ != 0) {
     for (uint32_t i = 0; i < kWordBytes; ++i) {
-      if (!has_lane(outside_, i)) marks(first_lane(lanes_))[i] = junk.lanes != 0 ? junk.mark : 0;
+      if (!has_lane(outside_, i))
+        shadow(first_lane(lanes_))[i] = taint.lanes != 0 ? taint.origin : 0;
     }
     return;
   }
-  const auto set = [&](Mask lanes, Mark mark) {
+  const auto set = [&](Mask lanes, Origin origin) {
     for (uint32_t at = first; count >= 16 && at < first + count; at += 16)
-      set_marks<16>(*this, at, lanes, mark);
-    if (count == 8) set_marks<8>(*this, first, lanes, mark);
-    if (count == 4) set_marks<4>(*this, first, lanes, mark);
-    if (count == 2) set_marks<2>(*this, first, lanes, mark);
-    if (count == 1) set_marks<1>(*this, first, lanes, mark);
+      set_shadow<16>(*this, at, lanes, origin);
+    if (count == 8) set_shadow<8>(*this, first, lanes, origin);
+    if (count == 4) set_shadow<4>(*this, first, lanes, origin);
+    if (count == 2) set_shadow<2>(*this, first, lanes, origin);
+    if (count == 1) set_shadow<1>(*this, first, lanes, origin);
   };
-  set(lanes_ & ~junk.lanes, 0);
-  if (junk.lanes != 0) set(junk.lanes, junk.mark);
+  set(lanes_ & ~taint.lanes, 0);
+  if (taint.lanes != 0) set(taint.lanes, taint.origin);
 }
 
 }  // namespace kernfuzz::emulator

@@ -28,16 +28,16 @@ class Access {
   /// In the block's shared memory, if it is there.
   uint64_t position(int lane) const { return positions_[lane]; }
   std::byte* data(int lane) const { return data_ + static_cast<int64_t>(positions_[lane]); }
-  bool has_marks() const { return marks_ != nullptr; }
-  Mark* marks(int lane) const { return marks_ + static_cast<int64_t>(positions_[lane]); }
+  bool has_shadow() const { return shadow_ != nullptr; }
+  Origin* shadow(int lane) const { return shadow_ + static_cast<int64_t>(positions_[lane]); }
   std::string name() const;
   /// The name, for a sentence.
   std::string described() const;
 
-  /// The junk that each lane finds in `count` bytes from its `first`.
-  Junk junk_read(uint32_t first, uint32_t count) const;
-  /// Marks those bytes as data, or as this junk.
-  void mark_written(uint32_t first, uint32_t count, Junk junk) const;
+  /// The taint that each lane finds in `count` bytes from its `first`.
+  Taint taint_read(uint32_t first, uint32_t count) const;
+  /// Records in shadow memory that those bytes now hold data, or this taint.
+  void mark_written(uint32_t first, uint32_t count, Taint taint) const;
 
   /// Before an atomic flips these bits. Stops if one is in a part of its word that is out of
   /// bounds.
@@ -48,8 +48,8 @@ class Access {
   bool select_partial_word(uint64_t first, uint64_t bytes, int64_t start);
   void select(uint64_t first, uint64_t bytes, int64_t start);
   void log_for_undoing(UndoLog& log) const;
-  Junk stored_taint(uint32_t first, uint32_t count) const;
-  [[noreturn]] void stray(int lane) const;
+  Taint stored_taint(uint32_t first, uint32_t count) const;
+  [[noreturn]] void stop_out_of_bounds(int lane) const;
   void check_alignment(uint32_t alignment) const;
   [[noreturn]] void misaligned(int lane, uint32_t alignment) const;
   std::string deed() const;
@@ -64,7 +64,7 @@ class Access {
   Verb verb_;
   uint32_t bytes_;
   std::byte* data_ = nullptr;
-  Mark* marks_ = nullptr;
+  Origin* shadow_ = nullptr;
   Region* region_ = nullptr;
   const SharedVariable* variable_ = nullptr;
 };

@@ -23,7 +23,7 @@ std::string Access::deed() const {
 }
 
 // No message holds an address, since those change from run to run.
-void Access::stray(int lane) const {
+void Access::stop_out_of_bounds(int lane) const {
   const Grid& grid = *warp_.grid;
   const uint64_t address = addresses_[lane];
   std::string place = "far from any allocation";
@@ -48,7 +48,7 @@ void Access::stray(int lane) const {
     memory = near->name;
     place = place_outside(address - near->first(), near->bytes, near->element_bytes, memory);
   }
-  if (has_lane(warp_.junk[at_.s(0)].lanes, lane))
+  if (has_lane(warp_.taint[at_.s(0)].lanes, lane))
     place += ", at an address made of uninitialised data";
   stop_at(warp_, at_, lane, FaultKind::out_of_bounds, text(deed(), ", ", place), memory);
 }

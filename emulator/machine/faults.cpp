@@ -79,7 +79,7 @@ void stop_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind, 
   throw Stop{fault_at(warp, at, lane, kind, std::move(message), std::move(memory))};
 }
 
-void lack_at(const Warp& warp, const Instruction& at, std::string_view what) {
+void unsupported_at(const Warp& warp, const Instruction& at, std::string_view what) {
   const std::string line = line_text(warp.grid->kernel, at);
   throw Unsupported(text(what, ", in ", warp.grid->kernel.name, line.empty() ? "" : " at ", line));
 }

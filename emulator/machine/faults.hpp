@@ -16,6 +16,6 @@ Fault fault_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind
 [[noreturn]] void stop_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind,
                           std::string message, std::string memory = "");
 /// Throws Unsupported.
-[[noreturn]] void lack_at(const Warp& warp, const Instruction& at, std::string_view what);
+[[noreturn]] void unsupported_at(const Warp& warp, const Instruction& at, std::string_view what);
 
 }  // namespace kernfuzz::emulator

@@ -9,7 +9,7 @@
 namespace kernfuzz::emulator {
 namespace {
 
-// Larger memory is mostly never touched, so it gets neither poison nor marks.
+// Larger memory is mostly never touched, so it gets neither poison nor shadow memory.
 constexpr uint64_t kMostTrackedBytes = uint64_t{1} << 28U;
 constexpr uint64_t kNearBytes = uint64_t{1} << 15U;
 
@@ -23,25 +23,26 @@ void mark_poisoned_elements(Region& region, uint16_t poison) {
   if (size != 2 && size != 4) return;
   for (size_t at = 0; at + size <= region.bytes; at += size) {
     if (holds_poison(region.data + at, size, poison))
-      std::memset(&region.marks[at], kNeverWritten, size);
+      std::memset(&region.shadow[at], kNeverWritten, size);
   }
 }
 
 void track(Region& region, uint16_t poison) {
   if (region.role == Role::input || region.bytes > kMostTrackedBytes) return;
-  region.marks.assign(region.bytes, region.role == Role::unknown ? 0 : kNeverWritten);
+  region.shadow.assign(region.bytes, region.role == Role::unknown ? 0 : kNeverWritten);
   if (region.role == Role::unknown) mark_poisoned_elements(region, poison);
 }
 
-std::optional<GlobalMemory::Spoiled> spoiled_in(std::span<const Mark> marks, std::string name) {
-  const auto found = std::ranges::find_if(marks, is_tainted);
-  if (found == marks.end()) return std::nullopt;
-  return GlobalMemory::Spoiled{std::move(name), *found};
+std::optional<GlobalMemory::TaintedOutput> tainted_output_in(std::span<const Origin> shadow,
+                                                             std::string name) {
+  const auto found = std::ranges::find_if(shadow, is_tainted);
+  if (found == shadow.end()) return std::nullopt;
+  return GlobalMemory::TaintedOutput{std::move(name), *found};
 }
 
-std::optional<GlobalMemory::Spoiled> spoiled_in(const Region& region) {
-  if (!region.got_junk || region.role == Role::scratch) return std::nullopt;
-  return spoiled_in(region.marks, region.name);
+std::optional<GlobalMemory::TaintedOutput> tainted_output_in(const Region& region) {
+  if (!region.has_taint || region.role == Role::scratch) return std::nullopt;
+  return tainted_output_in(region.shadow, region.name);
 }
 
 }  // namespace
@@ -60,7 +61,7 @@ void GlobalMemory::add(void* first, size_t bytes, std::string name, int element_
     const bool overlaps =
         old.first() < region.first() + bytes && region.first() < old.first() + old.bytes;
     if (old.storage || (!overlaps && (old.data != region.data || old.bytes != 0))) return false;
-    if (!spoiled_) spoiled_ = spoiled_in(old);
+    if (!tainted_output_) tainted_output_ = tainted_output_in(old);
     return true;
   });
   // An empty tensor may have the address of another, which it must not hide.
@@ -71,11 +72,11 @@ void GlobalMemory::add(void* first, size_t bytes, std::string name, int element_
 
 void GlobalMemory::forget_added() {
   std::erase_if(regions_, [](const auto& entry) { return !entry.second.storage; });
-  spoiled_.reset();
+  tainted_output_.reset();
   // The numbers of reads start again.
   for (auto& [first, region] : regions_) {
-    if (!std::exchange(region.got_junk, false)) continue;
-    for (Mark& mark : region.marks) mark = mark == 0 ? 0 : kNeverWritten;
+    if (!std::exchange(region.has_taint, false)) continue;
+    for (Origin& origin : region.shadow) origin = origin == 0 ? 0 : kNeverWritten;
   }
 }
 
@@ -85,7 +86,7 @@ Region* GlobalMemory::allocate(size_t bytes, std::string name, Role role, uint16
   if (!region.storage) return nullptr;
   region.data = region.storage.get();
   if (poison != 0 && bytes <= kMostTrackedBytes) fill_with_poison(region.data, bytes, poison);
-  if (role != Role::input && bytes == spare_marks_.size()) region.marks.swap(spare_marks_);
+  if (role != Role::input && bytes == spare_shadow_.size()) region.shadow.swap(spare_shadow_);
   track(region, poison);
   const uint64_t first = region.first();
   // Added memory that lay here has been freed by its owner.
@@ -96,7 +97,7 @@ Region* GlobalMemory::allocate(size_t bytes, std::string name, Role role, uint16
 bool GlobalMemory::release(void* first) {
   const auto found = regions_.find(reinterpret_cast<uint64_t>(first));
   if (found == regions_.end() || !found->second.storage || found->second.permanent) return false;
-  if (found->second.marks.size() > spare_marks_.size()) spare_marks_.swap(found->second.marks);
+  if (found->second.shadow.size() > spare_shadow_.size()) spare_shadow_.swap(found->second.shadow);
   regions_.erase(found);
   return true;
 }
@@ -121,35 +122,35 @@ const Region* GlobalMemory::near(uint64_t address) const {
   return nearest;
 }
 
-std::optional<GlobalMemory::Spoiled> GlobalMemory::spoiled_output() const {
-  std::optional<Spoiled> spoiled = spoiled_;
+std::optional<GlobalMemory::TaintedOutput> GlobalMemory::tainted_output() const {
+  std::optional<TaintedOutput> tainted = tainted_output_;
   for (const auto& [first, region] : regions_) {
-    if (!spoiled) spoiled = spoiled_in(region);
+    if (!tainted) tainted = tainted_output_in(region);
   }
-  return spoiled;
+  return tainted;
 }
 
-std::span<Mark> GlobalMemory::marks_of(const void* first, size_t bytes) {
+std::span<Origin> GlobalMemory::shadow_of(const void* first, size_t bytes) {
   const auto address = reinterpret_cast<uint64_t>(first);
   Region* region = find(address);
-  if (region == nullptr || region->marks.empty()) return {};
-  const std::span<Mark> rest = std::span(region->marks).subspan(address - region->first());
+  if (region == nullptr || region->shadow.empty()) return {};
+  const std::span<Origin> rest = std::span(region->shadow).subspan(address - region->first());
   return rest.first(std::min(bytes, rest.size()));
 }
 
 void GlobalMemory::note_output(const void* first, size_t bytes, std::string name) {
   const Region* region = find(reinterpret_cast<uint64_t>(first));
-  if (!spoiled_ && region != nullptr && region->got_junk)
-    spoiled_ = spoiled_in(marks_of(first, bytes), std::move(name));
+  if (!tainted_output_ && region != nullptr && region->has_taint)
+    tainted_output_ = tainted_output_in(shadow_of(first, bytes), std::move(name));
 }
 
 void GlobalMemory::note_host_write(const void* first, size_t bytes, size_t element_bytes,
                                    uint16_t poison) {
-  const std::span<Mark> marks = marks_of(first, bytes);
-  for (size_t at = 0; at + element_bytes <= marks.size(); at += element_bytes) {
-    if (marks[at] != 0 &&
+  const std::span<Origin> shadow = shadow_of(first, bytes);
+  for (size_t at = 0; at + element_bytes <= shadow.size(); at += element_bytes) {
+    if (shadow[at] != 0 &&
         !holds_poison(static_cast<const std::byte*>(first) + at, element_bytes, poison))
-      std::memset(&marks[at], 0, element_bytes);
+      std::memset(&shadow[at], 0, element_bytes);
   }
 }
 

@@ -7,13 +7,6 @@
 
 namespace kernfuzz::emulator {
 
-/// Each byte of memory has a mark: 0 if it holds data, kNeverWritten, or else the number of the
-/// read of uninitialised data that it was computed from.
-using Mark = uint8_t;
-inline constexpr Mark kNeverWritten = 255;
-
-inline bool is_tainted(Mark mark) { return mark != 0 && mark != kNeverWritten; }
-
 void fill_with_poison(std::byte* first, size_t bytes, uint16_t poison);
 
 struct Region {
@@ -23,10 +16,10 @@ struct Region {
   int element_bytes = 1;
   Role role = Role::input;
   bool read_only = false;
-  bool permanent = false;   ///< It belongs to a module.
-  bool got_junk = false;    ///< Only then can a mark be a read's number.
-  std::vector<Mark> marks;  ///< Empty if it is not tracked.
-  HeapBlock storage;        ///< Null if it is the host's.
+  bool permanent = false;      ///< It belongs to a module.
+  bool has_taint = false;      ///< Only then can its shadow hold a read's number.
+  std::vector<Origin> shadow;  ///< Empty if it is not tracked.
+  HeapBlock storage;           ///< Null if it is the host's.
 
   uint64_t first() const { return reinterpret_cast<uint64_t>(data); }
 };
@@ -43,27 +36,27 @@ class GlobalMemory {
 
   /// The region that holds the address, or null.
   Region* find(uint64_t address);
-  /// The one that it most likely strayed from, or null.
+  /// The region that an out-of-bounds address was most likely meant for, or null.
   const Region* near(uint64_t address) const;
 
-  struct Spoiled {
+  struct TaintedOutput {
     std::string output;
-    Mark mark = 0;
+    Origin origin = 0;
   };
   /// An output that holds something computed from uninitialised data.
-  std::optional<Spoiled> spoiled_output() const;
+  std::optional<TaintedOutput> tainted_output() const;
   /// What this part of a region now holds is an output, whatever the region's role.
   void note_output(const void* first, size_t bytes, std::string name);
-  /// The host may have written any element here. One that still holds the poison keeps its mark.
+  /// The host may have written any element here. One that still holds the poison stays unwritten.
   void note_host_write(const void* first, size_t bytes, size_t element_bytes, uint16_t poison);
   /// Of as much of the range as lies in one region; empty if that is not tracked.
-  std::span<Mark> marks_of(const void* first, size_t bytes);
+  std::span<Origin> shadow_of(const void* first, size_t bytes);
 
  private:
   std::map<uint64_t, Region> regions_;
   /// Of the largest region released so far. Libraries allocate a workspace anew for each call.
-  std::vector<Mark> spare_marks_;
-  std::optional<Spoiled> spoiled_;  ///< Among regions that have been replaced.
+  std::vector<Origin> spare_shadow_;
+  std::optional<TaintedOutput> tainted_output_;  ///< Among regions that have been replaced.
 };
 
 /// "1 element past the end of x", for an access at `offset` from the start of something.

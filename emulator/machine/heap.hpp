@@ -1,4 +1,4 @@
-// The storage of device allocations. Each lies alone between wide gaps, so that a stray access is
+// The storage of device allocations. Each lies alone between wide gaps, so that an overrun is
 // out of bounds in every run, and does not land in whatever the host's heap put next to it.
 #pragma once
 

@@ -12,12 +12,18 @@ namespace {
 std::optional<Fault> harmful_race(const Grid& grid, const RunBlocks& run_blocks, uint64_t first,
                                   Counts counts, size_t variable) {
   RacyValues racy(*grid.race_log, variable);
-  Grid again{grid.kernel,          grid.launch,
-             grid.options,         grid.memory,
-             grid.junk_reads,      counts,
-             grid.races,           grid.harmless_races,
-             grid.workspace,       grid.threads_per_block,
-             grid.warps_per_block, grid.visits};
+  Grid again{grid.kernel,
+             grid.launch,
+             grid.options,
+             grid.memory,
+             grid.uninitialised_reads,
+             counts,
+             grid.races,
+             grid.harmless_races,
+             grid.workspace,
+             grid.threads_per_block,
+             grid.warps_per_block,
+             grid.visits};
   again.racy = &racy;
   start_pace(again);
   grid.undo_log->undo();

@@ -122,8 +122,8 @@ void check_shared_write(Warp& warp, const Instruction& at, const Access& access,
 void report_clashing_lanes(const Warp& warp, const Instruction& at, const Access& access, int lane,
                            uint32_t first, uint32_t count) {
   if (RacyValues* racy = warp.grid->racy; racy != nullptr) {
-    if (const Junk taint = racy->clash_of_lanes(warp, at, access, lane); taint.lanes != 0)
-      std::memset(access.marks(lane) + first, taint.mark, count);
+    if (const Taint taint = racy->clash_of_lanes(warp, at, access, lane); taint.lanes != 0)
+      std::memset(access.shadow(lane) + first, taint.origin, count);
     return;
   }
   log_race(warp, at, access, kLaneBits[lane], true);

@@ -5,8 +5,8 @@
 namespace kernfuzz::emulator {
 namespace {
 
-Junk taint_of(const Warp& warp, Slot slot, Mask lanes) {
-  return {warp.junk[slot].lanes & lanes, warp.junk[slot].mark};
+Taint taint_of(const Warp& warp, Slot slot, Mask lanes) {
+  return {warp.taint[slot].lanes & lanes, warp.taint[slot].origin};
 }
 
 // The lanes in which this source alone decides the result, as 0 does that of an `and`.
@@ -24,13 +24,13 @@ Mask deciding_lanes(const Warp& warp, const Instruction& at, Slot slot) {
       if ((bits & all) == (by_ones ? all : 0)) lanes |= kLaneBits[lane];
     }
   }
-  return lanes & ~warp.junk[slot].lanes;
+  return lanes & ~warp.taint[slot].lanes;
 }
 
 }  // namespace
 
 TaintChange check_racy_uses(Warp& warp, const Instruction& at, Mask active) {
-  if (warp.junk_registers == 0) return {};
+  if (warp.tainted_registers == 0) return {};
   RacyValues& racy = *warp.grid->racy;
   const bool gathers = at.flow == Flow::gather || at.flow == Flow::gather_here;
   for (int i = 0; i < at.sources; ++i) {
@@ -44,7 +44,7 @@ TaintChange check_racy_uses(Warp& warp, const Instruction& at, Mask active) {
     change.masked =
         active & (deciding_lanes(warp, at, at.s(0)) | deciding_lanes(warp, at, at.s(1)));
   if (at.guard == kNoGuard) return change;
-  const Junk guard = taint_of(warp, at.guard, warp.group);
+  const Taint guard = taint_of(warp, at.guard, warp.group);
   if (at.flow == Flow::next && at.destinations != 0 && !at.accesses_memory) {
     change.guard = guard;
   } else {
@@ -56,7 +56,7 @@ TaintChange check_racy_uses(Warp& warp, const Instruction& at, Mask active) {
 void change_taint(Warp& warp, const Instruction& at, TaintChange change) {
   if ((change.masked | change.guard.lanes) == 0) return;
   for (int i = 0; i < at.destinations; ++i)
-    set_junk(warp, at.d(i), change.guard, change.masked | change.guard.lanes);
+    set_taint(warp, at.d(i), change.guard, change.masked | change.guard.lanes);
 }
 
 }  // namespace kernfuzz::emulator

@@ -8,7 +8,7 @@ namespace kernfuzz::emulator {
 
 /// What to change in the taint of an instruction's results, once it has run.
 struct TaintChange {
-  Junk guard;       ///< Lanes for which a race decides whether it runs.
+  Taint guard;      ///< Lanes for which a race decides whether it runs.
   Mask masked = 0;  ///< Lanes in which a mask drops the racy operand.
 };
 

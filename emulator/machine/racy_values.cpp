@@ -20,24 +20,24 @@ uint32_t differing_bytes(uint32_t a, uint32_t b) {
 }  // namespace
 
 template <typename Describe>
-Mark RacyValues::mark_for(const Warp& warp, uint32_t pc, uint32_t other_pc, Describe describe) {
+Origin RacyValues::origin_for(const Warp& warp, uint32_t pc, uint32_t other_pc, Describe describe) {
   const std::vector<Instruction>& code = warp.grid->kernel.code;
   const std::pair lines(code[pc].site, code[other_pc].site);
-  if (const auto found = marks_.find(lines); found != marks_.end()) return found->second;
-  // Past the last mark, a race passes for the one before it, which is on the same variable.
+  if (const auto found = origins_.find(lines); found != origins_.end()) return found->second;
+  // Once the origins have run out, a new race gets the last, which is on the same variable.
   if (races_.size() + 1 < kNeverWritten) races_.push_back(describe());
-  return marks_[lines] = races_.size();
+  return origins_[lines] = races_.size();
 }
 
 // Returns 0 if there is none.
-Mark RacyValues::race_of_read(const Warp& warp, const Access& access, uint64_t word, Touch now) {
+Origin RacyValues::race_of_read(const Warp& warp, const Access& access, uint64_t word, Touch now) {
   const std::vector<RacingWrites>* writers = log_.find(*warp.block, word);
   if (writers == nullptr) return 0;
   for (const VisibleWrite& write : visible_[word_key(*warp.block, word)]) {
     if ((write.contested & write.touch.bytes & now.bytes) != 0) return write.race;
     if (!write.changed || !clashes(warp, write.touch, now)) continue;
-    return mark_for(warp, write.touch.pc, now.pc,
-                    [&] { return race_between(warp, access, now, false, write.touch, true); });
+    return origin_for(warp, write.touch.pc, now.pc,
+                      [&] { return race_between(warp, access, now, false, write.touch, true); });
   }
   // If a thread's next write is ordered after this read, so are its later ones.
   for (const auto& [touch, writes] : *writers) {
@@ -47,21 +47,21 @@ Mark RacyValues::race_of_read(const Warp& warp, const Access& access, uint64_t w
     Touch later = touch;
     later.pc = next->pc;
     const Touch earlier = now;
-    return mark_for(warp, later.pc, now.pc,
-                    [&] { return race_between(warp, access, later, true, earlier, false); });
+    return origin_for(warp, later.pc, now.pc,
+                      [&] { return race_between(warp, access, later, true, earlier, false); });
   }
   return 0;
 }
 
-Junk RacyValues::read(const Warp& warp, const Instruction& at, const Access& access, uint32_t first,
-                      uint32_t count) {
-  Junk taint;
+Taint RacyValues::read(const Warp& warp, const Instruction& at, const Access& access,
+                       uint32_t first, uint32_t count) {
+  Taint taint;
   if (harmful_ || access.variable_index() != variable_) return taint;
   for_each_lane(access.lanes(), [&](int lane) {
     for_each_touch(warp, at, access, lane, first, count, [&](uint64_t word, Touch now) {
       if (has_lane(taint.lanes, lane)) return;
-      if (const Mark mark = race_of_read(warp, access, word, now); mark != 0)
-        taint = taint | Junk{kLaneBits[lane], mark};
+      if (const Origin origin = race_of_read(warp, access, word, now); origin != 0)
+        taint = taint | Taint{kLaneBits[lane], origin};
     });
   });
   return taint;
@@ -81,7 +81,7 @@ void RacyValues::add_write(const Warp& warp, const Access& access, uint64_t word
       if (!repeats && !would_hide(warp, old.touch, now.touch)) old.touch.bytes &= ~overlap;
     } else if (differing != 0) {
       old.contested |= differing;
-      old.race = mark_for(warp, now.touch.pc, old.touch.pc, [&] {
+      old.race = origin_for(warp, now.touch.pc, old.touch.pc, [&] {
         return race_between(warp, access, now.touch, true, old.touch, true);
       });
     } else if (!now.changed && overlap == old.touch.bytes && !is_own_copy(warp, old.touch)) {
@@ -106,11 +106,11 @@ void RacyValues::write(const Warp& warp, const Instruction& at, const Access& ac
   });
 }
 
-Junk RacyValues::clash_of_lanes(const Warp& warp, const Instruction& at, const Access& access,
-                                int lane) {
+Taint RacyValues::clash_of_lanes(const Warp& warp, const Instruction& at, const Access& access,
+                                 int lane) {
   if (access.variable_index() != variable_) return {};
-  return {kLaneBits[lane], mark_for(warp, warp.pc_of(at), warp.pc_of(at),
-                                    [&] { return race_of_lanes(warp, at, access, lane); })};
+  return {kLaneBits[lane], origin_for(warp, warp.pc_of(at), warp.pc_of(at),
+                                      [&] { return race_of_lanes(warp, at, access, lane); })};
 }
 
 void RacyValues::finish_copy(const Warp& warp, const AsyncCopy& copy) {
@@ -124,9 +124,9 @@ void RacyValues::finish_copy(const Warp& warp, const AsyncCopy& copy) {
   }
 }
 
-void RacyValues::reach(const Warp& warp, const Instruction& at, Junk taint, std::string_view use) {
+void RacyValues::reach(const Warp& warp, const Instruction& at, Taint taint, std::string_view use) {
   if (taint.lanes == 0 || harmful_) return;
-  harmful_ = races_.at(taint.mark - 1);
+  harmful_ = races_.at(taint.origin - 1);
   const std::string line = line_text(warp.grid->kernel, at);
   harmful_->message += text("; the racy value reaches ", use, line.empty() ? "" : " at ", line);
 }

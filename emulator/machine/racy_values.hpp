@@ -2,7 +2,7 @@
 //
 // A read may have run before the write that it races with, so blocks that raced are run again, in
 // the same order, with their racing writes known. In that run a taint means "racy" and not
-// "uninitialised", and its mark is the number of a race. It spreads by the same rules.
+// "uninitialised", and its origin is the number of a race. It spreads by the same rules.
 #pragma once
 
 #include "emulator/machine/race_log.hpp"
@@ -14,17 +14,17 @@ class RacyValues {
   RacyValues(const RaceLog& log, size_t variable) : log_(log), variable_(variable) {}
 
   /// The lanes that could find other values in `count` bytes from byte `first` of their access.
-  Junk read(const Warp& warp, const Instruction& at, const Access& access, uint32_t first,
-            uint32_t count);
+  Taint read(const Warp& warp, const Instruction& at, const Access& access, uint32_t first,
+             uint32_t count);
   /// After a write to shared memory. The arguments are those of `check_shared_write`.
   void write(const Warp& warp, const Instruction& at, const Access& access, Mask changing,
              bool asynchronous);
   /// The taint for what `lane` wrote, while another lane wrote another value there.
-  Junk clash_of_lanes(const Warp& warp, const Instruction& at, const Access& access, int lane);
+  Taint clash_of_lanes(const Warp& warp, const Instruction& at, const Access& access, int lane);
   void finish_copy(const Warp& warp, const AsyncCopy& copy);
 
   /// If `taint` has any lane, its race matters. `use` is "an address", for example.
-  void reach(const Warp& warp, const Instruction& at, Junk taint, std::string_view use);
+  void reach(const Warp& warp, const Instruction& at, Taint taint, std::string_view use);
   /// The first race whose value was used.
   const std::optional<Fault>& harmful_race() const { return harmful_; }
 
@@ -36,19 +36,19 @@ class RacyValues {
     uint32_t copy_group;
     bool changed;           ///< The word held something else before.
     uint8_t contested = 0;  ///< Its bytes to which a racing write gave other values.
-    Mark race = 0;          ///< With that write.
+    Origin race = 0;        ///< With that write.
   };
 
-  Mark race_of_read(const Warp& warp, const Access& access, uint64_t word, Touch now);
+  Origin race_of_read(const Warp& warp, const Access& access, uint64_t word, Touch now);
   void add_write(const Warp& warp, const Access& access, uint64_t word, const VisibleWrite& now);
   template <typename Describe>
-  Mark mark_for(const Warp& warp, uint32_t pc, uint32_t other_pc, Describe describe);
+  Origin origin_for(const Warp& warp, uint32_t pc, uint32_t other_pc, Describe describe);
 
   const RaceLog& log_;
   size_t variable_;
   std::unordered_map<uint64_t, std::vector<VisibleWrite>> visible_;  ///< By `word_key`.
-  std::map<std::pair<uint32_t, uint32_t>, Mark> marks_;              ///< By the source lines.
-  std::vector<Fault> races_;                                         ///< Race i has the mark i + 1.
+  std::map<std::pair<uint32_t, uint32_t>, Origin> origins_;          ///< By the source lines.
+  std::vector<Fault> races_;  ///< Race i has the origin i + 1.
   std::optional<Fault> harmful_;
 };
 

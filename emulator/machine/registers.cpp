@@ -31,30 +31,25 @@ void copy_register(Warp& warp, Slot to, Slot from, Mask active) {
   if (width == Width::narrow) write_lanes(warp, to, lanes_of(warp, from), active);
   if (width == Width::wide) write_lanes(warp, to, lanes_of<uint64_t>(warp, from), active);
   if (width == Width::predicate) write_predicate(warp, to, predicate_of(warp, from), active);
-  set_junk(warp, to, warp.junk[from], active);
+  set_taint(warp, to, warp.taint[from], active);
 }
 
-Mark note_junk(Warp& warp, const Instruction& at, int lane, std::string_view verb,
-               std::string_view memory) {
-  JunkReads& reads = warp.grid->junk_reads;
+Origin note_uninitialised(Warp& warp, const Instruction& at, int lane, std::string_view verb,
+                          std::string_view memory) {
+  UninitialisedReads& reads = warp.grid->uninitialised_reads;
   const Site* site = &warp.grid->kernel.sites[at.site];
-  const size_t place =
-      std::find(reads.sites.begin(), reads.sites.end(), site) - reads.sites.begin();
-  // Past the last mark, a read passes for the one before it.
-  if (place + 1 == kNeverWritten) return place;
-  if (place == reads.sites.size()) {
-    reads.sites.push_back(site);
-    reads.faults.push_back(fault_at(warp, at, lane, FaultKind::uninitialised,
-                                    text("it ", verb, " ", memory, " that nothing had written")));
-  }
-  return place + 1;
+  return reads.origin_of(std::ranges::find(reads.sites, site) - reads.sites.begin(), site, [&] {
+    return fault_at(warp, at, lane, FaultKind::uninitialised,
+                    text("it ", verb, " ", memory, " that nothing had written"));
+  });
 }
 
-void spread_junk(Warp& warp, const Instruction& instruction, Mask active) {
-  Junk junk;
+void spread_taint(Warp& warp, const Instruction& instruction, Mask active) {
+  Taint taint;
   for (int i = 0; i < instruction.sources; ++i)
-    junk = junk | junk_in(warp, instruction, instruction.s(i), active);
-  for (int i = 0; i < instruction.destinations; ++i) set_junk(warp, instruction.d(i), junk, active);
+    taint = taint | taint_in(warp, instruction, instruction.s(i), active);
+  for (int i = 0; i < instruction.destinations; ++i)
+    set_taint(warp, instruction.d(i), taint, active);
 }
 
 }  // namespace kernfuzz::emulator

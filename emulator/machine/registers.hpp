@@ -1,4 +1,4 @@
-// Reading and writing a warp's registers, and the junk in them.
+// Reading and writing a warp's registers, and the taint in them.
 #pragma once
 
 #include <type_traits>
@@ -50,34 +50,34 @@ inline void write_predicate(Warp& warp, Slot slot, Mask value, Mask active) {
   to = (to & ~active) | (value & active);
 }
 
-/// With its junk. The two have one width.
+/// With its taint. The two have one width.
 void copy_register(Warp& warp, Slot to, Slot from, Mask active);
 
-/// The mark for junk that `lane` meets here: "it VERB MEMORY that nothing had written".
-Mark note_junk(Warp& warp, const Instruction& at, int lane, std::string_view verb,
-               std::string_view memory);
+/// Records "it VERB MEMORY that nothing had written" for `lane`, and returns that read's origin.
+Origin note_uninitialised(Warp& warp, const Instruction& at, int lane, std::string_view verb,
+                          std::string_view memory);
 
-/// The junk in these lanes of a source.
-inline Junk junk_in(Warp& warp, const Instruction& at, Slot slot, Mask lanes) {
-  Junk junk{warp.junk[slot].lanes & lanes, warp.junk[slot].mark};
-  if (junk.lanes != 0 && junk.mark == kNeverWritten)
-    junk.mark = note_junk(warp, at, first_lane(junk.lanes), "used", "a variable");
-  return junk;
+/// The taint in these lanes of a source.
+inline Taint taint_in(Warp& warp, const Instruction& at, Slot slot, Mask lanes) {
+  Taint taint{warp.taint[slot].lanes & lanes, warp.taint[slot].origin};
+  if (taint.lanes != 0 && taint.origin == kNeverWritten)
+    taint.origin = note_uninitialised(warp, at, first_lane(taint.lanes), "used", "a variable");
+  return taint;
 }
 
-inline Junk operator|(Junk a, Junk b) {
-  return {a.lanes | b.lanes, a.lanes != 0 ? a.mark : b.mark};
+inline Taint operator|(Taint a, Taint b) {
+  return {a.lanes | b.lanes, a.lanes != 0 ? a.origin : b.origin};
 }
 
-inline void set_junk(Warp& warp, Slot slot, Junk junk, Mask active) {
-  if (warp.junk_registers == 0 && junk.lanes == 0) return;
-  Junk& held = warp.junk[slot];
-  warp.junk_registers -= held.lanes != 0 ? 1 : 0;
-  held = Junk{junk.lanes & active, junk.mark} | Junk{held.lanes & ~active, held.mark};
-  warp.junk_registers += held.lanes != 0 ? 1 : 0;
+inline void set_taint(Warp& warp, Slot slot, Taint taint, Mask active) {
+  if (warp.tainted_registers == 0 && taint.lanes == 0) return;
+  Taint& held = warp.taint[slot];
+  warp.tainted_registers -= held.lanes != 0 ? 1 : 0;
+  held = Taint{taint.lanes & active, taint.origin} | Taint{held.lanes & ~active, held.origin};
+  warp.tainted_registers += held.lanes != 0 ? 1 : 0;
 }
 
-/// Junk in a lane of any source goes to that lane of each destination.
-void spread_junk(Warp& warp, const Instruction& instruction, Mask active);
+/// Taint in a lane of any source goes to that lane of each destination.
+void spread_taint(Warp& warp, const Instruction& instruction, Mask active);
 
 }  // namespace kernfuzz::emulator

@@ -26,21 +26,21 @@ void start_registers(Warp& warp, const Kernel& kernel, uint16_t poison) {
   if (warp.cells.size() < kernel.widths.size() - warp.constants)
     warp.cells.resize(kernel.widths.size() - warp.constants);
   warp.constant_cells = kernel.constants.data();
-  if (warp.junk_registers != 0) std::fill(warp.junk.begin(), warp.junk.end(), Junk{});
-  if (warp.junk.size() < kernel.widths.size()) warp.junk.resize(kernel.widths.size());
-  warp.junk_registers = 0;
+  if (warp.tainted_registers != 0) std::fill(warp.taint.begin(), warp.taint.end(), Taint{});
+  if (warp.taint.size() < kernel.widths.size()) warp.taint.resize(kernel.widths.size());
+  warp.tainted_registers = 0;
   for (const Slot slot : kernel.unset) {
     fill_with_poison(reinterpret_cast<std::byte*>(warp.cell_to_write(slot)),
                      sizeof(Cell) * (kernel.widths[slot] == Width::wide ? 2 : 1), poison);
-    if (warp.grid->racy == nullptr) set_junk(warp, slot, {kAllLanes, kNeverWritten}, kAllLanes);
+    if (warp.grid->racy == nullptr) set_taint(warp, slot, {kAllLanes, kNeverWritten}, kAllLanes);
   }
 }
 
-void start_memory(std::vector<std::byte>& memory, std::vector<Mark>& marks, size_t bytes,
+void start_memory(std::vector<std::byte>& memory, std::vector<Origin>& shadow, size_t bytes,
                   const Grid& grid) {
   memory.resize(bytes);
   fill_with_poison(memory.data(), bytes, grid.options.poison);
-  marks.assign(bytes, grid.racy == nullptr ? kNeverWritten : 0);
+  shadow.assign(bytes, grid.racy == nullptr ? kNeverWritten : 0);
 }
 
 void index_threads(Warp& warp, const Dim3& sizes) {
@@ -68,7 +68,7 @@ void start_warp(Warp& warp, Block& block, Grid& grid, uint32_t index) {
   warp.copies.clear();
   warp.committed = {};
   start_registers(warp, grid.kernel, grid.options.poison);
-  start_memory(warp.local, warp.local_marks, size_t{kWarpSize} * grid.kernel.local_bytes, grid);
+  start_memory(warp.local, warp.local_shadow, size_t{kWarpSize} * grid.kernel.local_bytes, grid);
 }
 
 void start_block(Block& block, Grid& grid, uint64_t number) {
@@ -87,10 +87,10 @@ void start_block(Block& block, Grid& grid, uint64_t number) {
   block.exited = block.released = {};
   const size_t bytes =
       grid.kernel.shared.empty() ? 0 : grid.kernel.static_shared_bytes + grid.launch.shared_bytes;
-  start_memory(block.shared, block.marks, aligned(bytes, kWordBytes), grid);
+  start_memory(block.shared, block.shadow, aligned(bytes, kWordBytes), grid);
   if (const std::optional<uint32_t> start = grid.kernel.reserved_shared) {
     std::memset(&block.shared[*start], 0, kReservedSharedBytes);
-    std::memset(&block.marks[*start], 0, kReservedSharedBytes);
+    std::memset(&block.shadow[*start], 0, kReservedSharedBytes);
   }
   block.history.resize((bytes + 3) / 4);
   if (bytes > 0) std::memset(block.history.data(), 0, block.history.size() * sizeof(WordHistory));

@@ -15,7 +15,8 @@ namespace {
 constexpr uint32_t kPollsBeforeYielding = 64;
 
 void execute(Warp& warp, const Instruction& instruction, Mask active) {
-  if (warp.junk_registers != 0 && !instruction.tracks_junk) spread_junk(warp, instruction, active);
+  if (warp.tainted_registers != 0 && !instruction.tracks_taint)
+    spread_taint(warp, instruction, active);
   instruction.run(warp, instruction, active);
 }
 

@@ -17,15 +17,27 @@ struct Stop {
 };
 
 /// Lanes of a register that were computed from uninitialised data.
-struct Junk {
+struct Taint {
   Mask lanes = 0;
-  Mark mark = 0;
+  Origin origin = 0;
 };
 
-/// The reads of uninitialised data in a call, one for each source line. Read i has the mark i + 1.
-struct JunkReads {
-  std::vector<const Site*> sites;
+/// The reads of uninitialised data in a call, one for each source line. Read i has origin i + 1.
+struct UninitialisedReads {
+  std::vector<const Site*> sites;  ///< Null for a read by the host.
   std::vector<Fault> faults;
+
+  /// The origin of read `index`. If that is the next one, it is added as `describe()` at `site`.
+  /// Once the origins have run out, a new read gets the last of them.
+  template <typename Describe>
+  Origin origin_of(size_t index, const Site* site, Describe describe) {
+    if (index + 1 == kNeverWritten) return index;
+    if (index == faults.size()) {
+      sites.push_back(site);
+      faults.push_back(describe());
+    }
+    return index + 1;
+  }
 };
 
 /// A vector clock: for each warp of the block, up to when its accesses are known to have happened.
@@ -68,9 +80,9 @@ class RacyValues;
 struct Warp {
   const Cell* constant_cells = nullptr;  ///< Of the first `constants` slots.
   std::vector<Cell> cells;               ///< Of the other slots.
-  std::vector<Junk> junk;                ///< By slot.
+  std::vector<Taint> taint;              ///< By slot.
   uint32_t constants = 0;
-  uint32_t junk_registers = 0;
+  uint32_t tainted_registers = 0;
   Mask alive = 0;
   Mask group = 0;  ///< Those running now.
   uint32_t index = 0;
@@ -93,7 +105,7 @@ struct Warp {
   std::array<Lanes<uint32_t>, 3> thread_indices{};
   Dim3 indexed_for{};            ///< The block size that those are for.
   std::vector<std::byte> local;  ///< One lane's after another's.
-  std::vector<Mark> local_marks;
+  std::vector<Origin> local_shadow;
 
   const Cell* cell(Slot slot) const {
     return slot < constants ? constant_cells + slot : cells.data() + (slot - constants);
@@ -125,7 +137,7 @@ struct Block {
   Clocks exited{};
   Clocks released{};  ///< By fences and by strong writes.
   std::vector<std::byte> shared;
-  std::vector<Mark> marks;
+  std::vector<Origin> shadow;
   std::vector<WordHistory> history;
 };
 
@@ -134,7 +146,7 @@ struct Grid {
   const Launch& launch;
   const Options& options;
   GlobalMemory& memory;
-  JunkReads& junk_reads;
+  UninitialisedReads& uninitialised_reads;
   Counts& counts;
   std::vector<Fault>& races;  ///< Of the whole call, as the next.
   std::vector<Fault>& harmless_races;

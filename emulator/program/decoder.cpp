@@ -11,11 +11,11 @@ namespace kernfuzz::emulator {
 void Decoder::decode() {
   if (!statement_.guard.name.empty()) guard_ = source({.name = statement_.guard.name}, kPred);
   const Family family = family_of(statement_.name);
-  if (family == nullptr) lack();
+  if (family == nullptr) unsupported();
   const Value guard = guard_;
   try {
     family(*this);
-    if (!modifiers_.empty()) lack(text("with .", modifiers_.front()));
+    if (!modifiers_.empty()) unsupported(text("with .", modifiers_.front()));
   } catch (const Unsupported&) {
     guard_ = guard;
     throw;
@@ -43,7 +43,7 @@ std::optional<uint8_t> Decoder::take_one(Words words) {
 
 uint8_t Decoder::require_one(Words words) {
   const std::optional<uint8_t> place = take_one(words);
-  if (!place) lack();
+  if (!place) unsupported();
   return *place;
 }
 
@@ -77,7 +77,7 @@ Type Decoder::last_type() const {
   for (size_t i = modifiers_.size(); i-- > 0;) {
     if (const std::optional<Type> type = type_named(modifiers_[i])) return *type;
   }
-  lack();
+  unsupported();
 }
 
 Type Decoder::take_type() {
@@ -85,11 +85,11 @@ Type Decoder::take_type() {
     const std::optional<Type> type = type_named(modifier);
     if (type && type->bits <= 64 && take(modifier)) return *type;
   }
-  lack();
+  unsupported();
 }
 
 const Operand& Decoder::operand(size_t index) const {
-  if (index >= size()) lack("with so few operands");
+  if (index >= size()) unsupported("with so few operands");
   return statement_.operands[index];
 }
 
@@ -97,14 +97,14 @@ std::span<const Operand> Decoder::items(size_t index, size_t count) const {
   const Operand& whole = operand(index);
   const bool several = whole.form == Operand::Form::list || whole.form == Operand::Form::pair;
   const std::span<const Operand> all = several ? std::span(whole.items) : std::span(&whole, 1);
-  if (all.size() != count) lack(text("with ", all.size(), " registers in place of ", count));
+  if (all.size() != count) unsupported(text("with ", all.size(), " registers in place of ", count));
   return all;
 }
 
 Symbol Decoder::symbol(const Operand& operand) {
   const std::optional<Symbol> found = translator_.find(operand.name);
   if (!found || !operand.component.empty())
-    lack(text("with ", operand.name, ", which this module does not define"));
+    unsupported(text("with ", operand.name, ", which this module does not define"));
   return *found;
 }
 
@@ -112,9 +112,9 @@ Value Decoder::named_source(const Operand& operand, Type type) {
   if (const std::optional<Value> special = read_special_register(*this, operand)) return *special;
   const Symbol named = symbol(operand);
   if (named.form == Symbol::Form::reg && operand.value == 0) return named.number;
-  if (named.form != Symbol::Form::variable) lack(text("with ", operand.name, " as a value"));
+  if (named.form != Symbol::Form::variable) unsupported(text("with ", operand.name, " as a value"));
   const uint64_t address = named.number + operand.value;
-  if (type.width() < 64 && address >= kWindowBytes) lack("with a 32-bit global address");
+  if (type.width() < 64 && address >= kWindowBytes) unsupported("with a 32-bit global address");
   return constant(type, address);
 }
 
@@ -124,13 +124,13 @@ Value Decoder::source(const Operand& operand, Type type) {
     return source(operand.items[0], type);
   if (operand.form == Form::integer || operand.form == Form::fp32 || operand.form == Form::fp64)
     return constant(type, literal_bits(operand, type));
-  if (operand.form != Form::name) lack("with an operand of this form");
+  if (operand.form != Form::name) unsupported("with an operand of this form");
   const Value value = named_source(operand, type);
   const Width have = translator_.width_of(value);
   const Width want = width_for(type);
   if ((have == Width::predicate) != (want == Width::predicate))
-    lack(text("with ", operand.name, ", which is of another type"));
-  if (operand.negated && want != Width::predicate) lack("with ! before a number");
+    unsupported(text("with ", operand.name, ", which is of another type"));
+  if (operand.negated && want != Width::predicate) unsupported("with ! before a number");
   if (operand.negated) return compute(negate_predicate(), kPred, {value});
   return have == want ? value : compute(resize_to(want, false), type, {value});
 }
@@ -144,15 +144,15 @@ Values Decoder::sources(size_t index, size_t count, Type type) {
 Value Decoder::destination(const Operand& operand, Type type) {
   if (operand.form == Operand::Form::list && operand.items.size() == 1)
     return destination(operand.items[0], type);
-  if (operand.form != Operand::Form::name) lack("with a result of this form");
+  if (operand.form != Operand::Form::name) unsupported("with a result of this form");
   if (operand.name == "_") return temporary(type);
   const Symbol named = symbol(operand);
-  if (named.form != Symbol::Form::reg) lack(text("with ", operand.name, " as a result"));
+  if (named.form != Symbol::Form::reg) unsupported(text("with ", operand.name, " as a result"));
   const auto value = static_cast<Value>(named.number);
   const Width have = translator_.width_of(value);
   if (have == width_for(type)) return value;
   if (have != Width::wide || type == kPred)
-    lack(text("with ", operand.name, ", which is of another type"));
+    unsupported(text("with ", operand.name, ", which is of another type"));
   const Value narrow = temporary(type);
   afterwards_.push_back({{resize_to(Width::wide, type.is_signed())}, {value}, {narrow}});
   return narrow;
@@ -172,15 +172,16 @@ Values Decoder::destination_and_predicate(Type type) {
 
 Address Decoder::address(size_t index, Space space) {
   const Operand& place = operand(index);
-  if (place.form != Operand::Form::address) lack("without an address");
+  if (place.form != Operand::Form::address) unsupported("without an address");
   if (place.name.empty()) return {constant(kB64, 0), place.value, space};
   const Symbol named = symbol(place);
   if (named.form == Symbol::Form::reg) {
     const Width width = translator_.width_of(named.number);
-    if (width == Width::predicate) lack("with a predicate as an address");
+    if (width == Width::predicate) unsupported("with a predicate as an address");
     return {static_cast<Value>(named.number), place.value, space, width == Width::narrow};
   }
-  if (named.form != Symbol::Form::variable) lack(text("with ", place.name, " as an address"));
+  if (named.form != Symbol::Form::variable)
+    unsupported(text("with ", place.name, " as an address"));
   Address address{constant(kB64, 0), static_cast<int64_t>(named.number + place.value), named.space};
   if (named.space == Space::param && place.value >= 0)
     address.parameter_room = static_cast<int64_t>(named.bytes) - place.value;
@@ -188,7 +189,7 @@ Address Decoder::address(size_t index, Space space) {
 }
 
 int64_t Decoder::immediate(size_t index) const {
-  if (operand(index).form != Operand::Form::integer) lack("without a constant");
+  if (operand(index).form != Operand::Form::integer) unsupported("without a constant");
   return operand(index).value;
 }
 
@@ -201,7 +202,7 @@ Step& Decoder::emit(Step step) {
 }
 
 Step& Decoder::emit(Handler run, Values destinations, Values sources, Mode mode) {
-  if (run == nullptr) lack();
+  if (run == nullptr) unsupported();
   return emit({{.run = run, .mode = mode}, std::move(destinations), std::move(sources)});
 }
 
@@ -212,7 +213,7 @@ Step& Decoder::emit_access(Handler run, Values destinations, const Address& addr
   mode.narrow_address = address.narrow;
   Step& step = emit(run, std::move(destinations), std::move(sources), mode);
   step.instruction.offset = address.offset;
-  step.instruction.tracks_junk = true;
+  step.instruction.tracks_taint = true;
   step.instruction.accesses_memory = true;
   step.instruction.steering = 1;
   return step;
@@ -225,7 +226,7 @@ Value Decoder::compute(Handler run, Type type, Values sources, Mode mode) {
 }
 
 Step& Decoder::emit_uniform(Handler run, Type type, size_t source_count, Mode mode) {
-  if (size() != source_count + 1) lack(text("with ", counted(size(), "operand")));
+  if (size() != source_count + 1) unsupported(text("with ", counted(size(), "operand")));
   Values values;
   for (size_t i = 1; i <= source_count; ++i) values.push_back(source(i, type));
   mode.type = type;

@@ -22,8 +22,8 @@ struct Address {
   std::optional<int64_t> parameter_room;
 };
 
-/// Its functions throw Unsupported. A modifier that no family takes is a lack too, so none is ever
-/// ignored unseen.
+/// Its functions throw Unsupported. A modifier that no family takes is unsupported too, so none is
+/// ever ignored unseen.
 class Decoder {
  public:
   using Words = std::initializer_list<std::string_view>;
@@ -34,7 +34,9 @@ class Decoder {
   void decode();
   Translator& translator() { return translator_; }
   bool is(std::string_view opcode) const { return statement_.name == opcode; }
-  [[noreturn]] static void lack(const std::string& reason = "") { throw Unsupported(reason); }
+  [[noreturn]] static void unsupported(const std::string& reason = "") {
+    throw Unsupported(reason);
+  }
 
   bool has(std::string_view modifier) const;
   bool take(std::string_view modifier);

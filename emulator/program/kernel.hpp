@@ -89,8 +89,8 @@ struct Instruction {
   Flow flow = Flow::next;
   uint8_t destinations = 0;
   uint8_t sources = 0;
-  bool tracks_junk =
-      false;  ///< Otherwise junk in a lane of any source goes to that of each result.
+  /// If not, taint in a lane of any source goes to that lane of each result.
+  bool tracks_taint = false;
   bool accesses_memory = false;  ///< Its first source is an address.
   /// A bit for each source that says where it reads or writes, or whom it waits for.
   uint8_t steering = 0;
@@ -144,7 +144,7 @@ struct Kernel {
   std::vector<Slot> unset;      ///< Registers that may be read before they are written.
   std::vector<Site> sites;
   std::vector<std::vector<uint32_t>> block_sites;
-  std::vector<std::string> lacks;  ///< For the instructions that cannot be run.
+  std::vector<std::string> unsupported;  ///< For the instructions that cannot be run.
   uint32_t fused = 0;
 
   std::vector<Parameter> parameters;

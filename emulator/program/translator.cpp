@@ -20,7 +20,7 @@ constexpr uint64_t kMaxParameterBytes = 32764;
 constexpr uint32_t kDynamicAlignment = 16;
 constexpr uint32_t kMostSharedAlignment = 1U << 16U;
 
-/// A lack that is not one instruction's, and so stops the whole kernel.
+/// Something unsupported that is not confined to one instruction, and so stops the whole kernel.
 struct Untranslatable : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -203,9 +203,10 @@ void Translator::place_label(uint32_t label) {
   draft_.steps.push_back({{.flow = Flow::enter, .target = label}});
 }
 
-Step Translator::lacking(std::string what) {
-  kernel_.lacks.push_back(std::move(what));
-  return {{.run = stop_for_lack, .target = static_cast<uint32_t>(kernel_.lacks.size() - 1)}};
+Step Translator::unsupported_step(std::string what) {
+  kernel_.unsupported.push_back(std::move(what));
+  return {{.run = stop_as_unsupported,
+           .target = static_cast<uint32_t>(kernel_.unsupported.size() - 1)}};
 }
 
 void Translator::translate_instruction(const Statement& statement) {
@@ -213,10 +214,11 @@ void Translator::translate_instruction(const Statement& statement) {
   Decoder decoder(*this, statement);
   try {
     decoder.decode();
-  } catch (const Unsupported& lack) {
+  } catch (const Unsupported& error) {
     draft_.steps.resize(first);
-    const std::string_view reason = lack.what();
-    decoder.emit(lacking(text("the instruction ", mnemonic(statement), reason.empty() ? "" : " (",
+    const std::string_view reason = error.what();
+    decoder.emit(
+        unsupported_step(text("the instruction ", mnemonic(statement), reason.empty() ? "" : " (",
                               reason, reason.empty() ? "" : ")")));
   }
   if (draft_.steps.size() == first) return;
@@ -240,7 +242,7 @@ void Translator::walk(const std::vector<Statement>& statements) {
     if (statement.form == Form::scope) walk(statement.body);
     if (statement.form == Form::place) move_to(statement);
     if (statement.form == Form::unreadable)
-      emit(lacking(text("a reading of the PTX \"", statement.name.substr(0, 80), "\"")));
+      emit(unsupported_step(text("a reading of the PTX \"", statement.name.substr(0, 80), "\"")));
     if (statement.form != Form::label) continue;
     const auto label = scope.symbols.find(statement.name);
     if (label == scope.symbols.end() || label->second.form != Symbol::Form::label)
@@ -255,7 +257,7 @@ void Translator::inline_call(const Function& function, const std::vector<Symbol>
   const int64_t depth = std::ranges::count(frames_, &function, &Frame::function);
   if (depth >= kMaxRecursion || frames_.size() >= kMaxCallDepth ||
       (depth > 0 && draft_.steps.size() > kMaxStepsForRecursion)) {
-    emit(lacking(text("calls of ", kernel_name(function.name), " nested this deep")));
+    emit(unsupported_step(text("calls of ", kernel_name(function.name), " nested this deep")));
     return;
   }
   const uint32_t call_site = frames_.back().site;
@@ -268,8 +270,8 @@ void Translator::inline_call(const Function& function, const std::vector<Symbol>
   }
   try {
     walk(module_.body(function));
-  } catch (const Unsupported& lack) {
-    throw Untranslatable(lack.what());  // half a body cannot be taken back
+  } catch (const Unsupported& error) {
+    throw Untranslatable(error.what());  // half a body cannot be taken back
   }
   scopes_.pop_back();
   frames_.pop_back();
@@ -285,8 +287,8 @@ std::unique_ptr<Kernel> translate(Module& module, const Function& entry, bool fu
   Draft draft;
   try {
     draft = Translator(module, entry, *kernel).take_draft();
-  } catch (const Untranslatable& lack) {
-    throw Unsupported(text(lack.what(), ", for ", kernel->name));
+  } catch (const Untranslatable& error) {
+    throw Unsupported(text(error.what(), ", for ", kernel->name));
   }
   std::vector<BasicBlock> blocks = ordered_blocks(std::move(draft.steps), draft.labels);
   mark_stores_of_totals(blocks, draft.values);

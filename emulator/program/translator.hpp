@@ -45,7 +45,7 @@ class Translator {
   void place_label(uint32_t label);
   Step& emit(Step step);
   /// An instruction that stops a thread that reaches it.
-  Step lacking(std::string what);
+  Step unsupported_step(std::string what);
 
   /// Where `ret` goes; empty in the kernel itself.
   std::optional<uint32_t> return_label() const { return frames_.back().return_label; }

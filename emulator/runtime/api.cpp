@@ -58,7 +58,7 @@ extern "C" void kfemu_note_on_host(const char* name) {
 }
 
 extern "C" void kfemu_note_unsupported(const char* what) {
-  query([&] { return lack(what); });
+  query([&] { return stop_unsupported(what); });
 }
 
 extern "C" void kfemu_keep_journal(int descriptor) {
@@ -99,7 +99,7 @@ extern "C" int kfemu_launch(int module, const char* kernel, const uint32_t grid[
   Device& device = runtime().device;
   entry([&] {
     const auto info = module < 0 ? std::nullopt : device.kernel(module, kernel);
-    if (!info) return lack("the module has no kernel named " + std::string(kernel));
+    if (!info) return stop_unsupported("the module has no kernel named " + std::string(kernel));
     // Its callers stand in for launchers that ask for all the shared memory they need.
     const uint32_t most = kMaxSharedBytes - std::min(kMaxSharedBytes, info->static_shared_bytes);
     device.launch(module, kernel,

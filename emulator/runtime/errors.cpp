@@ -7,7 +7,7 @@ namespace kernfuzz::emulator {
 namespace {
 
 Error error_of(const Report& report) {
-  if (!report.lacks.empty() || !report.fault) return Error::not_supported;
+  if (!report.unsupported.empty() || !report.fault) return Error::not_supported;
   switch (report.fault->kind) {
     case FaultKind::out_of_bounds:
       return Error::illegal_address;
@@ -59,7 +59,7 @@ Error synchronize() {
   return state.sticky;
 }
 
-Error lack(const std::string& what) {
+Error stop_unsupported(const std::string& what) {
   runtime().device.stop(Unsupported(what));
   return synchronize();
 }

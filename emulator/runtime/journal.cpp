@@ -51,9 +51,9 @@ void Journal::update(Device& device) {
     any |= take_new(report.on_host, written_.on_host, news.on_host);
   }
   if (report.fault && !std::exchange(written_.fault, true)) news.fault = report.fault;
-  if (!report.lacks.empty() && !std::exchange(written_.unsupported, true))
-    news.lacks = report.lacks;
-  if (any || news.fault || !news.lacks.empty()) append(report_json(news));
+  if (!report.unsupported.empty() && !std::exchange(written_.unsupported, true))
+    news.unsupported = report.unsupported;
+  if (any || news.fault || !news.unsupported.empty()) append(report_json(news));
   if (news.fault && !path_.empty() && !device.stopped()) {
     device.forget_rejected_launch();
     written_.fault = false;

@@ -36,7 +36,7 @@ Error launch_kernel(const void* function, const LaunchConfig& config, bool coope
   for (const auto& [id, value] : std::span(config.attributes, config.attribute_count)) {
     if (id == kCooperativeAttribute) cooperative = value[0] != 0;
     if (id == kClusterDimensionAttribute && volume({value[0], value[1], value[2]}) > 1)
-      return lack("a launch with thread block clusters, which need sm_90");
+      return stop_unsupported("a launch with thread block clusters, which need sm_90");
   }
   const RegisteredKernel* kernel = find_kernel(function);
   if (kernel == nullptr) return Error::invalid_device_function;

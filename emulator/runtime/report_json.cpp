@@ -134,7 +134,7 @@ std::string report_json(const Report& report) {
   if (!report.harmless_races.empty())
     items.add("harmless_races", json_faults(report.harmless_races));
   if (report.uninitialised) items.add("uninitialised", json_fault(*report.uninitialised));
-  items.add_text("lacks", report.lacks);
+  items.add_text("unsupported", report.unsupported);
   items.add("counts", json_counts(report.counts));
   JsonItems on_host;
   for (const std::string& name : report.on_host) on_host.add(json_text(name));

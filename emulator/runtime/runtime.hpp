@@ -72,8 +72,8 @@ Error& last_error();
 Error find_device();
 /// What a call that waits for the device returns.
 Error synchronize();
-/// Stops the device for something that the emulator lacks.
-Error lack(const std::string& what);
+/// Stops the device for something that the emulator does not support.
+Error stop_unsupported(const std::string& what);
 /// Lets kernels reach a range that cudaHostRegister was given.
 void add_registered(void* first, size_t bytes);
 
@@ -84,7 +84,7 @@ Error query(const Body& body) {
   try {
     return record(body());
   } catch (const std::exception& error) {
-    return record(lack(error.what()));
+    return record(stop_unsupported(error.what()));
   }
 }
 

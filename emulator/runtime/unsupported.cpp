@@ -8,7 +8,8 @@ namespace {
 [[gnu::noinline]] Error unsupported_call(const char* api, const char* name) {
   return entry([&] {
     const std::string line = caller_line();
-    return lack(std::string("the ") + api + " call " + name + (line.empty() ? "" : ", at " + line));
+    return stop_unsupported(std::string("the ") + api + " call " + name +
+                            (line.empty() ? "" : ", at " + line));
   });
 }
 

@@ -18,7 +18,8 @@ double relative_size(const Case& c) {
   return elements * std::max(static_cast<double>(attention_shape(c).keys), 16.0) * 0x1p-28;
 }
 
-Order order_for(const Target& target, const Case& called, MemorySetup setup, Seconds timeout) {
+CallRequest request_for(const Target& target, const Case& called, MemorySetup setup,
+                        Seconds timeout) {
   const double size = relative_size(called);
   return {&called, output_specs(called, target.domain.declaration().lse), setup,
           timeout * std::max(size, 1.0), size > 1};
@@ -77,24 +78,24 @@ std::map<std::string, std::string> versions_of(const Target& target) {
 Subject Job::subject(const Target& target, Seconds timeout, bool fuse) {
   Worker& own = worker(target.command);
   const auto call = [&own, &target, timeout, fuse](const Case& called, MemorySetup setup) {
-    const std::array orders{order_for(target, called, setup, timeout)};
-    return std::move(own.run(target.name, orders, options_for(target, fuse)).front());
+    const std::array requests{request_for(target, called, setup, timeout)};
+    return std::move(own.run(target.name, requests, options_for(target, fuse)).front());
   };
   const auto call_all = [&own, &target, timeout, fuse](std::span<const PlannedCall> calls) {
-    std::vector<Order> orders;
+    std::vector<CallRequest> requests;
     for (const auto& [called, setup] : calls)
-      orders.push_back(order_for(target, called, setup, timeout));
-    return own.run(target.name, orders, options_for(target, fuse));
+      requests.push_back(request_for(target, called, setup, timeout));
+    return own.run(target.name, requests, options_for(target, fuse));
   };
   return {.call = call, .restart = [&own] { own.restart(); }, .call_all = call_all};
 }
 
 std::vector<Reply> Job::call_all(const Target& target, std::span<const Case> called,
                                  Seconds timeout, const std::function<bool()>& stop) {
-  std::vector<Order> orders;
-  orders.reserve(called.size());
-  for (const Case& c : called) orders.push_back(order_for(target, c, {}, timeout));
-  return worker(target.command).run(target.name, orders, options_for(target, true), stop);
+  std::vector<CallRequest> requests;
+  requests.reserve(called.size());
+  for (const Case& c : called) requests.push_back(request_for(target, c, {}, timeout));
+  return worker(target.command).run(target.name, requests, options_for(target, true), stop);
 }
 
 Verdict Job::run(const Target& target, const Case& c, Seconds timeout, const Checks& properties) {

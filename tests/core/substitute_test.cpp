@@ -1,5 +1,5 @@
 // Which replies of an emulated worker are left out as computed on the host.
-#include "core/runner/answer.hpp"
+#include "core/runner/call_response.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {
@@ -7,14 +7,14 @@ namespace {
 
 /// The worker says that the operator under test ran on the host, after a helper's kernel.
 Reply stated_substitute(const std::string& status, bool is_malformed, const Shape& out) {
-  Answer answer = answer_in(R"({"status": ")" + status +
-                            R"(", "message": "bad shape", )"
-                            R"("extras": [], "substitute": "no PTX", )"
-                            R"("emulator": {"counts": {"launches": 1}}})");
+  CallResponse response = read_response(R"({"status": ")" + status +
+                                        R"(", "message": "bad shape", )"
+                                        R"("extras": [], "substitute": "no PTX", )"
+                                        R"("emulator": {"counts": {"launches": 1}}})");
   Case called;
   called.expect_error = is_malformed;
-  leave_out_substitute(answer, {&called, {{"out", DType::fp32, out}}});
-  return answer.reply;
+  leave_out_substitute(response, {&called, {{"out", DType::fp32, out}}});
+  return response.reply;
 }
 
 TEST(AStatedSubstitute, IsLeftOutThoughAKernelRan) {

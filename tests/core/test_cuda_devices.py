@@ -172,7 +172,7 @@ def test_uninitialised_data_counts_only_if_it_changes_an_output(fuzz):
     finding = only_finding(fuzz("uninitialised"))
     assert (finding["check"], finding["cause"]) == ("buffer_independence", "uninitialised")
     assert [finding["site"]["line"]] == lines_with(SOURCE, "// uninitialised")
-    assert fuzz("unused_junk").returncode == 0
+    assert fuzz("unused_taint").returncode == 0
 
 
 def test_a_finding_says_when_it_needs_fusing(replay):
@@ -198,8 +198,8 @@ def test_device_code_guides_the_engine(fuzz):
     assert "code edges" in result.stdout
 
 
-def test_what_the_emulator_lacks_is_no_finding_and_no_green_report(fuzz, tmp_path):
-    result = fuzz("lacking", "--junit=report.xml", cases=500)
+def test_what_is_unsupported_is_no_finding_and_no_green_report(fuzz, tmp_path):
+    result = fuzz("unsupported", "--junit=report.xml", cases=500)
     assert (result.returncode, result.report["findings"]) == (3, [])
     assert result.report["judged"] > 0
     assert "cudaMallocArray" in result.stderr

@@ -28,7 +28,7 @@ def symptoms_of(result):
     [
         ("harmless", [("race", "flag")]),
         ("doubled", [("mismatch", "out"), ("race", "flag")]),
-        ("both_then_stray", [("out_of_bounds", "out"), ("race", "flag"), ("race", "flag")]),
+        ("both_then_out_of_bounds", [("out_of_bounds", "out"), ("race", "flag"), ("race", "flag")]),
     ],
 )
 def test_a_call_runs_on_after_a_race(kernfuzz, racing, tmp_path, name, expected):
@@ -75,7 +75,7 @@ def test_a_triton_kernel_runs_on_after_a_race(kernfuzz, tmp_path, monkeypatch):
     assert symptoms_of(result) == [("mismatch", "out"), ("race", "flag")]
 
 
-def test_a_changed_input_hides_neither_a_stray_write_nor_a_wrong_output(kernfuzz, tmp_path):
+def test_a_changed_input_hides_neither_an_overrun_nor_a_wrong_output(kernfuzz, tmp_path):
     source = """
         @target
         def careless(x):

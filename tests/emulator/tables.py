@@ -52,7 +52,7 @@ def parse(text, kind, exact=True):
 def results_of(form, operands, block=32, **options):
     """For a form that must run to its end with no report."""
     results, report = run_form(form, operands, block, **options)
-    assert not {"fault", "races", "harmless_races", "lacks"} & set(report), report
+    assert not {"fault", "races", "harmless_races", "unsupported"} & set(report), report
     return results
 
 

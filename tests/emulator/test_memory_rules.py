@@ -13,7 +13,7 @@ def run(body, before="", array=None, **options):
     text = f"""{before} .visible .entry k(.param .u64 x) {{
         .reg .b64 %x; .reg .b32 %r<9>; .reg .pred %p; ld.param.u64 %x, [x]; {body} ret; }}"""
     report = executor.run(HEADER + text, {"x": (array, executor.UNKNOWN)}, **options)
-    assert "lacks" not in report, report
+    assert "unsupported" not in report, report
     return report
 
 

@@ -25,7 +25,7 @@ def racy_read(writer):
 
 
 def verdict(report):
-    assert not {"fault", "lacks"} & set(report), report
+    assert not {"fault", "unsupported"} & set(report), report
     return [key for key in ("races", "harmless_races") for _ in report.get(key, [])]
 
 

@@ -115,7 +115,7 @@ def test_a_race_is_placed_at_one_of_its_accesses(body):
         "st.shared.u32 [tile], 7; bar.sync 0; ld.shared.u32 %v, [tile];",
         COPY
         + "cp.async.wait_all; ld.shared.u32 %v, [%mine]; bar.sync 0; ld.shared.u32 %v, [%next];",
-        # Junk that is loaded and then not used.
+        # Uninitialised data that is loaded and then not used.
         "ld.shared.u32 %w, [%mine]; add.f32 %w, %w, %w;",
         "ld.shared.u32 %w, [%mine]; setp.lt.u32 %p, %t, 64; selp.b32 %v, %t, %w, %p;",
         "ld.local.u32 %v, [stack]; st.global.u32 [%y], %v; mov.u32 %v, 1;",
@@ -125,7 +125,9 @@ def test_a_race_is_placed_at_one_of_its_accesses(body):
 )
 def test_a_look_alike_is_not_reported(body):
     report = run(body)
-    assert not {"fault", "races", "harmless_races", "uninitialised", "lacks"} & set(report), report
+    assert not {"fault", "races", "harmless_races", "uninitialised", "unsupported"} & set(report), (
+        report
+    )
     assert report["counts"]["launches"] == 1
 
 
@@ -191,11 +193,11 @@ def test_a_fault_in_an_inlined_header_is_placed_at_its_caller():
     assert (fault["file"], fault["line"]) == ("/src/scale.cu", 10)
 
 
-def test_an_instruction_that_is_lacking_is_named_and_not_blamed_on_the_kernel():
+def test_an_unsupported_instruction_is_named_and_not_blamed_on_the_kernel():
     report = run("mov.u32 %v, 1;\ntex.1d.v4.u32.s32 {%v, %v, %v, %v}, [%at, {%t}];")
     assert "fault" not in report
-    assert "tex.1d" in report["lacks"]
-    assert "scale.cu:11" in report["lacks"]
+    assert "tex.1d" in report["unsupported"]
+    assert "scale.cu:11" in report["unsupported"]
 
 
 @pytest.mark.parametrize(
@@ -218,7 +220,7 @@ def test_an_instruction_that_is_lacking_is_named_and_not_blamed_on_the_kernel():
 def test_malformed_ptx_is_refused(body):
     report = run(body)
     assert "fault" not in report
-    assert report["lacks"]
+    assert report["unsupported"]
 
 
 def test_a_report_is_json_whatever_a_files_name():
@@ -229,7 +231,7 @@ def test_a_report_is_json_whatever_a_files_name():
 
 
 def test_a_missing_kernel_is_named():
-    assert "absent" in executor.run(HEADER, {}, kernel="absent")["lacks"]
+    assert "absent" in executor.run(HEADER, {}, kernel="absent")["unsupported"]
 
 
 def test_counts_lines_and_coverage():
@@ -254,7 +256,7 @@ def test_blocks_can_wait_for_each_other_only_if_all_fit_on_the_device(blocks, ki
         ret; }}"""
     memory = {"count": (executor.aligned([0], np.uint32), executor.INPUT)}
     report = executor.run(HEADER + text, memory, blocks, 1, shared=41 * 1024)
-    assert "lacks" not in report
+    assert "unsupported" not in report
     assert report.get("fault", {}).get("kind") == kind
 
 
@@ -293,7 +295,7 @@ def test_all_lanes_may_store_a_total_that_each_has_rounded_in_its_own_way():
     assert uneven
     for first in uneven:
         report = run(sum_of_squares(first) + "mov.b32 %w, %v; st.shared.u32 [tile], %w;")
-        assert not {"fault", "races", "harmless_races", "lacks"} & set(report), report
+        assert not {"fault", "races", "harmless_races", "unsupported"} & set(report), report
 
 
 @pytest.mark.parametrize(

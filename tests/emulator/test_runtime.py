@@ -87,26 +87,26 @@ def test_the_ptx_nearest_to_sm_80_runs(tmp_path, flags, arch):
     ):
         pytest.skip("this nvcc has no --compress-mode")
     value, report = json.loads(run(build_small(tmp_path, *flags)).stdout)
-    if "--no-compress" in report.get("lacks", ""):
-        pytest.skip(report["lacks"])
+    if "--no-compress" in report.get("unsupported", ""):
+        pytest.skip(report["unsupported"])
     assert (value, report["device"]["arch"]) == (arch, f"sm_{arch // 10}")
 
 
 @needs_nvcc
 def test_a_program_without_ptx_is_told_which_flag_to_give(tmp_path):
     _, report = json.loads(run(build_small(tmp_path, "-gencode=arch=compute_80,code=sm_80")).stdout)
-    assert "-arch=sm_80" in report["lacks"]
+    assert "-arch=sm_80" in report["unsupported"]
     assert not {"fault", "races", "harmless_races"} & set(report)
 
 
 @needs_nvcc
-def test_a_lacking_call_stops_with_its_line_only_when_it_is_made(tmp_path):
+def test_an_unsupported_call_stops_with_its_line_only_when_it_is_made(tmp_path):
     program = build_small(
         tmp_path, *ptx_for(80), "--no-compress", "-Xcompiler=-g1", "-Xlinker=-znow"
     )
     assert json.loads(run(program).stdout)[0] == 800
     _, report = json.loads(run(program, "graph").stdout)
-    assert report["lacks"] == f"the runtime call cudaGraphCreate, at {tmp_path}/small.cu:13"
+    assert report["unsupported"] == f"the runtime call cudaGraphCreate, at {tmp_path}/small.cu:13"
 
 
 def exported(path):

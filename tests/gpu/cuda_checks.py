@@ -37,7 +37,7 @@ def load_faults(bench):
 
 
 def planted(fault, bench):
-    """A race or a stray read may do no harm on a GPU. Then a sanitizer gets the emulated case."""
+    """A race or an overread may do no harm on a GPU. Then a sanitizer gets the emulated case."""
     target = f"faulty.cuda_{fault.stem}"
     may_be_harmless = "\nat: " in fault.read_text()
     for cases in [150, 1500] if may_be_harmless else [150, 1500, 15_000]:

@@ -120,7 +120,7 @@ def test_a_target_that_cannot_be_tested_is_exit_3_with_the_cause(kernfuzz, tmp_p
         ("return {'out': softmax(x), 'mine': np.float32('nan')}", "non_finite", "mine"),
     ],
 )
-def test_a_mishap_is_named(kernfuzz, tmp_path, body, check, detail):
+def test_a_crash_or_a_bad_result_is_named(kernfuzz, tmp_path, body, check, detail):
     file = write(tmp_path, f"import ctypes, os\n@target\ndef mine(x):\n    {body}")
     result = kernfuzz("replay", file, write_case(tmp_path), "--timeout", "0.3s")
     finding = only_finding(result)

@@ -25,7 +25,7 @@ __global__ void wide(float* out, const float* x, int width, float eps, float gai
   normalise(out, x, width, eps, gain, &flag);
 }
 
-__global__ void stray(float* out) { out[-1] = 0; }
+__global__ void write_out_of_bounds(float* out) { out[-1] = 0; }
 
 template <typename Kernel>
 void launch(const kernfuzz::KernelCall& call, Kernel kernel, float gain = 1) {
@@ -46,7 +46,7 @@ KERNFUZZ_TARGET("by_width", kDeclaration, call) {
   launch(call, call.input("x").size(1) < 40 ? narrow : wide);
 }
 
-KERNFUZZ_TARGET("both_then_stray", kDeclaration, call) {
+KERNFUZZ_TARGET("both_then_out_of_bounds", kDeclaration, call) {
   for (const auto kernel : {narrow, wide, narrow}) launch(call, kernel);
-  stray<<<1, 1>>>(call.output("out"));
+  write_out_of_bounds<<<1, 1>>>(call.output("out"));
 }

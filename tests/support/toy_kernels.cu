@@ -14,7 +14,7 @@ enum class Flaw {
   misaligned,
   race,
   uninitialised,
-  unused_junk,
+  unused_taint,
   endless,
   fused
 };
@@ -33,7 +33,7 @@ __global__ void norm(float* out, const float* x, float* rstds, int64_t stride, i
   sum = sums[0] + sums[1];  // race
 
   if (kFlaw == Flaw::uninitialised) sum += sums[2 + zero];  // uninitialised
-  if (kFlaw == Flaw::unused_junk) sum += __int_as_float(__float_as_int(sums[2 + zero]) & zero);
+  if (kFlaw == Flaw::unused_taint) sum += __int_as_float(__float_as_int(sums[2 + zero]) & zero);
   if (kFlaw == Flaw::two_overruns && width % 2 == 0) sum += x[width];                 // overrun
   if (kFlaw == Flaw::two_overruns && width % 2 == 1) sum *= __ldg(x + width + zero);  // overrun
   const bool last = blockIdx.x == gridDim.x - 1 && threadIdx.x == 0;
@@ -97,7 +97,7 @@ void refuse_on_error(const kernfuzz::KernelCall& call) {
   if (cudaGetLastError() != cudaSuccess) throw kernfuzz::Refusal("too many threads");
 }
 
-void lack_at_last(const kernfuzz::KernelCall& call) {
+void unsupported_at_last(const kernfuzz::KernelCall& call) {
   cudaArray_t array = nullptr;
   const cudaChannelFormatDesc format{32, 0, 0, 0, cudaChannelFormatKindFloat};
   if (call.input("x").size(1) == 7 && cudaMallocArray(&array, &format, 8) != cudaSuccess) fail();
@@ -126,11 +126,11 @@ bool add(const char* name, kernfuzz::Kernel kernel, const std::string& more = ""
     add("scratch_overrun", plain<Flaw::scratch_overrun>) &&
     add("misaligned", plain<Flaw::misaligned>) && add("race", plain<Flaw::race>) &&
     add("uninitialised", plain<Flaw::uninitialised>) &&
-    add("unused_junk", plain<Flaw::unused_junk>) && add("endless", plain<Flaw::endless>) &&
+    add("unused_taint", plain<Flaw::unused_taint>) && add("endless", plain<Flaw::endless>) &&
     add("fused", plain<Flaw::fused>) && add("exits", end_on_error<fail>) &&
     add("aborts", end_on_error<std::abort>) && add("checked_launch", refuse_on_error) &&
     add("unchecked_launch", [](const auto& call) { launch<Flaw::none>(call, 2048); }) &&
-    add("two_sided_race", race_either_way) && add("lacking", lack_at_last) &&
+    add("two_sided_race", race_either_way) && add("unsupported", unsupported_at_last) &&
     add("idle", [](const auto&) {}) && add("greedy", allocate_too_much<false>) &&
     add("greedy_exit", allocate_too_much<true>);
 

@@ -35,7 +35,7 @@ _Dim3 = ctypes.c_uint32 * 3
 
 
 class DeviceStopped(RuntimeError):
-    """A kernel had a fault, or needs something that the emulator lacks. The report says which."""
+    """A kernel had a fault, or needs something unsupported. The report says which."""
 
 
 class Options(ctypes.Structure):
@@ -107,7 +107,7 @@ class Journal:
         """As a report with only the faults, races and what is unsupported."""
         self._file.seek(0)
         entries = [json.loads(line) for line in self._file.read().splitlines()]
-        merged = {key: e[key] for e in entries for key in ("fault", "lacks") if key in e}
+        merged = {key: e[key] for e in entries for key in ("fault", "unsupported") if key in e}
         races = [race for entry in entries for race in entry.get("races", [])]
         return {**merged, "races": races} if races else merged
 
@@ -136,8 +136,8 @@ class Emulation:
 
 def raise_if_stopped(report: dict[str, Any]) -> None:
     """For callers with no harness to read the report."""
-    if "lacks" in report:
-        raise TargetError(report["lacks"])
+    if "unsupported" in report:
+        raise TargetError(report["unsupported"])
     if fault := report.get("fault") or next(iter(report.get("races", [])), None):
         place = f" at {fault['file']}:{fault['line']}" if fault.get("file") else ""
         raise DeviceStopped(f"{fault['kind']}{place}: {fault['message']}")

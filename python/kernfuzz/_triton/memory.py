@@ -41,7 +41,7 @@ class _Block:
 
 class DeviceMemory:
     """The inputs stay between the harness's guards. Other tensors are copied out of the heap for
-    each launch: there a stray access might land in a neighbour, in one run and not in the next.
+    each launch: there an overrun might land in a neighbour, in one run and not in the next.
     """
 
     def __init__(self, call: Call, emulation: emulator.Emulation) -> None:

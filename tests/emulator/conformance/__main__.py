@@ -25,7 +25,7 @@ from conformance.scalar_forms import scalar_forms
 from conformance.warp_forms import warp_forms
 
 BATCH = 200
-COLUMNS = ("forms", "lacking", "disagreeing", "results", "equal bits", "disagreements")
+COLUMNS = ("forms", "unsupported", "disagreeing", "results", "equal bits", "disagreements")
 
 
 def record(arguments):
@@ -71,9 +71,9 @@ def compare(arguments):
         emulated, report = executor.run_form(form, operands, hopper_sums=recorded.arch == "sm_90")
         count = counts[family]
         count["forms"] += 1
-        if "lacks" in report:
-            count["lacking"] += 1
-            print(f"{form.name}: lacks {report['lacks']}")
+        if "unsupported" in report:
+            count["unsupported"] += 1
+            print(f"{form.name}: unsupported: {report['unsupported']}")
             continue
         same = agrees(form, operands, hardware, emulated)
         count["results"] += same.size

@@ -1,4 +1,4 @@
-#include "core/runner/answer.hpp"
+#include "core/runner/call_response.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -28,7 +28,7 @@ std::string substitute_in(const Node& root, const Reply& reply) {
 
 // The reply is a line of JSON, and then the bytes of the extra tensors that it lists. One that has
 // nothing to say but its time is "=SECONDS".
-Answer parse_reply(std::string_view frame, const CallOptions& options) {
+CallResponse parse_reply(std::string_view frame, const CallOptions& options) {
   if (double seconds = 0;
       frame.starts_with('=') &&
       std::from_chars(frame.data() + 1, frame.data() + frame.size(), seconds).ec == std::errc())
@@ -54,11 +54,11 @@ Answer parse_reply(std::string_view frame, const CallOptions& options) {
   if (const auto emulator = root.find("emulator")) {
     read_device_report(*emulator, reply);
     if (options.log) options.log->add(*emulator);
-    if (const auto lacks = emulator->find("lacks")) {
+    if (const auto unsupported = emulator->find("unsupported")) {
       status = ReplyStatus::unusable;
       reply.fatal = {
           Check::crash, "",
-          lacks->text() + "\nThat is a limit of the emulator, and no fault of the kernel."};
+          unsupported->text() + "\nThat is a limit of the emulator, and no fault of the kernel."};
     }
   }
   size_t position = line_end + 1;
@@ -81,7 +81,7 @@ Answer parse_reply(std::string_view frame, const CallOptions& options) {
 
 }  // namespace
 
-Answer answer_in(std::string_view frame, const CallOptions& options) {
+CallResponse read_response(std::string_view frame, const CallOptions& options) {
   try {
     return parse_reply(frame, options);
   } catch (const std::exception& error) {
@@ -90,16 +90,16 @@ Answer answer_in(std::string_view frame, const CallOptions& options) {
   }
 }
 
-void leave_out_substitute(Answer& answer, const Order& order) {
-  Reply& reply = answer.reply;
+void leave_out_substitute(CallResponse& response, const CallRequest& request) {
+  Reply& reply = response.reply;
   // A fault that the device saw is real, whoever computed the rest.
-  if (answer.substitute.empty() || (reply.fatal && reply.fatal->site)) return;
-  if (order.called->expect_error && !reply.refusal.empty()) return;
+  if (response.substitute.empty() || (reply.fatal && reply.fatal->site)) return;
+  if (request.called->expect_error && !reply.refusal.empty()) return;
   // A GPU would have no kernel to run either.
   const auto is_empty = [](const OutputSpec& output) { return element_count(output.shape) == 0; };
-  if (std::ranges::any_of(order.outputs, is_empty)) return;
-  if (reply.fatal) answer.substitute += "\nThe call then failed: " + reply.fatal->detail;
-  reply = {.refusal = answer.substitute,
+  if (std::ranges::any_of(request.outputs, is_empty)) return;
+  if (reply.fatal) response.substitute += "\nThe call then failed: " + reply.fatal->detail;
+  reply = {.refusal = response.substitute,
            .work = reply.work,
            .faults = std::move(reply.faults),
            .is_substitute = true};

@@ -14,7 +14,7 @@
 
 namespace kernfuzz {
 
-/// How the calls of one target are made and heard.
+/// How the calls of one target are made, and where what they report is logged.
 struct CallOptions {
   DeviceKind device = DeviceKind::cpu;
   bool fuse = true;  ///< See emulator/api.h, for the next too.
@@ -26,7 +26,7 @@ struct CallOptions {
 };
 
 /// One call.
-struct Order {
+struct CallRequest {
   const Case* called;  ///< From `Domain::as_called`.
   std::vector<OutputSpec> outputs;
   MemorySetup setup;
@@ -34,8 +34,8 @@ struct Order {
   bool is_large = false;  ///< A kernel may rightly need more memory for it than the limit.
 };
 
-/// Adds its request to a frame.
-void append_request(std::string& frame, const std::string& target, const Order& order,
+/// Adds the request to a frame, as docs/worker-protocol.md lays it out.
+void append_request(std::string& frame, const std::string& target, const CallRequest& request,
                     const CallLayout& layout, size_t arena_bytes, const CallOptions& options);
 
 /// After so many warp instructions with no block ending, an emulated kernel counts as hung.

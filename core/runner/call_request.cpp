@@ -1,4 +1,4 @@
-#include "core/runner/order.hpp"
+#include "core/runner/call_request.hpp"
 
 #include <fmt/compile.h>
 
@@ -13,7 +13,7 @@ namespace {
 // An emulated kernel's time is counted in one warp's instructions.
 constexpr double kWarpInstructionsPerSecond = 1e7;
 
-void append_slots(std::string& request, const std::vector<Slot>& slots, bool are_outputs) {
+void append_slots(std::string& frame, const std::vector<Slot>& slots, bool are_outputs) {
   static_assert(std::tuple_size_v<decltype(WireSlot::shape)> == kMaxRank);
   for (const Slot& slot : slots) {
     WireSlot wire{.is_output = are_outputs ? 1 : 0,
@@ -26,7 +26,7 @@ void append_slots(std::string& request, const std::vector<Slot>& slots, bool are
     slot.dtype.copy(wire.dtype.data(), wire.dtype.size() - 1);
     std::ranges::copy(slot.shape, wire.shape.begin());
     std::ranges::copy(slot.strides, wire.strides.begin());
-    request.append(reinterpret_cast<const char*>(&wire), sizeof wire);
+    frame.append(reinterpret_cast<const char*>(&wire), sizeof wire);
   }
 }
 
@@ -45,14 +45,14 @@ double warp_budget_of(Seconds timeout) {
   return std::clamp(timeout.count() * kWarpInstructionsPerSecond, 1.0, 1e18);
 }
 
-void append_request(std::string& frame, const std::string& target, const Order& order,
+void append_request(std::string& frame, const std::string& target, const CallRequest& request,
                     const CallLayout& layout, size_t arena_bytes, const CallOptions& options) {
   const std::string json = fmt::format(
       FMT_COMPILE(
           R"({{"target":{},"params":{},"arena_bytes":{},"poison":{},"isolate":{},"guard_after":{}{}}})"),
-      json_string(target), kernel_params_text(*order.called), arena_bytes,
-      order.setup.finite_poison ? kFinitePoison : kGapPoison, order.called->expect_error,
-      order.setup.guard_after, device_text(options, order.timeout));
+      json_string(target), kernel_params_text(*request.called), arena_bytes,
+      request.setup.finite_poison ? kFinitePoison : kGapPoison, request.called->expect_error,
+      request.setup.guard_after, device_text(options, request.timeout));
   const WireCall call{std::ssize(json), std::ssize(layout.inputs) + std::ssize(layout.outputs),
                       layout.queued_at};
   frame.append(reinterpret_cast<const char*>(&call), sizeof call);
