@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/error.hpp"
+#include "core/base/lists.hpp"
 #include "core/cases/fill.hpp"
 #include "core/runner/compile_cache.hpp"
 #include "core/runner/compile_flags.hpp"
@@ -63,7 +64,7 @@ Names files_in_trace(const std::string& trace) {
         last == std::string::npos ? "" : line.substr(last + 1, line.rfind(')') - last - 1);
     for (const std::string& file : {line, line.substr(0, last), inner}) {
       if (std::error_code error; !fs::is_regular_file(file, error)) continue;
-      if (!contains(files, file)) files.push_back(file);
+      add_once(files, file);
       break;
     }
   }

@@ -15,6 +15,14 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::days kKeptUnused{7};
 
+Path work_root() {
+  Path root = cache_root() / "work";
+  std::error_code error;
+  fs::create_directories(root, error);
+  remove_unused(root);  // what killed runs have left
+  return root;
+}
+
 }  // namespace
 
 Path cache_root() {
@@ -26,14 +34,14 @@ Path cache_root() {
   return (base.empty() ? Path(home) / ".cache" : Path(base)) / "kernfuzz";
 }
 
-WorkFolder::WorkFolder() {
-  const Path parent = cache_root() / "work";
-  std::error_code error;
-  fs::create_directories(parent, error);
-  remove_unused(parent);  // what killed runs have left
-  std::string name = parent / "XXXXXX";
-  if (mkdtemp(name.data()) == nullptr)
-    throw TargetError(fmt::format("cannot build in {}: {}", parent.string(), std::strerror(errno)));
+WorkFolder::WorkFolder() : WorkFolder(work_root()) {}
+
+WorkFolder::WorkFolder(const Path& parent) {
+  std::string name = parent / "kernfuzz-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) {
+    throw TargetError(
+        fmt::format("cannot create a folder in {}: {}", parent.string(), std::strerror(errno)));
+  }
   path_ = name;
 }
 

@@ -8,7 +8,9 @@ namespace kernfuzz {
 /// A new, empty folder, which is removed with this. Throws TargetError.
 class WorkFolder {
  public:
+  /// In the cache.
   WorkFolder();
+  explicit WorkFolder(const Path& parent);
   WorkFolder(const WorkFolder&) = delete;
   WorkFolder& operator=(const WorkFolder&) = delete;
   ~WorkFolder();

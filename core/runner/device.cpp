@@ -1,5 +1,7 @@
 #include "core/runner/device.hpp"
 
+#include "core/base/lists.hpp"
+
 namespace kernfuzz {
 namespace {
 
@@ -49,9 +51,8 @@ void read_device_report(const Node& report, Reply& reply) {
   if (const auto suspicion = report.find(kUninitialised))
     reply.suspicion = read_device_fault(*suspicion);
   for (const char* key : {"races", "overruns"}) {
-    const std::optional<Node> faults = report.find(key);
-    for (size_t i = 0; faults && i < faults->size(); ++i)
-      reply.faults.push_back(read_device_fault(faults->item(i)));
+    for_each_item(report, key,
+                  [&](const Node& fault) { reply.faults.push_back(read_device_fault(fault)); });
   }
   const std::optional<Node> fault = report.find("fault");
   if (!fault) return;

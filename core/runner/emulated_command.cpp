@@ -9,7 +9,9 @@
 
 #include "core/base/error.hpp"
 #include "core/base/kernel_name.hpp"
+#include "core/base/lists.hpp"
 #include "core/runner/call_request.hpp"
+#include "core/runner/compile_cache.hpp"
 #include "core/runner/device.hpp"
 #include "core/runner/python.hpp"
 #include "core/runner/run_program.hpp"
@@ -19,35 +21,19 @@
 namespace kernfuzz {
 namespace {
 
-class RunFolder {
- public:
-  RunFolder() {
-    std::string name = absolute(std::filesystem::temp_directory_path() / "kernfuzz-XXXXXX");
-    if (name.find_first_of(" :") != std::string::npos)
-      reject(name, "LD_PRELOAD cannot name a folder with a space or a colon; set TMPDIR");
-    if (mkdtemp(name.data()) == nullptr)
-      throw TargetError(fmt::format("cannot create {}: {}", name, std::strerror(errno)));
-    path_ = name;
-  }
-  RunFolder(const RunFolder&) = delete;
-  RunFolder& operator=(const RunFolder&) = delete;
-  ~RunFolder() {
-    std::error_code error;
-    remove_all(path_, error);
-  }
-
-  Path operator/(const char* name) const { return path_ / name; }
-
- private:
-  Path path_;
-};
+Path temporary_root() {
+  Path root = absolute(std::filesystem::temp_directory_path());
+  if (root.string().find_first_of(" :") != std::string::npos)
+    reject(root.string(), "LD_PRELOAD cannot name a folder with a space or a colon; set TMPDIR");
+  return root;
+}
 
 /// "NAME=FIRST:SECOND", without a part that is empty.
 std::string path_setting(const char* name, const std::string& first, const std::string& second) {
   return fmt::format("{}={}{}{}", name, first, first.empty() || second.empty() ? "" : ":", second);
 }
 
-Names emulation_settings(const RunFolder& folder, const Path& prefix, Seconds timeout) {
+Names emulation_settings(const Path& folder, const Path& prefix, Seconds timeout) {
   // The installation's own path may hold characters that separate the items of these lists.
   const Path libraries = folder / "emulator";
   create_directory_symlink(absolute(prefix) / "lib/kernfuzz/emulator", libraries);
@@ -76,22 +62,14 @@ void add_fault(const Node& node, std::vector<CallFault>& faults) {
   if (std::ranges::none_of(faults, is_same)) faults.push_back(fault);
 }
 
-void add_name(const std::string& name, Names& names) {
-  if (!contains(names, name)) names.push_back(name);
-}
-
 void add_entry(const Node& entry, EmulatedRun& run) {
-  const auto each = [&](const char* key, const auto& visit) {
-    const std::optional<Node> list = entry.find(key);
-    for (size_t i = 0; list && i < list->size(); ++i) visit(list->item(i));
-  };
   if (const auto fault = entry.find("fault")) add_fault(*fault, run.faults);
   if (const auto read = entry.find(kUninitialised)) add_fault(*read, run.notes);
-  if (const auto what = entry.find("unsupported")) add_name(what->text(), run.unsupported);
-  each("races", [&](const Node& race) { add_fault(race, run.faults); });
-  each("harmless_races", [&](const Node& race) { add_fault(race, run.notes); });
-  each("launched", [&](const Node& symbol) { run.kernels.insert(symbol.text()); });
-  each("on_host", [&](const Node& name) { add_name(name.text(), run.on_host); });
+  if (const auto what = entry.find("unsupported")) add_once(run.unsupported, what->text());
+  for_each_item(entry, "races", [&](const Node& race) { add_fault(race, run.faults); });
+  for_each_item(entry, "harmless_races", [&](const Node& race) { add_fault(race, run.notes); });
+  for_each_item(entry, "launched", [&](const Node& symbol) { run.kernels.insert(symbol.text()); });
+  for_each_item(entry, "on_host", [&](const Node& name) { add_once(run.on_host, name.text()); });
 }
 
 volatile std::sig_atomic_t command_pid = 0;
@@ -118,7 +96,8 @@ int EmulatedRun::exit_code() const {
 
 EmulatedRun run_emulated(const Names& command, const Path& prefix, Seconds timeout) {
   require_emulator_cpu();
-  const RunFolder folder;
+  const WorkFolder work(temporary_root());
+  const Path& folder = work.path();
   write_atomically(folder / "journal", "");
   const Names settings = emulation_settings(folder, prefix, timeout);
   int status = 0;

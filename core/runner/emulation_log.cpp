@@ -6,17 +6,12 @@
 #include <filesystem>
 
 #include "core/base/kernel_name.hpp"
+#include "core/base/lists.hpp"
 
 namespace kernfuzz {
 namespace {
 
 constexpr size_t kMostInstancesNamed = 3;
-
-template <typename Visit>
-void for_each_item(const Node& parent, std::string_view key, Visit visit) {
-  const std::optional<Node> list = parent.find(key);
-  for (size_t i = 0; list && i < list->size(); ++i) visit(list->item(i));
-}
 
 void add_lines(const Node& parent, std::map<std::string, SourceLines>& files) {
   for_each_item(parent, "lines", [&](const Node& file) {

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <malloc.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,8 +12,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -25,36 +22,6 @@ namespace kernfuzz {
 namespace {
 
 constexpr size_t kKeptOutputBytes = 4096;
-
-// Above the descriptors that the child is given, so that no dup2 overwrites another's source.
-Descriptor moved_up(int fd) { return {fcntl(fd, F_DUPFD_CLOEXEC, kArenaFd + 1), "fcntl"}; }
-
-pid_t spawn(std::vector<std::string> command, int socket, int output, int arena) {
-  const std::array sources{moved_up(output), moved_up(output), moved_up(socket), moved_up(arena)};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  for (int fd = STDOUT_FILENO; fd <= kArenaFd; ++fd) {
-    posix_spawn_file_actions_adddup2(&actions, sources[fd - STDOUT_FILENO].get(), fd);
-  }
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const std::vector<char*> arguments = argument_vector(command);
-  pid_t pid = -1;
-  const int error =
-      posix_spawnp(&pid, arguments[0], &actions, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    throw std::system_error(error, std::generic_category(), "cannot start " + command[0]);
-  return pid;
-}
-
-bool has_ended(pid_t pid) {
-  siginfo_t info{};
-  return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
-}
 
 }  // namespace
 
@@ -71,24 +38,21 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-std::vector<char*> argument_vector(std::vector<std::string>& command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& argument : command) arguments.push_back(argument.data());
-  arguments.push_back(nullptr);
-  return arguments;
-}
-
 Process::Process(const std::vector<std::string>& command, int arena_fd) {
   std::array<int, 2> ends{-1, -1};
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
   socket_ = {ends[0], "socketpair"};
   const Descriptor far_socket(ends[1], "socketpair");
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) ends = {-1, -1};
-  output_pipe_ = {ends[0], "pipe"};
-  const Descriptor far_output(ends[1], "pipe");
+  Pipe output = open_pipe();
+  output_pipe_ = std::move(output.reader);
   fcntl(output_pipe_.get(), F_SETFL, O_NONBLOCK);
-  pid_ = spawn(command, far_socket.get(), far_output.get(), arena_fd);
+  const Descriptor no_input(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
+  pid_ = spawn(command, {.descriptors = {{STDIN_FILENO, no_input.get()},
+                                         {STDOUT_FILENO, output.writer.get()},
+                                         {STDERR_FILENO, output.writer.get()},
+                                         {kSocketFd, far_socket.get()},
+                                         {kArenaFd, arena_fd}},
+                         .own_process_group = true});
   memory_.watch(pid_);
 }
 
@@ -100,7 +64,7 @@ void Process::kill_group() {
   kill(-pid_, SIGSTOP);  // so that none of them makes a file after the search for them
   remove_leftovers_of_group(pid_);
   kill(-pid_, SIGKILL);
-  waitpid(pid_, &status_, 0);
+  status_ = wait_for(pid_).value_or(0);
   remove_leftovers(std::exchange(pid_, -1));
   // A wrapper, such as a script that starts Python, may have outlived the worker itself.
   for (const pid_t pid : first_family_) remove_leftovers(pid);
@@ -173,11 +137,6 @@ bool Process::exited_with(int code) const {
 std::string with_output(std::string message, const std::string& output) {
   return output.empty() ? std::move(message)
                         : fmt::format("{}, after printing:\n{}", message, output);
-}
-
-std::string ending_text(int status) {
-  if (WIFEXITED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
-  return fmt::format("was killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
 }
 
 std::string Process::take_output() {

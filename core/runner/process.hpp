@@ -10,19 +10,16 @@
 #include "core/runner/call_clock.hpp"
 #include "core/runner/channel.hpp"
 #include "core/runner/memory_watch.hpp"
+#include "core/runner/spawn.hpp"
 
 namespace kernfuzz {
 
 /// An environment variable; empty if it is not set.
 std::string variable(const char* name);
-/// As `exec` takes it; it points into `command`.
-std::vector<char*> argument_vector(std::vector<std::string>& command);
 /// Handing each case's memory back to the system, and faulting it in again, costs a sixth of a run.
 void keep_freed_memory();
 /// A write beyond `ulimit -f` then fails with an error, here and in all that is started from here.
 void survive_file_size_limit();
-/// "exited with status 1", for a status from waitpid.
-std::string ending_text(int status);
 /// "MESSAGE, after printing: OUTPUT"
 std::string with_output(std::string message, const std::string& output);
 
@@ -68,7 +65,7 @@ class Process {
   Descriptor socket_;
   Descriptor output_pipe_;
   pid_t pid_ = -1;
-  int status_ = 0;  ///< From waitpid, once it has ended.
+  int status_ = 0;  ///< From `wait_for`, once it has ended.
   MemoryWatch memory_;
   std::vector<pid_t> first_family_;  ///< As it was at the first frame.
   bool timed_out_ = false;

@@ -11,13 +11,13 @@ namespace kernfuzz {
 enum class Capture : uint8_t { nothing, output, output_and_errors, left_alone };
 
 struct ProgramResult {
-  int status = 0;  ///< From waitpid.
+  int status = 0;  ///< From `wait_for`.
   std::string output;
 };
 
-/// In `settings`, "NAME=value" sets a variable and "NAME" unsets it. Throws TargetError, which ends
-/// with `advice`, if the program cannot be started.
-ProgramResult run_program(Names command, const Names& settings, Capture capture,
+/// `settings` are as in `SpawnOptions`. Throws TargetError, which ends with `advice`, if the
+/// program cannot be started.
+ProgramResult run_program(const Names& command, const Names& settings, Capture capture,
                           std::string_view advice = "", void (*on_start)(pid_t) = nullptr);
 
 /// The lists, one after another.

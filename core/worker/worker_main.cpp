@@ -127,7 +127,7 @@ bool* serve_from_children() {
     if (siginfo_t ended{}; child < 0 || waitid(P_PID, child, &ended, WEXITED | WNOWAIT) != 0)
       _exit(1);
     remove_leftovers(child);
-    waitpid(child, &status, 0);
+    status = wait_for(child).value_or(0);
     const int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     if (std::exchange(*in_malformed_call, false) && code != kReplied) {
       send_frame(kSocketFd, failure_frame("its process " + ending_text(status)));

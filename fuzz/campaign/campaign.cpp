@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/error.hpp"
+#include "core/base/lists.hpp"
 #include "fuzz/findings/growth.hpp"
 #include "fuzz/findings/investigate.hpp"
 #include "fuzz/findings/known.hpp"
@@ -17,10 +18,6 @@ constexpr int64_t kLongestRound = 2048;
 // Shrinks that lead back to earlier findings may cost this, plus a third of what fuzzing has.
 constexpr int64_t kFruitlessAllowance = 100'000'000;
 constexpr int kMostSidePasses = 16;
-
-void add_once(Names& list, const std::string& text) {
-  if (!contains(list, text)) list.push_back(text);
-}
 
 }  // namespace
 
