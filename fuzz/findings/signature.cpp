@@ -180,18 +180,19 @@ std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature&
       common.analysis.needs.push_back(other->at_least < need.at_least ? *other : need);
   }
   // Then only sizes and dtypes differ, and those are what a launcher picks kernels by.
-  const auto keeps_its_marks = [&](const Signature& own) {
+  const auto keeps_distinctive_needs = [&](const Signature& own) {
     return std::ranges::all_of(own.analysis.needs, [&](const Need& need) {
       return !marks_out(domain, need) || find_cure(common, need) != nullptr;
     });
   };
-  const bool are_alike = keeps_its_marks(a) && keeps_its_marks(b);
+  const bool are_alike = keeps_distinctive_needs(a) && keeps_distinctive_needs(b);
   const bool is_race = symptom.kind == "race";
-  if (is_race ? are_alike || says_enough(domain, common) : are_alike && says_enough(domain, common))
-    return waived;
-  // An access that assumes alignment is one fault, whether a stride or an offset breaks it. Each
-  // signature keeps its needs, so that neither explains more than it did.
-  return symptom.kind == "misaligned" ? std::optional(Waived{}) : std::nullopt;
+  if ((are_alike || is_race) && says_enough(domain, common)) return waived;
+  // These are one fault too, but what they share would explain any later fault at that place. So
+  // each signature keeps its needs. An access that assumes alignment is one fault, whether a stride
+  // or an offset breaks it.
+  const bool is_one = (is_race && are_alike) || symptom.kind == "misaligned";
+  return is_one ? std::optional(Waived{}) : std::nullopt;
 }
 
 Names firm_needs(const Domain& domain, const Signature& signature) {

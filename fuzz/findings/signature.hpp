@@ -43,8 +43,8 @@ std::optional<Waived> as_case_of(const Domain& domain, const Signature& general,
 /// needs may then differ, since a launcher picks a kernel if this or that holds. Returns the needs
 /// of `a` that `b` does without.
 ///
-/// What is left must still say enough, and keep each distinctive need. For a race one of the two
-/// will do, since a race hides nothing else of its call.
+/// Needs are waived only if what is left still says enough and, except for a race, keeps each
+/// distinctive need. Otherwise none is waived, even where the two are one fault.
 std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature& a,
                                           const Signature& b);
 

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "core/base/words.hpp"
+#include "fuzz/findings/finding.hpp"
 #include "fuzz/findings/growth.hpp"
 #include "fuzz/findings/known_list.hpp"
 #include "tests/support/fixtures.hpp"
@@ -42,7 +43,10 @@ TEST(Signatures, AFaultThatTheDevicePlacesIsOneWhateverLeadsToItsKernel) {
   };
   const Signature race = in_kernel("race tile: backward head_dim>=72", "race", "bwd_f16_k128_sm80");
   const char* other = "race tile: backward value_dim>=72";
-  EXPECT_EQ(waived(race, in_kernel(other, "race", "bwd_f32_64x64_k64_sm80")), Names{"head_dim"});
+  EXPECT_EQ(waived(race, in_kernel(other, "race", "bwd_f32_64x64_k64_sm80")), Names{});
+  EXPECT_EQ(waived(in_kernel("race tile: causal head_dim>=72", "race", "bwd"),
+                   in_kernel("race tile: causal value_dim>=72", "race", "bwd")),
+            Names{"head_dim"});
   EXPECT_FALSE(waived(race, in_kernel(other, "race", "fwd_f16_k128_sm80")));
   EXPECT_FALSE(waived(race, in_kernel("race tile: empty_row", "race", "bwd_f16_k128_sm80")));
   EXPECT_FALSE(waived(in_kernel(other, "race", "bwd_v1"), in_kernel(other, "race", "bwd_v2")));
@@ -54,6 +58,20 @@ TEST(Signatures, AFaultThatTheDevicePlacesIsOneWhateverLeadsToItsKernel) {
   EXPECT_FALSE(waived(overrun("causal keys>=65"), overrun("window keys>=65")));
   EXPECT_FALSE(waived(overrun("backward causal"), overrun("backward window")));
   EXPECT_FALSE(waived(signature_from("crash: causal"), signature_from("crash: causal window")));
+}
+
+TEST(Signatures, TwoRacesWithNoNeedInCommonMergeWithoutLosingTheirNeeds) {
+  const Domain domain(full_declaration(Op::attention));
+  const Signature first = in_kernel("race tile: head_dim>=72", "race", "fwd");
+  const Signature second = in_kernel("race tile: keys>=129", "race", "fwd");
+  std::vector<Finding> findings;
+  for (const Signature& race : {first, second}) add_finding(domain, findings, {race});
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings[0].analysis.needs, first.analysis.needs);
+  ASSERT_EQ(findings[0].variants.size(), 1);
+  EXPECT_EQ(findings[0].variants[0].analysis.needs, second.analysis.needs);
+  const Signature later = in_kernel("race tile: window", "race", "fwd");
+  EXPECT_FALSE(as_case_of(domain, findings[0], later));
 }
 
 TEST(Signatures, AMisalignedAccessIsOneFaultForEachLineAndKeepsItsNeeds) {
