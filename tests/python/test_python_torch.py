@@ -15,6 +15,7 @@ from python_support import (
     outputs_of,
     run_python,
     write,
+    write_case,
 )
 
 pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="no PyTorch")
@@ -39,6 +40,22 @@ def test_what_new_writes_works(kernfuzz, tmp_path):
 
 def test_gradients_left_in_empty_memory_are_found(kernfuzz):
     assert_finds_the_unwritten_gradient(kernfuzz, 0, *ON_CPU)
+
+
+@pytest.mark.parametrize("symbol", ["no_such_flag", "FLAGS_caffe2_report_cpu_memory_usage"])
+def test_nothing_passes_if_new_memory_cannot_be_poisoned(kernfuzz, tmp_path, symbol):
+    source = f"""
+        from kernfuzz._frameworks import torch_memory
+        torch_memory._FILL_FLAG_SYMBOL = "{symbol}"
+
+        @kernfuzz.target("softmax", backward=False)
+        def mine(x):
+            return x.softmax(-1)
+    """
+    target = write(tmp_path, source, prelude=PRELUDE)
+    result = kernfuzz("replay", target, write_case(tmp_path), *ON_CPU)
+    assert result.returncode == 3, result.stdout + result.stderr
+    assert "cannot be made to poison new memory" in result.stdout + result.stderr
 
 
 def test_the_empty_row_nan_in_mha_is_found(kernfuzz, tmp_path):

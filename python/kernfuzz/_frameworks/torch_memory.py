@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from .._buffer import STORAGE, UNWRITTEN, Array, Buffer, extent
+from .._errors import TargetError
 
 DTYPES = {
     "fp32": torch.float32,
@@ -22,11 +23,16 @@ DTYPES = {
     "int32": torch.int32,
 }
 
+_FILL_FLAG_SYMBOL = "FLAGS_caffe2_cpu_allocator_do_junk_fill"
 # What c10's allocator fills memory with. The upper half is a NaN in FP16 and BF16 too.
-_JUNK = 0x7FEDBEEF
-_CPU_JUNK = {torch.float32: _JUNK, torch.float16: _JUNK >> 16, torch.bfloat16: _JUNK >> 16}
-_JUNK_BYTES = {
-    name: _CPU_JUNK[DTYPES[name]].to_bytes(STORAGE[name].itemsize, sys.byteorder)
+_CPU_FILL = 0x7FEDBEEF
+_CPU_POISON = {
+    torch.float32: _CPU_FILL,
+    torch.float16: _CPU_FILL >> 16,
+    torch.bfloat16: _CPU_FILL >> 16,
+}
+_CPU_POISON_BYTES = {
+    name: _CPU_POISON[DTYPES[name]].to_bytes(STORAGE[name].itemsize, sys.byteorder)
     for name in ("fp32", "fp16", "bf16")
 }
 # What our allocator fills a GPU's memory with. A NaN that a GPU computes has every low bit set.
@@ -100,28 +106,38 @@ def copied_whole(value: Any) -> Any:
     return copy.set_(storage, value.storage_offset(), value.shape, value.stride())
 
 
-@cache
-def _junk_fill_flag() -> ctypes.c_bool | None:
-    # A symbol is looked up in a library's dependencies too, and libc10 is one.
-    try:
-        library = ctypes.CDLL(torch._C.__file__)
-        return ctypes.c_bool.in_dll(library, "FLAGS_caffe2_cpu_allocator_do_junk_fill")
-    except (OSError, ValueError):
-        return None
-
-
 @contextmanager
-def poisoned_cpu_allocations() -> Iterator[None]:
-    """`torch.empty` gives NaNs, in Python, in extensions and in compiled code alike."""
-    flag = _junk_fill_flag()
-    if flag is None:
-        yield
-        return
+def _switched_on(flag: ctypes.c_bool) -> Iterator[None]:
     earlier, flag.value = flag.value, True
     try:
         yield
     finally:
         flag.value = earlier
+
+
+@cache
+def _fill_flag() -> ctypes.c_bool | None:
+    """The switch that makes c10's allocator fill new memory. None unless it is seen to work."""
+    try:
+        # A symbol is looked up in a library's dependencies too, and libc10 is one.
+        flag = ctypes.c_bool.in_dll(ctypes.CDLL(torch._C.__file__), _FILL_FLAG_SYMBOL)
+    except (OSError, ValueError):
+        return None
+    expected = _CPU_POISON_BYTES["fp32"] * 16
+    with _switched_on(flag):
+        probe = torch.UntypedStorage(len(expected), device="cpu")
+    return flag if ctypes.string_at(probe.data_ptr(), len(expected)) == expected else None
+
+
+def poisoned_cpu_allocations() -> AbstractContextManager[None]:
+    """`torch.empty` gives NaNs, in Python, in extensions and in compiled code alike."""
+    flag = _fill_flag()
+    if flag is None:
+        raise TargetError(
+            f"the CPU allocator of PyTorch {torch.__version__} cannot be made to poison new "
+            "memory, so a result that is never written could pass; use another build of PyTorch"
+        )
+    return _switched_on(flag)
 
 
 def _is_plain(tensor: Any, dtype: str) -> bool:
@@ -139,20 +155,22 @@ def _is_plain(tensor: Any, dtype: str) -> bool:
 
 
 def to_storage(tensor: Any, dtype: str) -> Array:
-    """A copy, in which the allocator's junk has become the harness's mark of the unwritten."""
+    """A copy, in which the allocator's poison has become the harness's, which means unwritten."""
     if _is_plain(tensor, dtype):
         data = ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
-        if _JUNK_BYTES[dtype] not in data:
+        if _CPU_POISON_BYTES[dtype] not in data:
             return np.ndarray(tensor.shape, STORAGE[dtype], data)
-    fill = (_GPU_POISON if tensor.is_cuda else _CPU_JUNK).get(tensor.dtype)
+    fill = (_GPU_POISON if tensor.is_cuda else _CPU_POISON).get(tensor.dtype)
     tensor = tensor.detach().cpu()
-    junk = None
+    poisoned = None
     if fill is not None:
-        junk = (
+        poisoned = (
             tensor.view(torch.int32 if tensor.element_size() == 4 else torch.int16).numpy() == fill
         )
-    bits, mark = (torch.int32, UNWRITTEN * 0x10001) if dtype == "fp32" else (torch.int16, UNWRITTEN)
+    bits, unwritten = (
+        (torch.int32, UNWRITTEN * 0x10001) if dtype == "fp32" else (torch.int16, UNWRITTEN)
+    )
     array = np.array(tensor.to(DTYPES[dtype]).view(bits).numpy())
-    if junk is not None:
-        array[junk] = mark
+    if poisoned is not None:
+        array[poisoned] = unwritten
     return array.view(STORAGE[dtype])

@@ -49,9 +49,12 @@ def _failure(target: Target, error: BaseException, malformed: bool) -> tuple[str
         return "refused", "it was stopped in a debugger, which works only in a replay"
     if isinstance(error, Refusal):
         return "refused", str(error) or "it gave no reason"
+    # Not even a malformed call counts as refused if it could not be made.
+    if isinstance(error, TargetError):
+        return "unusable", describe(error)
     if target.is_refusal(error) or (malformed and isinstance(error, Exception)):
         return "refused", f"{type(error).__name__}: {error}"
-    if isinstance(error, (ImportError, TargetError)):
+    if isinstance(error, ImportError):
         return "unusable", describe(error)
     return "failed", f"it raised {describe(error)}"
 
