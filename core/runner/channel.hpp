@@ -1,4 +1,4 @@
-// The framing of the worker protocol: see docs/architecture.md.
+// The framing of the worker protocol: see docs/worker-protocol.md.
 #pragma once
 
 #include <array>

@@ -1,1 +1,1 @@
-"""The Python side of the worker protocol: see docs/architecture.md."""
+"""The Python side of the worker protocol: see docs/worker-protocol.md."""
