@@ -75,6 +75,7 @@ int kfemu_launch(int module, const char* kernel, const uint32_t grid[3], const u
  *   "unsupported": what the emulator cannot run, with its source line
  *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"}
  *   "on_host": [NAME], the cuBLAS calls that were computed on the host
+ *   "host_only": why the results say nothing about a GPU, if there is "on_host" and no launch
  *   "lines":  [{"file", "code": [LINE], "reached": [LINE]}], of those new in this scope
  *   "modules":  [{"used", "kernels": [{"symbol", "name", "lines"}]}], at a first launch from each;
  *       with "specialisation": NAME if the first line of the PTX is "// specialisation NAME"

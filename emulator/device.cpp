@@ -12,6 +12,13 @@ namespace {
 
 constexpr size_t kWorkspaceBytes = 64;
 
+std::string host_only_reason(const Report& report) {
+  if (report.on_host.empty() || report.counts.launches > 0) return "";
+  const size_t others = report.on_host.size() - 1;
+  return text("it launched no kernel, and the host computed ", report.on_host.front(),
+              others > 0 ? text(" and ", others, " more") : "", " in place of a GPU");
+}
+
 }  // namespace
 
 Device::Device() : state_(std::make_unique<State>()) {}
@@ -32,6 +39,7 @@ Report Device::end() {
     report.uninitialised->memory = tainted->output;
     report.uninitialised->message += text(", and that reached ", tainted->output);
   }
+  report.host_only = host_only_reason(report);
   report.lines = state_->coverage[state_->options.scope].take_news();
   return report;
 }

@@ -90,7 +90,10 @@ struct Report {
   std::optional<Fault> uninitialised;
   std::string unsupported;  ///< The first `Unsupported`.
   Counts counts;
-  std::vector<std::string> on_host;   ///< The library calls that the host computed, each once.
+  std::vector<std::string> on_host;  ///< The library calls that the host computed, each once.
+  /// Set by `Device::end` if the host computed something and no kernel was launched: why the
+  /// call's results say nothing about a GPU.
+  std::string host_only;
   std::vector<FileLines> lines;       ///< Those not yet reported in this scope.
   std::vector<ModuleEntry> modules;   ///< Likewise, as the next.
   std::vector<std::string> launched;  ///< Symbols.

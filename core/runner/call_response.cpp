@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/json_reader.hpp"
-#include "core/base/words.hpp"
 #include "core/runner/arena.hpp"
 
 namespace kernfuzz {
@@ -15,15 +14,9 @@ std::string substitute_in(const Node& root, const Reply& reply) {
   const std::optional<Node> emulator = root.find("emulator");
   if (!emulator) return "";
   if (const auto stated = root.find("substitute")) return stated->text();
-  const std::optional<Node> on_host = emulator->find("on_host");
+  const std::optional<Node> host_only = emulator->find("host_only");
   // An adapter may well prepare its operands on the host, and then refuse the call.
-  if (!on_host || on_host->size() == 0 || (reply.work && reply.work->launches > 0) ||
-      !reply.refusal.empty())
-    return "";
-  Names names;
-  for (size_t i = 0; i < on_host->size(); ++i) names.push_back(on_host->item(i).text());
-  return fmt::format("it launched no kernel, and the host computed {} in place of a GPU",
-                     listed(names, 3));
+  return host_only && reply.refusal.empty() ? host_only->text() : "";
 }
 
 // The reply is a line of JSON, and then the bytes of the extra tensors that it lists. One that has

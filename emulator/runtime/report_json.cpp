@@ -139,6 +139,7 @@ std::string report_json(const Report& report) {
   JsonItems on_host;
   for (const std::string& name : report.on_host) on_host.add(json_text(name));
   if (!report.on_host.empty()) items.add("on_host", on_host.array());
+  items.add_text("host_only", report.host_only);
   if (!report.lines.empty()) items.add("lines", json_lines(report.lines));
   if (!report.modules.empty()) items.add("modules", json_modules(report.modules));
   JsonItems launched;

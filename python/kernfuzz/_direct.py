@@ -150,7 +150,10 @@ def call(
         if isinstance(error, Refusal) or not chosen.is_refusal(error):
             raise
         raise Refusal(str(error)) from error
-    raise_if_stopped(emulation.report or {})
-    if substitute := _devices.host_substitute(chosen, emulation):
+    report = emulation.report or {}
+    raise_if_stopped(report)
+    substitute = _devices.host_substitute(chosen, emulation) or report.get("host_only")
+    # For an empty output, a GPU would have no kernel to run either.
+    if substitute and all(output.size for output in results.outputs.values()):
         raise TargetError(substitute)
     return {name: decode(array) for name, array in {**results.extras, **results.outputs}.items()}

@@ -36,5 +36,16 @@ TEST(AStatedSubstitute, IsJudgedIfItsOutputIsEmpty) {
   EXPECT_TRUE(stated_substitute("ok", false, {0, 3}).has_results());
 }
 
+TEST(ACallOnTheHostAlone, IsLeftOutUnlessItWasRefused) {
+  const auto substitute = [](const std::string& status) {
+    return read_response(R"({"status": ")" + status +
+                         R"(", "message": "too tall", "extras": [], )"
+                         R"("emulator": {"host_only": "no kernel"}})")
+        .substitute;
+  };
+  EXPECT_EQ(substitute("ok"), "no kernel");
+  EXPECT_EQ(substitute("refused"), "");
+}
+
 }  // namespace
 }  // namespace kernfuzz

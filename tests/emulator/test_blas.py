@@ -84,7 +84,8 @@ def test_a_product_is_reported_once_and_its_result_counts_as_written(handle):
     report = end()
     assert (out == 16).all()
     assert report["on_host"] == ["cublasSgemm"]
-    assert set(report) == {"on_host", "counts", "device"}
+    assert "launched no kernel, and the host computed cublasSgemm in" in report["host_only"]
+    assert set(report) == {"on_host", "host_only", "counts", "device"}
 
 
 @pytest.mark.parametrize(
