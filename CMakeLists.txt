@@ -5,6 +5,7 @@ option(KERNFUZZ_SANITIZE "Build with AddressSanitizer and UBSan, and without Lib
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 
 # The build tree has the layout of an installation, so the program finds its parts the same way.
 set(KERNFUZZ_PARTS_DIR ${PROJECT_BINARY_DIR}/lib/kernfuzz)

@@ -1,6 +1,8 @@
 if(KERNFUZZ_HAVE_TORCH)
   kernfuzz_plugin(torch ${KERNFUZZ_PARTS_DIR}
-    libtorch/bridge.cpp libtorch/mha.cpp libtorch/rows.cpp libtorch/sdpa.cpp)
+    libtorch/bridge.cpp libtorch/mha.cpp libtorch/rows.cpp libtorch/sdpa.cpp libtorch/snippet.cpp)
+  kernfuzz_embed(plugin_torch identity_attention
+    libtorch/identity_attention.py libtorch/identity_attention.hpp)
   target_link_libraries(plugin_torch PRIVATE kernfuzz_libtorch)
   set_target_properties(plugin_torch PROPERTIES UNITY_BUILD ON)
 else()

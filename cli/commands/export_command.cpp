@@ -46,20 +46,19 @@ void expect_no_input_replaced(const ExportArguments& arguments) {
     reject("--out", "{} holds code or tensors, and is no test; name another file", arguments.out);
 }
 
-std::string exported_test(const ExportArguments& arguments, const Target& target,
+std::string exported_test(const ExportArguments& arguments, Job& job, const Target& target,
                           const ExportPlan& plan) {
   const bool python = arguments.format == ExportFormat::pytest;
   const std::string usual_name = python ? "test_kernel.py" : "kernel_test.cpp";
-  const ExportRequest request{
-      target, own_prefix(), arguments.out.empty() ? usual_name : arguments.out, arguments.timeout};
+  const ExportRequest request{job, target, own_prefix(),
+                              arguments.out.empty() ? usual_name : arguments.out,
+                              arguments.timeout};
   ExportedTest test = test_file(request, plan, python ? Language::python : Language::cpp);
   if (test.literals > kReadableLiterals) {
     complain(fmt::format("the test holds {} numbers; `minimize` may make the case smaller",
                          grouped(test.literals)));
   }
-  if (python && target.label == "torch.mha" && !plan.failures.empty()) {
-    complain("torch.mha is the C++ module; if Python's passes this test, export it --as gtest");
-  }
+  if (!plan.failures.empty()) std::ranges::for_each(test.notes, complain);
   return std::move(test.text);
 }
 
@@ -78,7 +77,7 @@ int run_export(const ExportArguments& arguments) {
 
   const ExportPlan plan = plan_export(job, target, file, arguments.timeout);
   const std::string bytes =
-      tensors ? tensors_file(target, plan) : exported_test(arguments, target, plan);
+      tensors ? tensors_file(target, plan) : exported_test(arguments, job, target, plan);
   const bool fails = !plan.failures.empty();
   const std::string outcome =
       fails ? fmt::format("fails on {} ({})", target.label, name_of(*plan.check))

@@ -31,7 +31,7 @@ void add_target_options(Command& command, TargetOptions& options) {
 void add_sample_option(Command& command, TargetOptions& options) {
   command.count(
       "--sample-above", 1, uint64_t{1} << 44U,
-      "Of attention with more scores, judge a sample (default: 16384 x 16384)",
+      "Of a case with more scores, judge a sample (default: 16384 x 16384)",
       [&options](uint64_t scores) { options.sample_above = static_cast<int64_t>(scores); });
 }
 

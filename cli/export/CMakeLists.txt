@@ -1,11 +1,21 @@
-# The helpers that exported tests are made from go into the program as text.
-foreach(language python cpp)
-  set(support ${CMAKE_CURRENT_SOURCE_DIR}/support_${language}.txt)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${support})
-  file(READ ${support} text)
-  file(CONFIGURE OUTPUT support_${language}.inc CONTENT "R\"support(@text@)support\"\n" @ONLY)
-endforeach()
-
 kernfuzz_sources(sources *.cpp)
 kernfuzz_library(export ${sources} USES kernfuzz_report)
-target_include_directories(kernfuzz_export PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+# Exported tests hold copies of parts of these files, in this order.
+set(support values torch_tensors own_process shared_library built_library plugin_host replay)
+list(TRANSFORM support REPLACE ".+" "support/\\0.py" OUTPUT_VARIABLE python_support)
+list(TRANSFORM support REPLACE ".+" "support/\\0.cpp" OUTPUT_VARIABLE cpp_support)
+kernfuzz_embed(kernfuzz_export python_support ${python_support})
+kernfuzz_embed(kernfuzz_export cpp_support ${cpp_support})
+
+# A target so that they are linted; the tests compile them as users do.
+if(GTest_FOUND)
+  list(REMOVE_ITEM cpp_support support/torch_tensors.cpp)
+  add_library(export_support OBJECT EXCLUDE_FROM_ALL ${cpp_support})
+  target_link_libraries(export_support PRIVATE kernfuzz_abi GTest::gtest)
+  if(KERNFUZZ_HAVE_TORCH)
+    target_sources(export_support PRIVATE support/torch_tensors.cpp)
+    target_include_directories(export_support SYSTEM PRIVATE
+      $<TARGET_PROPERTY:kernfuzz_libtorch,INTERFACE_INCLUDE_DIRECTORIES>)
+  endif()
+endif()

@@ -31,30 +31,17 @@ class AbiDriver : public Driver {
   }
 
   Names settings() override {
-    source_.use("abi");
-    std::string constants =
-        constant("TARGET", "const char* kTarget", source_.string(request_.target.name)) +
-        constant("TIMEOUT_SECONDS", "unsigned kTimeoutSeconds",
-                 fmt::format("{:.0f}", std::clamp(std::ceil(request_.timeout.count()), 1.0, 1e9)));
-    if (!built_from_source()) {
-      constants += constant("LIBRARY", "const char* kLibrary", source_.string(library_path()));
-      return {constants,
-              source_.pick(
-                  "def load_library():\n    return "
-                  "ctypes.CDLL(os.path.abspath(os.environ.get(\"KERNFUZZ_LIBRARY\", LIBRARY)))\n",
-                  "void* load_library() {\n  const char* other = getenv(\"KERNFUZZ_LIBRARY\");\n"
-                  "  return dlopen(std::filesystem::absolute(other ? other : kLibrary).c_str(), "
-                  "RTLD_NOW);\n}\n")};
-    }
-    source_.use("build_library");
-    return {constants + constant("BUILD", "const char* kBuild", source_.string(build_command())),
-            source_.pick(
-                "def load_library():\n    other = os.environ.get(\"KERNFUZZ_LIBRARY\")\n"
-                "    return ctypes.CDLL(os.path.abspath(other)) if other else build_library()\n",
-                "void* build_library();\n\nvoid* load_library() {\n  const char* other = "
-                "getenv(\"KERNFUZZ_LIBRARY\");\n"
-                "  return other ? dlopen(std::filesystem::absolute(other).c_str(), RTLD_NOW) : "
-                "build_library();\n}\n")};
+    source_.use("plugin_host");
+    source_.use(built_from_source() ? "built_library" : "shared_library");
+    const double seconds = std::clamp(std::ceil(request_.timeout.count()), 1.0, 1e9);
+    return {
+        source_.constant("TARGET", "const char* kTarget", source_.string(request_.target.name)) +
+        source_.constant("TIMEOUT_SECONDS", "unsigned kTimeoutSeconds",
+                         fmt::format("{:.0f}", seconds)) +
+        (built_from_source()
+             ? source_.constant("BUILD", "const char* kBuild", source_.string(build_command()))
+             : source_.constant("LIBRARY", "const char* kLibrary",
+                                source_.string(library_path())))};
   }
 
   bool isolated() const override { return true; }
@@ -67,13 +54,10 @@ class AbiDriver : public Driver {
     Names arguments{source_.enclosed(source_.pick("inputs={", "{"), inputs_of(called), "}"),
                     source_.enclosed(source_.pick("outputs={", "{"), outputs, "}")};
     add_params(arguments, called);
-    if (setup.guard_after || setup.finite_poison) {
-      arguments.push_back(source_.pick("guard_after=", "/*guard_after=*/") +
-                          source_.boolean(setup.guard_after));
-    }
+    if (setup.guard_after || setup.finite_poison)
+      arguments.push_back(source_.keyword("guard_after", source_.boolean(setup.guard_after)));
     if (setup.finite_poison)
-      arguments.push_back(
-          fmt::format("{}{:#x}", source_.pick("poison=", "/*poison=*/"), kFinitePoison));
+      arguments.push_back(source_.keyword("poison", fmt::format("{:#x}", kFinitePoison)));
     const std::string run =
         source_.enclosed(source_.pick("run(", "run({"), arguments, source_.pick(")", "})"));
     return {{}, {source_.define("results" + suffix, run)}, source_.statement(run)};
@@ -93,12 +77,6 @@ class AbiDriver : public Driver {
   std::string library_path() const { return file().empty() ? plugin().string() : file(); }
   std::string include_flag() const {
     return "-I" + shell_word((request_.prefix / "include").string());
-  }
-
-  std::string constant(const char* python_name, const char* cpp_declaration,
-                       const std::string& value) const {
-    return source_.pick(fmt::format("{} = {}\n", python_name, value),
-                        fmt::format("constexpr {} = {};\n", cpp_declaration, value));
   }
 
   /// For `sh`. It writes $OUT/kernel.so.
@@ -145,12 +123,10 @@ class AbiDriver : public Driver {
                                 : given;
       Names arguments{type_name(tensor.dtype), source_.integers(tensor.shape),
                       source_.values(tensor)};
-      if (!tensor.strides.empty() || tensor.offset != 0) {
-        arguments.push_back(source_.pick("strides=", "/*strides=*/") +
-                            source_.integers(strides_of(tensor)));
-      }
+      if (!tensor.strides.empty() || tensor.offset != 0)
+        arguments.push_back(source_.keyword("strides", source_.integers(strides_of(tensor))));
       if (tensor.offset != 0)
-        arguments.push_back(source_.pick("offset=", "/*offset=*/") + std::to_string(tensor.offset));
+        arguments.push_back(source_.keyword("offset", std::to_string(tensor.offset)));
       inputs.push_back(buffer(name, arguments));
     }
     for (const IntegerInput& input : integer_inputs(called)) {

@@ -66,7 +66,7 @@ Assertion in_range(const std::string& output, const OutputRule& rule) {
       .kind = Assertion::Kind::within,
       .output = output,
       .shape = reference.shape,
-      .remark = "Weights sum to one, so each element lies within the range of its V."};
+      .remark = "Weights sum to one, so each element lies within the range of what it averages."};
   for (int64_t i = 0; i < std::ssize(reference.low); ++i) {
     const bool bounded = rule.has_range(i) && std::isfinite(reference.high[i] - reference.low[i]);
     assertion.expected.push_back(bounded ? (reference.low[i] + reference.high[i]) / 2 : NAN);
@@ -97,7 +97,7 @@ void add_sums(std::vector<Assertion>& assertions, const std::string& output, con
         {sum.total},
         {error > short_tolerance(tolerance) ? short_tolerance(tolerance) : tolerance}};
     for (int64_t j = 0; j < sum.count; ++j) assertion.elements.push_back(sum.first + j * sum.step);
-    assertion.remark = "Softmax weights sum to one.";
+    assertion.remark = "The weights sum to one.";
     assertions.push_back(std::move(assertion));
   }
 }

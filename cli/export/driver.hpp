@@ -9,6 +9,7 @@
 namespace kernfuzz {
 
 struct ExportRequest {
+  Job& job;
   const Target& target;
   Path prefix;            ///< Of this installation.
   std::string file_name;  ///< Of the test, for the commands in its head.
@@ -30,6 +31,8 @@ class Driver {
 
   /// For the head of the file: what the test needs, and how to build and run it.
   virtual std::string instructions() const = 0;
+  /// What the target says that a reader of the test should know.
+  virtual Names notes() const { return {}; }
   /// Definitions that come before the helpers.
   virtual Names settings() = 0;
   /// Whether each test forks.
@@ -45,9 +48,10 @@ class Driver {
 /// Whether only poisoned and guarded memory shows what the tests are about.
 bool is_about_memory(const ExportPlan& plan);
 
-/// Plain PyTorch or LibTorch. Null unless the target is one of `torch.*`, and that can say it all.
-std::unique_ptr<Driver> torch_driver(Source& source, const ExportRequest& request,
-                                     const ExportPlan& plan);
+/// Plain PyTorch or LibTorch, around the snippets that a plugin writes. Null unless it writes one
+/// for each call of the plan. Throws TargetError if a snippet is faulty.
+std::unique_ptr<Driver> snippet_driver(Source& source, const ExportRequest& request,
+                                       const ExportPlan& plan);
 /// Through the C interface of a plugin.
 std::unique_ptr<Driver> abi_driver(Source& source, const ExportRequest& request);
 /// Through `kernfuzz.call`, for a Python target.

@@ -11,6 +11,7 @@ inline constexpr std::string_view kExportSignature = "A regression test, written
 struct ExportedTest {
   std::string text;
   int64_t literals = 0;  ///< How many numbers of tensors it holds.
+  Names notes;           ///< See `Driver::notes`.
 };
 
 /// Throws InputError if the target cannot be called from that language, or the case is too large.

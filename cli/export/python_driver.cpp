@@ -95,7 +95,8 @@ class PythonDriver : public Driver {
       gradients.push_back(source_.string(name));
     Names members{member("gradients", source_.list(gradients))};
     if (called.call.inference) members.push_back(member("inference", "True"));
-    if (called.has("mask") || called.has("key_mask")) {
+    const auto is_mask = [](const auto& entry) { return entry.second.dtype == DType::boolean; };
+    if (std::ranges::any_of(called.tensors, is_mask)) {
       members.push_back(
           member("mask_encoding", source_.string(name_of(*called.call.mask_encoding))));
     }

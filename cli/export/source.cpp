@@ -6,18 +6,12 @@
 #include <cmath>
 #include <sstream>
 
+#include "cli/export/helpers.hpp"
 #include "cli/report/text.hpp"
 #include "core/base/error.hpp"
 
 namespace kernfuzz {
 namespace {
-
-constexpr std::string_view kPythonSupport =
-#include "support_python.inc"
-    ;
-constexpr std::string_view kCppSupport =
-#include "support_cpp.inc"
-    ;
 
 // What is left of 100 columns after indentation and a variable's name.
 constexpr size_t kExpressionWidth = 76;
@@ -208,35 +202,42 @@ std::string Source::define(const std::string& name, const std::string& value) co
   return statement(fmt::format("{}{} = {}", pick("", "auto "), name, value));
 }
 
+std::string Source::constant(const std::string& python_name, const std::string& cpp_declaration,
+                             const std::string& value) const {
+  return pick(fmt::format("{} = {}\n", python_name, value),
+              fmt::format("constexpr {} = {};\n", cpp_declaration, value));
+}
+
+std::string Source::keyword(const std::string& name, const std::string& value) const {
+  return pick(name + "=", "/*" + name + "=*/") + value;
+}
+
+void Source::import(const std::string& module) {
+  imports_.insert(pick("import " + module, "#include <" + module + ">"));
+}
+
 Names Source::helpers() {
   Names definitions;
-  bool wanted = false;
-  std::istringstream support{std::string(python() ? kPythonSupport : kCppSupport)};
-  for (std::string line; std::getline(support, line);) {
-    if (!line.starts_with("== ")) {
-      if (wanted) definitions.back() += line + "\n";
-      continue;
-    }
-    // "== NAME: IMPORT..."
-    std::erase(line, ':');
-    const Names words = words_of(line);
-    wanted = helpers_.contains(words[1]);
-    if (!wanted) continue;
-    definitions.emplace_back();
-    imports_.insert(words.begin() + 2, words.end());
+  for (Helper& helper : helpers_in(language_)) {
+    if (!helpers_.contains(helper.name)) continue;
+    definitions.push_back(std::move(helper.definition));
+    imports_.insert(helper.imports.begin(), helper.imports.end());
   }
   return definitions;
 }
 
+// In the groups and the order that ruff and clang-format want.
 std::string Source::imports() const {
+  const Names packages{"import kernfuzz", "import pytest", "import torch"};
   std::string standard;
+  std::string names;
   std::string others;
-  for (const std::string& name : imports_) {
+  for (const std::string& line : imports_) {
     const bool is_other =
-        python() ? contains(Names{"kernfuzz", "pytest", "torch"}, name.substr(0, name.find('.')))
-                 : name.ends_with(".h");
-    (is_other ? others : standard) += pick("import " + name, "#include <" + name + ">") + "\n";
+        python() ? contains(packages, line.substr(0, line.find('.'))) : line.ends_with(".h>");
+    (is_other ? others : (line.starts_with("from ") ? names : standard)) += line + "\n";
   }
+  standard += names;
   const char* gap = standard.empty() || others.empty() ? "" : "\n";
   return python() ? standard + gap + others : others + gap + standard;
 }

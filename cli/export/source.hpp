@@ -42,11 +42,16 @@ class Source {
   std::string call(const std::string& function, const Names& arguments) const;
   std::string statement(const std::string& expression) const;
   std::string define(const std::string& name, const std::string& value) const;
+  /// A whole line, for the top level of the file.
+  std::string constant(const std::string& python_name, const std::string& cpp_declaration,
+                       const std::string& value) const;
+  /// An argument with its name.
+  std::string keyword(const std::string& name, const std::string& value) const;
 
-  /// Asks for a helper of support_python.txt or support_cpp.txt.
+  /// Asks for a helper from support/, if this language has one of that name.
   void use(const std::string& helper) { helpers_.insert(helper); }
   /// Asks for a Python module or a C++ header.
-  void import(const std::string& module) { imports_.insert(module); }
+  void import(const std::string& module);
   /// The definitions of the helpers that were asked for. Call it before `imports`.
   Names helpers();
   std::string imports() const;
@@ -56,7 +61,7 @@ class Source {
 
   Language language_;
   std::set<std::string> helpers_;
-  std::set<std::string> imports_;
+  std::set<std::string> imports_;  ///< Whole lines.
   int64_t literals_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "cli/export/export.hpp"
+#include "cli/export/replay_code.hpp"
 #include "cli/report/text.hpp"
 #include "core/base/error.hpp"
 #include "core/cases/fill.hpp"
@@ -48,20 +49,34 @@ std::string test_name(const ExportPlan& plan, size_t index) {
   return index == 0 ? name : fmt::format("{}_{}", name, index + 1);
 }
 
+/// Indented, but for its blank lines.
+std::string as_block(const Source& source, std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if ((i == 0 || text[i - 1] == '\n') && text[i] != '\n') result += source.pick("    ", "  ");
+    result += text[i];
+  }
+  return result;
+}
+
+std::string test_function(const Source& source, const Case& c, const std::string& name,
+                          const std::string& body) {
+  return fmt::format(fmt::runtime(source.pick("def test_{}_{}():\n{}", "TEST({}, {}) {{\n{}}}\n")),
+                     name_of(c.op), name, as_block(source, body));
+}
+
 class TestWriter {
  public:
   TestWriter(Source& source, Driver& driver) : source_(source), driver_(driver) {}
 
   std::string test(const std::string& name, const PlannedTest& planned) {
-    std::string body = statements(planned);
-    const std::string_view op = name_of(planned.call.op);
-    if (driver_.isolated()) source_.use("in_own_process");
-    if (source_.python()) {
-      return fmt::format("{}def test_{}_{}():\n{}", driver_.isolated() ? "@in_own_process\n" : "",
-                         op, name, block(body));
-    }
-    if (driver_.isolated()) body = fmt::format("in_own_process([] {{\n{}}});\n", block(body));
-    return fmt::format("TEST({}, {}) {{\n{}}}\n", op, name, block(body));
+    const std::string body = statements(planned);
+    if (!driver_.isolated()) return test_function(source_, planned.call, name, body);
+    source_.use("in_own_process");
+    if (source_.python())
+      return "@in_own_process\n" + test_function(source_, planned.call, name, body);
+    return test_function(source_, planned.call, name,
+                         fmt::format("in_own_process([] {{\n{}}});\n", block(body)));
   }
 
  private:
@@ -74,15 +89,7 @@ class TestWriter {
                                                                  : Names{code.bare_action});
   }
 
-  /// Indented, but for its blank lines.
-  std::string block(std::string_view text) const {
-    std::string result;
-    for (size_t i = 0; i < text.size(); ++i) {
-      if ((i == 0 || text[i - 1] == '\n') && text[i] != '\n') result += source_.pick("    ", "  ");
-      result += text[i];
-    }
-    return result;
-  }
+  std::string block(std::string_view text) const { return as_block(source_, text); }
 
   std::string statements(const PlannedTest& planned) {
     std::string body;
@@ -178,152 +185,32 @@ class TestWriter {
     source_.use("assert_within");
     const std::string name =
         (assertion.kind == Assertion::Kind::sum_within ? "the sum of " : "") + assertion.output;
-    return source_.call(
-        source_.pick("assert_within", "expect_within"),
-        {source_.string(name), actual, source_.pick("expected=", "/*expected=*/") + expected,
-         source_.pick("tolerance=", "/*tolerance=*/") + tolerance});
+    return source_.call(source_.pick("assert_within", "expect_within"),
+                        {source_.string(name), actual, source_.keyword("expected", expected),
+                         source_.keyword("tolerance", tolerance)});
   }
 
   Source& source_;
   Driver& driver_;
 };
 
-/// The items of a list of case files. Each is string literals that follow one another.
-std::string case_literals(const Source& source, const ExportPlan& plan) {
-  std::string lines;
-  for (Case c : plan.cases) {
-    c.note.clear();
-    const std::string text = case_text(c);
-    lines += "    (\n";
-    for (size_t first = 0, end = 0; (end = text.find('\n', first)) != std::string::npos;
-         first = end + 1) {
-      lines += "        " + source.string(text.substr(first, end - first)) + "\n";
-    }
-    lines += "    ),\n";
-  }
-  return lines;
+/// The whole file: `parts` are its settings, and `tests` come after the helpers.
+std::string assembled(Source& source, const std::string& head, Names parts, const Names& tests) {
+  if (!source.python()) source.import("gtest/gtest.h");
+  std::ranges::move(source.helpers(), std::back_inserter(parts));
+  parts.insert(parts.end(), tests.begin(), tests.end());
+  const std::string body = fmt::format("{}", fmt::join(parts, source.pick("\n\n", "\n")));
+  const bool starts_with_function = body.starts_with("def ") || body.starts_with('@');
+  return source.comment(head) + source.imports() +
+         source.pick((starts_with_function ? "\n\n" : "\n") + body,
+                     "\nnamespace {\n\n" + body + "\n}  // namespace\n");
 }
 
-/// The options of `replay` that name the same build and device, each as a literal.
-Names replay_options(const Source& source, const Target& target) {
-  Names words;
-  for (const std::string& flag : target.build.flags)
-    words.push_back("--cxxflags=" + shell_word(flag));
-  for (const std::string& file : target.build.sources) words.push_back("--source=" + file);
-  if (target.device_was_named || target.emulated())
-    words.push_back(fmt::format("--device={}", name_of(target.device.kind)));
-  for (std::string& word : words) word = source.string(word);
-  return words;
-}
-
-/// A Python function gets guarded and poisoned memory only from the harness, so the test runs that.
-std::string replaying_test(const ExportRequest& request, const ExportPlan& plan) {
-  const Source source(Language::python);
-  const std::string instructions = fmt::format(
-      "The fault shows only in the harness's own memory, so the test runs `kernfuzz replay`. To "
-      "test another function, set KERNFUZZ_TARGET to its FILE.py:name. PYTHONPATH is needed only "
-      "if the "
-      "kernfuzz package is not installed.\n    PYTHONPATH={} pytest {}",
-      shell_word(request.target.python->package.parent_path().string()),
-      path_word(request.file_name));
-  Names options = replay_options(source, request.target);
-  options.insert(options.begin(), {R"("--python")", "sys.executable"});
-  return fmt::format(
-      R"({}import os
-import subprocess
-import sys
-
-import kernfuzz
-
-TARGET = os.environ.get("KERNFUZZ_TARGET", {})
-CASES = [
-{}]
-
-
-def test_{}_{}(tmp_path):
-    program = kernfuzz.get_prefix() / "bin/kernfuzz"
-    options = [{}]
-    path = tmp_path / "case.json"
-    for case in CASES:
-        path.write_text(case, encoding="utf-8")
-        subprocess.run([program, "replay", *options, "--", TARGET, path], check=True)
-)",
-      source.comment(head_of(request, plan, instructions)), source.string(request.target.label),
-      case_literals(source, plan), name_of(plan.original.op), test_name(plan, 0),
-      fmt::join(options, ", "));
-}
-
-constexpr const char* kCudaPytest = R"({head}import os
-import subprocess
-
-PROGRAM = os.environ.get("KERNFUZZ_PROGRAM", {program})
-TARGET = os.environ.get("KERNFUZZ_TARGET", {target})
-CASES = [
-{case}]
-
-
-def test_{op}_{name}(tmp_path):
-    options = [{options}]
-    path = tmp_path / "case.json"
-    for case in CASES:
-        path.write_text(case, encoding="utf-8")
-        subprocess.run([PROGRAM, "replay", *options, "--", TARGET, path], check=True)
-)";
-
-constexpr const char* kCudaGtest = R"({head}#include <gtest/gtest.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
-#include <fstream>
-#include <string>
-#include <vector>
-
-TEST({op}, {name}) {{
-  const char* const cases[] = {{
-{case}  }};
-  const std::string file = testing::TempDir() + "{name}-" + std::to_string(getpid()) + ".json";
-
-  const char* program = getenv("KERNFUZZ_PROGRAM");
-  const char* target = getenv("KERNFUZZ_TARGET");
-  std::vector<const char*> command{{{options}}};
-  command.insert(command.begin(), {{program ? program : {program}, "replay"}});
-  command.insert(command.end(), {{"--", target ? target : {target}, file.c_str(), nullptr}});
-  for (const char* text : cases) {{
-    std::ofstream(file) << text;
-    pid_t child = 0;
-    ASSERT_EQ(posix_spawnp(&child, command[0], nullptr, nullptr, const_cast<char**>(command.data()), environ), 0)
-        << "cannot run " << command[0];
-    int status = -1;
-    waitpid(child, &status, 0);
-    std::remove(file.c_str());
-    EXPECT_EQ(status, 0) << "kernfuzz replay has said why";
-  }}
-}}
-)";
-
-/// Device memory, its guards and the emulator come from the harness, so the test runs that.
-std::string cuda_test(const ExportRequest& request, const ExportPlan& plan, const Source& source) {
-  const std::string file = path_word(request.file_name);
-  const std::string instructions =
-      "The test runs `kernfuzz replay`, which builds the kernel and needs no GPU to emulate it. "
-      "Run it in the folder where it was exported. "
-      "KERNFUZZ_PROGRAM names another kernfuzz, and KERNFUZZ_TARGET another target.\n    " +
-      source.pick(
-          "pytest " + file,
-          fmt::format("c++ -std=c++17 {} -o kernel_test -lgtest -lgtest_main\n    ./kernel_test",
-                      file));
-  return fmt::format(
-      fmt::runtime(source.python() ? kCudaPytest : kCudaGtest),
-      fmt::arg("head", source.comment(head_of(request, plan, instructions))),
-      fmt::arg("program", source.string((request.prefix / "bin/kernfuzz").string())),
-      fmt::arg("target", source.string(request.target.label)),
-      fmt::arg("case", case_literals(source, plan)), fmt::arg("op", name_of(plan.original.op)),
-      fmt::arg("name", test_name(plan, 0)),
-      fmt::arg("options",
-               fmt::format("{}", fmt::join(replay_options(source, request.target), ", "))));
+/// Device memory, the emulator, and guarded memory for a Python function come only from the
+/// harness.
+bool needs_harness(const Target& target, const ExportPlan& plan) {
+  return target.python ? is_about_memory(plan) || target.emulated()
+                       : target.device.kind != DeviceKind::cpu;
 }
 
 }  // namespace
@@ -337,29 +224,23 @@ ExportedTest test_file(const ExportRequest& request, const ExportPlan& plan, Lan
   Source source(language);
   if (request.target.python && !source.python())
     reject(request.target.label, "a Python target is exported --as pytest");
-  if (request.target.python && (is_about_memory(plan) || request.target.emulated()))
-    return {replaying_test(request, plan)};
-  if (!request.target.python && request.target.device.kind != DeviceKind::cpu)
-    return {cuda_test(request, plan, source)};
+  if (needs_harness(request.target, plan)) {
+    const ReplayCode code = replay_code(source, request, plan);
+    const std::string test = test_function(source, plan.original, test_name(plan, 0), code.body);
+    return {assembled(source, head_of(request, plan, code.instructions), {code.settings}, {test})};
+  }
   std::unique_ptr<Driver> driver = request.target.python ? python_driver(source, request, plan)
-                                                         : torch_driver(source, request, plan);
+                                                         : snippet_driver(source, request, plan);
   if (!driver) driver = abi_driver(source, request);
 
-  Names parts = driver->settings();
   Names tests;
-  for (size_t i = 0; i < plan.tests.size(); ++i) {
+  for (size_t i = 0; i < plan.tests.size(); ++i)
     tests.push_back(TestWriter(source, *driver).test(test_name(plan, i), plan.tests[i]));
-  }
   source.use("Values");
-  if (!source.python()) source.import("gtest/gtest.h");
-  std::ranges::move(source.helpers(), std::back_inserter(parts));
-  std::ranges::move(tests, std::back_inserter(parts));
-  const std::string body = fmt::format("{}", fmt::join(parts, source.pick("\n\n", "\n")));
-  const bool starts_with_function = body.starts_with("def ") || body.starts_with('@');
-  return {source.comment(head_of(request, plan, driver->instructions())) + source.imports() +
-              source.pick((starts_with_function ? "\n\n" : "\n") + body,
-                          "\nnamespace {\n\n" + body + "\n}  // namespace\n"),
-          source.literals()};
+  std::string notes;
+  for (const std::string& note : driver->notes()) notes += note + "\n\n";
+  const std::string head = head_of(request, plan, notes + driver->instructions());
+  return {assembled(source, head, driver->settings(), tests), source.literals(), driver->notes()};
 }
 
 }  // namespace kernfuzz

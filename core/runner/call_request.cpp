@@ -30,7 +30,8 @@ void append_slots(std::string& frame, const std::vector<Slot>& slots, bool are_o
   }
 }
 
-std::string device_text(const CallOptions& options, Seconds timeout) {
+std::string options_text(const CallOptions& options, Seconds timeout) {
+  if (options.snippet != nullptr) return R"(,"snippet":)" + json_string(options.snippet->language);
   if (!options.sanitizer.empty()) return R"(,"sanitizer":)" + json_string(options.sanitizer);
   if (options.device != DeviceKind::emulated) return "";
   return fmt::format(
@@ -52,7 +53,7 @@ void append_request(std::string& frame, const std::string& target, const CallReq
           R"({{"target":{},"params":{},"arena_bytes":{},"poison":{},"isolate":{},"guard_after":{}{}}})"),
       json_string(target), kernel_params_text(*request.called), arena_bytes,
       request.setup.finite_poison ? kFinitePoison : kGapPoison, request.called->expect_error,
-      request.setup.guard_after, device_text(options, request.timeout));
+      request.setup.guard_after, options_text(options, request.timeout));
   const WireCall call{std::ssize(json), std::ssize(layout.inputs) + std::ssize(layout.outputs),
                       layout.queued_at};
   frame.append(reinterpret_cast<const char*>(&call), sizeof call);

@@ -14,6 +14,12 @@
 
 namespace kernfuzz {
 
+/// Asks a plugin to write a call as code, and not to run it. See `write_snippet` in kernfuzz/abi.h.
+struct SnippetRequest {
+  std::string language;
+  std::vector<std::pair<std::string, std::string>> parts;  ///< Filled in: each name and its text.
+};
+
 /// How the calls of one target are made, and where what they report is logged.
 struct CallOptions {
   DeviceKind device = DeviceKind::cpu;
@@ -23,6 +29,7 @@ struct CallOptions {
   std::string sanitizer;  ///< The tool of the compute-sanitizer that the worker runs under, if any.
   std::shared_ptr<CompileLog> compiled;
   std::shared_ptr<std::atomic<int64_t>> stalls;  ///< See `Target`.
+  SnippetRequest* snippet = nullptr;
 };
 
 /// One call.

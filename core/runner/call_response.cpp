@@ -19,6 +19,11 @@ std::string substitute_in(const Node& root, const Reply& reply) {
   return host_only && reply.refusal.empty() ? host_only->text() : "";
 }
 
+void read_snippet(const Node& parts, SnippetRequest& snippet) {
+  for (size_t i = 0; i < parts.size(); ++i)
+    snippet.parts.emplace_back(parts.item(i).at("part").text(), parts.item(i).at("text").text());
+}
+
 // The reply is a line of JSON, and then the bytes of the extra tensors that it lists. One that has
 // nothing to say but its time is "=SECONDS".
 CallResponse parse_reply(std::string_view frame, const CallOptions& options) {
@@ -43,6 +48,8 @@ CallResponse parse_reply(std::string_view frame, const CallOptions& options) {
   if (const auto seconds = root.find("seconds")) reply.seconds = seconds->number();
   if (const auto compiled = root.find("specialisations"); compiled && options.compiled)
     options.compiled->add(*compiled);
+  if (const auto parts = root.find("snippet"); parts && options.snippet != nullptr)
+    read_snippet(*parts, *options.snippet);
   if (const auto gpu = root.find("gpu")) read_device_report(*gpu, reply);
   if (const auto emulator = root.find("emulator")) {
     read_device_report(*emulator, reply);

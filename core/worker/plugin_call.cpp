@@ -76,6 +76,7 @@ struct Host {
   std::string extra_bytes;
   std::string message;
   std::string misuse;
+  Json snippet = Json::array();
 };
 
 Host& host_of(const kernfuzz_call* call) { return *static_cast<Host*>(call->host); }
@@ -123,6 +124,20 @@ void report(const kernfuzz_call* call, const char* name, const DLTensor* tensor)
     }
     host.extras.push_back({{"name", name}, {"dtype", type->first}, {"shape", shape}});
   });
+}
+
+/// Runs the kernel, unless the request asks for its export snippet.
+int call_target(const kernfuzz_target& target, const kernfuzz_call& call, const Json& request) {
+  const auto language = request.find("snippet");
+  if (language == request.end()) return target.run(&call, target.state);
+  // A plugin that was built with an earlier header has a shorter struct.
+  if (target.size <= offsetof(kernfuzz_target, write_snippet) || target.write_snippet == nullptr)
+    return KERNFUZZ_REFUSED;
+  const auto add = [](const kernfuzz_call* c, const char* part, const char* text) {
+    host_of(c).snippet.push_back({{"part", part}, {"text", text}});
+  };
+  return target.write_snippet(&call, language->get_ref<const std::string&>().c_str(), add,
+                              target.state);
 }
 
 Json plain_reply(const char* status, const std::string& message) {
@@ -183,10 +198,11 @@ PluginReply call_plugin(const PlacedTarget& placed, const Request& request, char
       .host = &host};
   int code = KERNFUZZ_FAILED;
   busy_device = &device;
-  if (device.start()) code = placed.target->run(&call, placed.target->state);
+  if (device.start()) code = call_target(*placed.target, call, request.json());
   busy_device = nullptr;
   Json reply = Json::object();
   device.end(reply);
+  if (!host.snippet.empty()) reply["snippet"] = host.snippet;
   publish_trace(arena);
   if (code != KERNFUZZ_OK && host.message.empty())
     host.message = fmt::format("it returned {}", code);

@@ -101,7 +101,7 @@ Json Plugin::load() {
   std::map<std::string, Json> entries;
   std::map<std::string, std::vector<DeviceKind>> declared;
   for (size_t index = 0; const kernfuzz_target* target = get(index); ++index) {
-    if (target->size < sizeof(kernfuzz_target) || target->name == nullptr ||
+    if (target->size < offsetof(kernfuzz_target, write_snippet) || target->name == nullptr ||
         target->declaration == nullptr || target->run == nullptr) {
       throw std::runtime_error(
           fmt::format("target {} lacks its size, name, declaration or run", index));

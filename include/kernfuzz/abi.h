@@ -48,6 +48,9 @@ struct kernfuzz_call {
   void* host; /* The harness's own. */
 };
 
+/* Copies one part of a snippet. docs/targets.md lists the parts. */
+typedef void (*kernfuzz_add_part)(const kernfuzz_call* call, const char* part, const char* text);
+
 typedef struct kernfuzz_target {
   size_t size;
   const char* name;
@@ -55,6 +58,11 @@ typedef struct kernfuzz_target {
   /* Runs the forward pass and, if there is an input "grad_out", the backward pass. */
   int (*run)(const kernfuzz_call* call, void* state);
   void* state;
+  /* May be null. For `kernfuzz export`: writes the forward pass of this call as PyTorch or LibTorch
+   * code, and does not run it. `language` is "python" or "cpp". After KERNFUZZ_REFUSED, the
+   * exported test calls `run`. */
+  int (*write_snippet)(const kernfuzz_call* call, const char* language, kernfuzz_add_part add,
+                       void* state);
 } kernfuzz_target;
 
 /* A plugin defines this. It returns target number `index`, or null past the last. */

@@ -135,7 +135,28 @@ class KernelCall {
   const kernfuzz_call* call_;
 };
 
+/// The code by which an exported test calls a kernel from PyTorch or LibTorch.
+class Snippet {
+ public:
+  Snippet(const kernfuzz_call* call, std::string_view language, kernfuzz_add_part add_part)
+      : call_(call), python_(language == "python"), add_part_(add_part) {}
+
+  /// Otherwise it is C++.
+  bool python() const { return python_; }
+  /// As in `add("statement", "$out = my_ops.square($x)")`.
+  void add(const std::string& part, const std::string& text) const {
+    add_part_(call_, part.c_str(), text.c_str());
+  }
+
+ private:
+  const kernfuzz_call* call_;
+  bool python_;
+  kernfuzz_add_part add_part_;
+};
+
 using Kernel = std::function<void(const KernelCall&)>;
+/// It throws `Refusal` for a call that it cannot write.
+using SnippetWriter = std::function<void(const KernelCall&, const Snippet&)>;
 
 namespace detail {
 
@@ -143,6 +164,7 @@ struct Registered {
   std::string name;
   std::string declaration;
   Kernel kernel;
+  SnippetWriter writer;
   kernfuzz_target target;
 };
 
@@ -151,9 +173,10 @@ inline std::deque<Registered>& registry() {
   return targets;
 }
 
-inline int run(const kernfuzz_call* call, void* state) {
+template <typename Action>
+int status_of(const kernfuzz_call* call, const Action& action) {
   try {
-    static_cast<Registered*>(state)->kernel(KernelCall(call));
+    action();
     return KERNFUZZ_OK;
   } catch (const Refusal& refusal) {
     call->explain(call, refusal.what());
@@ -164,14 +187,27 @@ inline int run(const kernfuzz_call* call, void* state) {
   }
 }
 
+inline int run(const kernfuzz_call* call, void* state) {
+  return status_of(call, [&] { static_cast<Registered*>(state)->kernel(KernelCall(call)); });
+}
+
+inline int write_snippet(const kernfuzz_call* call, const char* language, kernfuzz_add_part add,
+                         void* state) {
+  const SnippetWriter& writer = static_cast<Registered*>(state)->writer;
+  if (!writer) return KERNFUZZ_REFUSED;
+  return status_of(call, [&] { writer(KernelCall(call), Snippet(call, language, add)); });
+}
+
 }  // namespace detail
 
 /// Adds a target to this plugin. Call it while the plugin loads.
-inline bool add_target(std::string name, std::string declaration, Kernel kernel) {
-  detail::Registered& entry = detail::registry().emplace_back(
-      detail::Registered{std::move(name), std::move(declaration), std::move(kernel), {}});
-  entry.target = {sizeof(kernfuzz_target), entry.name.c_str(), entry.declaration.c_str(),
-                  detail::run, &entry};
+inline bool add_target(std::string name, std::string declaration, Kernel kernel,
+                       SnippetWriter writer = {}) {
+  detail::Registered& entry = detail::registry().emplace_back(detail::Registered{
+      std::move(name), std::move(declaration), std::move(kernel), std::move(writer), {}});
+  entry.target = {
+      sizeof(kernfuzz_target), entry.name.c_str(), entry.declaration.c_str(), detail::run, &entry,
+      detail::write_snippet};
   return true;
 }
 

@@ -22,7 +22,9 @@ if(torch_version VERSION_LESS 2.10)
   message(FATAL_ERROR "The plugin needs PyTorch 2.10 or later, and ${PYTHON} has ${torch_version}")
 endif()
 
-add_library(plugin MODULE bridge.cpp mha.cpp rows.cpp sdpa.cpp)
+add_library(plugin MODULE bridge.cpp mha.cpp rows.cpp sdpa.cpp snippet.cpp)
+include(../../cmake/embed.cmake)
+kernfuzz_embed(plugin identity_attention identity_attention.py identity_attention.hpp)
 target_compile_features(plugin PRIVATE cxx_std_20)
 target_include_directories(plugin PRIVATE ../.. ${KERNFUZZ_INCLUDE_DIR})
 target_include_directories(plugin SYSTEM PRIVATE

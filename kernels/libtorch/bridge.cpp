@@ -9,6 +9,8 @@
 
 #include <cstring>
 
+#include "kernels/libtorch/snippet.hpp"
+
 #ifdef KERNFUZZ_TORCH_CUDA
 #include <ATen/Context.h>
 #include <c10/core/StreamGuard.h>
@@ -153,13 +155,29 @@ void TorchCall::report(const std::string& name, const at::Tensor& tensor) const 
 }
 
 bool add_torch_target(const std::string& name, const Declarations& declarations,
-                      const TorchKernel& kernel) {
+                      const TorchKernel& kernel,
+                      const std::function<void(TorchCall&, const TorchSnippet&)>& writer) {
 #ifdef KERNFUZZ_TORCH_CUDA
   add_target(name, declaration_for("gpu", declarations.on_gpu),
              [kernel](const KernelCall& call) { run_kernel_on_gpu(kernel, call); });
 #endif
-  return add_target(name, declaration_for("cpu", declarations.on_cpu),
-                    [kernel](const KernelCall& call) { run_kernel(kernel, call); });
+  return add_target(
+      name, declaration_for("cpu", declarations.on_cpu),
+      [kernel](const KernelCall& call) { run_kernel(kernel, call); },
+      [writer](const KernelCall& call, const Snippet& snippet) {
+        run_kernel([&](TorchCall& torch_call) { writer(torch_call, TorchSnippet(snippet)); }, call);
+      });
+}
+
+Band band_of(const TorchCall& call, int64_t queries, int64_t keys) {
+  const std::string_view causal = call->text("causal");
+  const int64_t left = call->integer("window_left");
+  const int64_t right = causal != "none" ? 0 : call->integer("window_right");
+  const int64_t shift = causal == "bottom_right" ? keys - queries : 0;
+  Band band;
+  if (left >= 0) band.lowest = shift - left;
+  if (right >= 0) band.highest = shift + right;
+  return band;
 }
 
 at::Tensor allowed_by(TorchCall& call, const char* name) {
@@ -175,15 +193,12 @@ at::Tensor allowed_keys(TorchCall& call, int64_t queries, int64_t keys, bool wit
   };
   if (with_key_mask && call["key_mask"].defined())
     require(allowed_by(call, "key_mask").unsqueeze(1).unsqueeze(1));
-  const std::string_view causal = call->text("causal");
-  const int64_t left = call->integer("window_left");
-  const int64_t right = causal != "none" ? 0 : call->integer("window_right");
-  if (!with_band || (left < 0 && right < 0)) return allowed;
-  const int64_t shift = causal == "bottom_right" ? keys - queries : 0;
-  const at::Tensor ahead = at::arange(keys, call.device())
-                               .sub(at::arange(queries, call.device()).add(shift).unsqueeze(1));
-  if (left >= 0) require(ahead.ge(-left));
-  if (right >= 0) require(ahead.le(right));
+  const Band band = band_of(call, queries, keys);
+  if (!with_band || (!band.lowest && !band.highest)) return allowed;
+  const at::Tensor ahead =
+      at::arange(keys, call.device()).sub(at::arange(queries, call.device()).unsqueeze(1));
+  if (band.lowest) require(ahead.ge(*band.lowest));
+  if (band.highest) require(ahead.le(*band.highest));
   return allowed;
 }
 

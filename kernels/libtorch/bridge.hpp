@@ -6,6 +6,7 @@
 #include <functional>
 #include <kernfuzz/target.hpp>
 #include <map>
+#include <optional>
 #include <string>
 
 namespace kernfuzz::libtorch {
@@ -35,9 +36,20 @@ struct Declarations {
   std::string on_gpu = on_cpu;  ///< Used only in a build against a LibTorch that has CUDA.
 };
 
-/// An error that LibTorch raises is a refusal, unless it is CUDA's.
+class TorchSnippet;
+
+/// An error that LibTorch raises is a refusal, unless it is CUDA's. `writer` writes the call that
+/// `kernel` makes, for an exported test.
 bool add_torch_target(const std::string& name, const Declarations& declarations,
-                      const std::function<void(TorchCall&)>& kernel);
+                      const std::function<void(TorchCall&)>& kernel,
+                      const std::function<void(TorchCall&, const TorchSnippet&)>& writer);
+
+/// The least and the greatest key index minus query index that `causal` and `window` allow.
+struct Band {
+  std::optional<int64_t> lowest;
+  std::optional<int64_t> highest;
+};
+Band band_of(const TorchCall& call, int64_t queries, int64_t keys);
 
 /// A boolean mask, true where allowed; undefined if the case has none of this name.
 at::Tensor allowed_by(TorchCall& call, const char* name);

@@ -57,6 +57,12 @@ SOUND = {
         DENSE | MASKS | {"mask": {"shape": [4], "rows": ["1101"]}},
         {"params": BAND},
     ),
+    "module_allowed": (
+        "mha",
+        "attention",
+        DENSE | MASKS | {"mask": {"shape": [4], "rows": ["1101"]}},
+        {"params": BAND, "call": {"mask_encoding": "allowed"}},
+    ),
     "axis": ("softmax", "softmax", shaped(x=[3, 2, 2], mask=[3, 2, 2]), {"params": {"axis": 0}}),
     "strides": (
         "rms_norm",

@@ -1,110 +1,27 @@
-== Values: cmath vector
+// For a test that calls a plugin.
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+#include <kernfuzz/abi.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+// An exported test has its own definitions of these.
 using Values = std::vector<double>;
-== ANY
-constexpr double ANY = NAN;  // an element that the kernel may leave undefined
-== repeat
-Values repeat(int count, const Values& part) {
-  Values values;
-  for (int i = 0; i < count; ++i) values.insert(values.end(), part.begin(), part.end());
-  return values;
-}
-== join
-Values join(const std::vector<Values>& parts) {
-  Values values;
-  for (const Values& part : parts) values.insert(values.end(), part.begin(), part.end());
-  return values;
-}
-== slice
-Values slice(const Values& all, size_t first, size_t end, size_t step) {
-  Values values;
-  for (size_t i = first; i < end; i += step) values.push_back(all.at(i));
-  return values;
-}
-== sum: numeric
-double sum(const Values& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
-== assert_within
-// Elements are in row-major order. The tolerance is one number, or one for each element.
-void expect_within(const char* name, const Values& actual, const Values& expected,
-                   const Values& tolerance) {
-  ASSERT_EQ(actual.size(), expected.size()) << name;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    if (std::isnan(expected[i]) || actual[i] == expected[i]) continue;
-    const double allowed = tolerance[i % tolerance.size()];
-    ASSERT_TRUE(std::isfinite(actual[i]) && std::abs(actual[i] - expected[i]) <= allowed)
-        << "element " << i << " of " << name << " is " << actual[i] << "; it should be "
-        << expected[i] << " +- " << allowed;
-  }
-}
-== all_finite: algorithm
-bool all_finite(const Values& values) {
-  return std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); });
-}
-== same_bits: algorithm cstring
-bool same_bits(const Values& a, const Values& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                    [](double x, double y) { return std::memcmp(&x, &y, sizeof(x)) == 0; });
-}
-== values_of: torch/torch.h
-Values values_of(const torch::Tensor& tensor) {
-  const torch::Tensor flat = tensor.detach().to(torch::kDouble).contiguous();
-  return Values(flat.data_ptr<double>(), flat.data_ptr<double>() + flat.numel());
-}
-== grad_of
-// To autograd, no gradient means zero.
-torch::Tensor grad_of(const torch::Tensor& tensor) {
-  return tensor.grad().defined() ? tensor.grad() : torch::zeros_like(tensor);
-}
-== strided: algorithm
-// A copy in this layout, with NaN in its gaps.
-torch::Tensor strided(const torch::Tensor& tensor, torch::IntArrayRef strides, int64_t offset) {
-  int64_t size = offset + 1;
-  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    size += std::max<int64_t>(tensor.size(dim) - 1, 0) * strides[dim];
-  }
-  torch::Tensor memory = tensor.new_full({size}, NAN);
-  memory.index_put_({torch::arange(size).as_strided(tensor.sizes(), strides, offset)}, tensor);
-  return memory.as_strided(tensor.sizes(), strides, offset);
-}
-== identity_attention
-// With identity projections, the module computes plain attention.
-torch::nn::MultiheadAttention identity_attention(int64_t width, int64_t heads) {
-  torch::nn::MultiheadAttention module(width, heads);
-  const torch::NoGradGuard no_grad;
-  module->in_proj_weight.copy_(torch::eye(width).repeat({3, 1}));
-  module->in_proj_bias.zero_();
-  module->out_proj->weight.copy_(torch::eye(width));
-  module->out_proj->bias.zero_();
-  return module;
-}
-== in_own_process: cstdio cstring csignal functional sys/wait.h unistd.h
-// A crash or a hang then fails this test alone, and the kernel remembers no earlier call.
-void in_own_process(const std::function<void()>& test) {
-  constexpr int kPassed = 77;  // not 0, which a kernel that calls exit might give
-  std::fflush(nullptr);
-  const pid_t child = fork();
-  if (child == 0) {
-    EXPECT_NO_THROW(test());
-    std::fflush(nullptr);
-    _exit(testing::Test::HasFailure() ? 1 : kPassed);
-  }
-  int status = 0;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  ASSERT_FALSE(WIFSIGNALED(status))
-      << (WTERMSIG(status) == SIGALRM ? "It did not return in time" : strsignal(WTERMSIG(status)));
-  EXPECT_EQ(WEXITSTATUS(status), kPassed);
-}
-== build_library: cstdlib dlfcn.h filesystem stdexcept string
-void* build_library() {
-  std::string folder = testing::TempDir() + "kernel-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot create " + folder);
-  setenv("OUT", folder.c_str(), 1);
-  const bool built = std::system(kBuild) == 0;
-  void* library = built ? dlopen((folder + "/kernel.so").c_str(), RTLD_NOW) : nullptr;
-  std::filesystem::remove_all(folder);
-  if (!built) throw std::runtime_error("the kernel did not build");
-  return library;
-}
-== abi: algorithm cstdlib cstring deque dlfcn.h filesystem kernfuzz/abi.h map stdexcept string sys/mman.h unistd.h
+extern const char* const kTarget;
+extern const unsigned kTimeoutSeconds;
+void* load_library();
+
+// == plugin_host
 // From here to the tests: the host's side of the C interface in kernfuzz/abi.h.
 using Shape = std::vector<int64_t>;
 using Results = std::map<std::string, Values>;
@@ -154,7 +71,8 @@ std::vector<char*> addresses(const DLTensor& tensor) {
   const Shape usual = contiguous(Shape(tensor.shape, tensor.shape + tensor.ndim));
   std::vector<char*> all{static_cast<char*>(tensor.data) + tensor.byte_offset};
   for (int dim = 0; dim < tensor.ndim; ++dim) {
-    const int64_t step = (tensor.strides ? tensor.strides[dim] : usual[dim]) * tensor.dtype.bits / 8;
+    const int64_t step =
+        (tensor.strides ? tensor.strides[dim] : usual[dim]) * tensor.dtype.bits / 8;
     std::vector<char*> inner;
     for (char* outer : all) {
       for (int64_t i = 0; i < tensor.shape[dim]; ++i) inner.push_back(outer + i * step);
@@ -247,7 +165,8 @@ const DLTensor* find(const std::deque<Buffer>& buffers, const char* name) {
 const kernfuzz_target& load_target() {
   static void* const library = load_library();
   if (library == nullptr) throw std::runtime_error(dlerror());
-  const auto get = reinterpret_cast<decltype(&kernfuzz_get_target)>(dlsym(library, "kernfuzz_get_target"));
+  const auto get =
+      reinterpret_cast<decltype(&kernfuzz_get_target)>(dlsym(library, "kernfuzz_get_target"));
   const std::string name = getenv("KERNFUZZ_TARGET") ? getenv("KERNFUZZ_TARGET") : kTarget;
   for (size_t index = 0; get != nullptr && get(index) != nullptr; ++index) {
     if (get(index)->name == name) return *get(index);
@@ -278,7 +197,9 @@ Results run(Call self) {
     host(c).scratch.back().place(host(c).poison, false);
     return host(c).scratch.back().tensor.data;
   };
-  call.report = [](C c, const char* name, const DLTensor* t) { host(c).results[name] = values_in(*t); };
+  call.report = [](C c, const char* name, const DLTensor* t) {
+    host(c).results[name] = values_in(*t);
+  };
   call.explain = [](C c, const char* message) { host(c).message = message; };
 
   const kernfuzz_target& target = load_target();

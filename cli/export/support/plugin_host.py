@@ -1,66 +1,22 @@
-== ANY
-ANY = None  # an element that the kernel may leave undefined
-== assert_within: math
-def assert_within(name, actual, expected, tolerance):
-    """Elements are in row-major order. The tolerance is one number, or one for each element."""
-    assert len(actual) == len(expected), f"{name} has {len(actual)} elements"
-    tolerances = tolerance if isinstance(tolerance, list) else [tolerance] * len(expected)
-    for i, (seen, right, allowed) in enumerate(zip(actual, expected, tolerances)):
-        if right is not None and seen != right:
-            near = math.isfinite(seen) and abs(seen - right) <= allowed
-            assert near, f"element {i} of {name} is {seen}; it should be {right} +- {allowed}"
-== grad_of: torch
-def grad_of(tensor):
-    """To autograd, no gradient means zero."""
-    return torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
-== strided: math torch
-def strided(tensor, strides, offset):
-    """A copy in this layout, with NaN in its gaps."""
-    size = offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(tensor.shape, strides))
-    memory = tensor.new_full([size], math.nan)
-    memory[torch.arange(size).as_strided(tensor.shape, strides, offset)] = tensor
-    return memory.as_strided(tensor.shape, strides, offset)
-== identity_attention: torch
-def identity_attention(width, heads):
-    """With identity projections, the module computes plain attention."""
-    module = torch.nn.MultiheadAttention(width, heads)
-    with torch.no_grad():
-        module.in_proj_weight.copy_(torch.eye(width).repeat(3, 1))
-        module.in_proj_bias.zero_()
-        module.out_proj.weight.copy_(torch.eye(width))
-        module.out_proj.bias.zero_()
-    return module
-== in_own_process: faulthandler functools os signal sys traceback
-def in_own_process(test):
-    """A crash or a hang then fails this test alone, and the kernel remembers no earlier call."""
-    passed = 77  # not 0, which a kernel that calls exit might give
+"""For a test that calls a plugin."""
 
-    @functools.wraps(test)
-    def run_test():
-        child = os.fork()
-        if child == 0:
-            faulthandler.disable()
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            try:
-                test()
-                os._exit(passed)
-            except BaseException:
-                traceback.print_exc()
-                sys.stderr.flush()
-            finally:
-                os._exit(1)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert code != -signal.SIGALRM, "the kernel did not return in time"
-        assert code >= 0, f"the kernel died of {signal.Signals(-code).name}"
-        assert code == passed, "see the captured stderr"
+import ctypes
+import functools
+import itertools
+import math
+import mmap
+import os
+import signal
+import struct
+from collections.abc import Callable
+from typing import Any
 
-    return run_test
-== build_library: os subprocess tempfile ctypes
-def build_library():
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(BUILD, shell=True, check=True, env={**os.environ, "OUT": folder})
-        return ctypes.CDLL(os.path.join(folder, "kernel.so"))
-== abi: ctypes functools itertools math mmap os signal struct
+# An exported test has its own definitions of these.
+TARGET = ""
+TIMEOUT_SECONDS = 0
+load_library: Callable[..., ctypes.CDLL] = ctypes.CDLL
+
+# == plugin_host
 # From here to the tests: the host's side of the C interface in kernfuzz/abi.h.
 POINTER, TEXT, SIZE = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t
 CALLBACKS = {
@@ -84,47 +40,71 @@ class Refusal(Exception):
 
 
 class Target(ctypes.Structure):
-    _fields_ = [("size", SIZE), ("name", TEXT), ("declaration", TEXT)]
-    _fields_ += [("run", ctypes.CFUNCTYPE(ctypes.c_int, POINTER, POINTER)), ("state", POINTER)]
+    _fields_ = (
+        ("size", SIZE),
+        ("name", TEXT),
+        ("declaration", TEXT),
+        ("run", ctypes.CFUNCTYPE(ctypes.c_int, POINTER, POINTER)),
+        ("state", POINTER),
+    )
 
 
 class Call(ctypes.Structure):
-    _fields_ = [("size", SIZE), ("device", ctypes.c_int * 2), ("stream", POINTER)]
-    _fields_ += [*CALLBACKS.items(), ("host", POINTER)]
+    _fields_ = (
+        ("size", SIZE),
+        ("device", ctypes.c_int * 2),
+        ("stream", POINTER),
+        *CALLBACKS.items(),
+        ("host", POINTER),
+    )
 
 
 class DLTensor(ctypes.Structure):
-    _fields_ = [("data", POINTER), ("device", ctypes.c_int * 2), ("ndim", ctypes.c_int)]
-    _fields_ += [("dtype", ctypes.c_uint8 * 2), ("lanes", ctypes.c_uint16)]
-    _fields_ += [(name, ctypes.POINTER(ctypes.c_int64)) for name in ("shape", "strides")]
-    _fields_ += [("byte_offset", ctypes.c_uint64)]
+    _fields_ = (
+        ("data", POINTER),
+        ("device", ctypes.c_int * 2),
+        ("ndim", ctypes.c_int),
+        ("dtype", ctypes.c_uint8 * 2),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
 
-    def addresses(self):
+    def addresses(self) -> list[int]:
         shape = [self.shape[dim] for dim in range(self.ndim)]
         strides = self.strides[: self.ndim] if self.strides else contiguous(shape)
         steps = [[i * stride for i in range(n)] for n, stride in zip(shape, strides)]
         first = (self.data or 0) + self.byte_offset
         return [first + sum(index) * self.dtype[1] // 8 for index in itertools.product(*steps)]
 
-    def values(self):
+    def values(self) -> list[float]:
         items = (ctypes.string_at(at, self.dtype[1] // 8) for at in self.addresses())
         code = FORMATS[tuple(self.dtype)]
         return [struct.unpack(code, item.rjust(struct.calcsize(code), b"\0"))[0] for item in items]
 
 
-def contiguous(shape):
+def contiguous(shape: list[int]) -> list[int]:
     return [math.prod(max(n, 1) for n in shape[dim + 1 :]) for dim in range(len(shape))]
 
 
 class Buffer:
-    """A tensor in poisoned memory between guard pages. One with no values is for the kernel to fill."""
+    """A tensor in poisoned memory between guard pages. The kernel fills one with no values."""
 
-    def __init__(self, dtype, shape, values=None, strides=None, offset=0):
+    def __init__(
+        self,
+        dtype: tuple[int, int],
+        shape: list[int],
+        values: Any = None,
+        strides: Any = None,
+        offset: int = 0,
+    ) -> None:
         self.dtype, self.shape, self.values, self.offset = dtype, shape, values, offset
         self.strides = strides or contiguous(shape)
 
-    def place(self, poison, guard_after):
-        width, count, longs = self.dtype[1] // 8, math.prod(self.shape), ctypes.c_int64 * len(self.shape)
+    def place(self, poison: int, guard_after: bool) -> "Buffer":
+        width, count = self.dtype[1] // 8, math.prod(self.shape)
+        longs = ctypes.c_int64 * len(self.shape)
         last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides))
         size = (last + 1) * width if count else 0
         room = -(-(self.offset * width + size) // mmap.PAGESIZE) * mmap.PAGESIZE
@@ -146,12 +126,12 @@ class Buffer:
         self.before = [self.memory[part] for part in self.watched]
         return self
 
-    def intact(self):
+    def intact(self) -> bool:
         return self.before == [self.memory[part] for part in self.watched]
 
 
 @functools.lru_cache
-def load_target():
+def load_target() -> Any:
     library, name = load_library(), os.environ.get("KERNFUZZ_TARGET", TARGET)
     library.kernfuzz_get_target.restype = ctypes.POINTER(Target)
     for index in itertools.count():
@@ -161,29 +141,37 @@ def load_target():
             return target.contents
 
 
-def run(inputs, outputs, params, poison=0x7FD3, guard_after=False):
+def run(
+    inputs: dict[str, Buffer],
+    outputs: dict[str, Buffer],
+    params: dict[str, Any],
+    poison: int = 0x7FD3,
+    guard_after: bool = False,
+) -> dict[str, list[float]]:
     """Returns the values of the outputs and extras. The usual poison is NaN in every dtype."""
-    target, results, messages = load_target(), {}, []
+    target = load_target()
+    results: dict[str, list[float]] = {}
+    messages: list[str] = []
     buffers = [(name, b.place(poison, guard_after)) for name, b in {**inputs, **outputs}.items()]
     numbers = {k.encode(): v for k, v in params.items() if not isinstance(v, str)}
     texts = {k.encode(): TEXT(v.encode()) for k, v in params.items() if isinstance(v, str)}
 
-    def finder(tensors):
+    def finder(tensors: dict[str, Buffer]) -> Any:
         addresses = {name.encode(): ctypes.addressof(b.tensor) for name, b in tensors.items()}
         return lambda _, name: addresses.get(name)
 
-    def scratch(_, size):
+    def scratch(_: int, size: int) -> Any:
         buffers.append(("scratch memory", Buffer(BOOL, [size]).place(poison, False)))
         return buffers[-1][1].tensor.data
 
-    def report(_, name, tensor):
+    def report(_: int, name: bytes, tensor: int) -> None:
         results[name.decode()] = DLTensor.from_address(tensor).values()
 
-    functions = {
+    functions: dict[str, Any] = {
         "input": finder(inputs),
         "output": finder(outputs),
         "number": lambda _, name: numbers.get(name, math.nan),
-        "text": lambda _, name: ctypes.cast(texts.get(name), POINTER).value,
+        "text": lambda _, name: ctypes.cast(texts.get(name, TEXT()), POINTER).value,
         "scratch": scratch,
         "report": report,
         "explain": lambda _, message: messages.append(message.decode(errors="replace")),

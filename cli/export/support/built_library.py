@@ -1,0 +1,19 @@
+"""For a target that is built from source."""
+
+import ctypes
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+# An exported test has its own definitions of these.
+BUILD = ""
+
+
+# == built_library
+def load_library() -> ctypes.CDLL:
+    if other := os.environ.get("KERNFUZZ_LIBRARY"):
+        return ctypes.CDLL(str(Path(other).absolute()))
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(BUILD, shell=True, check=True, env={**os.environ, "OUT": folder})
+        return ctypes.CDLL(f"{folder}/kernel.so")

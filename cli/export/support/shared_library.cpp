@@ -1,0 +1,14 @@
+// For a target that is a shared library.
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+// An exported test has its own definitions of these.
+extern const char* const kLibrary;
+
+// == shared_library
+void* load_library() {
+  const char* other = getenv("KERNFUZZ_LIBRARY");
+  return dlopen(std::filesystem::absolute(other ? other : kLibrary).c_str(), RTLD_NOW);
+}
