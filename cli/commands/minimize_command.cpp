@@ -3,7 +3,7 @@
 #include "cli/commands/status_line.hpp"
 #include "cli/commands/target_options.hpp"
 #include "cli/report/case_view.hpp"
-#include "cli/report/finding_text.hpp"
+#include "cli/report/document.hpp"
 #include "cli/report/minimized.hpp"
 #include "cli/report/text.hpp"
 #include "core/base/error.hpp"
@@ -169,12 +169,13 @@ int run_minimize(const MinimizeArguments& a) {
     write_atomically(a.json, with_outcome(minimize_json(report, call, result), outcome));
   if (result.report.findings.empty()) return report_no_failure(result, outcome);
   const Finding& finding = report.targets[0].findings.front();
+  const FindingEntry entry = entry_of(target, finding);
   if (!result.origin.empty()) print(fmt::format("it fails on {}\n\n", result.origin));
   if (!withheld.empty()) {
-    print(fmt::format("{}\n{}", headline(target, finding), indented(finding.failure.detail, 2)));
+    print(fmt::format("{}\n{}", entry.headline, indented(entry.detail, 2)));
     throw InputError(withheld);
   }
-  print(finding_text(target, finding));
+  print(finding_text(entry));
   if (!save_error.empty()) throw InputError(save_error);
   print(real_values_text(result, attempts, a.keep_input));
   print(fmt::format("wrote {} in {:.1f} s\n", finding.path.string(), report.seconds));

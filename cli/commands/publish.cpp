@@ -27,8 +27,8 @@ constexpr std::array<ReportFormat, 4> kReportFormats{
 
 struct Reports::Rendering {
   Document document;
-  std::string json;  ///< Without the outcome.
-  std::string text;
+  std::string json;        ///< Without the outcome.
+  std::string postscript;  ///< For the terminal alone.
 
   /// Returns why it could not, if so. An older report is then removed.
   std::string write(const ReportFormat& format, const std::string& path) const {
@@ -100,7 +100,7 @@ int Reports::publish(const std::function<Rendering(const Outcome&)>& render,
         paths_[i].empty() ? "" : rendering.write(kReportFormats[i], paths_[i]);
     if (failure.empty()) failure = cause;
   }
-  print(rendering.text);
+  print(document_text(rendering.document) + rendering.postscript);
   if (failure.empty()) failure = stdout_failure();
   if (failure.empty()) {
     if (outcome.exit_code() == kExitCouldNotTest) {
@@ -120,16 +120,14 @@ int Reports::publish(const std::function<Rendering(const Outcome&)>& render,
 
 int Reports::publish(const Report& report, Outcome outcome, const std::string& postscript) const {
   const auto render = [&](const Outcome& shown) {
-    return Rendering{document_of(report, shown), report_json(report),
-                     report_text(report, shown) + postscript};
+    return Rendering{document_of(report, shown), report_json(report), postscript};
   };
   return publish(render, std::move(outcome));
 }
 
 int Reports::publish(const Comparison& comparison, Outcome outcome) const {
   const auto render = [&](const Outcome& shown) {
-    const Document document = document_of(comparison, shown);
-    return Rendering{document, comparison_json(comparison, shown), document_text(document)};
+    return Rendering{document_of(comparison, shown), comparison_json(comparison, shown)};
   };
   return publish(render, std::move(outcome));
 }

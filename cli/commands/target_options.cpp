@@ -61,18 +61,4 @@ Target one_target(const Catalog& catalog, const std::string& pattern, Job& job) 
   reject(pattern, "this command takes one target; name one of {}", fmt::join(labels, ", "));
 }
 
-std::string target_option_words(const Target& target) {
-  std::string words;
-  for (const std::string& flag : target.build.flags)
-    words += " --cxxflags=" + shell_word(shell_word(flag));
-  for (const std::string& source : target.build.sources) words += " --source " + path_word(source);
-  if (target.python && !target.python->options.interpreter.empty())
-    words += " --python " + path_word(target.python->options.interpreter);
-  // What the emulator finds need not show on a GPU, where the command may be pasted.
-  if (target.device_was_named || target.emulated())
-    words += fmt::format(" --device {}", name_of(target.device.kind));
-  if (!target.sanitizer.empty()) words += " --compute-sanitizer " + target.sanitizer;
-  return words;
-}
-
 }  // namespace kernfuzz

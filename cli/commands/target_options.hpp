@@ -28,7 +28,5 @@ BuildOptions build_options_of(const TargetOptions& options);
 Catalog catalog_for(const TargetOptions& options);
 /// Throws InputError unless the pattern names exactly one target.
 Target one_target(const Catalog& catalog, const std::string& pattern, Job& job);
-/// The options that name the same build of a target again, each after a space.
-std::string target_option_words(const Target& target);
 
 }  // namespace kernfuzz

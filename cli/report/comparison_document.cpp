@@ -139,7 +139,7 @@ void add_facts(const Comparison& c, Document& document) {
   }
 }
 
-std::string verdict_line(const Comparison& c, const Outcome& outcome) {
+std::string verdict_reasons(const Comparison& c, const Outcome& outcome) {
   Names reasons = outcome.failures;
   if (reasons.empty() && !outcome.untested.empty()) {
     const std::string& first = outcome.untested.front();
@@ -154,17 +154,18 @@ std::string verdict_line(const Comparison& c, const Outcome& outcome) {
     if (!c.shared.findings.empty())
       reasons.push_back(counted(std::ssize(c.shared.findings), "finding") + " shared by both");
   }
-  return fmt::format("{}: {}", status_text(verdict_of(outcome), outcome), fmt::join(reasons, "; "));
+  return fmt::format("{}", fmt::join(reasons, "; "));
 }
 
 }  // namespace
 
 Document document_of(const Comparison& c, const Outcome& outcome) {
-  Document document{"verify", outcome, verdict_line(c, outcome)};
+  Document document{"verify", outcome, status_text(verdict_of(outcome), outcome),
+                    verdict_reasons(c, outcome)};
   document.seconds = c.seconds;
   const auto add_section = [&](const TargetReport& report, Section section) {
     for (const Finding& finding : report.findings)
-      section.findings.emplace_back(report.target, &finding);
+      section.findings.push_back(entry_of(*report.target, finding));
     if (!section.findings.empty()) document.sections.push_back(std::move(section));
   };
   add_section(c.regressed, {"Newly failing", "new", Standing::failed});
@@ -177,8 +178,9 @@ Document document_of(const Comparison& c, const Outcome& outcome) {
   add_accuracy_table(c, document);
   add_work(c, document);
   add_speed(c, document);
-  document.checks.push_back(judged_test(c.regressed, outcome, document.verdict));
+  document.checks.push_back(judged_test(c.regressed, outcome, document.verdict()));
   if (c.regressed.tally.reached) document.surveyed.push_back(&c.regressed);
+  add_outcome_tests(document);
   return document;
 }
 

@@ -1,74 +1,64 @@
-// The document of `fuzz` and `replay`.
+// The document of `fuzz` and `replay`, and the steps that every document shares.
 #include "cli/report/document.hpp"
+
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
-#include "cli/report/text.hpp"
+#include "core/base/words.hpp"
 
 namespace kernfuzz {
 namespace {
 
-Table targets_table(const Report& report) {
-  Table table{"Targets",
-              {"target", "new", "known", "judged", "failed", "refused", "ill-conditioned",
-               "elements unjudged"},
-              "lrrrrrrr"};
-  for (const TargetReport& target : report.targets) {
-    const Tally& tally = target.tally;
-    const int64_t known =
-        std::ranges::count_if(target.findings, [](const Finding& f) { return !!f.known; });
-    table.rows.push_back({target.target->label + device_phrase(*target.target),
-                          grouped(std::ssize(target.findings) - known), grouped(known),
-                          grouped(tally.judged), grouped(tally.failed), grouped(tally.refused),
-                          grouped(tally.ill_conditioned),
-                          percent_text(tally.ill_conditioned_elements, tally.elements)});
-    for (const HarmlessRace& race : target.target->log->harmless_races()) {
-      table.notes.push_back(fmt::format("{} has a harmless race at {}: {}", target.target->label,
-                                        site_text(race.site), race.detail));
-    }
-    if (const Names idle = target.target->log->never_launched(); !idle.empty())
-      table.notes.push_back(
-          fmt::format("{} never launched: {}", target.target->label, listed(idle)));
-    for (const std::string& lines : unreached_lines(*target.target))
-      table.notes.push_back(fmt::format("{} never reached {}", target.target->label, lines));
-    if (target.target->emulated()) {
-      table.notes.push_back(
-          fmt::format("{} ran {}", target.target->label, what_ran_where(*target.target, SIZE_MAX)));
-    }
-    if (tally.refusals.empty()) continue;
-    const auto& [reason, count] = *std::ranges::max_element(
-        tally.refusals, {}, [](const auto& entry) { return entry.second; });
-    table.notes.push_back(
-        fmt::format("{} refused {}: {}", target.target->label, counted(count, "case"), reason));
+Standing standing_of_untested(const Outcome& outcome) {
+  return outcome.is_allowed() ? Standing::excused : Standing::untested;
+}
+
+/// "3 findings (2 known) in 12,000 cases, 4.1 s, seed 7"
+std::string totals_text(const Report& report) {
+  return fmt::format("{}{} in {}, {:.1f} s{}", report.interrupted ? "interrupted: " : "",
+                     findings_phrase(report.targets), counted(report.cases(), "case"),
+                     report.seconds, report.seed ? fmt::format(", seed {}", *report.seed) : "");
+}
+
+void add_fixed(const TargetReport& report, Document& document) {
+  const std::string& label = report.target->label;
+  for (const FixedFinding& fixed : report.fixed) {
+    const FixedEntry entry{symptom_name(fixed.symptom) + " in " + label, fixed.path, fixed.reason};
+    document.fixed.push_back(entry);
+    document.checks.push_back({label, fmt::format("fixed: {} ({})", entry.headline, entry.path),
+                               Standing::passed, entry.reason});
+  }
+}
+
+Table fixed_table(const std::vector<FixedEntry>& fixed) {
+  Table table{"Fixed", {"finding", "case", "was known as"}, "lll"};
+  for (const FixedEntry& entry : fixed)
+    table.rows.push_back({entry.headline, entry.path, entry.reason});
+  table.notes = {"These no longer fail, and can be taken off the known list."};
+  return table;
+}
+
+Table targets_table(const std::vector<TargetSummary>& targets) {
+  Table table{"Targets", {kTargetColumns.begin(), kTargetColumns.end()}, "lrrrrrrr"};
+  for (const TargetSummary& target : targets) {
+    table.rows.push_back(target.row);
+    for (const std::string& note : target.notes) table.notes.push_back(target.label + ": " + note);
   }
   return table;
 }
 
-void add_fixed(const Report& report, Document& document) {
-  Table table{"Fixed", {"finding", "case", "was known as"}, "lll"};
-  table.notes = {"These no longer fail, and can be taken off the known list."};
-  for (const TargetReport& target : report.targets) {
-    for (const FixedFinding& fixed : target.fixed) {
-      const std::string headline = fixed_headline(*target.target, fixed);
-      table.rows.push_back({headline, fixed.path.string(), fixed.reason});
-      document.checks.push_back({target.target->label,
-                                 fmt::format("fixed: {} ({})", headline, fixed.path.string()),
-                                 Standing::passed, fixed.reason});
-    }
-  }
-  if (!table.rows.empty()) document.tables.push_back(std::move(table));
-}
-
 }  // namespace
 
-std::string percent_text(int64_t part, int64_t whole) {
-  if (part == 0 || part == whole) return part == 0 ? "0%" : "100%";
-  const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
-  return percent < 0.1 ? "<0.1%" : fmt::format("{:.1f}%", std::min(percent, 99.9));
+std::vector<Table> Document::all_tables() const {
+  std::vector<Table> all = tables;
+  if (!fixed.empty()) all.push_back(fixed_table(fixed));
+  if (!targets.empty()) all.push_back(targets_table(targets));
+  return all;
 }
 
-Standing standing_of_untested(const Outcome& outcome) {
-  return outcome.is_allowed() ? Standing::excused : Standing::untested;
+std::string status_text(std::string_view word, const Outcome& outcome) {
+  return fmt::format("{}{}", word, outcome.is_allowed() ? " (allowed)" : "");
 }
 
 ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text) {
@@ -83,26 +73,52 @@ ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std
   return test;
 }
 
+void add_outcome_tests(Document& document) {
+  const Outcome& outcome = document.outcome;
+  std::vector<ReportedTest>& tests = document.checks;
+  const auto add = [&](const char* name, Standing standing, const Names& lines) {
+    if (!lines.empty())
+      tests.push_back({"kernfuzz", name, standing, fmt::format("{}", fmt::join(lines, "\n"))});
+  };
+  Names untested = outcome.untested;
+  for (const ReportedTest& test : tests) {
+    if (test.standing != standing_of_untested(outcome)) continue;
+    std::erase_if(untested, [&](const std::string& reason) {
+      return test.text.find(reason + "\n") != std::string::npos;
+    });
+  }
+  add("the run was completed", standing_of_untested(outcome), untested);
+  // Most failures are findings, which count as tests of their own.
+  if (std::ranges::count(tests, Standing::failed, &ReportedTest::standing) == 0 &&
+      std::ranges::count(document.sections, Standing::failed, &Section::standing) == 0)
+    add("nothing failed", Standing::failed, outcome.failures);
+}
+
 Document document_of(const std::string& command, const Outcome& outcome) {
-  return {command, outcome, fmt::format("{}: the run gave no result", name_of(outcome.status()))};
+  Document document{command, outcome, std::string(name_of(outcome.status())),
+                    "the run gave no result"};
+  add_outcome_tests(document);
+  return document;
 }
 
 Document document_of(const Report& report, const Outcome& outcome) {
   Document document{report.seed ? "fuzz" : "replay", outcome,
-                    status_text(name_of(outcome.status()), outcome) + ": " + totals_line(report)};
+                    status_text(name_of(outcome.status()), outcome), totals_text(report)};
   document.seconds = report.seconds;
+  document.is_compact = true;
   document.sections = {{"New findings", "new", Standing::failed},
                        {"Known findings", "known", Standing::excused}};
-  for (const auto& entry : report.findings())
-    document.sections[entry.second->known ? 1 : 0].findings.push_back(entry);
+  for (const auto& [target, finding] : report.findings())
+    document.sections[finding->known ? 1 : 0].findings.push_back(entry_of(*target, *finding));
+  std::erase_if(document.sections, [](const Section& s) { return s.findings.empty(); });
 
   for (const TargetReport& target : report.targets) {
-    document.checks.push_back(judged_test(target, outcome, target_lines(target)));
+    document.targets.push_back(summary_of(target));
+    document.checks.push_back(judged_test(target, outcome, target_text(document.targets.back())));
     if (target.tally.reached) document.surveyed.push_back(&target);
   }
-  std::erase_if(document.sections, [](const Section& s) { return s.findings.empty(); });
-  add_fixed(report, document);
-  document.tables.push_back(targets_table(report));
+  for (const TargetReport& target : report.targets) add_fixed(target, document);
+  add_outcome_tests(document);
   return document;
 }
 

@@ -1,10 +1,13 @@
-// What a report says, apart from its format. Every string in it is plain text.
+// What a report says, apart from its format. A result becomes a document once, and each format only
+// lays it out. Every string in it is plain text.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "cli/report/finding_entry.hpp"
 #include "cli/report/report.hpp"
+#include "cli/report/target_summary.hpp"
 #include "fuzz/verify/comparison.hpp"
 
 namespace kernfuzz {
@@ -20,7 +23,7 @@ struct Section {
   std::string title;  ///< "Newly failing"
   std::string label;  ///< For one of its findings: "new".
   Standing standing;
-  std::vector<std::pair<const Target*, const Finding*>> findings;
+  std::vector<FindingEntry> findings;
 };
 
 struct Table {
@@ -39,16 +42,32 @@ struct ReportedTest {
   std::string text;
 };
 
+/// An entry of the known list that no longer fails.
+struct FixedEntry {
+  std::string headline;  ///< "mismatch of out in torch.sdpa"
+  std::string path;      ///< Of its case.
+  std::string reason;    ///< Why it was accepted.
+};
+
 struct Document {
   std::string command;  ///< "fuzz"
   Outcome outcome;
-  std::string verdict;  ///< "reject: 1 new failure"
+  std::string status;   ///< "reject"
+  std::string summary;  ///< "1 new failure"
   std::vector<Remark> facts;
   std::vector<Section> sections;  ///< None is empty, and those that fail come first.
+  std::vector<FixedEntry> fixed;
+  std::vector<TargetSummary> targets;
   std::vector<Table> tables;
   std::vector<ReportedTest> checks;
   std::vector<const TargetReport*> surveyed;  ///< Those whose kinds of input were counted.
   double seconds = 0;
+  /// A terminal shows it without headings, since its summary and its findings speak for themselves.
+  bool is_compact = false;
+
+  std::string verdict() const { return status + ": " + summary; }
+  /// With `fixed` and `targets` as tables too, for a format that has room for them.
+  std::vector<Table> all_tables() const;
 };
 
 /// Each refers to its argument.
@@ -56,11 +75,6 @@ Document document_of(const Report& report, const Outcome& outcome);
 Document document_of(const Comparison& comparison, const Outcome& outcome);
 /// Of a run that gave no report.
 Document document_of(const std::string& command, const Outcome& outcome);
-
-/// Of what was not tested: `excused` if the user allows it.
-Standing standing_of_untested(const Outcome& outcome);
-/// The test "cases were judged" of one target.
-ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text);
 
 std::string document_text(const Document& document);
 std::string document_junit(const Document& document);
@@ -70,7 +84,21 @@ std::string document_html(const Document& document);
 
 std::string comparison_json(const Comparison& comparison, const Outcome& outcome);
 
-/// "12.5%". It rounds to 0% or 100% only if it is so.
-std::string percent_text(int64_t part, int64_t whole);
+// The steps that the documents of all commands share.
+
+/// The word for its status, and "(allowed)" after it if so.
+std::string status_text(std::string_view word, const Outcome& outcome);
+/// The test "cases were judged" of one target.
+ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text);
+/// The last step: adds a test for what the outcome holds and no other test shows.
+void add_outcome_tests(Document& document);
+
+// The parts of the text that other formats quote.
+
+/// The headline, the case, the explanation and the commands to reproduce it.
+std::string finding_text(const FindingEntry& entry);
+/// The whole of a finding that fails the run, or else a few lines.
+std::string finding_text(const FindingEntry& entry, Standing standing);
+std::string target_text(const TargetSummary& summary);
 
 }  // namespace kernfuzz

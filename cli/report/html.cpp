@@ -1,6 +1,4 @@
-#include "cli/report/case_view.hpp"
 #include "cli/report/escape.hpp"
-#include "cli/report/finding_text.hpp"
 #include "cli/report/html_parts.hpp"
 #include "cli/report/html_style.hpp"
 #include "cli/report/text.hpp"
@@ -33,27 +31,22 @@ std::string without_indent(std::string_view text) {
   return result;
 }
 
-std::string finding_html(Job& job, const Section& section, const Target& target,
-                         const Finding& finding, bool open) {
-  const Case& c = finding.repro();
+std::string finding_html(Job& job, const Section& section, const FindingEntry& entry, bool open) {
+  const Case& c = entry.finding->repro();
   std::string remarks;
-  for (const auto& [label, text] : finding_remarks(target, finding))
-    remarks += remark_html(label, text);
-  if (finding.original) remarks += remark_html("shrunk", "from " + size_text(*finding.original));
-  remarks += remark_html("case", without_indent(inputs_text(c)), "well");
-  for (const auto& [label, command] : finding_commands(target, finding))
+  for (const auto& [label, text] : entry.remarks) remarks += remark_html(label, text);
+  if (!entry.history.empty()) remarks += remark_html("history", entry.history);
+  remarks += remark_html("case", without_indent(entry.inputs), "well");
+  for (const auto& [label, command] : entry.commands)
     remarks += remark_html(label, command, "well command");
-  if (finding.path.empty()) remarks += remark_html("not saved", case_text(c), "well command");
-  const std::string figures = mask_html(c) + errors_html(job, target, finding);
-  const std::string& output = finding.failure.symptom.output;
+  if (entry.commands.empty()) remarks += remark_html("not saved", case_text(c), "well command");
+  const std::string figures = mask_html(c) + errors_html(job, *entry.target, *entry.finding);
   return fmt::format(
       "<details class=\"{}\"{}><summary><span class=\"tag\">{}</span><b>{}</b> "
-      "<span class=\"soft\">{}{} {}{}</span></summary>\n<div class=\"body\">"
+      "<span class=\"soft\">{}; {}</span></summary>\n<div class=\"body\">"
       "<pre class=\"detail\">{}</pre>\n{}<dl>\n{}</dl></div></details>\n",
-      class_of(section.standing), open ? " open" : "", section.label,
-      markup_text(headline(target, finding)), markup_text(output.empty() ? "" : output + ", "),
-      name_of(c.dtype), markup_text(size_text(c)), finding.extreme.empty() ? "" : ", extreme input",
-      markup_text(finding.failure.detail),
+      class_of(section.standing), open ? " open" : "", section.label, markup_text(entry.headline),
+      markup_text(entry.scope), markup_text(entry.input_kind), markup_text(entry.detail),
       figures.empty() ? "" : fmt::format("<div class=\"figures\">{}</div>\n", figures), remarks);
 }
 
@@ -61,8 +54,7 @@ std::string section_html(Job& job, const Section& section) {
   std::string html = fmt::format("<h2>{} <span class=\"soft\">{}</span></h2>\n", section.title,
                                  section.findings.size());
   for (size_t i = 0; i < section.findings.size(); ++i) {
-    const auto [target, finding] = section.findings[i];
-    html += finding_html(job, section, *target, *finding,
+    html += finding_html(job, section, section.findings[i],
                          section.standing == Standing::failed && i < kOpenFindings);
   }
   return html;
@@ -105,10 +97,10 @@ std::string document_html(const Document& document) {
       "<title>kernfuzz {0}: {1}</title>\n<style>{2}</style>\n</head>\n<body>\n"
       "<header class=\"{3}\"><div class=\"soft\">kernfuzz "
       "{0}</div><h1>{1}</h1><dl>\n{4}</dl></header>\n<main>\n",
-      document.command, markup_text(document.verdict), kPageStyle, class_of(standing), facts);
+      document.command, markup_text(document.verdict()), kPageStyle, class_of(standing), facts);
   Job job;
   for (const Section& section : document.sections) html += section_html(job, section);
-  for (const Table& table : document.tables)
+  for (const Table& table : document.all_tables())
     html +=
         fmt::format("<h2>{}</h2>\n<div class=\"panel\">{}</div>\n", table.title, table_html(table));
   if (!document.surveyed.empty()) html += "<h2>Kinds of input reached</h2>\n";

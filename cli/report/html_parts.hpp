@@ -6,7 +6,7 @@
 namespace kernfuzz {
 
 std::string table_html(const Table& table);
-/// Which keys each query may see, or which entries of a softmax take part.
+/// Which elements the case's masks leave out.
 std::string mask_html(const Case& c);
 /// Runs the finding's case, and draws the error over the bound, and the worst values.
 std::string errors_html(Job& job, const Target& target, const Finding& finding);

@@ -5,21 +5,9 @@
 
 #include "cli/report/document.hpp"
 #include "cli/report/escape.hpp"
-#include "cli/report/finding_text.hpp"
 
 namespace kernfuzz {
 namespace {
-
-// CI servers follow a test by its name, so this holds what is the same from one run to the next.
-std::string test_name(const Section& section, const Finding& finding) {
-  const std::string_view check = name_of(finding.failure.symptom.check);
-  const std::string& output = finding.failure.symptom.output;
-  Names needs;
-  for (const Need& need : finding.analysis.needs) needs.push_back(need.name);
-  if (needs.empty() || finding.known) needs = {finding.path.filename().string()};
-  return fmt::format("{}: {}{} ({})", section.label, check, output.empty() ? "" : " of " + output,
-                     fmt::join(needs, ", "));
-}
 
 std::string test_case(const ReportedTest& test, const std::string& name) {
   constexpr std::array kElements{"system-out", "failure", "skipped", "error"};
@@ -35,24 +23,6 @@ std::string test_case(const ReportedTest& test, const std::string& name) {
       element);
 }
 
-void add_outcome_tests(const Outcome& outcome, std::vector<ReportedTest>& tests) {
-  const auto add = [&](const char* name, Standing standing, const Names& lines) {
-    if (!lines.empty())
-      tests.push_back({"kernfuzz", name, standing, fmt::format("{}", fmt::join(lines, "\n"))});
-  };
-  Names untested = outcome.untested;
-  for (const ReportedTest& test : tests) {
-    if (test.standing != standing_of_untested(outcome)) continue;
-    std::erase_if(untested, [&](const std::string& reason) {
-      return test.text.find(reason + "\n") != std::string::npos;
-    });
-  }
-  add("the run was completed", standing_of_untested(outcome), untested);
-  // Most failures are findings, which have tests of their own.
-  if (std::ranges::count(tests, Standing::failed, &ReportedTest::standing) == 0)
-    add("nothing failed", Standing::failed, outcome.failures);
-}
-
 std::string counts_of(const std::vector<ReportedTest>& tests) {
   const auto count = [&](Standing s) {
     return std::ranges::count(tests, s, &ReportedTest::standing);
@@ -66,15 +36,13 @@ std::string counts_of(const std::vector<ReportedTest>& tests) {
 std::string document_junit(const Document& document) {
   std::vector<ReportedTest> tests;
   for (const Section& section : document.sections) {
-    for (const auto& [target, finding] : section.findings) {
+    for (const FindingEntry& entry : section.findings) {
       // The first line is the message.
-      tests.push_back({target->label, test_name(section, *finding), section.standing,
-                       fmt::format("{}\n\n{}", finding->known.value_or(finding->failure.detail),
-                                   finding_text(*target, *finding))});
+      tests.push_back({entry.target->label, section.label + ": " + entry.name, section.standing,
+                       entry.known.value_or(entry.detail) + "\n\n" + finding_text(entry)});
     }
   }
   tests.insert(tests.end(), document.checks.begin(), document.checks.end());
-  add_outcome_tests(document.outcome, tests);
   std::map<std::string, std::vector<ReportedTest>> suites;
   for (const ReportedTest& test : tests) suites[test.suite].push_back(test);
 

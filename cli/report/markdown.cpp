@@ -1,6 +1,5 @@
 #include "cli/report/document.hpp"
 #include "cli/report/escape.hpp"
-#include "cli/report/finding_text.hpp"
 #include "cli/report/text.hpp"
 
 namespace kernfuzz {
@@ -64,10 +63,9 @@ std::string markdown_section(const Section& section, size_t& room) {
   const bool failed = section.standing == Standing::failed;
   std::string text;
   int64_t left_out = 0;
-  for (const auto& [target, finding] : section.findings) {
-    const std::string block = markdown_block(
-        abridged(failed ? finding_text(*target, *finding) : brief_finding_text(*target, *finding),
-                 kRoomForAFinding));
+  for (const FindingEntry& entry : section.findings) {
+    const std::string block =
+        markdown_block(abridged(finding_text(entry, section.standing), kRoomForAFinding));
     if (block.size() >= room) {
       ++left_out;
       continue;
@@ -88,7 +86,7 @@ std::string document_markdown(const Document& document) {
   constexpr std::array kSigns{"\u2705", "\u274C", "\u26A0\uFE0F"};
   std::string text = fmt::format("## {} kernfuzz {}\n\n**{}**\n\n",
                                  kSigns[static_cast<size_t>(document.outcome.status())],
-                                 document.command, inline_text(document.verdict));
+                                 document.command, inline_text(document.verdict()));
   for (const auto& [label, fact] : document.facts)
     text += fmt::format("- {}: {}\n", label, inline_text(fact));
   if (!document.facts.empty()) text += "\n";
@@ -96,7 +94,7 @@ std::string document_markdown(const Document& document) {
   text += markdown_list("Note", document.outcome.notes);
   size_t room = kRoomForFindings;
   for (const Section& section : document.sections) text += markdown_section(section, room);
-  for (const Table& table : document.tables) text += markdown_table(table);
+  for (const Table& table : document.all_tables()) text += markdown_table(table);
   return text;
 }
 

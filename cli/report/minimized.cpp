@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/report/target_summary.hpp"
 #include "core/base/words.hpp"
 #include "fuzz/minimize/real_values.hpp"
 
@@ -24,12 +25,10 @@ Json empty_rows_json(const SavedCall& call) {
 
 /// Whatever keeps "no failure" from being the whole story.
 Names caveats_of(const Minimized& result, const Attempts& attempts) {
-  Names lines;
+  Names lines = refusal_lines(result.report.tally, SIZE_MAX);
   const auto add = [&](int64_t count, std::string_view what) {
     if (count > 0) lines.push_back(fmt::format("{} {}", counted(count, "case"), what));
   };
-  for (const auto& [reason, count] : result.report.tally.refusals)
-    lines.push_back(fmt::format("refused {}: {}", grouped(count), reason));
   if (result.untried > 0)
     lines.push_back(fmt::format("there was no time for {} more", grouped(result.untried)));
   lines.insert(lines.end(), attempts.left_out.begin(), attempts.left_out.end());

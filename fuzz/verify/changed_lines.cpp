@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/index_ranges.hpp"
 #include "core/runner/run_program.hpp"
 #include "fuzz/verify/outline_diff.hpp"
 #include "fuzz/verify/revision_reads.hpp"
@@ -62,15 +63,10 @@ void note_lines(Untested reason, const SourceStatement& statement, UntestedLines
 void add_sentences(const UntestedLines& untested, const std::string& file, std::string_view change,
                    const std::string& arch, Names& sentences) {
   for (const auto& [reason, lines] : untested) {
-    Names ranges;
-    for (auto line = lines.begin(); line != lines.end(); ++line) {
-      const int64_t first = *line;
-      while (lines.contains(*line + 1)) ++line;
-      ranges.push_back(first == *line ? std::to_string(first) : fmt::format("{}-{}", first, *line));
-    }
+    const std::string ranges = ranges_text(std::vector(lines.begin(), lines.end()));
     const std::string uncompiled =
         arch.empty() ? "was not compiled" : "was not compiled for " + arch;
-    sentences.push_back(fmt::format("{}:{} {}, but {}", file, fmt::join(ranges, ", "), change,
+    sentences.push_back(fmt::format("{}:{} {}, but {}", file, ranges, change,
                                     reason == Untested::never_ran ? "never ran" : uncompiled));
   }
 }

@@ -139,7 +139,8 @@ def run_head(path, folder):
     """Runs the commands in the head of an exported file, as its reader would."""
     head = path.read_text().split("\n#include" if path.suffix == ".cpp" else "\nimport")[0]
     commands = [line.lstrip("#/ ") for line in head.split("KERNFUZZ_TARGET")[1].splitlines()]
-    tools = f'c++() {{ "$CXX" "$@"; }}; pytest() {{ "{sys.executable}" -m pytest "$@"; }}\n'
+    tools = 'c++() { command "$CXX" "$@"; }\n'
+    tools += f'pytest() {{ "{sys.executable}" -m pytest "$@"; }}\n'
     script = tools + "\n".join(
         c for c in commands if c.startswith(("c++", "./", "pytest", "PYTHONPATH="))
     )

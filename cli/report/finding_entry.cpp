@@ -1,12 +1,10 @@
-#include "cli/report/finding_text.hpp"
+#include "cli/report/finding_entry.hpp"
 
 #include <fmt/ranges.h>
 
-#include "cli/commands/target_options.hpp"
 #include "cli/report/case_view.hpp"
-#include "cli/report/report.hpp"
+#include "cli/report/target_summary.hpp"
 #include "cli/report/text.hpp"
-#include "core/cases/case_file.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -21,12 +19,12 @@ std::string needs_text(const Domain& domain, const Needs& needs) {
                        : fmt::format("{}", fmt::join(phrases, "; "));
 }
 
-std::string history_line(const Finding& finding) {
+std::string history_text(const Finding& finding) {
   if (finding.has_grown()) return "";
   if (finding.flaky && !finding.original)
-    return "  not shrunk, because it did not fail often enough when it was run again\n";
-  if (!finding.original) return finding.cut_short ? "  not yet shrunk when time ran out\n" : "";
-  return fmt::format("  shrunk from {} to {} in {:.1f} s{}\n", size_text(*finding.original),
+    return "not shrunk, because it did not fail often enough when it was run again";
+  if (!finding.original) return finding.cut_short ? "not yet shrunk when time ran out" : "";
+  return fmt::format("shrunk from {} to {} in {:.1f} s{}", size_text(*finding.original),
                      size_text(finding.repro()), finding.shrink_seconds,
                      finding.cut_short ? ", when time ran out" : "");
 }
@@ -41,8 +39,6 @@ std::string other_symptoms(const Finding& finding) {
   }
   return fmt::format("{}", fmt::join(others, ", "));
 }
-
-}  // namespace
 
 std::string headline(const Target& target, const Finding& finding) {
   const Symptom& symptom = finding.failure.symptom;
@@ -90,6 +86,21 @@ std::vector<Remark> finding_remarks(const Target& target, const Finding& finding
   return remarks;
 }
 
+/// The options that name the same build of a target again, each after a space.
+std::string target_option_words(const Target& target) {
+  std::string words;
+  for (const std::string& flag : target.build.flags)
+    words += " --cxxflags=" + shell_word(shell_word(flag));
+  for (const std::string& source : target.build.sources) words += " --source " + path_word(source);
+  if (target.python && !target.python->options.interpreter.empty())
+    words += " --python " + path_word(target.python->options.interpreter);
+  // What the emulator finds need not show on a GPU, where the command may be pasted.
+  if (target.device_was_named || target.emulated())
+    words += fmt::format(" --device {}", name_of(target.device.kind));
+  if (!target.sanitizer.empty()) words += " --compute-sanitizer " + target.sanitizer;
+  return words;
+}
+
 std::vector<Remark> finding_commands(const Target& target, const Finding& finding) {
   if (finding.path.empty()) return {};
   const auto command = [&](std::string_view name) {
@@ -99,20 +110,44 @@ std::vector<Remark> finding_commands(const Target& target, const Finding& findin
   return {{"replay", command("replay")}, {"as test", command("export") + " --as pytest"}};
 }
 
-std::string finding_text(const Target& target, const Finding& finding) {
-  const std::string picture = mask_picture(finding.repro());
-  std::string text =
-      fmt::format("{:<71} {} input, {}\n{}{}\n{}{}\n", headline(target, finding),
-                  finding.extreme.empty() ? "ordinary" : "extreme", name_of(finding.repro().dtype),
-                  indented(finding.failure.detail, 2), history_line(finding),
-                  inputs_text(finding.repro()), picture.empty() ? "" : "\n" + picture);
-  for (const auto& [label, remark] : finding_remarks(target, finding)) text += field(label, remark);
-  // A command is not wrapped, so that it can be pasted.
-  for (const auto& [label, command] : finding_commands(target, finding))
-    text += fmt::format("  {:<9} {}\n", label + ":", command);
-  if (finding.path.empty())
-    text += "  not saved; this is its case file:\n" + indented(case_text(finding.repro()), 4);
-  return text + "\n";
+std::string stable_name(const Finding& finding) {
+  Names needs;
+  for (const Need& need : finding.analysis.needs) needs.push_back(need.name);
+  if (needs.empty() || finding.known) needs = {finding.path.filename().string()};
+  return fmt::format("{} ({})", symptom_name(finding.failure.symptom), fmt::join(needs, ", "));
+}
+
+}  // namespace
+
+std::string symptom_name(const Symptom& symptom) {
+  return fmt::format("{}{}{}", name_of(symptom.check), symptom.output.empty() ? "" : " of ",
+                     symptom.output);
+}
+
+FindingEntry entry_of(const Target& target, const Finding& finding) {
+  const Case& c = finding.repro();
+  const std::string& output = finding.failure.symptom.output;
+  FindingEntry entry{
+      .target = &target,
+      .finding = &finding,
+      .name = stable_name(finding),
+      .headline = headline(target, finding),
+      .scope = (output.empty() ? "" : output + ", ") + size_text(c),
+      .input_kind = fmt::format("{} input, {}", finding.extreme.empty() ? "ordinary" : "extreme",
+                                name_of(c.dtype)),
+      .detail = finding.failure.detail,
+      .known = finding.known,
+      .history = history_text(finding),
+      .inputs = inputs_text(c),
+      .mask_picture = mask_picture(c),
+      .remarks = finding_remarks(target, finding),
+      .commands = finding_commands(target, finding)};
+  const Names brief{finding.known ? "known" : "needs", "at", "seen"};
+  for (const Remark& remark : entry.remarks) {
+    if (contains(brief, remark.label)) entry.brief_remarks.push_back(remark);
+  }
+  if (!finding.path.empty()) entry.brief_remarks.push_back({"case", finding.path.string()});
+  return entry;
 }
 
 }  // namespace kernfuzz
