@@ -43,7 +43,7 @@ Table targets_table(const std::vector<TargetSummary>& targets) {
   Table table{"Targets", {kTargetColumns.begin(), kTargetColumns.end()}, "lrrrrrrr"};
   for (const TargetSummary& target : targets) {
     table.rows.push_back(target.row);
-    for (const std::string& note : target.notes) table.notes.push_back(target.label + ": " + note);
+    for (const std::string& note : target.notes) table.notes.push_back(target.label + " - " + note);
   }
   return table;
 }
