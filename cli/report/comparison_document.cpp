@@ -37,7 +37,7 @@ void add_speed(const Comparison& comparison, Document& document) {
                           duration_text(timing.after_seconds), interval, phrase});
     const bool too_slow = comparison.too_slow(timing);
     document.checks.push_back({comparison.regressed.target->label, "speed: " + timing.name,
-                               too_slow ? Standing::failed : Standing::passed,
+                               too_slow ? TestStatus::failed : TestStatus::passed,
                                fmt::format("{}; time ratio {}", phrase, interval)});
     if (comparison.max_slowdown && !too_slow && timing.low <= 1 + *comparison.max_slowdown &&
         timing.high > 1 + *comparison.max_slowdown) {
@@ -168,18 +168,18 @@ Document document_of(const Comparison& c, const Outcome& outcome) {
       section.findings.push_back(entry_of(*report.target, finding));
     if (!section.findings.empty()) document.sections.push_back(std::move(section));
   };
-  add_section(c.regressed, {"Newly failing", "new", Standing::failed});
-  add_section(c.refused, {"Newly refused", "new", Standing::failed});
-  add_section(c.surviving, {"Said to be fixed, and still failing", "survives", Standing::failed});
-  add_section(c.fixed, {"Fixed", "fixed", Standing::passed});
-  add_section(c.shared, {"Still failing, shared by both", "shared", Standing::excused});
+  add_section(c.regressed, {"Newly failing", "new", TestStatus::failed});
+  add_section(c.refused, {"Newly refused", "new", TestStatus::failed});
+  add_section(c.surviving, {"Said to be fixed, and still failing", "survives", TestStatus::failed});
+  add_section(c.fixed, {"Fixed", "fixed", TestStatus::passed});
+  add_section(c.shared, {"Still failing, shared by both", "shared", TestStatus::skipped});
   add_facts(c, document);
   add_saved_cases(c, document);
   add_accuracy_table(c, document);
   add_work(c, document);
   add_speed(c, document);
   document.checks.push_back(judged_test(c.regressed, outcome, document.verdict()));
-  if (c.regressed.tally.reached) document.surveyed.push_back(&c.regressed);
+  if (c.regressed.tally.reached) document.input_coverage.push_back(&c.regressed);
   add_outcome_tests(document);
   return document;
 }

@@ -10,8 +10,8 @@
 namespace kernfuzz {
 namespace {
 
-Standing standing_of_untested(const Outcome& outcome) {
-  return outcome.is_allowed() ? Standing::excused : Standing::untested;
+TestStatus status_of_untested(const Outcome& outcome) {
+  return outcome.is_allowed() ? TestStatus::skipped : TestStatus::untested;
 }
 
 /// "3 findings (2 known) in 12,000 cases, 4.1 s, seed 7"
@@ -27,7 +27,7 @@ void add_fixed(const TargetReport& report, Document& document) {
     const FixedEntry entry{symptom_name(fixed.symptom) + " in " + label, fixed.path, fixed.reason};
     document.fixed.push_back(entry);
     document.checks.push_back({label, fmt::format("fixed: {} ({})", entry.headline, entry.path),
-                               Standing::passed, entry.reason});
+                               TestStatus::passed, entry.reason});
   }
 }
 
@@ -63,11 +63,11 @@ std::string status_text(std::string_view word, const Outcome& outcome) {
 
 ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text) {
   ReportedTest test{report.target->label, "cases were judged",
-                    report.tally.judged > 0 ? Standing::passed : Standing::excused,
+                    report.tally.judged > 0 ? TestStatus::passed : TestStatus::skipped,
                     std::move(text)};
   for (const std::string& gap : gaps_of(report)) {
     if (!contains(outcome.untested, gap)) continue;
-    test.standing = standing_of_untested(outcome);
+    test.status = status_of_untested(outcome);
     test.text = gap + "\n" + test.text;
   }
   return test;
@@ -76,22 +76,22 @@ ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std
 void add_outcome_tests(Document& document) {
   const Outcome& outcome = document.outcome;
   std::vector<ReportedTest>& tests = document.checks;
-  const auto add = [&](const char* name, Standing standing, const Names& lines) {
+  const auto add = [&](const char* name, TestStatus status, const Names& lines) {
     if (!lines.empty())
-      tests.push_back({"kernfuzz", name, standing, fmt::format("{}", fmt::join(lines, "\n"))});
+      tests.push_back({"kernfuzz", name, status, fmt::format("{}", fmt::join(lines, "\n"))});
   };
   Names untested = outcome.untested;
   for (const ReportedTest& test : tests) {
-    if (test.standing != standing_of_untested(outcome)) continue;
+    if (test.status != status_of_untested(outcome)) continue;
     std::erase_if(untested, [&](const std::string& reason) {
       return test.text.find(reason + "\n") != std::string::npos;
     });
   }
-  add("the run was completed", standing_of_untested(outcome), untested);
+  add("the run was completed", status_of_untested(outcome), untested);
   // Most failures are findings, which count as tests of their own.
-  if (std::ranges::count(tests, Standing::failed, &ReportedTest::standing) == 0 &&
-      std::ranges::count(document.sections, Standing::failed, &Section::standing) == 0)
-    add("nothing failed", Standing::failed, outcome.failures);
+  if (std::ranges::count(tests, TestStatus::failed, &ReportedTest::status) == 0 &&
+      std::ranges::count(document.sections, TestStatus::failed, &Section::status) == 0)
+    add("nothing failed", TestStatus::failed, outcome.failures);
 }
 
 Document document_of(const std::string& command, const Outcome& outcome) {
@@ -106,8 +106,8 @@ Document document_of(const Report& report, const Outcome& outcome) {
                     status_text(name_of(outcome.status()), outcome), totals_text(report)};
   document.seconds = report.seconds;
   document.is_compact = true;
-  document.sections = {{"New findings", "new", Standing::failed},
-                       {"Known findings", "known", Standing::excused}};
+  document.sections = {{"New findings", "new", TestStatus::failed},
+                       {"Known findings", "known", TestStatus::skipped}};
   for (const auto& [target, finding] : report.findings())
     document.sections[finding->known ? 1 : 0].findings.push_back(entry_of(*target, *finding));
   std::erase_if(document.sections, [](const Section& s) { return s.findings.empty(); });
@@ -115,7 +115,7 @@ Document document_of(const Report& report, const Outcome& outcome) {
   for (const TargetReport& target : report.targets) {
     document.targets.push_back(summary_of(target));
     document.checks.push_back(judged_test(target, outcome, target_text(document.targets.back())));
-    if (target.tally.reached) document.surveyed.push_back(&target);
+    if (target.tally.reached) document.input_coverage.push_back(&target);
   }
   for (const TargetReport& target : report.targets) add_fixed(target, document);
   add_outcome_tests(document);

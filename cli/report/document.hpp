@@ -12,17 +12,17 @@
 
 namespace kernfuzz {
 
-enum class Standing : uint8_t {
+enum class TestStatus : uint8_t {
   passed,
   failed,
-  excused,   ///< It fails, but is known or shared, and does not count.
+  skipped,   ///< It fails, but is known or shared, and does not count.
   untested,  ///< It could not be tested.
 };
 
 struct Section {
   std::string title;  ///< "Newly failing"
   std::string label;  ///< For one of its findings: "new".
-  Standing standing;
+  TestStatus status;
   std::vector<FindingEntry> findings;
 };
 
@@ -38,7 +38,7 @@ struct Table {
 struct ReportedTest {
   std::string suite;
   std::string name;
-  Standing standing;
+  TestStatus status;
   std::string text;
 };
 
@@ -60,7 +60,7 @@ struct Document {
   std::vector<TargetSummary> targets;
   std::vector<Table> tables;
   std::vector<ReportedTest> checks;
-  std::vector<const TargetReport*> surveyed;  ///< Those whose kinds of input were counted.
+  std::vector<const TargetReport*> input_coverage;  ///< Targets whose kinds of input were counted.
   double seconds = 0;
   /// A terminal shows it without headings, since its summary and its findings speak for themselves.
   bool is_compact = false;
@@ -98,7 +98,7 @@ void add_outcome_tests(Document& document);
 /// The headline, the case, the explanation and the commands to reproduce it.
 std::string finding_text(const FindingEntry& entry);
 /// The whole of a finding that fails the run, or else a few lines.
-std::string finding_text(const FindingEntry& entry, Standing standing);
+std::string finding_text(const FindingEntry& entry, TestStatus status);
 std::string target_text(const TargetSummary& summary);
 
 }  // namespace kernfuzz

@@ -38,11 +38,11 @@ std::string fields(const std::vector<Remark>& remarks) {
 std::string sections_text(const Document& document, bool failed) {
   std::string text;
   for (const Section& section : document.sections) {
-    if ((section.standing == Standing::failed) != failed) continue;
+    if ((section.status == TestStatus::failed) != failed) continue;
     if (!document.is_compact)
       text += fmt::format("== {} ({})\n\n", section.title, section.findings.size());
     for (const FindingEntry& entry : section.findings)
-      text += finding_text(entry, section.standing) + (failed ? "" : "\n");
+      text += finding_text(entry, section.status) + (failed ? "" : "\n");
   }
   return text;
 }
@@ -64,8 +64,8 @@ std::string finding_text(const FindingEntry& entry) {
   return text + "\n";
 }
 
-std::string finding_text(const FindingEntry& entry, Standing standing) {
-  if (standing == Standing::failed) return finding_text(entry);
+std::string finding_text(const FindingEntry& entry, TestStatus status) {
+  if (status == TestStatus::failed) return finding_text(entry);
   return entry.headline + "\n" + (entry.known ? "" : indented(entry.detail, 2)) +
          fields(entry.brief_remarks);
 }

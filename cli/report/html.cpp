@@ -9,9 +9,9 @@ namespace {
 
 constexpr size_t kOpenFindings = 3;
 
-const char* class_of(Standing standing) {
-  constexpr std::array kClasses{"passed", "failed", "excused", "untested"};
-  return kClasses[static_cast<size_t>(standing)];
+const char* class_of(TestStatus status) {
+  constexpr std::array kClasses{"passed", "failed", "skipped", "untested"};
+  return kClasses[static_cast<size_t>(status)];
 }
 
 std::string remark_html(std::string_view label, std::string_view text, std::string_view code = "") {
@@ -45,7 +45,7 @@ std::string finding_html(Job& job, const Section& section, const FindingEntry& e
       "<details class=\"{}\"{}><summary><span class=\"tag\">{}</span><b>{}</b> "
       "<span class=\"soft\">{}; {}</span></summary>\n<div class=\"body\">"
       "<pre class=\"detail\">{}</pre>\n{}<dl>\n{}</dl></div></details>\n",
-      class_of(section.standing), open ? " open" : "", section.label, markup_text(entry.headline),
+      class_of(section.status), open ? " open" : "", section.label, markup_text(entry.headline),
       markup_text(entry.scope), markup_text(entry.input_kind), markup_text(entry.detail),
       figures.empty() ? "" : fmt::format("<div class=\"figures\">{}</div>\n", figures), remarks);
 }
@@ -55,7 +55,7 @@ std::string section_html(Job& job, const Section& section) {
                                  section.findings.size());
   for (size_t i = 0; i < section.findings.size(); ++i) {
     html += finding_html(job, section, section.findings[i],
-                         section.standing == Standing::failed && i < kOpenFindings);
+                         section.status == TestStatus::failed && i < kOpenFindings);
   }
   return html;
 }
@@ -87,8 +87,8 @@ std::string document_html(const Document& document) {
   for (const std::string& reason : document.outcome.untested)
     facts += remark_html("not tested", reason);
   for (const std::string& note : document.outcome.notes) facts += remark_html("note", note);
-  constexpr std::array kStandings{Standing::passed, Standing::failed, Standing::untested};
-  const Standing standing = kStandings[static_cast<size_t>(document.outcome.status())];
+  constexpr std::array kStatuses{TestStatus::passed, TestStatus::failed, TestStatus::untested};
+  const TestStatus status = kStatuses[static_cast<size_t>(document.outcome.status())];
   std::string html = fmt::format(
       "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
@@ -97,15 +97,15 @@ std::string document_html(const Document& document) {
       "<title>kernfuzz {0}: {1}</title>\n<style>{2}</style>\n</head>\n<body>\n"
       "<header class=\"{3}\"><div class=\"soft\">kernfuzz "
       "{0}</div><h1>{1}</h1><dl>\n{4}</dl></header>\n<main>\n",
-      document.command, markup_text(document.verdict()), kPageStyle, class_of(standing), facts);
+      document.command, markup_text(document.verdict()), kPageStyle, class_of(status), facts);
   Job job;
   for (const Section& section : document.sections) html += section_html(job, section);
   for (const Table& table : document.all_tables())
     html +=
         fmt::format("<h2>{}</h2>\n<div class=\"panel\">{}</div>\n", table.title, table_html(table));
-  if (!document.surveyed.empty()) html += "<h2>Kinds of input reached</h2>\n";
-  for (const TargetReport* report : document.surveyed)
-    html += reach_html(*report, document.surveyed.size() == 1);
+  if (!document.input_coverage.empty()) html += "<h2>Kinds of input reached</h2>\n";
+  for (const TargetReport* report : document.input_coverage)
+    html += reach_html(*report, document.input_coverage.size() == 1);
   return html + "</main>\n<footer>kernfuzz " KERNFUZZ_VERSION "</footer>\n</body>\n</html>\n";
 }
 

@@ -18,7 +18,7 @@ h2 { margin: 2rem 0 .6rem; font-size: 1.1rem }
 pre, code, td.r { font: 13px/1.5 ui-monospace, "DejaVu Sans Mono", monospace }
 pre { margin: 0; white-space: pre-wrap }
 .failed { --tone: var(--bad) } .passed { --tone: var(--good) }
-.excused { --tone: var(--soft) } .untested { --tone: var(--warn) }
+.skipped { --tone: var(--soft) } .untested { --tone: var(--warn) }
 header, details, .panel { margin: .5rem 0; background: var(--card); border: 1px solid var(--line);
   border-radius: 8px }
 header { padding: 1rem 1.2rem; border-left: 6px solid var(--tone) }
@@ -31,7 +31,7 @@ summary b { margin-right: .5rem }
   color: var(--tone); font-size: 12px; white-space: nowrap }
 .body { display: grid; gap: 1rem; grid-template-columns: minmax(0, 1fr); padding: 1rem;
   border-top: 1px solid var(--line) }
-.detail { color: var(--tone); font-weight: 600 } .excused .detail { color: var(--ink) }
+.detail { color: var(--tone); font-weight: 600 } .skipped .detail { color: var(--ink) }
 .well { padding: .5rem .7rem; border-radius: 6px; background: var(--well) }
 .command { user-select: all }
 dl { display: grid; gap: .25rem 1rem; grid-template-columns: 4.6rem minmax(0, 1fr);

@@ -11,9 +11,9 @@ namespace {
 
 std::string test_case(const ReportedTest& test, const std::string& name) {
   constexpr std::array kElements{"system-out", "failure", "skipped", "error"};
-  const char* element = kElements[static_cast<size_t>(test.standing)];
+  const char* element = kElements[static_cast<size_t>(test.status)];
   const std::string message =
-      test.standing == Standing::passed
+      test.status == TestStatus::passed
           ? ""
           : fmt::format(" message=\"{}\"", markup_text(test.text.substr(0, test.text.find('\n'))));
   return fmt::format(
@@ -24,11 +24,11 @@ std::string test_case(const ReportedTest& test, const std::string& name) {
 }
 
 std::string counts_of(const std::vector<ReportedTest>& tests) {
-  const auto count = [&](Standing s) {
-    return std::ranges::count(tests, s, &ReportedTest::standing);
+  const auto count = [&](TestStatus s) {
+    return std::ranges::count(tests, s, &ReportedTest::status);
   };
   return fmt::format(R"(tests="{}" failures="{}" errors="{}")", tests.size(),
-                     count(Standing::failed), count(Standing::untested));
+                     count(TestStatus::failed), count(TestStatus::untested));
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ std::string document_junit(const Document& document) {
   for (const Section& section : document.sections) {
     for (const FindingEntry& entry : section.findings) {
       // The first line is the message.
-      tests.push_back({entry.target->label, section.label + ": " + entry.name, section.standing,
+      tests.push_back({entry.target->label, section.label + ": " + entry.name, section.status,
                        entry.known.value_or(entry.detail) + "\n\n" + finding_text(entry)});
     }
   }
@@ -53,7 +53,7 @@ std::string document_junit(const Document& document) {
   for (const auto& [suite, own] : suites) {
     xml += fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\" time=\"{:.3f}\">\n",
                        markup_text(suite), counts_of(own),
-                       std::ranges::count(own, Standing::excused, &ReportedTest::standing),
+                       std::ranges::count(own, TestStatus::skipped, &ReportedTest::status),
                        document.seconds / static_cast<double>(suites.size()));
     std::map<std::string, int> uses;
     for (const ReportedTest& test : own) {

@@ -60,12 +60,12 @@ std::string markdown_list(std::string_view label, const Names& items) {
 
 /// `room` is what all sections have left.
 std::string markdown_section(const Section& section, size_t& room) {
-  const bool failed = section.standing == Standing::failed;
+  const bool failed = section.status == TestStatus::failed;
   std::string text;
   int64_t left_out = 0;
   for (const FindingEntry& entry : section.findings) {
     const std::string block =
-        markdown_block(abridged(finding_text(entry, section.standing), kRoomForAFinding));
+        markdown_block(abridged(finding_text(entry, section.status), kRoomForAFinding));
     if (block.size() >= room) {
       ++left_out;
       continue;

@@ -43,6 +43,11 @@ void write_call(const KernelCall& call, const Snippet& code) {
   code.add("statement", "$out = $rows");
 }
 
+// The kernel writes nothing. The snippet is right where each sequence has one key.
+const bool packed_added = kernfuzz::add_target(
+    "packed", R"({"op": "attention", "dtypes": ["fp32"], "takes": ["packed"]})", [](auto&) {},
+    [](auto&, auto& code) { code.add("statement", "$out = $v[$cu_seqlens_k[:-1]]"); });
+
 const bool added =
     add("bound", write_call) && add("no_extra", write_call, report_nan) &&
     add("misspelt", [](auto&, auto& code) { code.add("statment", "$out = $x"); }) &&
@@ -99,6 +104,16 @@ def test_a_test_of_two_calls_fails_until_the_binding_is_fixed(kernfuzz, folder, 
     monkeypatch.syspath_prepend(folder)
     assert not python_passes(path)
     monkeypatch.setattr(sys.modules["my_ops"], "drifts", False)
+    assert python_passes(path)
+
+
+def test_an_integer_input_is_defined_if_the_snippet_uses_it(folder):
+    tensors = {name: {"shape": [2, 1, 1], "values": [3, 5]} for name in "qkv"}
+    params = {"cu_seqlens_q": [0, 1, 2], "cu_seqlens_k": [0, 1, 2]}
+    case = write_case(folder / "packed.json", "attention", tensors, params=params)
+    path = folder / "test_packed.py"
+    export(f"{folder}/plugin.cpp:packed", case, "pytest", path)
+    assert "cu_seqlens_q" not in path.read_text()
     assert python_passes(path)
 
 

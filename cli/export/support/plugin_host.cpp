@@ -101,7 +101,7 @@ struct Buffer {
   Shape strides = {};
   int64_t offset = 0;
 
-  DLTensor tensor = {};
+  DLTensor tensor = {nullptr, {kDLCPU, 0}, 0, {}, nullptr, nullptr, 0};
   char *start = nullptr, *end = nullptr;
   int64_t size = 0;
   std::string before = {};
@@ -180,7 +180,7 @@ Results run(Call self) {
   for (auto* buffers : {&self.inputs, &self.outputs}) {
     for (Buffer& buffer : *buffers) buffer.place(self.poison, self.guard_after);
   }
-  kernfuzz_call call{};
+  kernfuzz_call call{};  // NOLINT(bugprone-invalid-enum-default-initialization)
   call.size = sizeof(call);
   call.device = {kDLCPU, 0};
   call.host = &self;
