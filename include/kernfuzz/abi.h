@@ -31,7 +31,7 @@ struct kernfuzz_call {
 
   /* Null if the case has no such tensor. Strides are always given, and byte_offset is 0. */
   const DLTensor* (*input)(const kernfuzz_call* call, const char* name);
-  /* Memory for "out", "lse" or "grad_NAME"; null if that output is not wanted. */
+  /* Memory for "out", another output of the op, or "grad_NAME"; null if it is not wanted. */
   const DLTensor* (*output)(const kernfuzz_call* call, const char* name);
   /* A numeric or boolean parameter; NaN if there is none. */
   double (*number)(const kernfuzz_call* call, const char* name);

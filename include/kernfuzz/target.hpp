@@ -1,9 +1,11 @@
 // A header-only C++17 wrapper of abi.h. See docs/targets.md.
 //
-//   KERNFUZZ_TARGET("my.rms_norm", R"({"op": "rms_norm", "dtypes": ["fp32"]})", call) {
-//     const auto x = call.input("x");
-//     rmsnorm(call.output("out"), x, x.size(0), x.size(1), call.number("eps"));
+//   KERNFUZZ_TARGET("my.kernel", R"({"op": "OP", "dtypes": ["fp32"]})", call) {
+//     const auto rows = call.input("INPUT");
+//     my_kernel(call.output("out"), rows, rows.size(0), rows.size(1));
 //   }
+//
+// `kernfuzz new OP` writes a whole one.
 #pragma once
 
 #include <kernfuzz/abi.h>
