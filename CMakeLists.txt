@@ -17,7 +17,7 @@ target_include_directories(kernfuzz_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 add_custom_target(program ALL)
 add_custom_target(plugins ALL)
 
-foreach(folder emulator core oracles properties fuzz cli kernels python)
+foreach(folder emulator core oracles properties fuzz ops cli kernels python)
   add_subdirectory(${folder})
 endforeach()
 

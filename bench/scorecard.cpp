@@ -203,7 +203,7 @@ bool score_faults(const Catalog& catalog, std::vector<Job>& jobs, const std::vec
       "\n| Fault | First check | Found | Cases | Seconds | Slowest | Elements | Findings "
       "| Explained | {} |\n|---|---|---|---|---|---|---|---|---|---|\n",
       cuda ? "Located" : "Usual test");
-  std::map<Op, UsualTest> usual_tests;
+  std::map<const Op*, UsualTest> usual_tests;
   int64_t usual = 0;
   for (int64_t i = 0; i < std::ssize(faults); ++i) {
     const std::vector<Score> scores(all.begin() + i * seeds, all.begin() + (i + 1) * seeds);
@@ -212,7 +212,7 @@ bool score_faults(const Catalog& catalog, std::vector<Job>& jobs, const std::vec
                 scores[0].located ? fmt::format("{}/{}", count_located(scores), seeds) : "-");
       continue;
     }
-    const Op op = faults[i].domain.declaration().op;
+    const Op* op = faults[i].domain.declaration().op;
     const std::vector<Target> correct =
         catalog.resolve({fmt::format("cpu.{}", name_of(op))}, jobs[0]);
     const bool caught =

@@ -7,8 +7,7 @@
 
 #include "core/cases/case_file.hpp"
 #include "fuzz/campaign/catalog.hpp"
-#include "oracles/ops.hpp"
-#include "oracles/tuned/matrix.hpp"
+#include "oracles/attention/matrix.hpp"
 #include "properties/generate/generators.hpp"
 
 namespace kernfuzz {
@@ -24,7 +23,7 @@ constexpr int64_t kFirstCase = 1000;
 
 /// A `cpu.*` target, some cases for it, and its results on them.
 struct Workload {
-  explicit Workload(Op op)
+  explicit Workload(const Op* op)
       : target(Catalog(KERNFUZZ_BUILD_DIR).resolve({fmt::format("cpu.{}", name_of(op))}, job)[0]) {
     for (int64_t i = 0; i < kCases; ++i) {
       cases.push_back(target.domain.as_called(generate(i)));
@@ -61,9 +60,9 @@ void add(const std::string& name, const Arguments&... arguments) {
 
 /// `stage` returns the time that it took for one case.
 void add_stage(const char* name, Seconds (*stage)(Workload&, int64_t)) {
-  for (size_t op = 0; op < kOpNames.size(); ++op) {
-    add(fmt::format("{}/{}", name, kOpNames[op]), [op, stage](State& state) {
-      Workload workload(static_cast<Op>(op));
+  for (const Op& op : all_ops()) {
+    add(fmt::format("{}/{}", name, op.name), [&op, stage](State& state) {
+      Workload workload(&op);
       while (state.KeepRunningBatch(kCases)) {
         Seconds total{0};
         for (int64_t i = 0; i < kCases; ++i) total += stage(workload, i);

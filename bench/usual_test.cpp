@@ -37,16 +37,16 @@ std::vector<Sketch> attention_sketches() {
            qkv("[2, 2, 1, 64]", "[4, 2, 128, 64]")}};
 }
 
-std::vector<Sketch> sketches_of(Op op) {
-  if (op == Op::attention) return attention_sketches();
+std::vector<Sketch> sketches_of(const Op* op) {
+  if (op->name == "attention") return attention_sketches();
   const std::string x = R"("x": {"shape": [64, 1024]})";
-  if (op == Op::softmax) {
+  if (op->name == "softmax") {
     return {{"", x},
             {R"("log": true)", x},
             {R"("axis": 0)", x},
             {"", x + R"(, "mask": {"shape": [64, 1024]})"}};
   }
-  if (op == Op::group_norm) {
+  if (op->name == "group_norm") {
     return {
         {R"("groups": 8)",
          R"("x": {"shape": [4, 64, 16, 16]}, "weight": {"shape": [64]}, "bias": {"shape": [64]})"}};
@@ -62,7 +62,7 @@ std::vector<Sketch> sketches_of(Op op) {
 }  // namespace
 
 UsualTest::UsualTest(Job& job, const Target& correct) {
-  const Op op = correct.domain.declaration().op;
+  const Op* op = correct.domain.declaration().op;
   for (const DType dtype : kFloatTypes) {
     double& looseness = looseness_[dtype] = 1;
     for (const auto& [params, tensors] : sketches_of(op)) {

@@ -76,9 +76,25 @@ install(SCRIPT cmake/bundle.cmake)
 install(SCRIPT cmake/licences.cmake)
 
 # The generators, oracles and checks, as a library.
-install(TARGETS kernfuzz_base kernfuzz_cases kernfuzz_oracles kernfuzz_properties DESTINATION lib/kernfuzz)
-install(DIRECTORY core oracles properties DESTINATION include/kernfuzz/harness
-  FILES_MATCHING PATTERN "*.hpp")
+install(TARGETS kernfuzz_base kernfuzz_cases kernfuzz_case_reader kernfuzz_oracles kernfuzz_properties kernfuzz_explain
+  kernfuzz_ops DESTINATION lib/kernfuzz)
+# Only the headers that testing.hpp includes, directly or not.
+set(queue properties/testing.hpp)
+set(headers)
+while(queue)
+  list(POP_FRONT queue header)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(STRINGS ${header} included REGEX "^#include \"")
+  list(TRANSFORM included REPLACE "^#include \"([^\"]*)\".*" "\\1")
+  foreach(next IN LISTS included)
+    if(NOT next IN_LIST headers)
+      list(APPEND headers ${next})
+      list(APPEND queue ${next})
+      get_filename_component(folder ${next} DIRECTORY)
+      install(FILES ${next} DESTINATION include/kernfuzz/harness/${folder})
+    endif()
+  endforeach()
+endwhile()
 install(FILES properties/testing.hpp DESTINATION include/kernfuzz)
 
 include(CMakePackageConfigHelpers)

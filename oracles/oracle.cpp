@@ -1,27 +1,14 @@
 #include "oracles/oracle.hpp"
-
-#include "oracles/ops.hpp"
+#include "core/cases/op.hpp"
 
 namespace kernfuzz {
-namespace {
-
-template <auto kPlain, auto kTuned>
-Expected tuned_or_plain(const Case& c, const Precision& precision, const OracleRequest& request) {
-  if (request.method == Method::fastest) {
-    if (std::optional<Expected> expected = kTuned(c, precision)) return std::move(*expected);
-  }
-  return kPlain(c, precision, request.kernel_out);
-}
-
-}  // namespace
 
 Expected run_oracle(const Case& c, const Precision& precision, const OracleRequest& request) {
-  using Oracle = Expected (*)(const Case&, const Precision&, const OracleRequest&);
-  constexpr Oracle kSoftmax = tuned_or_plain<softmax_oracle, tuned_softmax_oracle>;
-  constexpr Oracle kNorm = tuned_or_plain<norm_oracle, tuned_norm_oracle>;
-  constexpr std::array<Oracle, kOpNames.size()> kOracles{attention_oracle, kSoftmax, kNorm, kNorm,
-                                                         kNorm};
-  return kOracles[static_cast<size_t>(c.op)](c, precision, request);
+  Expected expected = c.op->oracle(c, precision, request);
+  for (const Output& output : c.op->outputs) {
+    if (output.is_lse) expected.outputs.find(output.name)->second.is_lse = true;
+  }
+  return expected;
 }
 
 Expected run_oracle(const Case& c, const Precision& precision, const Tensor* kernel_out) {

@@ -54,8 +54,9 @@ struct Reference {
   std::vector<double> high;
   std::vector<SumRule> sums;
 
-  std::vector<int64_t> empty;  ///< Elements that belong to a row with no key.
-  std::vector<int64_t> spare;  ///< Elements of tokens past the last `cu_seqlens` entry.
+  bool is_lse = false;         ///< See `Output`.
+  std::vector<int64_t> empty;  ///< Elements that belong to a row in which all is masked.
+  std::vector<int64_t> spare;  ///< Elements of tokens past the last segment.
   int64_t skipped =
       0;  ///< Elements outside the sample. Their value is 0, and their bound infinite.
 };
@@ -63,10 +64,24 @@ struct Reference {
 struct Expected {
   std::map<std::string, Reference, std::less<>> outputs;
   std::string extreme;  ///< Why the input is extreme; empty if it is ordinary.
+  bool tuned = false;   ///< Vectors or matrix products computed some of it.
+};
+
+/// A plain oracle reads like the formulas, and takes any valid case. An op may also have a tuned
+/// one, which gives the same answer faster, and leaves to the plain one what it cannot.
+enum class Method : uint8_t { fastest, plain };
+
+/// What a kernel returned, as far as it is known, and how much of a case to compute.
+struct OracleRequest {
+  const Tensor* kernel_out = nullptr;
+  const Tensors* kernel_outputs = nullptr;
+  int64_t sample_above = kSampleAbove;
+  Method method = Method::fastest;
 };
 
 /// Every output of a valid case; gradients too, if it has `grad_out`. `kernel_out`, the `out` that
 /// the kernel gave, tightens the bounds of gradients that are computed from it.
 Expected run_oracle(const Case& c, const Precision& precision, const Tensor* kernel_out = nullptr);
+Expected run_oracle(const Case& c, const Precision& precision, const OracleRequest& request);
 
 }  // namespace kernfuzz

@@ -7,7 +7,7 @@ std::string check_kernel(const Domain& domain, const Case& c, const InProcessKer
     return "the case does not fit the declaration: " + objection;
   }
   const Case called = domain.as_called(c);
-  const std::vector<OutputSpec> specs = output_specs(called, domain.declaration().lse);
+  const std::vector<OutputSpec> specs = output_specs(called, domain.declaration());
   Results results;
   for (const OutputSpec& spec : specs) {
     results.outputs[spec.name] =

@@ -39,8 +39,8 @@ Names listed_words(const Names& lists) {
 template <typename NamesOf>
 void check_name(const char* option, const std::string& name, const char* kind, NamesOf names_of) {
   Names all;
-  for (size_t op = 0; op < kOpNames.size(); ++op) {
-    for (const std::string_view own : names_of(static_cast<Op>(op))) {
+  for (const Op& op : all_ops()) {
+    for (const std::string_view own : names_of(&op)) {
       if (!contains(all, own)) all.emplace_back(own);
     }
   }
@@ -49,13 +49,13 @@ void check_name(const char* option, const std::string& name, const char* kind, N
 }
 
 void check_axis(const char* option, const std::string& name) {
-  check_name(option, name, "an axis", [](Op op) { return schema_of(op).axis_names; });
+  check_name(option, name, "an axis", axis_names);
 }
 
 Names parse_conditions(const char* option, const Names& lists) {
   const Names names = listed_words(lists);
   for (const std::string& name : names) {
-    check_name(option, name, "a condition", [](Op op) {
+    check_name(option, name, "a condition", [](const Op* op) {
       Names own;
       for (const Condition& condition : conditions_of(op)) own.push_back(condition.name);
       return own;
@@ -96,18 +96,15 @@ AxisSizes parse_shape(const std::string& text) {
     const Names sides = split_at(part, '=');
     if (sides.size() != 2)
       reject("--shape", "\"{}\" is not AXIS=N,AXIS=N, such as rows=4096,width=5120", text);
-    if (sides[0] != "heads") check_axis("--shape", sides[0]);
+    check_name("--shape", sides[0], "an axis", [](const Op* op) {
+      Words names = axis_names(op);
+      for (const AxisInfo& axis : op->axes) {
+        if (!axis.factor_of.empty()) names.push_back(axis.factor_of);
+      }
+      return names;
+    });
     if (!shape.try_emplace(sides[0], parse_size("--shape", sides[1])).second)
       reject("--shape", "{} is given twice in \"{}\"", sides[0], text);
-  }
-  // Models are described by their heads of Q, which are a product of two axes.
-  if (const auto heads = shape.extract("heads")) {
-    const int64_t group = shape.contains("head_group") ? shape.at("head_group") : 1;
-    const int64_t kv_heads =
-        shape.try_emplace("kv_heads", std::max<int64_t>(heads.mapped() / group, 1)).first->second;
-    if (kv_heads * shape.try_emplace("head_group", heads.mapped() / kv_heads).first->second !=
-        heads.mapped())
-      reject("--shape", "the {} heads are not kv_heads times a whole head_group", heads.mapped());
   }
   return shape;
 }
@@ -160,11 +157,11 @@ std::vector<std::vector<Domain>> aim_targets(std::vector<Target>& targets, const
   if (aim.empty()) return std::vector<std::vector<Domain>>(targets.size());
   for (const auto& size : aim.sizes) {
     const auto has_axis = [&](const Target& target) {
-      return contains(schema_of(target.domain.declaration().op).axis_names, size.first);
+      return contains(axis_names(target.domain.declaration().op), size.first);
     };
     if (std::ranges::none_of(targets, has_axis)) {
       reject("--size", "{} has no axis {}, but {}", targets.front().label, size.first,
-             fmt::join(schema_of(targets.front().domain.declaration().op).axis_names, ", "));
+             fmt::join(axis_names(targets.front().domain.declaration().op), ", "));
     }
   }
   std::vector<std::vector<Domain>> all;

@@ -68,7 +68,7 @@ int run_export(const ExportArguments& arguments) {
   const CaseFile file = read_case_file(arguments.path);
   Job job;
   const Target target = one_target(catalog_for(arguments.target_options), arguments.target, job);
-  const Op op = target.domain.declaration().op;
+  const Op* op = target.domain.declaration().op;
   if (op != file.content.op) {
     reject(arguments.path, "it is a case of {}, and {} computes {}", name_of(file.content.op),
            target.label, name_of(op));

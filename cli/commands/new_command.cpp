@@ -60,9 +60,10 @@ void add_new_command(Command& program) {
   Command command = program.add_command("new", "Write a working adapter to start from",
                                         "kernfuzz new rms_norm --lang python --out my_norm.py");
   const auto a = std::make_shared<NewArguments>();
+  Names ops;
+  for (const Op& op : all_ops()) ops.emplace_back(op.name);
   command.choice(
-      "op", {kOpNames.begin(), kOpNames.end()}, "The op",
-      [a](size_t index) { a->op = kOpNames[index]; }, Command::Need::required);
+      "op", ops, "The op", [a, ops](size_t index) { a->op = ops[index]; }, Command::Need::required);
   Names languages;
   for (const AdapterLanguage& language : adapter_languages()) languages.emplace_back(language.name);
   command.choice("--lang", languages, "The language (default: that of --out)",

@@ -19,7 +19,7 @@ std::string right_answer(const Domain& domain, const Case& c) {
   const Case called = domain.as_called(c);
   const Expected expected = run_oracle(called, {});
   std::string text = "\nright answer\n";
-  for (const OutputSpec& spec : output_specs(called, domain.declaration().lse)) {
+  for (const OutputSpec& spec : output_specs(called, domain.declaration())) {
     std::vector<float> values;
     for (const double value : expected.outputs.at(spec.name).value)
       values.push_back(round_to(DType::fp32, value + 0.0));

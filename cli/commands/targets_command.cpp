@@ -19,38 +19,27 @@ std::string list_field(std::string_view label, const Names& items,
   return items.empty() ? "" : field(label, fmt::format("{}", fmt::join(items, separator)));
 }
 
-std::string rule_text(const std::string& axis, const SizeRule& rule) {
-  if (!rule.values.empty()) return fmt::format("{} {}", axis, fmt::join(rule.values, " or "));
-  std::string text = axis;
-  if (rule.min > 0) text += fmt::format(" from {}", rule.min);
-  if (rule.max != SizeRule{}.max) text += fmt::format(" up to {}", rule.max);
-  return rule.multiple_of > 1 ? fmt::format("{} in steps of {}", text, rule.multiple_of) : text;
-}
-
 Names declared_choices(const Declaration& d) {
   const auto pick = [](auto index, std::initializer_list<const char*> names) {
     return std::string(names.begin()[static_cast<size_t>(index)]);
   };
   const Conventions& c = d.conventions;
+  const Names all{
+      "scaled_q " + pick(d.precision.narrow_scaled_q, {"fp32", "input"}),
+      "row_sum " + pick(d.precision.narrow_row_sum, {"fp32", "input"}),
+      fmt::format("matmul {}", kMatrixProductNames[static_cast<size_t>(d.precision.matmul)]),
+      fmt::format("lanes {}", d.precision.lanes),
+      "empty_row " + pick(c.empty_row, {"zero", "undefined", "refused"}),
+      "masked_nan " + pick(c.masked_nan_may_spread, {"ignored", "may_spread"}),
+      fmt::format("mask {}", fmt::join(names_of(c.mask), " or ")),
+      "products " + pick(d.precision.narrow_products, {"fp32", "input"})};
   Names items;
-  if (d.op == Op::attention) {
-    items.push_back("scaled_q " + pick(d.precision.narrow_scaled_q, {"fp32", "input"}));
-    items.push_back("row_sum " + pick(d.precision.narrow_row_sum, {"fp32", "input"}));
-    items.push_back(
-        fmt::format("matmul {}", kMatrixProductNames[static_cast<size_t>(d.precision.matmul)]));
-  } else {
-    items.push_back(fmt::format("lanes {}", d.precision.lanes));
-  }
-  if (d.op == Op::attention || d.op == Op::softmax) {
-    items.push_back("empty_row " + pick(c.empty_row, {"zero", "undefined", "refused"}));
-    items.push_back("masked_nan " + pick(c.masked_nan_may_spread, {"ignored", "may_spread"}));
-    items.push_back(fmt::format("mask {}", fmt::join(names_of(c.mask), " or ")));
-  }
-  if (d.op != Op::attention)
-    items.push_back("products " + pick(d.precision.narrow_products, {"fp32", "input"}));
+  std::ranges::copy_if(all, std::back_inserter(items), [&](const std::string& item) {
+    return contains(d.op->choices, item.substr(0, item.find(' ')));
+  });
   if (d.can("packed"))
     items.push_back("spare_tokens " + pick(c.spare_tokens, {"zero", "untouched", "refused"}));
-  if (d.lse)
+  if (d.lse() != nullptr)
     items.push_back(
         fmt::format("lse_base {}; empty_lse {}", pick(c.lse_base_2, {"e", "2"}), c.empty_lse));
   return items;
@@ -61,15 +50,23 @@ std::string details(const Declaration& d) {
   Names sizes;
   Names options;
   Names versions;
+  Names outputs;
+  for (const Output& output : d.op->outputs) {
+    if (d.writes(output)) outputs.emplace_back(output.name);
+  }
+  Names in_place;
+  for (const auto& [output, over] : d.in_place)
+    in_place.push_back(fmt::format("{} over {}", output, over));
   for (const Names& names : d.excludes)
     excludes.push_back(fmt::format("{}", fmt::join(names, " with ")));
-  for (const auto& [axis, rule] : d.sizes) sizes.push_back(rule_text(axis, rule));
+  for (const auto& [axis, rule] : d.sizes) sizes.push_back(size_rule_text(axis, rule));
   for (const auto& [name, values] : d.options)
     options.push_back(fmt::format("{} {}", name, fmt::join(values, " or ")));
   for (const auto& [name, version] : d.versions)
     versions.push_back(fmt::format("{} {}", name, version));
   return list_field("takes", d.takes) + list_field("requires", d.required) +
-         list_field("excludes", excludes, "; ") + list_field("sizes", sizes, "; ") +
+         list_field("excludes", excludes, "; ") + list_field("outputs", outputs) +
+         list_field("in place", in_place, "; ") + list_field("sizes", sizes, "; ") +
          list_field("options", options, "; ") + list_field("declares", declared_choices(d), "; ") +
          list_field("promises", d.promises) + list_field("versions", versions);
 }

@@ -48,7 +48,7 @@ class AbiDriver : public Driver {
 
   CallCode call(const Case& called, MemorySetup setup, const std::string& suffix) override {
     Names outputs;
-    for (const OutputSpec& spec : output_specs(called, request_.target.domain.declaration().lse)) {
+    for (const OutputSpec& spec : output_specs(called, request_.target.domain.declaration())) {
       outputs.push_back(buffer(spec.name, {type_name(spec.dtype), source_.integers(spec.shape)}));
     }
     Names arguments{source_.enclosed(source_.pick("inputs={", "{"), inputs_of(called), "}"),

@@ -104,7 +104,7 @@ void add_sums(std::vector<Assertion>& assertions, const std::string& output, con
 
 OutputRule rule_in(const Expected& expected, const std::string& output,
                    const Declaration& declaration) {
-  return {output, declaration.conventions, expected.outputs.at(output), !expected.extreme.empty()};
+  return {declaration.conventions, expected.outputs.at(output), !expected.extreme.empty()};
 }
 
 /// The bounds of gradients are tighter when the kernel's own `out` is known. They hold only for a
@@ -164,7 +164,7 @@ std::vector<Assertion> assertions_for(const Case& called, const Declaration& dec
   };
   const bool with_sums = std::ranges::count(saved, Check::weights_sum_to_one, &Symptom::check) > 0;
   std::vector<Assertion> assertions;
-  for (const OutputSpec& spec : output_specs(called, declaration.lse)) {
+  for (const OutputSpec& spec : output_specs(called, declaration)) {
     const OutputRule rule = rule_in(expected, spec.name, declaration);
     if (fails(spec.name, false)) {
       assertions.push_back(failing_elements(called, declaration, *results, spec.name, rule));

@@ -31,7 +31,7 @@ bool names_a_gradient(const Symptom& symptom) { return symptom.output.starts_wit
 Case with_backward(Case c) {
   c.call.inference = false;
   c.call.gradients.reset();
-  c.tensors.try_emplace("grad_out", fixed_fill("grad_out", c.dtype, schema_of(c.op).out_shape(c)));
+  c.tensors.try_emplace("grad_out", fixed_fill("grad_out", c.dtype, out_shape(c)));
   return c;
 }
 

@@ -14,7 +14,7 @@ std::vector<Assertion> right_answer(const Domain& domain, const Case& called, co
 std::vector<Assertion> right_entry(const Domain& domain, const Rerun& rerun, const Reply& reply) {
   if (rerun.elements.empty()) return {};
   Declaration only_out = domain.declaration();
-  only_out.lse = false;
+  only_out.outputs.clear();
   const Results entry =
       reply.has_results() ? Results{{{"out", entry_in(reply.results, rerun)}}} : Results{};
   std::vector<Assertion> assertions = assertions_for(domain.as_called(*rerun.alone), only_out,
@@ -48,7 +48,7 @@ PlannedTest test_of_rerun(const Domain& domain, const Case& c, const Rerun& reru
       break;
     case Demand::same_bits:
       test.first = test.call;
-      for (const OutputSpec& spec : output_specs(test.call, domain.declaration().lse))
+      for (const OutputSpec& spec : output_specs(test.call, domain.declaration()))
         test.assertions.push_back({Kind::same_as_first, spec.name});
       break;
     case Demand::entry_undisturbed:

@@ -44,7 +44,7 @@ std::optional<PluginSnippet> snippet_of(const ExportRequest& request, const Case
                                         bool python) {
   const Target& target = request.target;
   SnippetRequest asked{python ? "python" : "cpp"};
-  const std::vector<OutputSpec> outputs = output_specs(called, target.domain.declaration().lse);
+  const std::vector<OutputSpec> outputs = output_specs(called, target.domain.declaration());
   const std::array requests{CallRequest{&called, outputs, {}, request.timeout}};
   const Reply reply =
       request.job.worker(target.command).run(target.name, requests, {.snippet = &asked}).front();

@@ -2,6 +2,7 @@
 
 #include "cli/export/driver.hpp"
 #include "cli/report/text.hpp"
+#include "core/cases/parameters.hpp"
 
 namespace kernfuzz {
 namespace {

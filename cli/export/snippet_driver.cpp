@@ -154,7 +154,7 @@ class SnippetDriver : public Driver {
   void add_backward(const Case& called, const std::string& suffix, CallCode& code) const {
     Names outputs;
     Names gradients;
-    for (const OutputSpec& spec : output_specs(called, request_.target.domain.declaration().lse)) {
+    for (const OutputSpec& spec : output_specs(called, request_.target.domain.declaration())) {
       if (!called.has("grad_" + spec.name)) continue;
       outputs.push_back(spec.name + suffix);
       gradients.push_back("grad_" + outputs.back());
@@ -183,7 +183,7 @@ class SnippetDriver : public Driver {
     const std::map<std::string, std::string>& extras = snippets_.at(&called).extras;
     if (extras.contains(result)) return with_variables(extras.at(result), suffix);
     const std::vector<OutputSpec> specs =
-        output_specs(called, request_.target.domain.declaration().lse);
+        output_specs(called, request_.target.domain.declaration());
     if (std::ranges::count(specs, result, &OutputSpec::name) == 0) {
       throw TargetError(
           fmt::format("{} reports an extra result, and its export snippet has no part \"extra:{}\"",

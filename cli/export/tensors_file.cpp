@@ -52,9 +52,9 @@ void add_call(const Declaration& declaration, const Case& called, const std::str
   if (called.expect_error) return;
 
   Expected expected = run_oracle(called, declaration.precision);
-  for (const OutputSpec& spec : output_specs(called, declaration.lse)) {
-    const OutputRule rule(spec.name, declaration.conventions,
-                          std::move(expected.outputs.at(spec.name)), !expected.extreme.empty());
+  for (const OutputSpec& spec : output_specs(called, declaration)) {
+    const OutputRule rule(declaration.conventions, std::move(expected.outputs.at(spec.name)),
+                          !expected.extreme.empty());
     const Assertion right = elementwise(spec.name, rule);
     writer.add("expected." + spec.name + suffix, spec.shape, right.expected);
     writer.add("tolerance." + spec.name + suffix, spec.shape, right.tolerance);

@@ -65,8 +65,8 @@ std::optional<OutputErrors> rerun_for_errors(Job& job, const Target& target,
   Expected expected = run_oracle(called, declaration.precision, &reply.results.outputs.at("out"));
   return OutputErrors{
       symptom.output, reply.results.outputs.at(symptom.output).values,
-      OutputRule(symptom.output, declaration.conventions,
-                 std::move(expected.outputs.at(symptom.output)), !expected.extreme.empty())};
+      OutputRule(declaration.conventions, std::move(expected.outputs.at(symptom.output)),
+                 !expected.extreme.empty())};
 }
 
 std::string heat_map_html(const OutputErrors& errors) {

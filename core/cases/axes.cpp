@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/base/error.hpp"
+#include "core/cases/dims.hpp"
 #include "core/cases/schema.hpp"
 
 namespace kernfuzz {
@@ -20,7 +21,19 @@ Axis axis_named(const Case& c, std::string_view name) {
 
 }  // namespace
 
-std::vector<Axis> axes_of(const Case& c) { return schema_of(c.op).axes(c); }
+std::vector<Axis> axes_of(const Case& c) {
+  return (c.op->axes_of != nullptr ? c.op->axes_of : axes_of_dims)(c);
+}
+
+std::string_view twin_of(const Op* op, std::string_view axis) {
+  const AxisInfo* info = find_axis(op, axis);
+  return info != nullptr ? info->twin : "";
+}
+
+bool is_independent(const Op* op, const Axis& axis) {
+  const AxisInfo* info = find_axis(op, axis.name);
+  return info != nullptr && info->is_independent;
+}
 
 int64_t size_of(const std::vector<Axis>& axes, std::string_view name) {
   int64_t size = 1;

@@ -26,7 +26,7 @@ struct Axis {
   std::string_view name;
   int64_t size = 0;
   std::vector<AxisUse> uses;
-  /// Updates what else counts along this axis, such as `cu_seqlens`. May be null.
+  /// Updates what else counts along this axis, such as a list of boundaries. May be null.
   void (*adjust)(Case&, const Indices& kept) = nullptr;
   /// If not empty: the name of the size that this axis is one factor of, and that a kernel's loop
   /// really runs over.
@@ -36,6 +36,10 @@ struct Axis {
 };
 
 std::vector<Axis> axes_of(const Case& c);
+/// See `AxisInfo::twin`. Empty if it has none.
+std::string_view twin_of(const Op* op, std::string_view axis);
+/// See `AxisInfo::is_independent`.
+bool is_independent(const Op* op, const Axis& axis);
 /// The product of the axes of this name; 1 if there is none.
 int64_t size_of(const std::vector<Axis>& axes, std::string_view name);
 

@@ -8,58 +8,19 @@
 #include <string_view>
 #include <vector>
 
+#include "core/cases/params.hpp"
 #include "core/cases/tensor.hpp"
 
 namespace kernfuzz {
 
-enum class Op : uint8_t { attention, softmax, layer_norm, rms_norm, group_norm };
-inline constexpr std::array<std::string_view, 5> kOpNames{"attention", "softmax", "layer_norm",
-                                                          "rms_norm", "group_norm"};
-
-enum class Causal : uint8_t { none, top_left, bottom_right };
-inline constexpr std::array<std::string_view, 3> kCausalNames{"none", "top_left", "bottom_right"};
-
-/// How a kernel is handed `mask` and `key_mask`. In a case itself, true always means allowed.
+/// How a kernel is handed boolean masks. In a case itself, true always means allowed.
 enum class MaskEncoding : uint8_t { allowed, blocked, additive };
 inline constexpr std::array<std::string_view, 3> kMaskEncodingNames{"allowed", "blocked",
                                                                     "additive"};
 
-inline std::string_view name_of(Op op) { return kOpNames[static_cast<size_t>(op)]; }
-inline std::string_view name_of(Causal causal) { return kCausalNames[static_cast<size_t>(causal)]; }
 inline std::string_view name_of(MaskEncoding encoding) {
   return kMaskEncodingNames[static_cast<size_t>(encoding)];
 }
-
-/// Keys that a query sees on each side of its own position, inclusive; -1 is unbounded.
-struct Window {
-  int64_t left = -1;
-  int64_t right = -1;
-
-  bool operator==(const Window&) const = default;
-};
-
-inline constexpr float kDefaultEps = 1e-5F;
-
-/// The parameters of every op. One that an op does not have keeps its default.
-struct Params {
-  std::optional<float> scale;  ///< 1/sqrt(D) if absent.
-  Causal causal = Causal::none;
-  Window window;
-  float softcap = 0;  ///< 0 is off.
-  std::vector<int64_t> cu_seqlens_q;
-  std::vector<int64_t> cu_seqlens_k;
-  std::vector<int64_t> seqused_k;
-  std::vector<std::vector<int64_t>> page_table;  ///< The pages of each batch entry, in order.
-
-  int64_t axis = -1;
-  bool log = false;
-
-  float eps = kDefaultEps;
-  float weight_offset = 0;
-  int64_t groups = 1;
-
-  bool operator==(const Params&) const = default;
-};
 
 using Names = std::vector<std::string>;
 
@@ -73,9 +34,12 @@ struct Call {
   bool operator==(const Call&) const = default;
 };
 
-/// One call of one op, by value.
+struct Op;
+
+/// A case is one call of one op, by value: all that is needed to make the call again, on any
+/// kernel. For example: softmax, in BF16, of these 2x3 numbers, with this mask.
 struct Case {
-  Op op = Op::attention;
+  const Op* op = nullptr;
   DType dtype = DType::fp32;
   Params params;
   Tensors tensors;

@@ -53,15 +53,12 @@ CaseFile read_case_file(const Path& path);
 /// As above, for text whose tensor files are in `folder`. Errors do not name a file.
 CaseFile parse_case_file(std::string_view text, const Path& folder = ".");
 
-/// The `params` of a case file, by themselves. Throws InputError.
-Params parse_params(std::string_view json, Op op);
+/// The op that a JSON string names. Throws InputError.
+const Op* read_op(const Node& node);
 
 /// Large tensors go to a `.safetensors` file of the same stem, which is written first.
 void write_case_file(const Path& path, const CaseFile& file);
 /// The case as a file with every value in it.
 std::string case_text(const Case& c);
-
-/// The names and JSON values of the parameters that differ from their defaults.
-std::vector<std::pair<std::string, std::string>> stated_params(const Case& c);
 
 }  // namespace kernfuzz

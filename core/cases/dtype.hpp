@@ -10,36 +10,48 @@
 
 namespace kernfuzz {
 
-enum class DType : uint8_t { fp32, fp16, bf16, boolean };
+enum class DType : uint8_t { fp32, fp16, bf16, boolean, int32, fp4_e2m1 };
 
-inline constexpr std::array<std::string_view, 4> kDTypeNames{"fp32", "fp16", "bf16", "bool"};
+inline constexpr std::array<std::string_view, 6> kDTypeNames{"fp32", "fp16",  "bf16",
+                                                             "bool", "int32", "fp4_e2m1"};
+/// Those that a case itself may have.
 inline constexpr std::array kFloatTypes{DType::fp32, DType::fp16, DType::bf16};
 
 struct NumberFormat {
-  int bytes;
+  int bits;
   double epsilon;  ///< From 1 to the next number.
   double least_normal;
   double largest;
 };
 
 inline const NumberFormat& format_of(DType dtype) {
-  static constexpr std::array<NumberFormat, 4> kFormats{{{4, 0x1p-23, 0x1p-126, 0x1.fffffep127},
-                                                         {2, 0x1p-10, 0x1p-14, 65504},
-                                                         {2, 0x1p-7, 0x1p-126, 0x1.fep127},
-                                                         {1, 1, 1, 1}}};
+  // Integers round as numbers that are all 1 apart. Values are held as floats, so they end at 2^24.
+  static constexpr std::array<NumberFormat, kDTypeNames.size()> kFormats{
+      {{32, 0x1p-23, 0x1p-126, 0x1.fffffep127},
+       {16, 0x1p-10, 0x1p-14, 65504},
+       {16, 0x1p-7, 0x1p-126, 0x1.fep127},
+       {8, 1, 1, 1},
+       {32, 0x1p-23, 0x1p23, 0x1p24},
+       {4, 0.5, 1, 6}}};
   return kFormats[static_cast<size_t>(dtype)];
 }
 
 inline std::string_view name_of(DType dtype) { return kDTypeNames[static_cast<size_t>(dtype)]; }
-inline int bytes_of(DType dtype) { return format_of(dtype).bytes; }
+/// Of so many elements, side by side. The first of those that share a byte has its low bits.
+inline int64_t bytes_of(DType dtype, int64_t count = 1) {
+  return (count * format_of(dtype).bits + 7) / 8;
+}
+/// Whether it is one of `kFloatTypes`. The others have no NaN and no infinity.
+constexpr bool is_float(DType dtype) { return dtype < DType::boolean; }
 inline double largest(DType dtype) { return format_of(dtype).largest; }
 
 /// The greatest relative error of one rounding to nearest.
 inline double unit_roundoff(DType dtype) { return format_of(dtype).epsilon / 2; }
 
-/// The greatest absolute error near zero. FP16 keeps its subnormals; the others may flush them.
+/// The greatest absolute error near zero. FP32 and BF16 may flush their subnormals.
 inline double underflow(DType dtype) {
-  return format_of(dtype).least_normal * (dtype == DType::fp16 ? format_of(dtype).epsilon : 1);
+  const bool flushes = dtype == DType::fp32 || dtype == DType::bf16;
+  return format_of(dtype).least_normal * (flushes ? 1 : format_of(dtype).epsilon);
 }
 
 /// The distance from `value` to the next number of greater magnitude.
@@ -76,6 +88,9 @@ inline float saturate(DType dtype, double value) {
   return round_to(dtype, std::clamp(value, -largest(dtype), largest(dtype)));
 }
 
+/// By their codes. The fourth bit is the sign.
+inline constexpr std::array<float, 8> kFp4Magnitudes{0, 0.5, 1, 1.5, 2, 3, 4, 6};
+
 // FP16's exponent bias is 112 less than FP32's, and its fraction is 13 bits shorter.
 inline constexpr uint32_t kFp16Rebias = 112U << 10U;
 
@@ -83,6 +98,12 @@ inline constexpr uint32_t kFp16Rebias = 112U << 10U;
 inline uint32_t encode(DType dtype, float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   if (dtype == DType::boolean) return value != 0 ? 1 : 0;
+  if (dtype == DType::int32) return static_cast<uint32_t>(static_cast<int32_t>(value));
+  if (dtype == DType::fp4_e2m1) {
+    const auto code =
+        std::ranges::lower_bound(kFp4Magnitudes, std::abs(value)) - kFp4Magnitudes.begin();
+    return (bits >> 31U << 3U) | static_cast<uint32_t>(code);
+  }
   if (dtype != DType::fp16) return bits >> (dtype == DType::bf16 ? 16U : 0U);
   const uint32_t sign = (bits >> 16U) & 0x8000U;
   const uint32_t magnitude = bits & 0x7fffffffU;
@@ -95,6 +116,9 @@ inline uint32_t encode(DType dtype, float value) {
 
 inline float decode(DType dtype, uint32_t bits) {
   if (dtype == DType::boolean) return bits != 0 ? 1 : 0;
+  if (dtype == DType::int32) return static_cast<float>(static_cast<int32_t>(bits));
+  if (dtype == DType::fp4_e2m1)
+    return ((bits & 8U) != 0 ? -1.0F : 1.0F) * kFp4Magnitudes[bits & 7U];
   if (dtype != DType::fp16) return std::bit_cast<float>(bits << (dtype == DType::bf16 ? 16U : 0U));
   const uint32_t sign = (bits & 0x8000U) << 16U;
   const uint32_t magnitude = bits & 0x7fffU;

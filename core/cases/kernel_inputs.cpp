@@ -1,11 +1,41 @@
 #include "core/cases/kernel_inputs.hpp"
 
 #include <nlohmann/json.hpp>
-
-#include "core/cases/attention_shape.hpp"
-#include "core/cases/row_shape.hpp"
+#include "core/cases/parameters.hpp"
 
 namespace kernfuzz {
+namespace {
+
+std::string real_text(double value) {
+  const std::string text = std::isfinite(value) ? fmt::format("{}", value) : "null";
+  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+}
+
+/// Adds `,"name":value`.
+void add_member(std::string& text, const Case& c, const Parameter& parameter) {
+  const auto end = std::back_inserter(text);
+  const std::string_view name = parameter.name;
+  const auto add = [&]<typename Value>(Value Params::* field) {
+    const Value& value = c.params.*field;
+    if constexpr (std::is_same_v<Value, Window>) {
+      fmt::format_to(end, R"(,"{0}_left":{1},"{0}_right":{2})", name, value.left, value.right);
+    } else if constexpr (std::is_same_v<Value, Causal>) {
+      fmt::format_to(end, R"(,"{}":"{}")", name, name_of(value));
+    } else if constexpr (std::is_integral_v<Value>) {
+      fmt::format_to(
+          end, R"(,"{}":{})", name,
+          parameter.resolve != nullptr ? static_cast<Value>(parameter.resolve(c)) : value);
+    } else if (!is_list(parameter)) {
+      fmt::format_to(
+          end, R"(,"{}":{})", name,
+          real_text(parameter.resolve != nullptr ? parameter.resolve(c)
+                                                 : real_value(parameter, c.params).value_or(NAN)));
+    }
+  };
+  std::visit(add, parameter.field);
+}
+
+}  // namespace
 
 Tensor encoded_mask(Tensor mask, MaskEncoding encoding, DType dtype) {
   if (encoding == MaskEncoding::allowed) return mask;
@@ -16,42 +46,31 @@ Tensor encoded_mask(Tensor mask, MaskEncoding encoding, DType dtype) {
 }
 
 std::vector<IntegerInput> integer_inputs(const Case& c) {
-  const Params& p = c.params;
   std::vector<IntegerInput> inputs;
-  const auto add = [&](const char* name, Shape shape, const std::vector<int64_t>& values) {
-    if (!values.empty()) inputs.push_back({name, std::move(shape), {values.begin(), values.end()}});
-  };
-  add("cu_seqlens_q", {std::ssize(p.cu_seqlens_q)}, p.cu_seqlens_q);
-  add("cu_seqlens_k", {std::ssize(p.cu_seqlens_k)}, p.cu_seqlens_k);
-  add("seqused_k", {std::ssize(p.seqused_k)}, p.seqused_k);
-  std::vector<int64_t> pages;
-  for (const auto& row : p.page_table) pages.insert(pages.end(), row.begin(), row.end());
-  if (c.paged()) add("page_table", {std::ssize(p.page_table), std::ssize(p.page_table[0])}, pages);
+  for (const Parameter& parameter : c.op->parameters) {
+    if (!is_list(parameter) || !is_set(parameter, c.params)) continue;
+    IntegerInput& input = inputs.emplace_back(IntegerInput{std::string(parameter.name)});
+    if (has_type<Indices>(parameter)) {
+      const Indices& list = c.params.*std::get<Indices Params::*>(parameter.field);
+      input.shape = {std::ssize(list)};
+      input.values.assign(list.begin(), list.end());
+      continue;
+    }
+    const auto& table = c.params.*std::get<std::vector<Indices> Params::*>(parameter.field);
+    input.shape = {std::ssize(table), std::ssize(table[0])};
+    for (const Indices& row : table)
+      input.values.insert(input.values.end(), row.begin(), row.end());
+  }
   return inputs;
 }
 
 std::string kernel_params_text(const Case& c) {
-  const Params& p = c.params;
-  const auto real = [](double value) {
-    const std::string text = std::isfinite(value) ? fmt::format("{}", value) : "null";
-    return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
-  };
   std::string text = "{";
   for (const auto& [option, value] : c.call.options)
     text += fmt::format("{}:{},", json_string(option), json_string(value));
-  const auto end = std::back_inserter(text);
-  fmt::format_to(end, R"("inference":{},"mask_encoding":"{}",)", c.call.inference,
-                 name_of(c.call.mask_encoding.value_or(MaskEncoding::allowed)));
-  if (c.op == Op::attention) {
-    fmt::format_to(
-        end, R"("scale":{},"causal":"{}","window_left":{},"window_right":{},"softcap":{})",
-        real(scale_of(c)), name_of(p.causal), p.window.left, p.window.right, real(p.softcap));
-  } else if (c.op == Op::softmax) {
-    fmt::format_to(end, R"("axis":{},"log":{})", softmax_dim(c), p.log);
-  } else {
-    fmt::format_to(end, R"("eps":{},"weight_offset":{},"groups":{})", real(p.eps),
-                   real(p.weight_offset), p.groups);
-  }
+  fmt::format_to(std::back_inserter(text), R"("inference":{},"mask_encoding":"{}")",
+                 c.call.inference, name_of(c.call.mask_encoding.value_or(MaskEncoding::allowed)));
+  for (const Parameter& parameter : c.op->parameters) add_member(text, c, parameter);
   return text + "}";
 }
 

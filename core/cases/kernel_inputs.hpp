@@ -17,7 +17,7 @@ struct IntegerInput {
   std::vector<int32_t> values;
 };
 
-/// Those of `cu_seqlens_q`, `cu_seqlens_k`, `seqused_k` and `page_table` that the case has.
+/// The parameters of the case that are lists or tables.
 std::vector<IntegerInput> integer_inputs(const Case& c);
 
 /// The other parameters and the options, with every default worked out, so that no kernel needs to

@@ -20,11 +20,9 @@ struct OutputSpec {
   std::string name;
   DType dtype;
   Shape shape;
+  /// If not empty, it is written in place: its memory is that of this tensor of the case.
+  std::string over;
 };
-
-/// `out`, `lse` if wanted, and the gradients in `call.gradients`; each comes after those that it
-/// is computed from, so that the first to be wrong is nearest the cause.
-std::vector<OutputSpec> output_specs(const Case& c, bool with_lse);
 
 struct Results {
   Tensors outputs;

@@ -7,6 +7,7 @@
 #include "core/cases/case_file.hpp"
 #include "core/cases/check.hpp"
 #include "core/cases/fill.hpp"
+#include "core/cases/parameters.hpp"
 #include "core/cases/safetensors.hpp"
 #include "core/cases/schema.hpp"
 
@@ -24,48 +25,11 @@ float read_value(const Node& node, DType dtype) {
     reject(node.place(), "{} does not fit {}, whose greatest value is {}", value, name_of(dtype),
            largest(dtype));
   }
+  if (!is_float(dtype) && rounded != value)
+    reject(node.place(), "{} is not a value of {}", value, name_of(dtype));
+  if (!is_float(dtype) && std::isinf(value))
+    reject(node.place(), "{} has no infinity", name_of(dtype));
   return rounded;
-}
-
-float read_finite(const Node& node) {
-  const float value = read_value(node, DType::fp32);
-  if (!std::isfinite(value)) reject(node.place(), "must be finite");
-  return value;
-}
-
-Indices read_lengths(const Node& node) {
-  if (node.size() == 0) reject(node.place(), "is empty; leave it out instead");
-  return node.integers();
-}
-
-Params read_params(const Node& node, Op op) {
-  node.allow_keys(schema_of(op).params);
-  Params p;
-  if (const auto scale = node.find("scale")) p.scale = read_finite(*scale);
-  if (const auto causal = node.find("causal")) p.causal = causal->as<Causal>(kCausalNames);
-  if (const auto window = node.find("window")) {
-    if (window->size() != 2) reject(window->place(), "must be [left, right]");
-    p.window = {window->item(0).integer(), window->item(1).integer()};
-  }
-  if (const auto softcap = node.find("softcap")) p.softcap = read_finite(*softcap);
-  if (const auto list = node.find("cu_seqlens_q")) p.cu_seqlens_q = read_lengths(*list);
-  if (const auto list = node.find("cu_seqlens_k")) p.cu_seqlens_k = read_lengths(*list);
-  if (const auto list = node.find("seqused_k")) p.seqused_k = read_lengths(*list);
-  if (const auto table = node.find("page_table")) {
-    if (table->size() == 0) reject(table->place(), "is empty; leave it out instead");
-    for (size_t i = 0; i < table->size(); ++i) {
-      p.page_table.push_back(table->item(i).integers());
-      if (p.page_table[i].empty() || p.page_table[i].size() != p.page_table[0].size()) {
-        reject(table->item(i).place(), "every row must list the same number of pages, at least 1");
-      }
-    }
-  }
-  if (const auto axis = node.find("axis")) p.axis = axis->integer();
-  if (const auto log = node.find("log")) p.log = log->boolean();
-  if (const auto eps = node.find("eps")) p.eps = read_finite(*eps);
-  if (const auto offset = node.find("weight_offset")) p.weight_offset = read_finite(*offset);
-  if (const auto groups = node.find("groups")) p.groups = groups->integer();
-  return p;
 }
 
 void read_call(const Node& node, Case& c) {
@@ -171,18 +135,19 @@ void expand_values(const Node& node, const std::string& name, Tensor& tensor) {
 }
 
 void read_shapes(const Node& tensors, Case& c) {
-  std::vector<std::string_view> names;
-  for (const Input& input : schema_of(c.op).inputs) names.push_back(input.name);
-  names.emplace_back("grad_out");
+  const Words names = tensor_names(c.op);
   tensors.allow_keys(names);
-  for (const auto& [name, node] : tensors.members()) {
+  // In the schema's order, since one tensor's dtype may follow another's.
+  for (const std::string_view name : names) {
+    if (!tensors.json().contains(name)) continue;
+    const Node node = tensors.at(name);
     node.allow_keys({"shape", "dtype", "strides", "values", "runs", "rows", "file", "name"});
-    const Input* input = find_input(c.op, name);
-    const bool is_mask = input != nullptr && input->role == Role::mask;
-    Tensor tensor{is_mask ? DType::boolean : c.dtype, node.at("shape").integers()};
+    const DTypeRule& rule = dtype_rule(c.op, name);
+    Tensor tensor{rule.kind == DTypeRule::Kind::usually ? c.dtype : usual_dtype(rule, c),
+                  node.at("shape").integers()};
     if (const auto dtype = node.find("dtype")) tensor.dtype = dtype->as<DType>(kDTypeNames);
     if (const auto strides = node.find("strides")) tensor.strides = strides->integers();
-    c.tensors[name] = tensor;
+    c.tensors[std::string(name)] = tensor;
   }
 }
 
@@ -196,7 +161,7 @@ Case read_case(const Node& root, const Path& folder) {
   if (format < 1) reject(root.at("format").place(), "there is no format {}", format);
   root.allow_keys({"format", "note", "op", "dtype", "params", "tensors", "call", "expect",
                    "finding", "saved_for"});
-  Case c{.op = root.at("op").as<Op>(kOpNames),
+  Case c{.op = read_op(root.at("op")),
          .dtype = root.at("dtype").as<DType>(std::span(kDTypeNames).first(kFloatTypes.size()))};
   if (const auto note = root.find("note")) c.note = note->text();
   if (const auto expect = root.find("expect")) {
@@ -211,7 +176,7 @@ Case read_case(const Node& root, const Path& folder) {
   for (const auto& [name, node] : tensors) read_literal_values(node, name, c.at(name), folder);
   for (const auto& [name, node] : tensors) expand_values(node, name, c.at(name));
   if (!c.has("grad_out") && !c.forward_only()) {
-    c.tensors["grad_out"] = fixed_fill("grad_out", c.dtype, schema_of(c.op).out_shape(c));
+    c.tensors["grad_out"] = fixed_fill("grad_out", c.dtype, out_shape(c));
   }
   validate(c);
   return c;
@@ -246,6 +211,12 @@ FindingRecord read_finding(const Node& node, const Path& folder) {
 
 }  // namespace
 
+const Op* read_op(const Node& node) {
+  Words names;
+  for (const Op& op : all_ops()) names.push_back(op.name);
+  return &all_ops()[node.choice(names)];
+}
+
 CaseFile parse_case_file(std::string_view text, const Path& folder) {
   const Json json = parse_json(text);
   const Node root(json, "");
@@ -261,11 +232,6 @@ CaseFile parse_case_file(std::string_view text, const Path& folder) {
     file.saved_for = {check.text(), output ? output->text() : ""};
   }
   return file;
-}
-
-Params parse_params(std::string_view json, Op op) {
-  const Json document = parse_json(json);
-  return read_params(Node(document, ""), op);
 }
 
 CaseFile read_case_file(const Path& path) {

@@ -14,7 +14,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::array<std::string_view, 4> kStoredTypes{"F32", "F16", "BF16", "BOOL"};
+constexpr std::array<std::string_view, kDTypeNames.size()> kStoredTypes{"F32",  "F16", "BF16",
+                                                                        "BOOL", "I32", "F4"};
 constexpr size_t kLengthBytes = 8;
 constexpr size_t kMaxHeaderBytes = 100'000'000;
 
@@ -31,10 +32,9 @@ uint64_t load(std::string_view bytes, size_t position, size_t size) {
 }  // namespace
 
 void SafetensorsWriter::add(const std::string& name, const Tensor& tensor) {
-  const size_t size = bytes_of(tensor.dtype);
-  Entry entry{name, kStoredTypes[static_cast<size_t>(tensor.dtype)], tensor.shape};
-  for (const float value : tensor.values) append(entry.data, encode(tensor.dtype, value), size);
-  entries_.emplace(size, std::move(entry));
+  entries_.emplace(bytes_of(tensor.dtype),
+                   Entry{name, kStoredTypes[static_cast<size_t>(tensor.dtype)], tensor.shape,
+                         packed_bytes(tensor)});
 }
 
 void SafetensorsWriter::add(const std::string& name, const Shape& shape,
@@ -97,11 +97,11 @@ std::vector<StoredTensor> list_safetensors(std::string_view bytes) {
   return tensors;
 }
 
-void expect_whole(const StoredTensor& stored, int element_bytes) {
+void expect_whole(const StoredTensor& stored, double element_bytes) {
   double needed = element_bytes;
   for (const int64_t length : stored.shape)
     needed *= length < 0 ? NAN : static_cast<double>(length);
-  if (needed != static_cast<double>(stored.bytes.size())) {
+  if (std::ceil(needed) != static_cast<double>(stored.bytes.size())) {
     reject("header." + stored.name, "{} bytes do not make shape {}", stored.bytes.size(),
            stored.shape);
   }
@@ -113,15 +113,9 @@ Tensor read_safetensor(std::string_view bytes, std::string_view name) {
   if (stored == tensors.end()) reject("header", "the key \"{}\" is missing", name);
 
   const Json dtype = stored->dtype;
-  Tensor tensor{Node(dtype, fmt::format("header.{}.dtype", name)).as<DType>(kStoredTypes),
-                stored->shape};
-  const int size = bytes_of(tensor.dtype);
-  expect_whole(*stored, size);
-  for (size_t position = 0; position < stored->bytes.size(); position += size) {
-    tensor.values.push_back(
-        decode(tensor.dtype, static_cast<uint32_t>(load(stored->bytes, position, size))));
-  }
-  return tensor;
+  const auto own = Node(dtype, fmt::format("header.{}.dtype", name)).as<DType>(kStoredTypes);
+  expect_whole(*stored, format_of(own).bits / 8.0);
+  return unpacked_tensor(own, stored->shape, stored->bytes);
 }
 
 }  // namespace kernfuzz

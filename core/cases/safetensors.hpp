@@ -42,9 +42,9 @@ struct StoredTensor {
 /// In the header's order. Throws InputError.
 std::vector<StoredTensor> list_safetensors(std::string_view bytes);
 /// Throws InputError unless the tensor's bytes are as many as its shape needs.
-void expect_whole(const StoredTensor& stored, int element_bytes);
+void expect_whole(const StoredTensor& stored, double element_bytes);
 
-/// Reads one F32, F16, BF16 or BOOL tensor from the bytes of a file. Throws InputError.
+/// Reads one tensor, of a dtype that a case may hold, from the bytes of a file. Throws InputError.
 Tensor read_safetensor(std::string_view bytes, std::string_view name);
 
 }  // namespace kernfuzz

@@ -7,27 +7,10 @@
 #include <cmath>
 
 #include "core/base/error.hpp"
-#include "core/cases/attention_shape.hpp"
-#include "core/cases/row_shape.hpp"
+#include "core/cases/dims.hpp"
 
 namespace kernfuzz {
 namespace {
-
-Shape shape_of_x(const Case& c) { return c.at("x").shape; }
-
-Schema row_norm_schema() {
-  return {{{"x", Role::data},
-           {"weight", Role::parameter},
-           {"bias", Role::parameter},
-           {"residual", Role::parameter},
-           {"mod_scale", Role::parameter},
-           {"mod_shift", Role::parameter}},
-          {"eps", "weight_offset"},
-          {"batch", "rows", "width"},
-          check_row_norm_shapes,
-          shape_of_x,
-          row_norm_axes};
-}
 
 // In floating point, because a hostile shape overflows any integer.
 double count_roughly(const Shape& shape) {
@@ -62,10 +45,32 @@ void check_layout(const std::string& place, const Tensor& tensor) {
   }
 }
 
+template <typename Row>
+const Row* find_row(const std::vector<Row>& rows, std::string_view name,
+                    std::string_view Row::* key = &Row::name) {
+  const auto found = std::ranges::find(rows, name, key);
+  return found == rows.end() || name.empty() ? nullptr : &*found;
+}
+
+void check_dtype(const Case& c, const std::string& place, const DTypeRule& rule, DType dtype) {
+  using Kind = DTypeRule::Kind;
+  const DType usual = usual_dtype(rule, c);
+  if ((usual == DType::boolean) != (dtype == DType::boolean))
+    reject(place, "its dtype is {}; masks, and only masks, are bool", name_of(dtype));
+  if (dtype == usual) return;
+  if (rule.kind == Kind::of_case)
+    reject(place, "its dtype is {}, but must be the case's, {}", name_of(dtype), name_of(usual));
+  if (rule.kind == Kind::always || rule.kind == Kind::of_input)
+    reject(place, "its dtype is {}, but must be {}", name_of(dtype), name_of(usual));
+  if (!is_float(dtype))
+    reject(place, "its dtype is {}, but must be fp32, fp16 or bf16", name_of(dtype));
+}
+
 void check_tensor(const Case& c, const std::string& name, const Tensor& tensor) {
   const std::string place = "tensors." + name;
-  const Input* input = find_input(c.op, name);
-  if (input == nullptr && name != "grad_out") reject(place, "{} has no such tensor", name_of(c.op));
+  const Output* output = output_of_gradient(c.op, name);
+  if (output == nullptr && find_input(c.op, name) == nullptr)
+    reject(place, "{} has no such tensor", name_of(c.op));
   if (tensor.shape.empty() || tensor.shape.size() > kMaxRank) {
     reject(place, "shape has {} dimensions; it must have 1 to {}", tensor.shape.size(), kMaxRank);
   }
@@ -74,14 +79,9 @@ void check_tensor(const Case& c, const std::string& name, const Tensor& tensor) 
     reject(place, "shape {} is too large; a case holds at most {} elements", tensor.shape,
            kMaxElements);
   }
-  const Role role = input != nullptr ? input->role : Role::data;
-  if ((role == Role::mask) != (tensor.dtype == DType::boolean)) {
-    reject(place, "its dtype is {}; masks, and only masks, are bool", name_of(tensor.dtype));
-  }
-  if (role == Role::data && tensor.dtype != c.dtype) {
-    reject(place, "its dtype is {}, but must be the case's, {}", name_of(tensor.dtype),
-           name_of(c.dtype));
-  }
+  if (output != nullptr && !has_output(c, *output))
+    reject(place, "there is no {} without the tensor \"{}\"", output->name, output->needs);
+  check_dtype(c, place, dtype_rule(c.op, name), tensor.dtype);
   check_layout(place, tensor);
 }
 
@@ -92,7 +92,7 @@ void check_call(const Case& c) {
   }
   for (const std::string& name : *c.call.gradients) {
     const Input* input = find_input(c.op, name);
-    if (input == nullptr || !c.has(name) || !differentiable(*input)) {
+    if (input == nullptr || !c.has(name) || !input->is_differentiable()) {
       reject("call.gradients", "\"{}\" is not a tensor of this case that has a gradient", name);
     }
   }
@@ -116,57 +116,76 @@ void check_broadcast_values(const std::string& name, const Tensor& tensor) {
 
 }  // namespace
 
-const Schema& schema_of(Op op) {
-  static const std::array<Schema, kOpNames.size()> schemas{
-      Schema{{{"q", Role::data},
-              {"k", Role::data},
-              {"v", Role::data},
-              {"key_mask", Role::mask},
-              {"mask", Role::mask},
-              {"bias", Role::modifier},
-              {"alibi_slopes", Role::constant},
-              {"sinks", Role::modifier}},
-             {"scale", "causal", "window", "softcap", "cu_seqlens_q", "cu_seqlens_k", "seqused_k",
-              "page_table"},
-             {"batch", "segments", "kv_heads", "head_group", "queries", "keys", "head_dim",
-              "value_dim", "page_size"},
-             check_attention_shapes,
-             attention_out_shape,
-             attention_axes},
-      Schema{{{"x", Role::data}, {"mask", Role::mask}},
-             {"axis", "log"},
-             {"rows", "width", "columns"},
-             check_softmax_shapes,
-             shape_of_x,
-             softmax_axes},
-      row_norm_schema(), row_norm_schema(),
-      Schema{{{"x", Role::data}, {"weight", Role::parameter}, {"bias", Role::parameter}},
-             {"groups", "eps"},
-             {"batch", "groups", "group_channels", "positions"},
-             check_group_norm_shapes,
-             shape_of_x,
-             group_norm_axes}};
-  return schemas[static_cast<size_t>(op)];
+const Input* find_input(const Op* op, std::string_view name) { return find_row(op->inputs, name); }
+const Output* find_output(const Op* op, std::string_view name) {
+  return find_row(op->outputs, name);
+}
+const Parameter* find_parameter(const Op* op, std::string_view name) {
+  return find_row(op->parameters, name);
+}
+const AxisInfo* find_axis(const Op* op, std::string_view name) { return find_row(op->axes, name); }
+const Output* output_of_gradient(const Op* op, std::string_view name) {
+  return find_row(op->outputs, name, &Output::gradient);
 }
 
-const Input* find_input(Op op, std::string_view name) {
-  const auto& inputs = schema_of(op).inputs;
-  const auto found = std::ranges::find(inputs, name, &Input::name);
-  return found == inputs.end() ? nullptr : &*found;
+Words tensor_names(const Op* op) {
+  Words names;
+  for (const Input& input : op->inputs) names.push_back(input.name);
+  for (const Output& output : op->outputs) {
+    if (!output.gradient.empty()) names.push_back(output.gradient);
+  }
+  return names;
 }
 
-bool differentiable(const Input& input) {
-  return input.role != Role::constant && input.role != Role::mask;
+Words axis_names(const Op* op) {
+  Words names;
+  for (const AxisInfo& axis : op->axes) names.push_back(axis.name);
+  return names;
 }
 
-const Tensor& main_input(const Case& c) {
-  return c.at(std::string(schema_of(c.op).inputs.front().name));
+const DTypeRule& dtype_rule(const Op* op, std::string_view tensor) {
+  const Input* input = find_input(op, tensor);
+  return input != nullptr ? input->dtype : output_of_gradient(op, tensor)->dtype;
+}
+
+DType usual_dtype(const DTypeRule& rule, const Case& c) {
+  if (rule.kind == DTypeRule::Kind::of_input && c.has(rule.input)) return c.find(rule.input)->dtype;
+  return rule.is_own() ? rule.dtype : c.dtype;
+}
+
+bool has_output(const Case& c, const Output& output) {
+  return output.needs.empty() || c.has(output.needs);
+}
+
+Shape output_shape(const Case& c, const Output& output) {
+  return output.shape != nullptr ? output.shape(c) : shape_of_dims(c, output.dims);
+}
+
+Shape out_shape(const Case& c) { return output_shape(c, c.op->outputs.front()); }
+
+const Tensor& main_input(const Case& c) { return *c.find(c.op->inputs.front().name); }
+
+bool has_mask(const Case& c) {
+  return std::ranges::any_of(c.op->inputs, [&](const Input& input) {
+    return input.role == Role::mask && c.has(input.name);
+  });
+}
+
+double work_of(const Op* op, const std::vector<Axis>& axes) {
+  double work = 1;
+  for (const Axis& axis : axes) {
+    const AxisInfo* info = find_axis(op, axis.name);
+    if (info == nullptr || info->is_ragged || info->follows_twin) continue;
+    const bool shares_its_loop = !info->twin.empty() && find_axis(op, info->twin)->follows_twin;
+    work *=
+        static_cast<double>(std::max(axis.size, shares_its_loop ? size_of(axes, info->twin) : 0));
+  }
+  return work;
 }
 
 void validate_structure(const Case& c) {
-  const Schema& schema = schema_of(c.op);
-  if (c.dtype == DType::boolean) reject("dtype", "must be fp32, fp16 or bf16");
-  for (const Input& input : schema.inputs) {
+  if (!is_float(c.dtype)) reject("dtype", "must be fp32, fp16 or bf16");
+  for (const Input& input : c.op->inputs) {
     if (input.role == Role::data && !c.has(input.name)) {
       reject("tensors", "{} needs the tensor \"{}\"", name_of(c.op), input.name);
     }
@@ -176,14 +195,16 @@ void validate_structure(const Case& c) {
     check_tensor(c, name, tensor);
     total += count_roughly(tensor.shape);
   }
-  if (!c.expect_error) schema.check_shapes(c);
-  const Shape out = schema.out_shape(c);
-  if (!c.has("grad_out")) total += count_roughly(out);
+  if (!c.expect_error) (c.op->check_shapes != nullptr ? c.op->check_shapes : check_dims)(c);
+  if (!c.has("grad_out")) total += count_roughly(out_shape(c));
   if (total > kMaxElements) {
     reject("tensors", "the shapes are too large: {:.0f} elements, and a case holds at most {}",
            total, kMaxElements);
   }
-  if (!c.expect_error) expect_shape(c, "grad_out", out, "that of the output");
+  for (const Output& output : c.op->outputs) {
+    if (!c.expect_error && !output.gradient.empty() && c.has(output.gradient))
+      expect_shape(c, output.gradient, output_shape(c, output), "that of the output");
+  }
   check_call(c);
 }
 

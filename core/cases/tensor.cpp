@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include <cstring>
 #include "core/base/vectorised.hpp"
 
 namespace kernfuzz {
@@ -149,6 +150,36 @@ Tensor take(const Tensor& tensor, size_t dim, std::span<const int64_t> indices) 
     }
   }
   return result;
+}
+
+void drop_dim(Tensor& tensor, size_t dim) {
+  tensor.shape.erase(tensor.shape.begin() + static_cast<ptrdiff_t>(dim));
+  if (!tensor.strides.empty())
+    tensor.strides.erase(tensor.strides.begin() + static_cast<ptrdiff_t>(dim));
+}
+
+std::string packed_bytes(const Tensor& tensor) {
+  const size_t bits = format_of(tensor.dtype).bits;
+  std::string bytes(bytes_of(tensor.dtype, std::ssize(tensor.values)), '\0');
+  for (size_t i = 0; i < tensor.values.size(); ++i) {
+    const uint32_t code = encode(tensor.dtype, tensor.values[i]) << (i * bits % 8);
+    for (size_t bit = 0; bit < bits; bit += 8) {
+      char& byte = bytes[(i * bits + bit) / 8];
+      byte = static_cast<char>(static_cast<uint8_t>(byte) | (code >> bit));
+    }
+  }
+  return bytes;
+}
+
+Tensor unpacked_tensor(DType dtype, Shape shape, std::string_view bytes) {
+  const size_t bits = format_of(dtype).bits;
+  Tensor tensor = filled(dtype, std::move(shape), 0);
+  for (size_t i = 0; i < tensor.values.size(); ++i) {
+    uint32_t code = 0;
+    std::memcpy(&code, &bytes[i * bits / 8], (bits + 7) / 8);
+    tensor.values[i] = decode(dtype, (code >> (i * bits % 8)) & (UINT32_MAX >> (32 - bits)));
+  }
+  return tensor;
 }
 
 std::string shape_text(const Shape& shape) { return fmt::format("{}", fmt::join(shape, "x")); }

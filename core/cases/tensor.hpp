@@ -85,6 +85,14 @@ void for_each_position(const Shape& shape, const Shape& strides, Visit visit) {
 /// Keeps these indices of one dimension, which may repeat. The layout keeps its order and gaps.
 Tensor take(const Tensor& tensor, size_t dim, std::span<const int64_t> indices);
 
+/// Removes a dimension of size 1.
+void drop_dim(Tensor& tensor, size_t dim);
+
+/// The elements side by side, as `bytes_of` counts them.
+std::string packed_bytes(const Tensor& tensor);
+/// The reverse. `bytes` must hold them all.
+Tensor unpacked_tensor(DType dtype, Shape shape, std::string_view bytes);
+
 /// "2x3x4"
 std::string shape_text(const Shape& shape);
 /// The shortest literal that reads back as the same float.

@@ -6,6 +6,7 @@
 
 #include "core/base/json_reader.hpp"
 #include "core/cases/case_file.hpp"
+#include "core/cases/parameters.hpp"
 #include "core/cases/safetensors.hpp"
 #include "core/cases/schema.hpp"
 
@@ -99,11 +100,8 @@ Members content_of(const std::string& name, const Tensor& tensor, Sidecar* sidec
 }
 
 Members tensors_of(const Case& c, Sidecar* sidecar) {
-  Names names;
-  for (const Input& input : schema_of(c.op).inputs) names.emplace_back(input.name);
-  names.emplace_back("grad_out");
   Members tensors;
-  for (const std::string& name : names) {
+  for (const std::string_view name : tensor_names(c.op)) {
     const Tensor* tensor = c.find(name);
     if (tensor == nullptr) continue;
     Members members{{"shape", list_text(tensor->shape)}};
@@ -111,7 +109,8 @@ Members tensors_of(const Case& c, Sidecar* sidecar) {
       members.emplace_back("dtype", json_string(name_of(tensor->dtype)));
     }
     if (!tensor->strides.empty()) members.emplace_back("strides", list_text(tensor->strides));
-    for (auto& member : content_of(name, *tensor, sidecar)) members.push_back(std::move(member));
+    for (auto& member : content_of(std::string(name), *tensor, sidecar))
+      members.push_back(std::move(member));
     tensors.emplace_back(name, object_text(members));
   }
   return tensors;
@@ -169,27 +168,6 @@ std::string finding_text(const FindingRecord& record, Sidecar& sidecar) {
 }
 
 }  // namespace
-
-Members stated_params(const Case& c) {
-  const Params& p = c.params;
-  Members members;
-  if (p.scale) members.emplace_back("scale", value_text(*p.scale));
-  if (p.causal != Causal::none) members.emplace_back("causal", json_string(name_of(p.causal)));
-  if (p.window != Window{}) {
-    members.emplace_back("window", list_text(Shape{p.window.left, p.window.right}));
-  }
-  if (p.softcap != 0) members.emplace_back("softcap", value_text(p.softcap));
-  if (!p.cu_seqlens_q.empty()) members.emplace_back("cu_seqlens_q", list_text(p.cu_seqlens_q));
-  if (!p.cu_seqlens_k.empty()) members.emplace_back("cu_seqlens_k", list_text(p.cu_seqlens_k));
-  if (!p.seqused_k.empty()) members.emplace_back("seqused_k", list_text(p.seqused_k));
-  if (c.paged()) members.emplace_back("page_table", list_text(p.page_table));
-  if (p.axis != -1) members.emplace_back("axis", std::to_string(p.axis));
-  if (p.log) members.emplace_back("log", "true");
-  if (c.op == Op::group_norm) members.emplace_back("groups", std::to_string(p.groups));
-  if (p.eps != kDefaultEps) members.emplace_back("eps", value_text(p.eps));
-  if (p.weight_offset != 0) members.emplace_back("weight_offset", value_text(p.weight_offset));
-  return members;
-}
 
 std::string case_text(const Case& c) { return object_text(members_of(c, 1, nullptr), 1) + "\n"; }
 

@@ -6,7 +6,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
-#include "core/readers/array.hpp"
+#include "core/cases/array.hpp"
 
 namespace kernfuzz {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/readers/array.hpp"
+#include "core/cases/array.hpp"
 
 namespace kernfuzz {
 

@@ -6,6 +6,7 @@
 #include "core/base/error.hpp"
 #include "core/base/words.hpp"
 #include "properties/generate/generators.hpp"
+#include "properties/relations.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -110,6 +111,12 @@ void add_untried(const TargetReport& report, const Domain& asked, bool out_of_ti
 void add_remarks(const TargetReport& report, Outcome& outcome) {
   outcome.untested.insert(outcome.untested.end(), report.untested.begin(), report.untested.end());
   outcome.notes.insert(outcome.notes.end(), report.notes.begin(), report.notes.end());
+  const Declaration& declaration = report.target->domain.declaration();
+  for (const Check check : unchecked_properties(declaration)) {
+    (contains(declaration.promises, name_of(check)) ? outcome.untested : outcome.notes)
+        .push_back(fmt::format("{} was not checked on {}: kernfuzz has no such check for {}",
+                               name_of(check), report.target->label, name_of(declaration.op)));
+  }
   if (report.tally.substituted > 0) {
     outcome.untested.push_back(fmt::format("left out {} on {}, as only a host substitute ran: {}",
                                            counted(report.tally.substituted, "case"),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cases/schema.hpp"
 #include "properties/check/reruns.hpp"
 
 namespace kernfuzz {
@@ -15,8 +16,8 @@ constexpr const char* kBackwardPass = "the backward pass";
 
 // A NaN in grad_x is not looked for if the target has no backward pass.
 bool is_computed(const Domain& domain, const Case& c, const std::string& output) {
-  if (output != "lse" && !output.starts_with("grad_")) return true;
-  const std::vector<OutputSpec> specs = output_specs(domain.as_called(c), domain.declaration().lse);
+  if (find_output(c.op, output) == nullptr && !output.starts_with("grad_")) return true;
+  const std::vector<OutputSpec> specs = output_specs(domain.as_called(c), domain.declaration());
   return std::ranges::find(specs, output, &OutputSpec::name) != specs.end();
 }
 

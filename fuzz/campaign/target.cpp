@@ -4,7 +4,6 @@
 #include <atomic>
 #include <future>
 
-#include "core/cases/attention_shape.hpp"
 #include "core/cases/schema.hpp"
 
 namespace kernfuzz {
@@ -14,14 +13,15 @@ namespace {
 double relative_size(const Case& c) {
   if (c.expect_error) return 0;
   const auto elements = static_cast<double>(main_input(c).values.size());
-  if (c.op != Op::attention) return elements * 0x1p-24;
-  return elements * std::max(static_cast<double>(attention_shape(c).keys), 16.0) * 0x1p-28;
+  // Most cases are tiny, and are spared the listing of their axes.
+  if (suits_a_batch(c) && elements < 0x1p10) return 0;
+  return std::max(elements * 0x1p-24, work_of(c.op, axes_of(c)) * 0x1p-28);
 }
 
 CallRequest request_for(const Target& target, const Case& called, MemorySetup setup,
                         Seconds timeout) {
   const double size = relative_size(called);
-  return {&called, output_specs(called, target.domain.declaration().lse), setup,
+  return {&called, output_specs(called, target.domain.declaration()), setup,
           timeout * std::max(size, 1.0), size > 1};
 }
 

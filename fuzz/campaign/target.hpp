@@ -14,6 +14,7 @@
 
 namespace kernfuzz {
 
+/// A target is a kernel under test, with its declaration and the way to run it.
 struct Target {
   std::string name;   ///< In its plugin.
   std::string label;  ///< What names it on a command line.

@@ -1,6 +1,7 @@
 #include "fuzz/campaign/tester.hpp"
 
 #include "core/cases/axes.hpp"
+#include "core/cases/schema.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -45,11 +46,7 @@ bool costs_a_restart(const Symptom& symptom) {
 int64_t cost_of(const Case& c, const Verdict& verdict) {
   int64_t elements = 0;
   for (const auto& [name, tensor] : c.tensors) elements += std::ssize(tensor.values);
-  double terms = 1;
-  for (const Axis& axis : c.expect_error ? std::vector<Axis>{} : axes_of(c)) {
-    if (!contains(std::array{"value_dim", "segments", "pages", "page_size"}, axis.name))
-      terms *= static_cast<double>(axis.size);
-  }
+  const double terms = c.expect_error ? 1 : work_of(c.op, axes_of(c));
   const bool restarts = std::ranges::any_of(verdict.symptoms(), costs_a_restart);
   return kCallCost + 2 * elements + static_cast<int64_t>(terms / 2) +
          verdict.instructions / kInstructionsPerCost + (restarts ? kRestartCost : 0);

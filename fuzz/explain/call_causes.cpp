@@ -1,10 +1,10 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include "core/base/words.hpp"
 #include "core/cases/schema.hpp"
 #include "fuzz/explain/causes.hpp"
 #include "properties/check/variants.hpp"
-#include "properties/shrink/edits.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -13,7 +13,7 @@ MaybeCause swallowed_nan(const Lab& lab) {
   const std::optional<Infected> infected = with_live_nan(lab.smallest());
   const std::optional<Trial> trial = infected ? lab.observe(infected->c) : std::nullopt;
   const Tensor* out = trial ? trial->output("out") : nullptr;
-  const bool has_softmax = lab.smallest().op == Op::attention || lab.smallest().op == Op::softmax;
+  const bool has_softmax = lab.domain().condition("empty_row") != nullptr;
   if (out == nullptr || !has_softmax || out->values[infected->element] != 0) return std::nullopt;
   // A row that the kernel takes for empty is zeros with any values.
   const std::optional<Trial> plain =
@@ -65,40 +65,12 @@ bool cured_in_every_dtype(const Lab& lab, const Change& change) {
   });
 }
 
-bool has_keyless_sequence(const Case& c) {
-  if (c.op != Op::attention) return false;
-  const AttentionMask mask(c);
-  return std::ranges::any_of(mask.sequences(), [](const Sequence& s) { return s.keys == 0; });
-}
-
-MaybeCause unwritten_tokens(const Lab& lab) {
-  if (lab.cured_without("spare_tokens")) {
-    const bool declarable =
-        lab.passes_if([](Declaration& d) { d.conventions.spare_tokens = SpareTokens::untouched; });
-    if (declarable) {
-      return Cause{
-          "spare_tokens",
-          "nothing writes the tokens past the last cu_seqlens entry. Zero them, or refuse such a "
-          R"(call; if callers must do that, declare "conventions": {"spare_tokens": "untouched"}.)"};
-    }
-  }
-  if (lab.smallest().op != Op::attention) return std::nullopt;
-  const bool keyless = has_keyless_sequence(lab.smallest()) && lab.cured_without("empty_row");
-  if (!keyless && !lab.cured_without("empty_segment") && !lab.cured_without("zero_size"))
-    return std::nullopt;
-  return Cause{
-      "empty_segment",
-      "a sequence with no queries or no keys is skipped, though its other side still has results "
-      "to write. They should be zero."};
-}
-
 /// The case with an axis, and its twin if they are equal, lengthened by repeating the last entry.
 Case lengthened(const Case& c, const Axis& axis, int64_t size) {
   const std::vector<Axis> axes = axes_of(c);
   Case result = resized(c, axis.name, size);
   for (const Axis& other : axes) {
-    const bool twins = twin_axis(axis.name) == other.name || twin_axis(other.name) == axis.name;
-    if (twins && other.size == axis.size && axis.size > 1)
+    if (twin_of(c.op, axis.name) == other.name && other.size == axis.size && axis.size > 1)
       result = resized(result, other.name, size);
   }
   return result;
@@ -131,17 +103,19 @@ bool follows_residue(const Lab& lab, const Axis& axis, int64_t step) {
 /// A width can fail because it puts the later rows at odd addresses, and not for its tail.
 MaybeCause unaligned_rows(const Lab& lab) {
   constexpr int64_t kAligned = 16;
-  if (lab.smallest().op == Op::attention || lab.smallest().at("x").shape.size() != 2)
-    return std::nullopt;
+  if (main_input(lab.smallest()).shape.size() != 2) return std::nullopt;
+  const std::string name(lab.smallest().op->inputs.front().name);
   const auto rows_apart = [&](int64_t extra) {
     Case c = lab.smallest();
-    c.at("x").strides = {(c.at("x").shape[1] / kAligned + 1) * kAligned + extra, 1};
+    c.at(name).strides = {(c.at(name).shape[1] / kAligned + 1) * kAligned + extra, 1};
     return c;
   };
   if (!lab.passes(rows_apart(0)) || !lab.fails(rows_apart(1))) return std::nullopt;
-  return Cause{"alignment",
-               "it takes every row of x to be aligned as the first is: the same rows pass when "
-               "their stride is a multiple of 16, and fail when it is one more."};
+  return Cause{
+      "alignment",
+      fmt::format("it takes every row of {} to be aligned as the first is: the same rows pass when "
+                  "their stride is a multiple of 16, and fail when it is one more.",
+                  name)};
 }
 
 }  // namespace
@@ -261,25 +235,8 @@ MaybeCause assumed_dtype(const Lab& lab) {
           listed(names), name_of(c.dtype))};
 }
 
-MaybeCause absent_tensor(const Lab& lab) {
-  const Case& c = lab.smallest();
-  if (lab.symptom().check != Check::crash || c.op == Op::attention || c.op == Op::softmax)
-    return std::nullopt;
-  for (const char* name : {"weight", "bias"}) {
-    const auto add = [&](Case& e) { e.tensors[name] = filled(e.dtype, {e.at("x").shape[1]}, 1); };
-    if (c.has(name) || !lab.cured_by(add)) continue;
-    return Cause{
-        "absent_tensor",
-        fmt::format(
-            R"(it uses {0} even when there is none: with one it runs. Test for null, or list "{0}" under "requires".)",
-            name)};
-  }
-  return std::nullopt;
-}
-
 MaybeCause skipped_output(const Lab& lab) {
   if (lab.symptom().check != Check::unwritten) return std::nullopt;
-  if (MaybeCause cause = unwritten_tokens(lab)) return cause;
   if (lab.cured_without("some_gradients")) {
     return Cause{
         "skipped_gradient",
@@ -287,7 +244,7 @@ MaybeCause skipped_output(const Lab& lab) {
                     "it is right when all are asked for.",
                     lab.symptom().output)};
   }
-  if (has_keyless_sequence(lab.smallest()) || !lab.cured_without("empty_row")) return std::nullopt;
+  if (!lab.cured_without("empty_row")) return std::nullopt;
   return Cause{
       "skipped_empty_row",
       R"(it returns early on a row with no key. Write zeros first, or declare "conventions": {"empty_row": "undefined"}.)"};
@@ -296,11 +253,15 @@ MaybeCause skipped_output(const Lab& lab) {
 MaybeCause mishandled_tail(const Lab& lab) {
   // An axis is lengthened by repeating its last entry, and a race between equal values is hidden.
   if (lab.symptom().kind == "race") return std::nullopt;
-  for (const Axis& axis : axes_of(lab.smallest())) {
-    const bool is_loop = contains(std::array{"width", "keys", "queries", "rows", "head_dim",
-                                             "value_dim", "positions", "columns"},
-                                  axis.name);
-    if (!is_loop || axis.size == 0 || lab.smallest().packed() || lab.smallest().paged()) continue;
+  const std::vector<Axis> axes = axes_of(lab.smallest());
+  const auto is = [&](const Axis& axis, bool AxisInfo::* trait) {
+    const AxisInfo* info = find_axis(lab.smallest().op, axis.name);
+    return info != nullptr && info->*trait;
+  };
+  if (std::ranges::any_of(axes, [&](const Axis& axis) { return is(axis, &AxisInfo::is_ragged); }))
+    return std::nullopt;
+  for (const Axis& axis : axes) {
+    if (!is(axis, &AxisInfo::is_tiled) || axis.size == 0) continue;
     for (int64_t step = 2; step <= 256; step *= 2) {
       if (!follows_residue(lab, axis, step)) continue;
       if (MaybeCause cause = unaligned_rows(lab)) return cause;

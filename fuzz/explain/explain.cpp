@@ -4,26 +4,35 @@
 
 #include "core/base/words.hpp"
 #include "fuzz/explain/causes.hpp"
-#include "fuzz/explain/empty_rows.hpp"
 #include "fuzz/explain/error_places.hpp"
 
 namespace kernfuzz {
 namespace {
 
+MaybeCause first_cause(const Lab& lab, std::initializer_list<std::vector<CauseTest>> lists) {
+  for (const std::vector<CauseTest>& tests : lists) {
+    for (const CauseTest test : tests) {
+      if (MaybeCause cause = test(lab)) return cause;
+    }
+  }
+  return std::nullopt;
+}
+
 // A guess that makes an exact prediction comes before one that only says what cures the failure.
 MaybeCause find_cause(const Lab& lab, const Case* original) {
   if (MaybeCause cause = broken_property(lab); cause || lab.trial() == nullptr) return cause;
-  for (const auto guess : {narrow_index, assumed_layout, assumed_dtype, absent_tensor,
-                           skipped_output, other_empty_lse}) {
-    if (MaybeCause cause = guess(lab)) return cause;
-  }
-  if (MaybeCause cause = other_reading(lab, original)) return cause;
-  for (const auto guess : {mask_before_scale, masked_tile, empty_softmax, one_pass_variance,
-                           narrow_intermediate, leaking_key, finite_masked_logit, mishandled_tail,
-                           wrong_maximum, running_maximum, uninitialised_memory, endless_loop}) {
-    if (MaybeCause cause = guess(lab)) return cause;
-  }
-  return std::nullopt;
+  const Causes& own = hooks_or_none(lab.smallest().op->causes);
+  MaybeCause cause = first_cause(lab, {{narrow_index, assumed_layout, assumed_dtype},
+                                       own.of_call,
+                                       {skipped_output, other_empty_lse}});
+  if (!cause) cause = other_reading(lab, original);
+  if (cause) return cause;
+  return first_cause(lab, {own.exact,
+                           {empty_softmax, narrow_intermediate},
+                           own.before_tail,
+                           {mishandled_tail},
+                           own.last,
+                           {uninitialised_memory, endless_loop}});
 }
 
 // The shrunk case is too small for its errors to lie anywhere in particular.
@@ -35,7 +44,7 @@ std::string where_text(const Lab& lab, const Case* original) {
   if (trial == nullptr || !trial->reply.has_results() || trial->verdict.failures.empty()) return "";
   const std::string& first = trial->verdict.failures.front().symptom.output;
   Names right;
-  for (const OutputSpec& spec : output_specs(trial->called, lab.declared().lse)) {
+  for (const OutputSpec& spec : output_specs(trial->called, lab.declared())) {
     if (spec.name == first) break;
     right.push_back(spec.name);
   }
@@ -50,19 +59,6 @@ std::string where_text(const Lab& lab, const Case* original) {
   return fmt::format("{}. {} in {}", text,
                      use_before ? "Before shrinking it was wrong" : "It is wrong",
                      error_places(trial->called, first, tensor.shape, wrong));
-}
-
-std::string empty_text(const Case& c) {
-  if (!is_small_enough_to_stack(c)) return "";
-  const std::vector<Query> rows = empty_rows(AttentionMask(c));
-  if (rows.empty()) return "";
-  const int64_t sequence = rows.front().sequence.index;
-  const MaskStack stack = stack_of(c, sequence);
-  const MaskStructure structure = find_structure(stack);
-  return empty_runs_text(find_empty_runs(stack, structure), structure,
-                         c.packed() || c.paged()
-                             ? fmt::format("{} {}", c.packed() ? "segment" : "batch", sequence)
-                             : "");
 }
 
 std::string input_text(const Lab& lab) {
@@ -111,17 +107,8 @@ void add_remark(std::vector<Remark>& remarks, const char* label, std::string tex
 }  // namespace
 
 std::vector<Remark> mask_remarks(const Case& c, const Case* original) {
-  std::vector<Remark> remarks;
-  if (c.op != Op::attention || c.expect_error) return remarks;
-  const bool dense = original != nullptr && !original->packed() && !original->paged() &&
-                     is_small_enough_to_stack(*original);
-  if (const MaskStack stack = dense ? stack_of(*original) : MaskStack{}; !stack.layers.empty())
-    add_remark(remarks, "original", structure_text(find_structure(stack)));
-  // Whether a row is padding shows only beside the other rows.
-  const std::string own = empty_text(c);
-  const std::string before = !own.empty() && original != nullptr ? empty_text(*original) : "";
-  add_remark(remarks, "empty", before.empty() ? own : "before shrinking, " + before);
-  return remarks;
+  const auto own = hooks_or_none(c.op->causes).mask_remarks;
+  return own != nullptr && !c.expect_error ? own(c, original) : std::vector<Remark>{};
 }
 
 Explanation explain(const Lab& lab, const Case* original) {

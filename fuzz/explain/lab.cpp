@@ -25,10 +25,11 @@ Case changed(Case c, const Change& change) {
 Case with_plain_values(Case c, uint64_t seed) {
   store_broadcast_tensors(c);
   for (auto& [name, tensor] : c.tensors) {
-    if (tensor.dtype == DType::boolean || name == "alibi_slopes") continue;
-    const bool may_mask =
-        c.op == Op::attention ? name == "bias" : c.op == Op::softmax && name == "x";
-    const double masked = c.op == Op::attention ? -kMaskLike : -INFINITY;
+    const Input* input = find_input(c.op, name);
+    const Content content = input != nullptr ? input->content : Content::numbers;
+    if (!is_float(tensor.dtype) || content == Content::slopes) continue;
+    const bool may_mask = input != nullptr && input->may_mask();
+    const double masked = content == Content::additive_mask ? -kMaskLike : -INFINITY;
     for (size_t i = 0; i < tensor.values.size(); ++i) {
       if (may_mask && tensor.values[i] <= masked) continue;
       tensor.values[i] = round_to(tensor.dtype, bell(split_mix(hash_text(name) + seed, i)));
@@ -52,7 +53,7 @@ Lab::Lab(const Domain& domain, const Subject& subject, const Case& c, const Symp
     Case plain = with_plain_values(c, seed);
     const std::optional<bool> failed = outcome(domain, plain);
     plain_runs_ += failed ? 1 : 0;
-    if (failed == true) kin_.push_back(std::move(plain));
+    if (failed == true) failing_variants_.push_back(std::move(plain));
   }
 }
 
@@ -108,7 +109,8 @@ bool Lab::passes_if(const std::function<void(Declaration&)>& redeclare) const {
 
 bool Lab::cured_by(const Change& change) const {
   return passes(changed(*case_, change)) &&
-         std::ranges::none_of(kin_, [&](const Case& c) { return fails(changed(c, change)); });
+         std::ranges::none_of(failing_variants_,
+                              [&](const Case& c) { return fails(changed(c, change)); });
 }
 
 bool Lab::cured_without(std::string_view condition) const {

@@ -3,6 +3,7 @@
 
 #include "core/cases/axes.hpp"
 #include "properties/check/examine.hpp"
+#include "properties/generator.hpp"
 
 namespace kernfuzz {
 
@@ -15,8 +16,6 @@ struct Trial {
   /// Null if the call gave no such output.
   const Tensor* output(std::string_view name) const;
 };
-
-using Change = std::function<void(Case&)>;
 
 /// An experiment that is refused, extreme or past the budget neither fails nor passes, so it never
 /// counts as evidence.
@@ -48,7 +47,9 @@ class Lab {
 
   /// Of a few copies of the case with plain random values: how many were judged, and how many
   /// failed.
-  std::pair<int64_t, int64_t> plain_value_runs() const { return {plain_runs_, std::ssize(kin_)}; }
+  std::pair<int64_t, int64_t> plain_value_runs() const {
+    return {plain_runs_, std::ssize(failing_variants_)};
+  }
 
  private:
   std::optional<bool> outcome(const Domain& domain, const Case& c) const;
@@ -61,7 +62,7 @@ class Lab {
   std::optional<Trial> trial_;
   Indices wrong_;
   int64_t plain_runs_ = 0;
-  std::vector<Case> kin_;
+  std::vector<Case> failing_variants_;
 };
 
 /// The case with bell-shaped values in place of all but its masks.

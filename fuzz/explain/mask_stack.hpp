@@ -1,10 +1,10 @@
-// The masks of one attention call, kept apart, at a byte for each entry.
+// The masks on the scores of one call, kept apart, at a byte for each entry.
 #pragma once
 
 #include <string>
 #include <vector>
-
-#include "core/cases/attention_mask.hpp"
+#include "core/cases/axes.hpp"
+#include "core/cases/rows.hpp"
 
 namespace kernfuzz {
 
@@ -45,11 +45,5 @@ MaskLayer make_layer(std::string name, const Shape& shape, Allows allows) {
   }
   return layer;
 }
-
-/// Whether `stack_of` needs no more than a few hundred megabytes.
-bool is_small_enough_to_stack(const Case& c);
-/// Of every batch entry of a dense case, or of this one sequence of a packed or paged one. A
-/// mask-like bias counts as a mask.
-MaskStack stack_of(const Case& c, int64_t sequence = 0);
 
 }  // namespace kernfuzz

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <numbers>
+#include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/generate/generators.hpp"
 #include "properties/generate/mutate.hpp"
@@ -10,45 +12,68 @@
 namespace kernfuzz {
 namespace {
 
-constexpr int kGeneratedWitnesses = 64;
-constexpr int kMutantWitnesses = 48;
-constexpr double kMostWitnessBulk = 1.0 / 32;
+constexpr int kGeneratedExamples = 64;
+constexpr int kMutantExamples = 48;
+constexpr double kMostExampleBulk = 1.0 / 32;
 constexpr int kLeastSupport = 4;
+
+Reading inverted(const Names& masks, std::string text, std::string advice) {
+  return as_other_case("polarity", std::move(text), std::move(advice), [masks](Case& e) {
+    for (const std::string& name : masks) {
+      if (!e.has(name)) continue;
+      for (float& value : e.at(name).values) value = 1 - value;
+    }
+  });
+}
 
 void add_polarities(const Declaration& declaration, const Case& c, Readings& readings) {
   const MaskEncoding encoding = c.call.mask_encoding.value_or(declaration.conventions.mask.front());
+  if (encoding == MaskEncoding::additive) return;
   const char* other = encoding == MaskEncoding::blocked ? "allowed" : "blocked";
-  for (const Names& names : {Names{"mask", "key_mask"}, Names{"key_mask"}, Names{"mask"}}) {
-    if (encoding == MaskEncoding::additive) break;
-    const bool all = names.size() > 1;
-    if (!all && !(declaration.can("mask") && declaration.can("key_mask"))) continue;
-    readings.push_back(as_other_case(
-        "polarity", fmt::format("it takes true in {} to mean {}", all ? "a mask" : names[0], other),
-        all ? fmt::format(R"(If so, declare "conventions": {{"mask": "{}"}}.)", other)
-            : fmt::format("Invert {} in the adapter.", names[0]),
-        [names](Case& e) {
-          for (const std::string& name : names) {
-            if (!e.has(name)) continue;
-            for (float& value : e.at(name).values) value = 1 - value;
-          }
-        }));
+  Names masks;
+  for (const Input& input : c.op->inputs) {
+    if (input.role == Role::mask && declaration.can(input.name)) masks.emplace_back(input.name);
   }
+  readings.push_back(
+      inverted(masks, fmt::format("it takes true in a mask to mean {}", other),
+               fmt::format(R"(If so, declare "conventions": {{"mask": "{}"}}.)", other)));
+  for (const std::string& name : masks.size() > 1 ? masks : Names{}) {
+    readings.push_back(inverted({name}, fmt::format("it takes true in {} to mean {}", name, other),
+                                fmt::format("Invert {} in the adapter.", name)));
+  }
+}
+
+Reading other_lse_base(const Output& output, bool declared_2) {
+  return {
+      "lse_base", fmt::format("it returns the LSE in base {}", declared_2 ? "e" : "2"),
+      fmt::format(R"(If so, declare "conventions": {{"lse_base": "{}"}}.)", declared_2 ? "e" : "2"),
+      [name = std::string(output.name),
+       factor = declared_2 ? std::numbers::ln2 : std::numbers::log2e](const Case& c,
+                                                                      const Precision& precision) {
+        Expected expected = run_oracle(c, precision);
+        Reference& lse = expected.outputs.at(name);
+        for (std::vector<double>* numbers : {&lse.value, &lse.bound, &lse.size}) {
+          for (double& number : *numbers) number *= factor;
+        }
+        return expected;
+      }};
 }
 
 // Anything that can be taken out of a case without a change of shape, the kernel may overlook.
 void add_omissions(const Domain& domain, const Case& c, Readings& readings) {
   for (const Condition& condition : domain.conditions()) {
-    const bool is_tensor = find_input(c.op, condition.name) != nullptr;
-    const bool is_param =
-        contains(schema_of(c.op).params, condition.name) && condition.name != "axis";
+    const bool is_tensor = c.has(condition.name);
+    const Parameter* parameter = find_parameter(c.op, condition.name);
+    const bool is_param = parameter != nullptr && !parameter->shapes_the_case;
     if (!(is_tensor || is_param) || !condition.holds(c)) continue;
     const std::string& name = condition.name;
-    const bool by_default = name == "scale" || name == "eps";
+    const bool by_default =
+        is_param && (parameter->resolve != nullptr || real_value(*parameter, {}).value_or(0) != 0);
     readings.push_back(as_other_case(
         "ignores_" + name,
         by_default ? fmt::format("it uses the default {}, and not the one given", name)
                    : "it ignores " + name,
-        condition.kind == Kind::feature
+        condition.kind == Kind::feature && output_of_gradient(c.op, name) == nullptr
             ? fmt::format(R"(Pass it on in the adapter, or drop "{}" from "takes".)", name)
             : "Pass it on in the adapter.",
         [&condition, is_tensor](Case& e) {
@@ -60,19 +85,22 @@ void add_omissions(const Domain& domain, const Case& c, Readings& readings) {
 
 /// Those that might bear on this case.
 Readings readings_for(const Domain& domain, const Case& c) {
+  const Declaration& declaration = domain.declaration();
   Readings readings;
-  if (c.op == Op::attention) readings = attention_readings(domain.declaration(), c);
-  if (c.op != Op::attention && c.op != Op::softmax) readings = norm_readings(c);
-  if (c.has("mask") || c.has("key_mask")) add_polarities(domain.declaration(), c, readings);
+  if (const Output* lse = declaration.lse())
+    readings.push_back(other_lse_base(*lse, declaration.conventions.lse_base_2));
+  if (const auto own = hooks_or_none(c.op->causes).readings)
+    std::ranges::move(own(declaration, c), std::back_inserter(readings));
+  if (has_mask(c)) add_polarities(declaration, c, readings);
   add_omissions(domain, c, readings);
   return readings;
 }
 
-struct Witness {
+struct Example {
   Trial trial;
   bool fails;
-  bool kin;        ///< It is the finding's own case, but for its values or sizes.
-  Expected usual;  ///< If it fails: the right answer, with that output alone.
+  bool is_variant;  ///< It is the finding's own case, but for its values or sizes.
+  Expected usual;   ///< If it fails: the right answer, with that output alone.
 };
 
 /// With this output alone. Empty if the reading says nothing of it.
@@ -92,50 +120,47 @@ Verdict judged_by(const Lab& lab, const Expected& answer, const Trial& trial) {
 }
 
 // A shrunk case is all zeros and ones, on which many readings agree.
-std::vector<Witness> gather_witnesses(const Lab& lab, const Case* original,
-                                      const std::string& output) {
-  std::vector<Witness> witnesses;
-  const auto add_trial = [&](std::optional<Trial> trial, bool kin) {
+std::vector<Example> gather_examples(const Lab& lab, const Case* original,
+                                     const std::string& output) {
+  std::vector<Example> examples;
+  const auto add_trial = [&](std::optional<Trial> trial, bool is_variant) {
     if (!trial || trial->output(output) == nullptr || !trial->verdict.extreme.empty()) return;
     const bool fails = std::ranges::any_of(
         trial->verdict.failures, [&](const Failure& f) { return f.symptom.output == output; });
     Expected usual = fails ? run_oracle(trial->called, lab.declared().precision) : Expected{};
     std::erase_if(usual.outputs, [&](const auto& entry) { return entry.first != output; });
-    witnesses.push_back({std::move(*trial), fails, kin, std::move(usual)});
+    examples.push_back({std::move(*trial), fails, is_variant, std::move(usual)});
   };
-  const auto add = [&](const Case& c, bool kin) {
-    if (kin || bulk_of(c) <= kMostWitnessBulk) add_trial(lab.observe(c), kin);
+  const auto add = [&](const Case& c, bool is_variant) {
+    if (is_variant || bulk_of(c) <= kMostExampleBulk) add_trial(lab.observe(c), is_variant);
   };
   const Case& smallest = lab.smallest();
   add_trial(*lab.trial(), true);
   for (uint64_t seed = 1; seed <= 3; ++seed) add(with_plain_values(smallest, seed), true);
-  if (smallest.op == Op::attention && !smallest.packed() && !smallest.paged()) {
-    const AttentionShape shape = attention_shape(smallest);
-    const Case longer = resized(smallest, "keys", shape.keys + 2);
-    add(with_plain_values(longer, 1), true);
-    add(with_plain_values(resized(longer, "queries", shape.queries + 2), 1), true);
+  if (const auto larger = hooks_or_none(smallest.op->causes).larger_cases) {
+    for (const Case& c : larger(smallest)) add(with_plain_values(c, 1), true);
   }
   if (original != nullptr) {
     add(*original, false);
     add(with_plain_values(*original, 1), false);
   }
   Draw draw{rc::Random(0)};
-  for (int i = 0; i < kMutantWitnesses; ++i) {
+  for (int i = 0; i < kMutantExamples; ++i) {
     const Case mutant = mutate(lab.domain(), mutate(lab.domain(), smallest, draw), draw);
     add(i % 4 == 0 ? mutant : with_plain_values(mutant, i), false);
   }
   const rc::Gen<Case> generator = cases(lab.domain());
-  for (int i = 0; i < kGeneratedWitnesses; ++i)
+  for (int i = 0; i < kGeneratedExamples; ++i)
     add(with_plain_values(generator(rc::Random(i), i % 20).value(), i), false);
-  return witnesses;
+  return examples;
 }
 
-struct Standing {
+struct Support {
   const Reading* reading;
   int explained = 0;     ///< Failures that it gives exactly.
   int telling = 0;       ///< Those of them that are not all zeros, which many faults give.
   int unexplained = 0;   ///< Failures that it does not give.
-  bool refuted = false;  ///< One of those is kin, and so not the work of another fault.
+  bool refuted = false;  ///< One of those is a variant, and so not the work of another fault.
   int contradicted = 0;  ///< Cases that are right, though it says that they would not be.
 
   int score() const { return explained - unexplained - contradicted; }
@@ -147,36 +172,35 @@ struct Standing {
 };
 
 // A failure that the reading would not touch may be of some other fault, and says nothing.
-bool bears_on(const Expected& answer, const Witness& witness, const std::string& output) {
-  return answer.outputs.at(output).value != witness.usual.outputs.at(output).value;
+bool bears_on(const Expected& answer, const Example& example, const std::string& output) {
+  return answer.outputs.at(output).value != example.usual.outputs.at(output).value;
 }
 
 // Readings do not use the kernel's `out`, so their bounds on gradients are wider than the judge's.
-bool fits_the_usual_reading(const Lab& lab, const Witness& witness) {
-  return judged_by(lab, witness.usual, witness.trial).failures.empty();
+bool fits_the_usual_reading(const Lab& lab, const Example& example) {
+  return judged_by(lab, example.usual, example.trial).failures.empty();
 }
 
-Standing standing_of(const Lab& lab, const Reading& reading, const std::vector<Witness>& witnesses,
-                     const std::string& output) {
-  Standing standing{&reading};
-  for (const Witness& witness : witnesses) {
-    const std::optional<Expected> answer = answer_of(lab, reading, witness.trial, output);
+Support support_of(const Lab& lab, const Reading& reading, const std::vector<Example>& examples,
+                   const std::string& output) {
+  Support support{&reading};
+  for (const Example& example : examples) {
+    const std::optional<Expected> answer = answer_of(lab, reading, example.trial, output);
     if (!answer) continue;
-    const Verdict verdict = judged_by(lab, *answer, witness.trial);
+    const Verdict verdict = judged_by(lab, *answer, example.trial);
     if (verdict.failures.empty()) {
-      if (!witness.fails || verdict.vacuous() || fits_the_usual_reading(lab, witness)) continue;
-      ++standing.explained;
+      if (!example.fails || verdict.vacuous() || fits_the_usual_reading(lab, example)) continue;
+      ++support.explained;
       const auto is_zero = [](float value) { return value == 0; };
-      standing.telling +=
-          std::ranges::all_of(witness.trial.output(output)->values, is_zero) ? 0 : 1;
-    } else if (!witness.fails) {
-      ++standing.contradicted;
-    } else if (witness.kin || bears_on(*answer, witness, output)) {
-      ++standing.unexplained;
-      standing.refuted = standing.refuted || witness.kin;
+      support.telling += std::ranges::all_of(example.trial.output(output)->values, is_zero) ? 0 : 1;
+    } else if (!example.fails) {
+      ++support.contradicted;
+    } else if (example.is_variant || bears_on(*answer, example, output)) {
+      ++support.unexplained;
+      support.refuted = support.refuted || example.is_variant;
     }
   }
-  return standing;
+  return support;
 }
 
 }  // namespace
@@ -202,19 +226,19 @@ MaybeCause other_reading(const Lab& lab, const Case* original) {
     return !answer || !judged_by(lab, *answer, *trial).failures.empty();
   });
   if (readings.empty()) return std::nullopt;
-  const std::vector<Witness> witnesses = gather_witnesses(lab, original, output);
-  std::vector<Standing> standings;
+  const std::vector<Example> examples = gather_examples(lab, original, output);
+  std::vector<Support> supports;
   for (const Reading& reading : readings) {
-    const Standing standing = standing_of(lab, reading, witnesses, output);
-    if (standing.is_credible()) standings.push_back(standing);
+    const Support support = support_of(lab, reading, examples, output);
+    if (support.is_credible()) supports.push_back(support);
   }
-  std::ranges::stable_sort(standings, std::greater(), &Standing::score);
-  if (standings.empty()) return std::nullopt;
-  const Standing& best = standings.front();
-  const auto is_rival = [&](const Standing& other) {
+  std::ranges::stable_sort(supports, std::greater(), &Support::score);
+  if (supports.empty()) return std::nullopt;
+  const Support& best = supports.front();
+  const auto is_rival = [&](const Support& other) {
     return other.score() == best.score() && other.reading->id != best.reading->id;
   };
-  if (std::ranges::any_of(standings, is_rival)) return std::nullopt;
+  if (std::ranges::any_of(supports, is_rival)) return std::nullopt;
   const bool only_backward = trial->verdict.failures.front().symptom.output.starts_with("grad_");
   const bool advise = best.is_constant() && !only_backward && !best.reading->advice.empty();
   return Cause{best.reading->id,

@@ -11,7 +11,8 @@
 
 namespace kernfuzz {
 
-/// One fault of one target: its signature, with a case that shows it and what else is known of it.
+/// A finding is one fault of one target: its signature, with a case that shows it and what else is
+/// known of it.
 struct Finding : Signature {
   Case smallest;
   Failure failure;  ///< Of `smallest`. Its symptom is the first of the signature's.

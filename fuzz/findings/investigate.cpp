@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "fuzz/findings/ties.hpp"
+#include "properties/relations.hpp"
 #include "properties/shrink/shrink_further.hpp"
 
 namespace kernfuzz {
@@ -14,7 +15,6 @@ constexpr int64_t kShrinkBudget = 200'000'000;
 constexpr Seconds kOvertime{1};
 constexpr int kRateRuns = 40;
 constexpr int kMostRepeats = 64;
-constexpr std::array kMaskConditions{"causal", "window", "seqused_k", "key_mask", "mask", "bias"};
 
 // A repro that barely fails may pass on the next machine, and convinces nobody.
 double least_excess(double excess) {
@@ -158,8 +158,8 @@ class Inquiry {
 
   Names masks_in(const Case& c) const {
     Names masks;
-    for (const char* name : kMaskConditions) {
-      if (c.op == Op::attention && meets(domain_, c, Need{name})) masks.emplace_back(name);
+    for (const std::string_view name : hooks_or_none(c.op->relations).joint_masks) {
+      if (meets(domain_, c, Need{std::string(name)})) masks.emplace_back(name);
     }
     return masks;
   }

@@ -18,7 +18,8 @@ namespace {
 constexpr int kRunsToCallItFixed = 20;
 
 Names measures_of(const Case& c) {
-  Names names(schema_of(c.op).axis_names.begin(), schema_of(c.op).axis_names.end());
+  Names names;
+  for (const AxisInfo& axis : c.op->axes) names.emplace_back(axis.name);
   for (const Axis& axis : c.expect_error ? std::vector<Axis>{} : axes_of(c)) {
     if (!contains(names, axis.measure())) names.emplace_back(axis.measure());
   }

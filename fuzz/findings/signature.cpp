@@ -54,7 +54,7 @@ bool are_anchored(const Domain& domain, const Signature& a, const Signature& b) 
 }
 
 bool is_forward(const Symptom& symptom) {
-  return is_of_values(symptom.check) && (symptom.output == "out" || symptom.output == "lse");
+  return is_of_values(symptom.check) && !is_gradient(symptom);
 }
 
 /// Whether it is of a gradient, and the fault is of the forward pass.

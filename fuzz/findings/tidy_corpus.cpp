@@ -98,7 +98,7 @@ class KeptCases {
   }
 
   const Domain& domain_of(const SavedCase& saved) {
-    const Op op = saved.file.content.op;
+    const Op* op = saved.file.content.op;
     if (!domains_.contains(op)) domains_.emplace(op, Domain(full_declaration(op)));
     return domains_.at(op);
   }
@@ -141,7 +141,7 @@ class KeptCases {
   }
 
   Likeness likeness_;
-  std::map<Op, Domain> domains_;
+  std::map<const Op*, Domain> domains_;
   std::map<std::string, std::set<std::string>> records_by_content_;
   std::map<std::string, std::vector<Fault>> faults_;
 };

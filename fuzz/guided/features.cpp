@@ -4,10 +4,11 @@
 #include <bit>
 #include <cmath>
 
-#include "core/cases/attention_mask.hpp"
 #include "core/cases/axes.hpp"
 #include "core/cases/fill.hpp"
+#include "core/cases/parameters.hpp"
 #include "fuzz/guided/case_bytes.hpp"
+#include "properties/generator.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -41,8 +42,9 @@ class FeatureList {
 
   void add_sizes(const Case& c) {
     for (const Axis& axis : axes_of(c)) add_length(axis.name, axis.size);
-    if (c.params.window.left >= 0) add_length("window_left", c.params.window.left);
-    if (c.params.window.right >= 0) add_length("window_right", c.params.window.right);
+    for (const WindowSide& side : window_sides(c.op)) {
+      if (side.of(c.params) >= 0) add_length(side.name, side.of(c.params));
+    }
   }
 
   void add_magnitudes(const Case& c) {
@@ -53,22 +55,11 @@ class FeatureList {
     }
   }
 
-  // Online softmax goes wrong where a tile, a row or a sequence has nothing in it.
-  void add_empty_rows(const Case& c) {
-    const AttentionMask mask(c);
-    for (const Sequence& s : mask.sequences()) {
-      int64_t empty = 0;
-      int64_t latest_first_key = 0;
-      for (int64_t i = 0; i < s.queries && mask.shape().heads > 0; ++i) {
-        const int64_t key = mask.first_key({s, 0, i});
-        latest_first_key = std::max(latest_first_key, key);
-        // A bit each for the first row, the last one, and those between.
-        if (key < 0) empty |= i == 0 ? 1 : (i == s.queries - 1 ? 2 : 4);
-      }
-      const int64_t place = s.index == 0 ? 0 : (s.index + 1 == mask.shape().sequences ? 1 : 2);
-      add("empty rows", {empty, place, s.queries == 0, s.keys == 0, c.forward_only()});
-      add("first key", {doublings(latest_first_key), c.forward_only()});
-    }
+  void add_traits(const Case& c) {
+    if (const auto traits = hooks_or_none(c.op->generator).traits)
+      traits(c, [&](std::string_view kind, std::initializer_list<int64_t> numbers) {
+        add(kind, numbers);
+      });
   }
 
   // Each step nearer the bound is a new and rare feature, and libFuzzer favours the inputs that
@@ -110,7 +101,7 @@ Features features_of(const Domain& domain, const Case& c, const Verdict& verdict
   list.add_condition_pairs(domain, c);
   list.add_sizes(c);
   list.add_magnitudes(c);
-  if (c.op == Op::attention) list.add_empty_rows(c);
+  list.add_traits(c);
   list.add_closeness(c, verdict.worst_share);
   return list.take();
 }

@@ -1,9 +1,9 @@
 #include "fuzz/guided/hints.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
+#include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/generate/mutate_steps.hpp"
 
@@ -13,9 +13,6 @@ namespace {
 // Smaller values are met by every loop counter, and larger constants are not sizes.
 constexpr int64_t kLeastTellingSize = 3;
 constexpr int64_t kGreatestHint = 1 << 17;
-
-constexpr std::array<std::pair<const char*, int64_t Window::*>, 2> kWindowSides{
-    {{"window_left", &Window::left}, {"window_right", &Window::right}}};
 
 int64_t size_near(int64_t constant, int64_t size, Draw& draw) {
   // What was compared may have been the size's remainder.
@@ -29,7 +26,8 @@ int64_t size_near(int64_t constant, int64_t size, Draw& draw) {
 std::vector<Hint> hints_in(const Case& c, const Trace& trace) {
   std::vector<std::pair<std::string_view, int64_t>> sizes;
   for (const Axis& axis : axes_of(c)) sizes.emplace_back(axis.name, axis.size);
-  for (const auto& [name, side] : kWindowSides) sizes.emplace_back(name, c.params.window.*side);
+  const std::vector<WindowSide> sides = window_sides(c.op);
+  for (const WindowSide& side : sides) sizes.emplace_back(side.name, side.of(c.params));
   std::vector<Hint> hints;
   for (const auto& [constant, value] : trace.comparisons) {
     if (value < kLeastTellingSize || constant < 1 || constant > kGreatestHint) continue;
@@ -44,14 +42,14 @@ std::vector<Hint> hints_in(const Case& c, const Trace& trace) {
 std::optional<Case> with_hint(const Domain& domain, Case c, const Hint& hint, Draw& draw) {
   const std::vector<Axis> axes = axes_of(c);
   const auto axis = std::ranges::find(axes, hint.size, &Axis::name);
-  const auto* side =
-      std::ranges::find(kWindowSides, hint.size, [](const auto& s) { return s.first; });
+  const std::vector<WindowSide> sides = window_sides(c.op);
+  const auto side = std::ranges::find(sides, hint.size, &WindowSide::name);
   if (axis != axes.end()) {
     Recipe recipe(rc::Random(draw.bits()), domain.declaration(), 0, false);
     set_axis_size(recipe, c, *axis, size_near(hint.constant, axis->size, draw));
     if (!is_valid(c)) store_broadcast_tensors(c);
-  } else if (side != kWindowSides.end()) {
-    c.params.window.*side->second = size_near(hint.constant, 0, draw);
+  } else if (side != sides.end()) {
+    side->of(c.params) = size_near(hint.constant, 0, draw);
   } else {
     return std::nullopt;
   }

@@ -2,13 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include "core/base/error.hpp"
 #include "core/base/words.hpp"
-#include "core/cases/attention_shape.hpp"
 #include "core/cases/schema.hpp"
 #include "fuzz/findings/investigate.hpp"
-#include "fuzz/minimize/call_parts.hpp"
-#include "fuzz/minimize/mask_forms.hpp"
+#include "fuzz/minimize/importer.hpp"
 #include "properties/check/examine.hpp"
+#include "properties/generate/draw_inputs.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -31,23 +31,6 @@ std::vector<DType> dtypes_to_try(const Declaration& declaration, const SavedCall
   return dtypes;
 }
 
-bool has_own_data(const SavedCall& call) {
-  return std::ranges::all_of(schema_of(call.op).inputs, [&](const Input& input) {
-    return input.role != Role::data || call.tensors.contains(input.name);
-  });
-}
-
-/// Changes the case, unless that takes it out of the domain.
-bool try_change(const Domain& domain, Case& c, const std::function<void(Case&)>& change) {
-  Case changed = c;
-  change(changed);
-  changed = in_a_form_taken(domain, std::move(changed));
-  if (!domain.admits(changed)) return false;
-  c = std::move(changed);
-  return true;
-}
-
-// Saved padding or boundaries often went with causal masking that was only a flag.
 void draw_settings(const Domain& domain, const SavedCall& call, Recipe& recipe, Attempt& attempt) {
   const Declaration& d = domain.declaration();
   Case& c = attempt.c;
@@ -55,51 +38,58 @@ void draw_settings(const Domain& domain, const SavedCall& call, Recipe& recipe, 
     const std::string value = recipe.one_of(values);
     if (value != values.front()) c.call.options[option] = value;
   }
-  if (c.op == Op::softmax && !has_own_data(call) && recipe.use("log", 0.3)) c.params.log = true;
-  const bool has_band =
-      call.structure.ahead || call.structure.behind || call.params.causal != Causal::none;
-  const bool has_padding = !call.masks.empty() || call.packed();
-  if (c.op == Op::attention && has_padding && !has_band && call.stack.extent(2) == 1 &&
-      recipe.chance(0.5)) {
-    const Causal causal = d.can("causal_bottom_right") && !d.can("causal_top_left")
-                              ? Causal::bottom_right
-                              : Causal::top_left;
-    if (try_change(domain, c, [&](Case& e) { e.params.causal = causal; }))
-      attempt.origin += ", with causal masking added";
-  }
-  if (c.op == Op::attention && attempt.must_need_masks && !has_own_data(call)) {
-    if (c.params.softcap == 0 && recipe.use("softcap", 0.15)) c.params.softcap = 30;
-    if (!c.params.scale && recipe.use("scale", 0.2))
-      c.params.scale = static_cast<float>(recipe.magnitude(-6, 1));
-  }
+  if (const auto vary = hooks_or_none(c.op->importer).vary) vary(domain, call, recipe, attempt);
   if (recipe.chance(0.15)) {
     drop_backward(c);
     c.call.inference = recipe.use("inference", 0.5);
   }
 }
 
-void meet_requirements(const Declaration& declaration, Case& c) {
-  if (c.op != Op::attention) return;
-  if (contains(declaration.required, "scale")) c.params.scale = scale_of(c);
-  const AttentionShape s = attention_shape(c);
-  if (c.packed()) return;
-  if (contains(declaration.required, "key_mask"))
-    c.tensors.try_emplace("key_mask", filled(DType::boolean, {s.sequences, s.keys}, 1));
-  if (contains(declaration.required, "mask"))
-    c.tensors.try_emplace("mask", filled(DType::boolean, {s.queries, s.keys}, 1));
+/// For an op with no hook: each tensor as it was saved.
+Case whole_case(const Domain& domain, const SavedCall& call, const CallPart& /*part*/,
+                const Guess& guess, Recipe& recipe) {
+  Case c{call.op, guess.dtype, call.params};
+  for (const std::string_view name : tensor_names(call.op)) {
+    const auto saved = call.tensors.find(name);
+    if (saved != call.tensors.end())
+      c.tensors[saved->first] =
+          load_tensor(saved->second, dtype_for(domain.declaration(), c, name, saved->second));
+  }
+  if (!c.has("grad_out"))
+    c.tensors["grad_out"] = draw_tensor(recipe, c.dtype, out_shape(c), {-8, 3}, guess.hard);
+  drop_strides_unless_taken(domain.declaration(), c);
+  return c;
+}
+
+Case case_of_part(const Domain& domain, const SavedCall& call, const CallPart& part,
+                  const Guess& guess, Recipe& recipe) {
+  const Importer& hooks = hooks_or_none(call.op->importer);
+  Case c =
+      (hooks.case_of != nullptr ? hooks.case_of : whole_case)(domain, call, part, guess, recipe);
+  try {
+    validate(c);
+  } catch (const InputError& error) {
+    reject("the input", "it does not make a call of {}: {}", name_of(call.op), error.what());
+  }
+  return hooks.in_a_form_taken != nullptr ? hooks.in_a_form_taken(domain, std::move(c)) : c;
+}
+
+CallParts parts_of(const SavedCall& call) {
+  const auto own = hooks_or_none(call.op->importer).parts;
+  CallParts parts = own != nullptr ? own(call) : CallParts{.faithful = {CallPart{}}};
+  if (parts.quick.empty()) parts.quick = parts.faithful;
+  return parts;
 }
 
 Attempt make_attempt(const Domain& domain, const SavedCall& call, const CallPart& part, Guess guess,
                      Recipe& recipe) {
-  Attempt attempt{case_of(domain, call, part, guess, recipe),
+  Attempt attempt{case_of_part(domain, call, part, guess, recipe),
                   part.name.empty() ? "the whole input" : part.name};
-  meet_requirements(domain.declaration(), attempt.c);
-  attempt.c = in_a_form_taken(domain, std::move(attempt.c));
   // Only the runs of a scaled-down batch have its boundaries.
   attempt.repeats_parts = part.combines() && !(part.tile > 0 && domain.declaration().can("packed"));
-  attempt.given = has_own_data(call) && call.dtype == guess.dtype;
+  attempt.given = call.has_own_data() && call.dtype == guess.dtype;
   if (call.dtype != guess.dtype) attempt.origin += fmt::format(", in {}", name_of(guess.dtype));
-  if (!has_own_data(call))
+  if (!call.has_own_data())
     attempt.origin += guess.hard > 0 ? ", with hard random values" : ", with plain random values";
   const auto is_finite = [](const SavedMask& mask) { return mask.values == MaskValues::finite; };
   if (guess.as_boolean && std::ranges::any_of(call.masks, is_finite))
@@ -121,7 +111,7 @@ Attempt random_attempt(const Domain& domain, const SavedCall& call, const CallPa
   if (late && call.packed() && !total_known && recipe.chance(0.2))
     guess.spare_tokens = recipe.length(4);
   Attempt attempt = make_attempt(domain, call, part, guess, recipe);
-  attempt.must_need_masks = late && !has_own_data(call);
+  attempt.must_need_masks = late && !call.has_own_data();
   if (late && recipe.chance(0.2)) attempt.properties = {Check::no_influence, Check::out_of_bounds};
   draw_settings(domain, call, recipe, attempt);
   return attempt;
@@ -131,8 +121,11 @@ Names real_tensors_of(const SavedCall& call) {
   Names names;
   for (const auto& [name, array] : call.tensors) names.push_back(name);
   const auto is_bias = [](const SavedMask& mask) { return mask.values == MaskValues::bias; };
-  const std::string biased = call.op == Op::attention ? "bias" : "x";
-  if (std::ranges::any_of(call.masks, is_bias) && !contains(names, biased)) names.push_back(biased);
+  for (const Input& input : call.op->inputs) {
+    if (input.may_mask() && std::ranges::any_of(call.masks, is_bias) &&
+        !contains(names, input.name))
+      names.emplace_back(input.name);
+  }
   return names;
 }
 
@@ -142,7 +135,7 @@ Attempts attempts_of(const Domain& domain, const SavedCall& call, uint64_t seed,
   const CallParts parts = parts_of(call);
   const std::vector<DType> dtypes = dtypes_to_try(domain.declaration(), call);
   const int64_t plain = std::ssize(parts.faithful);
-  if (has_own_data(call)) variants /= 8;
+  if (call.has_own_data()) variants /= 8;
   if (parts.quick.empty()) variants = 0;
   const auto at = [=, &domain, &call](int64_t index) {
     Recipe recipe(rc::Random(rc::Random::Key{seed, static_cast<uint64_t>(index), 0, 0}),
@@ -168,8 +161,8 @@ Attempts attempts_of(const Case& c) {
   int64_t singles = 1;
   const bool costly = !c.expect_error && cost_of(c, {}) > kCostlyWhole;
   for (const Axis& axis : costly ? axes_of(c) : std::vector<Axis>{}) {
-    if (!contains(std::array{"batch", "segments", "kv_heads", "head_group"}, axis.name) ||
-        axis.size < 2)
+    // A length has too many entries to try each alone.
+    if (!is_independent(c.op, axis) || find_axis(c.op, axis.name)->usual_most == 0 || axis.size < 2)
       continue;
     axes.emplace_back(axis.name, axis.size);
     singles *= axis.size;

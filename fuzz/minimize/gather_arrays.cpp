@@ -35,20 +35,17 @@ bool is_lengths_name(const std::string& name) {
 }
 
 /// The tensor of a case that people call by this name; empty if there is none.
-std::string role_of(Op op, const std::string& name) {
-  static const std::map<std::string, Names> others{
-      {"q", {"query", "queries", "query_states", "xq"}},
-      {"k", {"key", "keys", "key_states", "xk"}},
-      {"v", {"value", "values", "value_states", "xv"}},
-      {"x", {"input", "inputs", "hidden_states", "activations", "logits", "scores"}},
-      {"weight", {"gamma", "w"}},
-      {"bias", {"beta"}},
-      {"grad_out", {"grad_output", "dout", "do", "dy", "grad"}}};
-  std::string role = name;
-  for (const auto& [own, names] : others) {
-    if (contains(names, name)) role = own;
+std::string role_of(const Op* op, const std::string& name) {
+  if (contains(tensor_names(op), name)) return name;
+  for (const Input& input : op->inputs) {
+    if (contains(input.aliases, name)) return std::string(input.name);
   }
-  return role == "grad_out" || find_input(op, role) != nullptr ? role : "";
+  return contains(std::array{"grad_output", "dout", "do", "dy", "grad"}, name) ? "grad_out" : "";
+}
+
+bool is_mask_role(const Op* op, const std::string& role) {
+  const Input* input = find_input(op, role);
+  return input != nullptr && input->role == Role::mask && takes_saved_masks(op);
 }
 
 /// One or two numbers, as `--set` takes them; empty for more.
@@ -153,7 +150,9 @@ class Gatherer {
   }
 
   void place_tensor(const std::string& role, NamedArray saved) {
-    if (role.ends_with("mask") || (role == "bias" && call_.op == Op::attention)) {
+    const Input* input = find_input(call_.op, role);
+    if (is_mask_role(call_.op, role) ||
+        (input != nullptr && input->content == Content::additive_mask)) {
       arrays_.masks.push_back(std::move(saved));
     } else if (const auto [old, added] = arrays_.tensors.try_emplace(role, saved); !added) {
       reject("--tensors",
@@ -175,8 +174,10 @@ class Gatherer {
   }
 
   void gather_tensors(const std::string& spec) {
-    const bool takes_masks = find_input(call_.op, "mask") != nullptr && import_.masks.empty();
-    const std::string main(schema_of(call_.op).inputs.front().name);
+    const bool takes_masks = takes_saved_masks(call_.op) && import_.masks.empty();
+    const std::string main(call_.op->inputs.front().name);
+    const bool is_only_data = std::ranges::count(call_.op->inputs, Role::data, &Input::role) == 1;
+    const bool takes_boundaries = hooks_or_none(call_.op->importer).read_boundaries != nullptr;
     const size_t settings_before = arrays_.settings.size();
     const std::vector<NamedArray> found =
         open_arrays(spec, takes_masks ? is_mask_name : [](const std::string&) { return false; });
@@ -185,17 +186,19 @@ class Gatherer {
     Names unused;
     for (const NamedArray& saved : found) {
       const std::string& name = saved.name;
-      std::string role = takes_masks && is_mask_name(name) ? "mask" : role_of(call_.op, name);
+      std::string role = role_of(call_.op, name);
       const bool alone = found.size() == 1 || (tensors == 1 && saved.array.typed &&
                                                std::ranges::none_of(found, [&](const auto& a) {
                                                  return role_of(call_.op, a.name) == main;
                                                }));
-      if (role.empty() && alone && main == "x") role = main;
-      if (role.ends_with("mask") && !takes_masks) role.clear();
-      if (!role.empty()) {
+      if (role.empty() && alone && is_only_data) role = main;
+      if (is_mask_role(call_.op, role) && !takes_masks) role.clear();
+      if (takes_masks && is_mask_name(name)) {
+        arrays_.masks.push_back(saved);
+      } else if (!role.empty()) {
         place_tensor(role, saved);
-      } else if (call_.op == Op::attention && is_boundary_name(name) &&
-                 import_.cu_seqlens.empty() && import_.lengths.empty()) {
+      } else if (takes_boundaries && is_boundary_name(name) && import_.cu_seqlens.empty() &&
+                 import_.lengths.empty()) {
         const bool of_keys = name.ends_with('k') || name.ends_with("kv");
         auto& lists = arrays_.cu_seqlens;
         lists.insert(of_keys ? lists.end() : lists.begin(), saved);
@@ -219,13 +222,6 @@ class Gatherer {
 };
 
 }  // namespace
-
-std::string array_text(const NamedArray& saved) {
-  const Array& array = saved.array;
-  return fmt::format("{}: {}, {}{}", saved.label, saved.format,
-                     array.typed ? std::string(name_of(array.element)) + " " : "",
-                     array.shape.empty() ? "scalar" : shape_text(array.shape));
-}
 
 SavedArrays gather_arrays(const Import& import, SavedCall& call) {
   return Gatherer(import, call).gather();

@@ -3,7 +3,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/words.hpp"
-#include "fuzz/minimize/array_views.hpp"
+#include "core/cases/array_views.hpp"
 #include "fuzz/minimize/saved_parts.hpp"
 
 namespace kernfuzz {

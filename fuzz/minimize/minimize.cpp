@@ -1,6 +1,6 @@
 #include "fuzz/minimize/minimize.hpp"
 
-#include "fuzz/minimize/mask_forms.hpp"
+#include "fuzz/minimize/importer.hpp"
 #include "fuzz/minimize/real_values.hpp"
 
 namespace kernfuzz {
@@ -20,7 +20,7 @@ Seconds timeout_for(const Case& c, Seconds timeout) {
 bool fails_without_masks(Job& job, const Target& target, const Case& c, const Symptom& symptom,
                          Seconds timeout) {
   Case plain = c;
-  for (const char* name : {"packed", "masked_key", "mask_like_bias", "mask", "infinite_logit"}) {
+  for (const std::string_view name : hooks_or_none(c.op->importer).saved_conditions) {
     const Condition* condition = target.domain.condition(name);
     if (condition == nullptr || !condition->holds(plain)) continue;
     const std::optional<Case> unmasked = target.domain.without(plain, *condition);
@@ -44,7 +44,9 @@ bool is_unrelated(Job& job, const Target& target, const FailingCase& failing,
 
 /// The same failure with its dense mask as the rules that made it, if it shows that way too.
 FailingCase with_structure(Job& job, const Target& target, FailingCase failing, Seconds timeout) {
-  std::optional<Case> restated = with_structure_recovered(target.domain, failing.c);
+  const auto recover = hooks_or_none(failing.c.op->importer).with_structure_recovered;
+  std::optional<Case> restated =
+      recover != nullptr ? recover(target.domain, failing.c) : std::nullopt;
   if (!restated) return failing;
   const Verdict verdict = job.run(target, *restated, timeout, failing.failure.symptom.properties());
   const Failure* failure = verdict.find(failing.failure.symptom);
@@ -124,7 +126,8 @@ bool clear_spreading_nans(const Target& target, Case& c, const Verdict& verdict)
     return false;
   bool cleared = false;
   for (auto& [name, tensor] : c.tensors) {
-    const bool may_mask = c.op == Op::softmax || name == "bias" || name == "sinks";
+    const Input* input = find_input(c.op, name);
+    const bool may_mask = input != nullptr && input->takes_minus_infinity();
     for (float& value : tensor.values) {
       if (std::isfinite(value) || (may_mask && value < 0)) continue;
       value = 0;

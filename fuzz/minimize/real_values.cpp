@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/cases/fill.hpp"
+#include "core/cases/schema.hpp"
 #include "oracles/oracle.hpp"
 #include "properties/declare/conditions.hpp"
 
@@ -87,7 +88,8 @@ Case with_made_up_values(Case c, const Names& names, int substitute) {
     seeds.push_back(split_mix(hash_text(first), substitute));
   }
   for (size_t i = 0; i < names.size(); ++i) {
-    const bool masks = c.op == Op::softmax || (c.op == Op::attention && names[i] == "bias");
+    const Input* input = find_input(c.op, names[i]);
+    const bool masks = input != nullptr && input->may_mask();
     make_up(c.at(names[i]), seeds[i], substitute % 2 == 1, masks);
   }
   store_broadcast_tensors(c);

@@ -3,7 +3,8 @@
 
 #include <map>
 
-#include "core/readers/array.hpp"
+#include <algorithm>
+#include "core/cases/array.hpp"
 #include "fuzz/explain/empty_rows.hpp"
 #include "fuzz/explain/explanation.hpp"
 #include "properties/declare/declaration.hpp"
@@ -36,6 +37,13 @@ struct NamedArray {
   std::string format;  ///< Of its file.
   Array array;
   std::string name;  ///< The last part of its name, or else its file's stem, in lower case.
+
+  /// "mask.pt: torch.save, bool 2x1x96x96"
+  std::string text() const {
+    return label + ": " + format + ", " +
+           (array.typed ? std::string(name_of(array.element)) + " " : "") +
+           (array.shape.empty() ? "scalar" : shape_text(array.shape));
+  }
 };
 
 enum class MaskValues : uint8_t {
@@ -55,14 +63,13 @@ struct SavedMask {
 using ScoreShape = std::array<int64_t, 4>;
 
 struct SavedCall {
-  Op op = Op::attention;
+  const Op* op = nullptr;
   Params params;  ///< With `cu_seqlens`, if it is packed.
   std::optional<DType> dtype;
-  /// By their names in a case. Attention's are [B,H,L,D], and if packed [1,H,T,D]; so is the `x` of
-  /// a masked softmax.
+  /// By their names in a case, in the shapes that the op's importer gives them.
   std::map<std::string, Array, std::less<>> tensors;
 
-  ScoreShape scores{};  ///< Of attention, or of a masked softmax. If packed, [1,H,Tq,Tk].
+  ScoreShape scores{};  ///< Of an op that takes masks. If packed, [1,H,Tq,Tk].
   std::vector<SavedMask> masks;
   MaskStack stack;  ///< A layer for each of `masks`.
   MaskStructure structure;
@@ -72,6 +79,12 @@ struct SavedCall {
   Names paths;                  ///< Of the files, as `reading` has them.
 
   bool packed() const { return !params.cu_seqlens_q.empty(); }
+  /// Whether no tensor of data has to be made up.
+  bool has_own_data() const {
+    return std::ranges::all_of(op->inputs, [&](const Input& input) {
+      return input.role != Role::data || tensors.contains(input.name);
+    });
+  }
 };
 
 /// Throws InputError, with the file or flag and the cause.

@@ -3,7 +3,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/words.hpp"
-#include "fuzz/minimize/array_views.hpp"
+#include "core/cases/array_views.hpp"
 #include "fuzz/minimize/saved_parts.hpp"
 
 namespace kernfuzz {
@@ -198,7 +198,7 @@ void read_masks(const SavedArrays& arrays, const Import& import, MaskEncoding co
     const MaskLayer& layer = call.stack.layers[i];
     call.reading.insert(
         call.reading.begin() + first_remark + static_cast<ptrdiff_t>(i),
-        {"mask", fmt::format("{}\nread as [B,H,Lq,Lk] = {}; {}", array_text(arrays.masks[i]),
+        {"mask", fmt::format("{}\nread as [B,H,Lq,Lk] = {}; {}", arrays.masks[i].text(),
                              shape_text(layer.shape), readings[i])});
     const std::string polarity = choice_for(import.true_means, i);
     warn_if_inverted(layer, call.masks[i].values,

@@ -2,24 +2,27 @@
 
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
 #include "core/base/error.hpp"
 #include "core/base/json_reader.hpp"
-#include "core/cases/case_file.hpp"
+#include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
 
 namespace kernfuzz {
 namespace {
 
 /// The value as a case file has it.
-std::string setting_json(const std::string& param, std::string value) {
+std::string setting_json(const Op* op, const std::string& name, std::string value) {
+  const Parameter* parameter = find_parameter(op, name);
+  const bool is_causal = parameter != nullptr && has_type<Causal>(*parameter);
   if (value.starts_with('.')) value.insert(0, "0");
-  if (param == "causal" || param == "log") {
+  if (is_causal || (parameter != nullptr && has_type<bool>(*parameter))) {
     if (value == "True" || value == "1") value = "true";
     if (value == "False" || value == "0") value = "false";
   }
-  if (param == "causal" && value == "true") value = "top_left";
-  if (param == "causal" && value == "false") value = "none";
-  if (param == "window") {
+  if (is_causal && value == "true") value = "top_left";
+  if (is_causal && value == "false") value = "none";
+  if (parameter != nullptr && has_type<Window>(*parameter)) {
     std::erase_if(value, [](char c) { return contains(std::string_view("[]() "), c); });
     return fmt::format("[{}]", value);
   }
@@ -28,12 +31,26 @@ std::string setting_json(const std::string& param, std::string value) {
   return is_word ? json_string(value) : value;
 }
 
-Params params_of(const Names& members, Op op, const std::string& source) {
+Params params_of(const Names& members, const Op* op, const std::string& source) {
   try {
-    return parse_params(fmt::format("{{{}}}", fmt::join(members, ",")), op);
+    return read_params(Node(parse_json(fmt::format("{{{}}}", fmt::join(members, ","))), ""), op);
   } catch (const InputError& error) {
     reject(source, "{}{}", error.what(), source == "--set" ? "" : "; --set overrides it");
   }
+}
+
+/// The parameter, or the side of a window, that people call by this name; empty if there is none.
+std::string param_called(const Op* op, std::string_view name) {
+  for (const Parameter& parameter : op->parameters) {
+    for (const std::string_view side :
+         has_type<Window>(parameter) ? Words{"", "_left", "_right"} : Words{""}) {
+      if (is_list(parameter) || !name.ends_with(side)) continue;
+      const std::string_view stem = name.substr(0, name.size() - side.size());
+      if (stem == parameter.name || contains(parameter.aliases, stem))
+        return fmt::format("{}{}", parameter.name, side);
+    }
+  }
+  return "";
 }
 
 /// `export --as safetensors` and some libraries keep the two sides apart.
@@ -52,37 +69,20 @@ void join_window_sides(std::vector<SavedSetting>& saved) {
 
 }  // namespace
 
-std::optional<SavedSetting> setting_named(Op op, const std::string& name, std::string label,
+std::optional<SavedSetting> setting_named(const Op* op, const std::string& name, std::string label,
                                           std::string value) {
-  static const std::map<std::string, Names> others{
-      {"scale", {"softmax_scale", "sm_scale", "scaling", "attn_scale"}},
-      {"causal", {"is_causal"}},
-      {"window", {"window_size"}},
-      {"window_left", {"window_size_left"}},
-      {"window_right", {"window_size_right"}},
-      {"softcap", {"logit_cap", "logits_soft_cap", "attn_logit_softcapping"}},
-      {"axis", {"dim"}},
-      {"eps",
-       {"epsilon", "variance_epsilon", "norm_eps", "rms_norm_eps", "layer_norm_eps",
-        "layer_norm_epsilon"}},
-      {"groups", {"num_groups"}}};
   std::string path = name;
   for (char& c : path) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   // In a checkpoint, Adam has an eps and the loss has a scale.
   for (const char* owner : {"param_groups", "optim", "scaler"}) {
     if (path.find(owner) != std::string::npos) return std::nullopt;
   }
-  std::string param = path.substr(path.rfind('.') + 1);
-  for (const auto& [own, names] : others) {
-    if (contains(names, param)) param = own;
-  }
-  const bool is_side = param == "window_left" || param == "window_right";
-  const bool is_list = param.starts_with("cu_seq") || param == "seqused_k" || param == "page_table";
-  if (is_list || value.empty() || value == "None" ||
-      !contains(schema_of(op).params, is_side ? "window" : param))
-    return std::nullopt;
+  const std::string param = param_called(op, path.substr(path.rfind('.') + 1));
+  if (param.empty() || value.empty() || value == "None") return std::nullopt;
   // One number may or may not count the query's own key.
-  if (param == "window" && value.find(',') == std::string::npos) return std::nullopt;
+  const Parameter* whole = find_parameter(op, param);
+  if (whole != nullptr && has_type<Window>(*whole) && value.find(',') == std::string::npos)
+    return std::nullopt;
   return SavedSetting{param, std::move(label), std::move(value), std::ranges::count(path, '.')};
 }
 
@@ -96,13 +96,15 @@ void read_settings(const Names& typed, std::vector<SavedSetting> saved,
     if (equals == std::string::npos || equals + 1 == setting.size())
       reject("--set", "\"{}\" is not NAME=VALUE", setting);
     const std::string name = setting.substr(0, equals);
-    if (name.starts_with("cu_seqlens") || name == "seqused_k" || name == "page_table")
+    if (const Parameter* parameter = find_parameter(call.op, name);
+        name.starts_with("cu_seqlens") || (parameter != nullptr && is_list(*parameter)))
       reject("--set", "{} cannot be set here; use --cu-seqlens, or a case file", name);
-    members.push_back(json_string(name) + ":" + setting_json(name, setting.substr(equals + 1)));
+    members.push_back(json_string(name) + ":" +
+                      setting_json(call.op, name, setting.substr(equals + 1)));
     std::erase_if(saved, [&](const SavedSetting& other) { return other.param == name; });
   }
   const auto member_of = [&](const SavedSetting& setting) {
-    std::string json = setting_json(setting.param, setting.value);
+    std::string json = setting_json(call.op, setting.param, setting.value);
     // A flag means whichever alignment the kernel has.
     if (setting.value != "top_left" && json == R"("top_left")" &&
         !declaration.can("causal_top_left") && declaration.can("causal_bottom_right"))

@@ -14,7 +14,7 @@ struct SavedSetting {
 };
 
 /// Nothing unless `name`, which may be dotted, is a usual one for a parameter of the op.
-std::optional<SavedSetting> setting_named(Op op, const std::string& name, std::string label,
+std::optional<SavedSetting> setting_named(const Op* op, const std::string& name, std::string label,
                                           std::string value);
 
 /// Sets `call.params`. `--set` comes before a saved scalar, and one that is less deeply nested

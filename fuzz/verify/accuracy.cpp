@@ -6,9 +6,8 @@
 namespace kernfuzz {
 namespace {
 
-ErrorShares shares_of(const std::string& name, const Tensor& seen, Reference reference,
-                      const Conventions& conventions) {
-  const std::vector<bool> undefined = apply_conventions(name, conventions, reference);
+ErrorShares shares_of(const Tensor& seen, Reference reference, const Conventions& conventions) {
+  const std::vector<bool> undefined = apply_conventions(conventions, reference);
   ErrorShares shares;
   double count = 0;
   for (size_t i = 0; i < seen.values.size(); ++i) {
@@ -38,13 +37,17 @@ Accuracy measure_accuracy(const Pair& pair, const Case& c, const PairVerdict& bo
   const Declaration& old = pair.before.domain().declaration();
   const Case called = pair.before.domain().as_called(c);
   // Where conventions leave an output undefined for only one, their gradients differ by right.
-  if (called.has("grad_out") &&
-      !same_bits(called.at("grad_out"), pair.after.domain().as_called(c).at("grad_out"))) {
-    return {};
+  const Case other = pair.after.domain().as_called(c);
+  for (const Output& output : c.op->outputs) {
+    const Tensor* gradient = called.find(output.gradient);
+    if (gradient != nullptr && other.has(output.gradient) &&
+        !same_bits(*gradient, *other.find(output.gradient)))
+      return {};
   }
   const Expected expected = run_oracle(called, old.precision);
   Accuracy accuracy;
-  for (const OutputSpec& spec : output_specs(called, old.lse)) {
+  for (const OutputSpec& spec : output_specs(called, old)) {
+    if (!both.after_results.outputs.contains(spec.name)) continue;
     const Tensor& before = both.before_results.outputs.at(spec.name);
     const Tensor& after = both.after_results.outputs.at(spec.name);
     if (before.values.empty()) continue;
@@ -56,9 +59,8 @@ Accuracy measure_accuracy(const Pair& pair, const Case& c, const PairVerdict& bo
     }
     own.identical_cases = own.identical_elements == own.elements ? 1 : 0;
     const Reference& reference = expected.outputs.at(spec.name);
-    own.before = shares_of(spec.name, before, reference, old.conventions);
-    own.after =
-        shares_of(spec.name, after, reference, pair.after.domain().declaration().conventions);
+    own.before = shares_of(before, reference, old.conventions);
+    own.after = shares_of(after, reference, pair.after.domain().declaration().conventions);
   }
   return accuracy;
 }

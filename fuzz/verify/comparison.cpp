@@ -53,6 +53,12 @@ Names loosened_between(const Declaration& before, const Declaration& after) {
   };
   for (const std::string& promise : before.promises)
     note(!contains(after.promises, promise), false, "it no longer promises " + promise);
+  for (const Output& output : before.op->outputs)
+    note(before.writes(output), after.writes(output),
+         fmt::format("it no longer writes {}", output.name));
+  for (const auto& [output, over] : after.in_place)
+    note(true, before.in_place.contains(output),
+         fmt::format("it now writes {} over {}", output, over));
   note(after.precision.narrow_products, before.precision.narrow_products,
        "it may now round a norm's products to 16 bits");
   note(after.precision.narrow_scaled_q, before.precision.narrow_scaled_q,

@@ -271,7 +271,7 @@ class Verifier {
 }  // namespace
 
 void expect_same_op(const Target& before, const Target& after) {
-  const Op op = before.domain.declaration().op;
+  const Op* op = before.domain.declaration().op;
   if (op == after.domain.declaration().op) return;
   reject("--after", "{} is a kernel of {}, and {} one of {}", after.label,
          name_of(after.domain.declaration().op), before.label, name_of(op));

@@ -8,8 +8,9 @@ namespace kernfuzz {
 /// A few sizes of real models, moved to the nearest that both kernels take.
 std::vector<Workload> usual_workloads(const Domain& before, const Domain& after);
 
-/// `text` is the shape of q or x, as "512x4096" or "512x4096:bf16", which is timed with and without
-/// the backward pass; or a case file. Throws InputError, also if a kernel does not take it.
+/// `text` is the shape of the op's first input, as "512x4096" or "512x4096:bf16", which is timed
+/// with and without the backward pass; or a case file. Throws InputError, also if a kernel does not
+/// take it.
 std::vector<Workload> given_workloads(const Domain& before, const Domain& after,
                                       const std::string& text);
 

@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "core/base/kernel_name.hpp"
-#include "oracles/ops.hpp"
 #include "properties/check/survey.hpp"
 
 namespace kernfuzz {
@@ -242,10 +241,10 @@ Verdict judge(const Case& called, const Declaration& declaration, const Results&
 Verdict judge(const Case& called, const Declaration& declaration, const Results& results,
               Expected expected) {
   Verdict verdict{.extreme = expected.extreme};
-  for (const OutputSpec& spec : output_specs(called, declaration.lse)) {
+  for (const OutputSpec& spec : output_specs(called, declaration)) {
     const auto reference = expected.outputs.find(spec.name);
     if (reference == expected.outputs.end()) continue;
-    const OutputRule rule(spec.name, declaration.conventions, std::move(reference->second),
+    const OutputRule rule(declaration.conventions, std::move(reference->second),
                           !expected.extreme.empty());
     OutputJudge(spec.name, results.outputs.at(spec.name), rule, verdict).run();
   }
@@ -263,7 +262,7 @@ std::vector<int64_t> wrong_elements(const Case& called, const Declaration& decla
     return wrong;
   }
   Expected expected = expected_of(called, declaration, results);
-  const OutputRule rule(output, declaration.conventions, std::move(expected.outputs.at(output)),
+  const OutputRule rule(declaration.conventions, std::move(expected.outputs.at(output)),
                         !expected.extreme.empty());
   const std::vector<float>& seen = results.outputs.at(output).values;
   for (int64_t i = 0; i < std::ssize(seen); ++i) {

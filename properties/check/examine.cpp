@@ -59,7 +59,8 @@ MaybeFailure poison_failure(const Domain& domain, const Subject& subject, const 
   return changes ? MaybeFailure(first) : std::nullopt;
 }
 
-/// Kernels load junk that they never use, so the emulator's word alone is not a failure.
+/// Kernels load uninitialised values that they never use, so the emulator's word alone is not a
+/// failure.
 void confirm_suspicion(const Domain& domain, const Subject& subject, const Case& c,
                        const Reply& reply, Verdict& verdict) {
   if (!reply.suspicion || !reply.has_results() || !verdict.extreme.empty()) return;

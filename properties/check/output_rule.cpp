@@ -4,10 +4,9 @@
 
 namespace kernfuzz {
 
-std::vector<bool> apply_conventions(const std::string& name, const Conventions& conventions,
-                                    Reference& reference) {
+std::vector<bool> apply_conventions(const Conventions& conventions, Reference& reference) {
   std::vector<bool> undefined(reference.value.size());
-  if (name == "lse") {
+  if (reference.is_lse) {
     for (size_t i = 0; conventions.lse_base_2 && i < undefined.size(); ++i) {
       reference.value[i] *= std::numbers::log2e;
       reference.bound[i] *= std::numbers::log2e;
@@ -18,7 +17,7 @@ std::vector<bool> apply_conventions(const std::string& name, const Conventions& 
     undefined[i] = conventions.empty_row == EmptyRow::undefined;
   // A spare token has no LSE, and nothing reads one.
   for (const int64_t i : reference.spare) {
-    undefined[i] = name == "lse" || conventions.spare_tokens == SpareTokens::untouched;
+    undefined[i] = reference.is_lse || conventions.spare_tokens == SpareTokens::untouched;
   }
   return undefined;
 }

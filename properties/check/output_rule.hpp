@@ -10,17 +10,15 @@
 namespace kernfuzz {
 
 /// Rewrites the oracle's answer in the target's conventions. Returns the elements left undefined.
-std::vector<bool> apply_conventions(const std::string& name, const Conventions& conventions,
-                                    Reference& reference);
+std::vector<bool> apply_conventions(const Conventions& conventions, Reference& reference);
 
 /// The functions of one element run for each, so they are inline.
 class OutputRule {
  public:
   /// `reference` is the oracle's. `extreme` is whether the input is, which loosens the rule.
-  OutputRule(const std::string& name, const Conventions& conventions, Reference reference,
-             bool extreme)
+  OutputRule(const Conventions& conventions, Reference reference, bool extreme)
       : reference_(std::move(reference)),
-        undefined_(apply_conventions(name, conventions, reference_)),
+        undefined_(apply_conventions(conventions, reference_)),
         extreme_(extreme) {}
 
   /// In the target's conventions.

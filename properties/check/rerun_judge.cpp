@@ -199,7 +199,7 @@ class RerunJudge {
     const auto was_wrong = [&](int64_t i) { return std::ranges::binary_search(wrong, i); };
     if (std::ranges::any_of(rerun.elements, was_wrong)) return std::nullopt;
     Declaration only_out = declared();
-    only_out.lse = false;
+    only_out.outputs.clear();
     return first_new(judge(domain_.as_called(*rerun.alone), only_out, {{{"out", part}}}));
   }
 

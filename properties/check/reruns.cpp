@@ -95,7 +95,7 @@ constexpr std::array<std::pair<Check, void (*)(const Domain&, const Case&, Rerun
 }  // namespace
 
 Tensor entry_in(const Results& results, const Rerun& rerun) {
-  Tensor part{rerun.alone->dtype, schema_of(rerun.alone->op).out_shape(*rerun.alone)};
+  Tensor part{results.outputs.at("out").dtype, out_shape(*rerun.alone)};
   for (const int64_t i : rerun.elements) part.values.push_back(results.outputs.at("out").values[i]);
   return part;
 }

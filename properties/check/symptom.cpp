@@ -23,8 +23,8 @@ bool Symptom::operator==(const Symptom& other) const {
 }
 
 bool leads_to(const Symptom& forward, const Symptom& other) {
-  const bool is_later = (forward.output == "out" && other.output != "out") ||
-                        (forward.output == "lse" && other.output != "out" && other.output != "lse");
+  const bool is_later =
+      forward.output == "out" ? other.output != "out" : !is_gradient(forward) && is_gradient(other);
   // What was never written holds NaN.
   const bool spreads = family_of(forward.check) == family_of(other.check) ||
                        (forward.check == Check::unwritten && other.check == Check::non_finite);

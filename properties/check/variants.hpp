@@ -39,4 +39,12 @@ Case lookalike(const Domain& domain, Case c);
 /// Calls that differ from this one by a single mistake.
 std::vector<Case> malformed_calls(const Case& c);
 
+// For `Relations::mistakes`.
+
+/// Adds the case with this mistake, if that makes it malformed.
+void add_malformed(std::vector<Case>& calls, Case c, const std::function<void(Case&)>& mistake);
+/// Adds it with one dimension of a tensor, if it has that, one longer and one shorter. Not to or
+/// from a length of 1, which many libraries broadcast.
+void add_resized(std::vector<Case>& calls, const Case& c, const std::string& name, size_t dim);
+
 }  // namespace kernfuzz

@@ -3,63 +3,70 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/base/error.hpp"
-#include "core/cases/attention_shape.hpp"
 #include "core/cases/schema.hpp"
 
 namespace kernfuzz {
 namespace {
 
-void narrow_axis(Declaration& d, const std::string& axis, SizeRule wanted, const char* option) {
-  const SizeRule own = d.size_rule(axis);
-  if (wanted.values.empty() && own.values.empty()) {
-    wanted = {std::max(own.min, wanted.min), std::min(own.max, wanted.max),
-              std::lcm(own.multiple_of, wanted.multiple_of)};
-  } else {
-    Indices values = wanted.values.empty() ? own.values : wanted.values;
-    std::erase_if(values, [&](int64_t size) { return !own.allows(size) || !wanted.allows(size); });
-    wanted = {.max = values.empty() ? -1 : SizeRule{}.max, .values = values};
-  }
-  if (!wanted.allows(wanted.snap(1))) reject(option, "it takes no such {}", axis);
-  d.sizes[axis] = wanted;
+void narrow_axis(Declaration& d, std::string_view axis, const SizeRule& wanted,
+                 const char* option) {
+  const SizeRule both = intersection(wanted, d.size_rule(axis));
+  if (!both.allows(both.snap(1))) reject(option, "it takes no such {}", axis);
+  d.sizes[std::string(axis)] = both;
 }
 
-/// Fills in the axes that a shape leaves out.
-AxisSizes completed(AxisSizes shape, Op op) {
-  if (op == Op::attention) {
-    for (const auto& [axis, twin] :
-         {std::pair{"keys", "queries"}, {"queries", "keys"}, {"value_dim", "head_dim"}}) {
-      if (shape.contains(twin)) shape.try_emplace(axis, shape.at(twin));
-    }
-  }
-  for (const std::string_view axis : schema_of(op).axis_names) {
-    if (axis != "segments" && axis != "page_size") shape.try_emplace(std::string(axis), 1);
+/// Models are described by sizes, such as their heads, that are a product of two axes.
+AxisSizes factored(AxisSizes shape, const Op* op) {
+  for (auto first = op->axes.begin(); first != op->axes.end(); ++first) {
+    const auto product = shape.extract(std::string(first->factor_of));
+    if (!product) continue;
+    const std::string second(
+        std::ranges::find(first + 1, op->axes.end(), first->factor_of, &AxisInfo::factor_of)->name);
+    const int64_t size = product.mapped();
+    const int64_t given = shape.contains(second) ? shape.at(second) : 1;
+    const int64_t outer =
+        shape.try_emplace(std::string(first->name), std::max<int64_t>(size / given, 1))
+            .first->second;
+    if (outer * shape.try_emplace(second, size / outer).first->second != size)
+      reject("--shape", "the {} {} are not {} times a whole {}", size, product.key(), first->name,
+             second);
   }
   return shape;
 }
 
-void require(Declaration& d, const std::string& name, const char* option) {
-  const auto condition = std::ranges::find(conditions_of(d.op), name, &Condition::name);
-  const bool impossible = condition == conditions_of(d.op).end() ||
-                          (condition->kind == Kind::feature && !d.can(name)) ||
-                          (name == "backward" && d.gradients.empty());
+/// Fills in the axes that a shape leaves out.
+AxisSizes completed(const AxisSizes& given, const Op* op) {
+  AxisSizes shape = given;
+  for (const AxisInfo& axis : op->axes) {
+    const auto twin = given.find(axis.twin);
+    if (!axis.is_ragged)
+      shape.try_emplace(std::string(axis.name), twin != given.end() ? twin->second : 1);
+  }
+  return shape;
+}
+
+void require(Declaration& d, std::string_view name, const char* option) {
+  const Conditions conditions = conditions_of(d.op);
+  const auto condition = std::ranges::find(conditions, name, &Condition::name);
+  const bool impossible =
+      condition == conditions.end() ||
+      (condition->kind == Kind::feature && !d.can(name) && !d.can(condition->implied_by)) ||
+      (name == "backward" && d.gradients.empty());
   if (impossible) reject(option, "it does not take {}", name);
-  d.required.push_back(name);
+  d.required.emplace_back(condition->kind == Kind::feature && !d.can(name) ? condition->implied_by
+                                                                           : name);
 }
 
 // Some sizes can be had only with a feature.
 void require_implied_features(Declaration& d, const char* option) {
-  const auto differ = [&](const char* a, const char* b) {
-    const SizeRule first = d.size_rule(a);
-    const SizeRule second = d.size_rule(b);
-    return first.snap(kMaxElements) < second.snap(1) || second.snap(kMaxElements) < first.snap(1);
-  };
-  if (d.size_rule("head_group").snap(1) > 1) require(d, "gqa", option);
-  if (d.size_rule("columns").snap(1) > 1) require(d, "axis", option);
-  if (differ("queries", "keys")) require(d, "unequal_lengths", option);
-  if (differ("head_dim", "value_dim")) require(d, "unequal_dims", option);
+  for (const AxisInfo& axis : d.op->axes) {
+    const int64_t least = d.size_rule(axis.name).snap(1);
+    if (least > 1 && !axis.more_needs.empty()) require(d, axis.more_needs, option);
+    if (!axis.twin.empty() && least > d.size_rule(axis.twin).snap(kMaxElements))
+      require(d, axis.unequal, option);
+  }
 }
 
 void check_limits(const Declaration& d, const char* option) {
@@ -69,15 +76,11 @@ void check_limits(const Declaration& d, const char* option) {
            "rows, or a smaller batch",
            elements, kMaxElements);
   }
-  const auto least = [&](const char* axis) {
-    return static_cast<double>(d.size_rule(axis).snap(1));
-  };
-  const double scores =
-      least("batch") * least("kv_heads") * least("head_group") * least("queries") * least("keys");
-  if (d.op == Op::attention &&
-      scores * (least("head_dim") + std::max(least("head_dim"), least("value_dim"))) >
-          kMaxScoreTerms)
-    reject(option, "a case would be too large: scores x (D + Dv) must not exceed 2^44");
+  std::vector<Axis> least;
+  for (const AxisInfo& axis : d.op->axes)
+    least.push_back({axis.name, d.size_rule(axis.name).snap(1)});
+  if (work_of(d.op, least) > kMaxWork)
+    reject(option, "a case would be too large: the product of its sizes must not exceed 2^43");
 }
 
 Domain checked(Declaration d, const char* option) {
@@ -89,30 +92,32 @@ Domain checked(Declaration d, const char* option) {
 }  // namespace
 
 double least_elements(const Declaration& d) {
-  const auto least = [&](std::string_view axis) {
-    return static_cast<double>(d.size_rule(axis).snap(1));
+  const auto elements_of = [&](const Words& dims) {
+    double elements = 1;
+    for (const std::string_view axis : dims)
+      elements *= static_cast<double>(d.size_rule(axis).snap(1));
+    return elements;
   };
-  if (d.op == Op::attention) {
-    return least("batch") * least("kv_heads") *
-           (least("head_group") * least("queries") + least("keys")) *
-           (least("head_dim") + least("value_dim"));
-  }
-  double elements = 2;  // x and grad_out
-  for (const std::string_view axis : schema_of(d.op).axis_names) elements *= least(axis);
+  double elements = elements_of(d.op->outputs.front().dims);  // of grad_out
+  for (const Input& input : d.op->inputs)
+    elements += input.role == Role::data ? elements_of(input.dims) : 0;
   return elements;
 }
 
 std::vector<Domain> aimed_domains(const Domain& domain, const Aim& aim) {
   Declaration d = domain.declaration();
-  const std::vector<std::string_view>& axes = schema_of(d.op).axis_names;
+  const Words axes = axis_names(d.op);
   if (!aim.dtypes.empty())
     std::erase_if(d.dtypes, [&](DType dtype) { return !contains(aim.dtypes, dtype); });
   if (d.dtypes.empty()) reject("--dtype", "it takes none of these");
   for (const auto& [axis, rule] : aim.sizes) {
     if (contains(axes, axis)) narrow_axis(d, axis, rule, "--size");
   }
-  if (d.op == Op::attention && aim.sizes.contains("head_dim") && !aim.sizes.contains("value_dim"))
-    narrow_axis(d, "value_dim", aim.sizes.at("head_dim"), "--size");
+  for (const AxisInfo& axis : d.op->axes) {
+    const auto twin = aim.sizes.find(axis.twin);
+    if (axis.follows_twin && twin != aim.sizes.end() && !aim.sizes.contains(axis.name))
+      narrow_axis(d, axis.name, twin->second, "--size");
+  }
   for (const std::string& name : aim.without) {
     if (contains(d.required, name)) reject("--without", "it requires {}", name);
     std::erase(d.takes, name);
@@ -122,7 +127,8 @@ std::vector<Domain> aimed_domains(const Domain& domain, const Aim& aim) {
   if (aim.shapes.empty()) return {checked(d, "--size")};
 
   std::vector<Domain> domains;
-  for (const AxisSizes& shape : aim.shapes) {
+  for (const AxisSizes& given : aim.shapes) {
+    const AxisSizes shape = factored(given, d.op);
     if (!std::ranges::all_of(shape, [&](const auto& size) { return contains(axes, size.first); }))
       continue;
     Declaration shaped = d;

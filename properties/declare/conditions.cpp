@@ -1,4 +1,4 @@
-// The conditions that every op has.
+// The conditions that every op has, and those that follow from its schema.
 #include "properties/declare/conditions.hpp"
 
 #include <algorithm>
@@ -6,7 +6,9 @@
 
 #include "core/base/vectorised.hpp"
 #include "core/cases/axes.hpp"
+#include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
+#include "properties/generator.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -37,7 +39,7 @@ Condition exact_dtype(DType dtype, std::string phrase, DType other) {
           true};
 }
 
-// Attention's scores have conditions of their own, and its biases may well be huge.
+// A mask or a bias on scores may well be huge, and has conditions of its own.
 bool has_free_magnitude(const Case& c, const std::string& name) {
   const Input* input = find_input(c.op, name);
   return input == nullptr || input->role == Role::data || input->role == Role::parameter;
@@ -59,10 +61,8 @@ Condition magnitude(std::string name, std::string phrase, bool (*unusual)(double
           }};
 }
 
-// Slopes and sinks are FP32 in every library, so theirs is not a mixed dtype.
 bool is_mixed(const Case& c, const Tensors::value_type& entry) {
-  return entry.second.dtype != c.dtype && entry.second.dtype != DType::boolean &&
-         entry.first != "alibi_slopes" && entry.first != "sinks";
+  return entry.second.dtype != c.dtype && !dtype_rule(c.op, entry.first).is_own();
 }
 
 bool has_inner_stride(const Tensor& tensor) {
@@ -111,60 +111,6 @@ Conditions call_conditions() {
   };
 }
 
-}  // namespace
-
-void scale_by_power_of_two(Tensor& tensor, int exponent) {
-  vectorised([values = std::span(tensor.values), format = format_of(tensor.dtype),
-              factor = std::ldexp(1.0, exponent)](auto /*bytes*/) {
-    for (float& value : values)
-      value = std::isfinite(value) ? saturate(format, value * factor) : value;
-  });
-}
-
-void change_dtype(Case& c, DType dtype) {
-  for (auto& [name, tensor] : c.tensors) {
-    if (tensor.dtype == c.dtype) convert(tensor, dtype);
-  }
-  c.dtype = dtype;
-}
-
-void fill_empty_axes(Case& c) {
-  for (const Axis& axis : axes_of(c)) {
-    if (axis.size != 0) continue;
-    for (const AxisUse& use : axis.uses) {
-      Tensor& tensor = c.at(use.tensor);
-      Shape shape = tensor.shape;
-      shape[use.dim] = use.outer * use.inner;
-      tensor = filled(tensor.dtype, shape, tensor.dtype == DType::boolean ? 1 : 0);
-    }
-  }
-}
-
-void drop_backward(Case& c) {
-  c.call.gradients = Names{};
-  c.tensors.erase("grad_out");
-}
-
-void store_broadcast_tensors(Case& c) {
-  for (auto& [name, tensor] : c.tensors) {
-    if (contains(tensor.strides, 0)) tensor.strides.clear();
-  }
-}
-
-void drop_tensor(Case& c, const std::string& name) {
-  c.tensors.erase(name);
-  if (name == "weight") c.params.weight_offset = 0;
-  if (!c.has("mask") && !c.has("key_mask")) c.call.mask_encoding.reset();
-  if (c.call.gradients && std::erase(*c.call.gradients, name) > 0 && c.call.gradients->empty()) {
-    c.call.gradients.reset();
-  }
-}
-
-Condition tensor_feature(const std::string& name, std::string phrase) {
-  return {name, std::move(phrase), Kind::feature, [name](const Case& c) { return c.has(name); },
-          [name](Case& c) { drop_tensor(c, name); }};
-}
-
 Conditions common_conditions() {
   const Conditions data{
       {"zero_size", "a tensor with no elements", Kind::feature,
@@ -190,14 +136,101 @@ Conditions common_conditions() {
   return joined({data, call_conditions()});
 }
 
-const Conditions& conditions_of(Op op) {
-  static const std::array<Conditions, kOpNames.size()> lists{
-      joined({attention_mask_conditions(), attention_conditions(), common_conditions()}),
-      joined({softmax_conditions(), common_conditions()}),
-      joined({norm_conditions(Op::layer_norm), common_conditions()}),
-      joined({norm_conditions(Op::rms_norm), common_conditions()}),
-      joined({norm_conditions(Op::group_norm), common_conditions()})};
-  return lists[static_cast<size_t>(op)];
+Condition tensor_feature(std::string_view name, std::string phrase) {
+  return {std::string(name), std::move(phrase), Kind::feature,
+          [name](const Case& c) { return c.has(name); }, [name](Case& c) { drop_tensor(c, name); }};
+}
+
+Conditions schema_conditions(const Op* op) {
+  Conditions conditions;
+  for (const Input& input : op->inputs) {
+    if (input.role != Role::data)
+      conditions.push_back(tensor_feature(input.name, std::string(input.phrase)));
+  }
+  for (const Parameter& parameter : op->parameters) {
+    if (parameter.phrase.empty()) continue;
+    conditions.push_back({std::string(parameter.name), std::string(parameter.phrase),
+                          parameter.is_feature ? Kind::feature : Kind::values,
+                          [&parameter](const Case& c) { return is_set(parameter, c.params); },
+                          [&parameter](Case& c) { reset(parameter, c.params); }});
+  }
+  for (const Output& output : std::span(op->outputs).subspan(1)) {
+    if (!output.gradient.empty())
+      conditions.push_back(
+          tensor_feature(output.gradient, "a gradient through " + std::string(output.name)));
+  }
+  return conditions;
+}
+
+}  // namespace
+
+void scale_by_power_of_two(Tensor& tensor, int exponent) {
+  vectorised([values = std::span(tensor.values), format = format_of(tensor.dtype),
+              factor = std::ldexp(1.0, exponent)](auto /*bytes*/) {
+    for (float& value : values)
+      value = std::isfinite(value) ? saturate(format, value * factor) : value;
+  });
+}
+
+void change_dtype(Case& c, DType dtype) {
+  for (auto& [name, tensor] : c.tensors) {
+    const DTypeRule& rule = dtype_rule(c.op, name);
+    if (tensor.dtype == c.dtype) convert(tensor, rule.is_own() ? rule.dtype : dtype);
+  }
+  c.dtype = dtype;
+}
+
+void fill_empty_axes(Case& c) {
+  for (const Axis& axis : axes_of(c)) {
+    if (axis.size != 0) continue;
+    for (const AxisUse& use : axis.uses) {
+      Tensor& tensor = c.at(use.tensor);
+      Shape shape = tensor.shape;
+      shape[use.dim] = use.outer * use.inner;
+      tensor = filled(tensor.dtype, shape, tensor.dtype == DType::boolean ? 1 : 0);
+    }
+  }
+}
+
+void drop_backward(Case& c) {
+  c.call.gradients = Names{};
+  std::erase_if(c.tensors, [&](const auto& entry) {
+    return output_of_gradient(c.op, entry.first) != nullptr;
+  });
+}
+
+void store_broadcast_tensors(Case& c) {
+  for (auto& [name, tensor] : c.tensors) {
+    if (contains(tensor.strides, 0)) tensor.strides.clear();
+  }
+}
+
+void drop_tensor(Case& c, std::string_view name) {
+  c.tensors.erase(std::string(name));
+  for (const Parameter& parameter : c.op->parameters) {
+    if (parameter.needs == name) reset(parameter, c.params);
+  }
+  for (const Output& output : c.op->outputs) {
+    if (output.needs == name) c.tensors.erase(std::string(output.gradient));
+  }
+  if (!has_mask(c)) c.call.mask_encoding.reset();
+  if (c.call.gradients && std::erase(*c.call.gradients, name) > 0 && c.call.gradients->empty()) {
+    c.call.gradients.reset();
+  }
+}
+
+Conditions conditions_of(const Op* op) {
+  const Generator& hooks = hooks_or_none(op->generator);
+  Conditions all = hooks.conditions != nullptr ? hooks.conditions(op) : Conditions{};
+  for (Condition& derived : schema_conditions(op)) {
+    const auto own = std::ranges::find(all, derived.name, &Condition::name);
+    if (own == all.end()) {
+      all.push_back(std::move(derived));
+    } else if (!own->holds) {
+      *own = std::move(derived);
+    }
+  }
+  return joined({all, common_conditions()});
 }
 
 }  // namespace kernfuzz

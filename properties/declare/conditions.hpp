@@ -1,12 +1,11 @@
-// The things that can be true of a case, each with a way to make it false and change little else.
-// They are the vocabulary of declarations, of shrinking, and of what a finding needs.
+// Conditions are the vocabulary of declarations, of shrinking, and of what a finding needs.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "core/cases/case.hpp"
+#include "core/cases/op.hpp"
 
 namespace kernfuzz {
 
@@ -17,6 +16,8 @@ enum class Kind : uint8_t {
   dtype,      ///< One exact dtype. Converting rounds the values, which can also cure by chance.
 };
 
+/// A condition is something that can be true of a case, such as "a query with no key", with a way
+/// to make it false and change little else.
 struct Condition {
   std::string name;
   std::string phrase;  ///< For people: "a query with no key".
@@ -28,29 +29,22 @@ struct Condition {
   bool incidental = false;
   /// If set: cases with the same right answer, in which it is true by other means.
   std::function<std::vector<Case>(const Case&)> restate;
+  /// A feature that brings this one with it. Requiring this is met by either.
+  std::string implied_by;
 };
 
 using Conditions = std::vector<Condition>;
 
 /// Where two conditions cannot be told apart by experiment, the earlier is the better explanation.
-const Conditions& conditions_of(Op op);
+/// Each optional input, upstream gradient and parameter with a phrase has one of its name.
+Conditions conditions_of(const Op* op);
 
-// The parts of those lists.
-Conditions common_conditions();
-Conditions attention_mask_conditions();
-Conditions attention_conditions();
-Conditions softmax_conditions();
-Conditions norm_conditions(Op op);
-
-/// The feature of having an optional tensor.
-Condition tensor_feature(const std::string& name, std::string phrase);
-/// Also takes it out of the gradients asked for.
-void drop_tensor(Case& c, const std::string& name);
-
+/// With all that needs it, and out of the gradients asked for.
+void drop_tensor(Case& c, std::string_view name);
+/// Gives the case the dtype, and converts each tensor that has the case's by rule or by chance.
+void change_dtype(Case& c, DType dtype);
 /// Makes tensors with a stride of 0 contiguous, so that their values are free to differ.
 void store_broadcast_tensors(Case& c);
-/// Converts each tensor that is in the case's dtype.
-void change_dtype(Case& c, DType dtype);
 /// Takes away the backward pass.
 void drop_backward(Case& c);
 /// Gives each empty axis one entry, which is zero, or in a mask allowed.

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include <fmt/ranges.h>
+#include <numeric>
 #include "core/base/json_reader.hpp"
+#include "core/cases/case_file.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/declare/conditions.hpp"
 
@@ -35,26 +38,26 @@ std::vector<Enum> read_enums(const Node& list, std::span<const std::string_view>
   return values;
 }
 
-Choices condition_names(Op op, bool features_only) {
+Choices condition_names(const Conditions& conditions, bool features_only) {
   Choices names;
-  for (const Condition& condition : conditions_of(op)) {
+  for (const Condition& condition : conditions) {
     if (!features_only || condition.kind == Kind::feature) names.push_back(condition.name);
   }
   return names;
 }
 
-Choices differentiable_inputs(Op op) {
+Choices differentiable_inputs(const Op* op) {
   Choices names;
-  for (const Input& input : schema_of(op).inputs) {
-    if (differentiable(input)) names.push_back(input.name);
+  for (const Input& input : op->inputs) {
+    if (input.is_differentiable()) names.push_back(input.name);
   }
   return names;
 }
 
-Names read_gradients(const Node& node, Op op) {
+Names read_gradients(const Node& node, const Op* op) {
   if (!node.is_boolean()) return read_choices(node, differentiable_inputs(op));
   Names names;
-  for (const Input& input : schema_of(op).inputs) {
+  for (const Input& input : op->inputs) {
     const bool usual = input.role == Role::data || input.role == Role::parameter;
     if (usual && node.boolean()) names.emplace_back(input.name);
   }
@@ -112,7 +115,8 @@ Conventions read_conventions(const Node& node) {
 }
 
 void read_inputs(const Node& root, Declaration& d) {
-  const Choices features = condition_names(d.op, true);
+  const Conditions conditions = conditions_of(d.op);
+  const Choices features = condition_names(conditions, true);
   if (const auto takes = root.find("takes")) d.takes = read_choices(*takes, features);
   if (const auto required = root.find("requires")) d.required = read_choices(*required, features);
   for (const std::string& name : d.required) {
@@ -122,12 +126,12 @@ void read_inputs(const Node& root, Declaration& d) {
     d.takes.emplace_back("strides");
   if (const auto excludes = root.find("excludes")) {
     for (size_t i = 0; i < excludes->size(); ++i) {
-      d.excludes.push_back(read_choices(excludes->item(i), condition_names(d.op, false)));
+      d.excludes.push_back(read_choices(excludes->item(i), condition_names(conditions, false)));
       if (d.excludes.back().empty()) reject(excludes->item(i).place(), "is empty");
     }
   }
   if (const auto sizes = root.find("sizes")) {
-    sizes->allow_keys(schema_of(d.op).axis_names);
+    sizes->allow_keys(axis_names(d.op));
     for (const auto& [axis, rule] : sizes->members()) d.sizes[axis] = read_size_rule(rule);
   }
   if (const auto options = root.find("options")) {
@@ -135,6 +139,54 @@ void read_inputs(const Node& root, Declaration& d) {
       if (values.size() == 0) reject(values.place(), "is empty");
       d.options[name] = values.texts();
     }
+  }
+}
+
+void read_outputs(const Node& root, Declaration& d) {
+  const std::vector<Output>& all = d.op->outputs;
+  Choices names;
+  for (const Output& output : all) {
+    names.push_back(output.name);
+    if (output.presence == Presence::by_default) d.outputs.emplace_back(output.name);
+  }
+  if (const auto outputs = root.find("outputs")) d.outputs = read_choices(*outputs, names);
+  if (const auto flag = root.find("lse")) {
+    const auto lse = std::ranges::find_if(all, &Output::is_lse);
+    if (lse != all.end()) std::erase(d.outputs, lse->name);
+    if (flag->boolean() && lse == all.end()) reject(flag->place(), "{} has no LSE", d.op->name);
+    if (flag->boolean()) d.outputs.emplace_back(lse->name);
+  }
+  for (const Output& output : std::span(all).subspan(1)) {
+    if (!d.writes(output)) continue;
+    if (!output.needs.empty() && !d.can(output.needs)) {
+      reject("outputs", R"(there is no {} without "{}"; list that under "takes")", output.name,
+             output.needs);
+    }
+    if (!output.gradient.empty() && !d.gradients.empty() && !d.can(output.gradient))
+      d.takes.emplace_back(output.gradient);
+  }
+}
+
+void read_in_place(const Node& node, Declaration& d) {
+  Names written;
+  for (const Output& output : d.op->outputs) {
+    if (d.writes(output)) written.emplace_back(output.name);
+  }
+  for (const std::string& input : d.gradients) written.push_back("grad_" + input);
+  node.allow_keys(Choices(written.begin(), written.end()));
+  Choices tensors = tensor_names(d.op);
+  std::erase_if(tensors, [&](std::string_view name) {
+    return dtype_rule(d.op, name).dtype == DType::boolean;
+  });
+  for (const auto& [output, named] : node.members()) {
+    const std::string tensor(tensors[named.choice(tensors)]);
+    for (const auto& [other, its_tensor] : d.in_place) {
+      if (its_tensor == tensor)
+        reject(named.place(), "{} is written over {} already", other, tensor);
+    }
+    if (output_of_gradient(d.op, tensor) != nullptr && find_output(d.op, output) != nullptr)
+      reject(named.place(), "the backward pass needs {} after {} is written", tensor, output);
+    d.in_place[output] = tensor;
   }
 }
 
@@ -154,6 +206,27 @@ int64_t SizeRule::snap(int64_t size) const {
   return std::max(least, std::min(size, max) / multiple_of * multiple_of);
 }
 
+SizeRule intersection(const SizeRule& a, const SizeRule& b) {
+  if (a.values.empty() && b.values.empty())
+    return {std::max(a.min, b.min), std::min(a.max, b.max), std::lcm(a.multiple_of, b.multiple_of)};
+  Indices values = a.values.empty() ? b.values : a.values;
+  std::erase_if(values, [&](int64_t size) { return !a.allows(size) || !b.allows(size); });
+  return {.max = values.empty() ? -1 : SizeRule{}.max, .values = values};
+}
+
+std::string size_rule_text(const std::string& axis, const SizeRule& rule) {
+  if (!rule.values.empty()) return fmt::format("{} {}", axis, fmt::join(rule.values, " or "));
+  std::string text = axis;
+  if (rule.min > 0) text += fmt::format(" from {}", rule.min);
+  if (rule.max != SizeRule{}.max) text += fmt::format(" up to {}", rule.max);
+  return rule.multiple_of > 1 ? fmt::format("{} in steps of {}", text, rule.multiple_of) : text;
+}
+
+const Output* Declaration::lse() const {
+  const auto found = std::ranges::find_if(op->outputs, &Output::is_lse);
+  return found != op->outputs.end() && writes(*found) ? &*found : nullptr;
+}
+
 SizeRule Declaration::size_rule(std::string_view axis) const {
   const auto found = sizes.find(axis);
   return found == sizes.end() ? SizeRule{} : found->second;
@@ -163,16 +236,15 @@ Declaration parse_declaration(std::string_view json, bool gpu_code) {
   const Json document = parse_json(json);
   const Node root(document, "");
   root.allow_keys({"op", "dtypes", "takes", "requires", "excludes", "sizes", "options", "backward",
-                   "lse", "precision", "conventions", "promises", "versions", "devices"});
+                   "lse", "outputs", "in_place", "precision", "conventions", "promises", "versions",
+                   "devices"});
   Declaration d{
-      root.at("op").as<Op>(kOpNames),
+      read_op(root.at("op")),
       read_enums<DType>(root.at("dtypes"), std::span(kDTypeNames).first(kFloatTypes.size()))};
   read_inputs(root, d);
   if (const auto backward = root.find("backward")) d.gradients = read_gradients(*backward, d.op);
-  if (const auto lse = root.find("lse")) {
-    d.lse = lse->boolean();
-    if (d.lse && d.op != Op::attention) reject(lse->place(), "only attention has an LSE");
-  }
+  read_outputs(root, d);
+  if (const auto in_place = root.find("in_place")) read_in_place(*in_place, d);
   if (gpu_code) d.precision.lanes = kWarpLanes;
   if (const auto precision = root.find("precision")) read_precision(*precision, d.precision);
   if (const auto conventions = root.find("conventions"))
@@ -192,13 +264,39 @@ Declaration parse_declaration(std::string_view json, bool gpu_code) {
   return d;
 }
 
-Declaration full_declaration(Op op) {
+Declaration full_declaration(const Op* op) {
   Declaration d{op, {kFloatTypes.begin(), kFloatTypes.end()}};
-  for (const std::string_view name : condition_names(op, true)) d.takes.emplace_back(name);
+  const Conditions conditions = conditions_of(op);
+  for (const std::string_view name : condition_names(conditions, true)) d.takes.emplace_back(name);
   for (const std::string_view name : differentiable_inputs(op)) d.gradients.emplace_back(name);
-  d.lse = op == Op::attention;
+  for (const Output& output : op->outputs) {
+    if (output.presence != Presence::always) d.outputs.emplace_back(output.name);
+  }
   d.conventions.mask = {MaskEncoding::allowed, MaskEncoding::blocked, MaskEncoding::additive};
   return d;
+}
+
+std::vector<OutputSpec> output_specs(const Case& called, const Declaration& declaration) {
+  std::vector<OutputSpec> specs;
+  for (const Output& output : called.op->outputs) {
+    if (!declaration.writes(output) || !has_output(called, output)) continue;
+    specs.push_back({std::string(output.name), usual_dtype(output.dtype, called),
+                     output_shape(called, output)});
+  }
+  Names gradients = called.call.gradients.value_or(Names{});
+  std::ranges::stable_partition(gradients, [&](const std::string& name) {
+    return find_input(called.op, name)->gradient_first;
+  });
+  for (const std::string& name : gradients)
+    specs.push_back({"grad_" + name, called.at(name).dtype, called.at(name).shape});
+  for (OutputSpec& spec : specs) {
+    const auto over = declaration.in_place.find(spec.name);
+    const Tensor* tensor = over != declaration.in_place.end() ? called.find(over->second) : nullptr;
+    // They differ only in a call that is malformed on purpose.
+    if (tensor != nullptr && tensor->shape == spec.shape && tensor->dtype == spec.dtype)
+      spec.over = over->second;
+  }
+  return specs;
 }
 
 }  // namespace kernfuzz

@@ -1,4 +1,3 @@
-// What a target says about itself. docs/targets.md describes the JSON.
 #pragma once
 
 #include <cmath>
@@ -6,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/cases/case.hpp"
+#include "core/cases/op.hpp"
+#include "core/cases/outputs.hpp"
 #include "oracles/oracle.hpp"
 
 namespace kernfuzz {
@@ -22,9 +22,14 @@ struct SizeRule {
   int64_t snap(int64_t size) const;
 };
 
+/// Allows the sizes that both do, which may be none.
+SizeRule intersection(const SizeRule& a, const SizeRule& b);
+/// "keys from 64 up to 200"
+std::string size_rule_text(const std::string& axis, const SizeRule& rule);
+
 /// What becomes of a row with no key.
 enum class EmptyRow : uint8_t { zero, undefined, refused };
-/// What becomes of tokens past the last `cu_seqlens` entry.
+/// What becomes of tokens past the last segment.
 enum class SpareTokens : uint8_t { zero, untouched, refused };
 
 struct Conventions {
@@ -36,14 +41,18 @@ struct Conventions {
   std::vector<MaskEncoding> mask{MaskEncoding::allowed};  ///< The first is the usual one.
 };
 
+/// A declaration is what a target says about itself: the op that it computes, the cases that it
+/// takes, and its conventions. docs/targets.md describes the JSON.
 struct Declaration {
-  Op op = Op::attention;
+  const Op* op = nullptr;
   std::vector<DType> dtypes;
   Names takes;                  ///< Features; it holds those of `required` too.
   Names required;               ///< Features that every call has.
   std::vector<Names> excludes;  ///< Sets of conditions that no call has all of.
   Names gradients;              ///< Inputs that it can differentiate; empty with no backward pass.
-  bool lse = false;
+  Names outputs;                ///< Those that it writes, besides the ones that every target does.
+  /// From an output or a gradient to the tensor of the case whose memory it is written to.
+  std::map<std::string, std::string, std::less<>> in_place;
   Names devices;   ///< Where it runs, the best first; empty if it leaves that to the harness.
   Names promises;  ///< Properties that not every kernel has.
   std::map<std::string, SizeRule, std::less<>> sizes;  ///< By axis name.
@@ -54,13 +63,23 @@ struct Declaration {
   int64_t sample_above = kSampleAbove;          ///< The user's choice, and not the target's.
 
   bool can(std::string_view feature) const { return contains(takes, feature); }
+  bool writes(const Output& output) const {
+    return output.presence == Presence::always || contains(outputs, output.name);
+  }
+  /// Null unless it writes a log-sum-exp.
+  const Output* lse() const;
   SizeRule size_rule(std::string_view axis) const;
 };
 
 /// Throws InputError. Unless it says otherwise, GPU code adds up a row in a warp's 32 lanes.
 Declaration parse_declaration(std::string_view json, bool gpu_code = false);
 
-/// A target that takes every feature, dtype and gradient of an op.
-Declaration full_declaration(Op op);
+/// A target that takes every feature and dtype of an op, and gives every output and gradient.
+Declaration full_declaration(const Op* op);
+
+/// What the target is to write for a case from `Domain::as_called`: the op's outputs, and then the
+/// gradients in `call.gradients`. Each comes after those that it is computed from, so that the
+/// first to be wrong is nearest the cause.
+std::vector<OutputSpec> output_specs(const Case& called, const Declaration& declaration);
 
 }  // namespace kernfuzz

@@ -5,9 +5,8 @@
 
 #include <algorithm>
 
-#include "core/cases/attention_mask.hpp"
-#include "core/cases/row_shape.hpp"
 #include "core/cases/schema.hpp"
+#include "properties/relations.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -21,29 +20,32 @@ Condition option_condition(const std::string& option, const std::string& value) 
           [option](Case& c) { c.call.options.erase(option); }};
 }
 
-Indices undefined_outputs(const Case& c, bool empty_rows_undefined) {
-  Indices elements;
-  if (c.op == Op::attention && empty_rows_undefined) {
-    const AttentionMask mask(c);
-    const int64_t width = mask.shape().value_dim;
-    for (const Query& query : empty_rows(mask)) {
-      for (int64_t d = 0; d < width; ++d) elements.push_back(mask.query_row(query) * width + d);
-    }
+std::string in_place_objection(const Declaration& d, const Case& c) {
+  for (const auto& [name, over] : d.in_place) {
+    const Tensor* tensor = c.find(over);
+    const Output* output = find_output(c.op, name);
+    const Tensor* input = output == nullptr ? c.find(name.substr(name.find('_') + 1)) : nullptr;
+    if (tensor == nullptr || (output != nullptr ? !has_output(c, *output) : input == nullptr))
+      continue;
+    if (tensor->shape != (output != nullptr ? output_shape(c, *output) : input->shape) ||
+        tensor->dtype != (output != nullptr ? usual_dtype(output->dtype, c) : input->dtype))
+      return fmt::format("it writes {} over {}, which has another shape or dtype", name, over);
   }
-  if (c.op == Op::softmax && (empty_rows_undefined || c.params.log)) {
-    const Rows rows = rows_of(c);
-    const std::vector<bool> live = live_logits(c);
-    for (int64_t row = 0; row < rows.count; ++row) {
-      Indices masked;
-      for (int64_t j = 0; j < rows.width; ++j) {
-        if (!live[rows.at(row, j)]) masked.push_back(rows.at(row, j));
-      }
-      if (c.params.log || std::ssize(masked) == rows.width) {
-        elements.insert(elements.end(), masked.begin(), masked.end());
-      }
-    }
+  return "";
+}
+
+/// Makes it zero where the case has none, and where no loss depends on the output.
+void settle_upstream_gradient(const Declaration& d, const Output& output, Case& c) {
+  const std::string name(output.gradient);
+  if (!c.has(name))
+    c.tensors[name] = filled(usual_dtype(output.dtype, c), output_shape(c, output), 0);
+  const auto undefined = hooks_or_none(c.op->relations).undefined;
+  if (c.expect_error || undefined == nullptr) return;
+  Tensor& gradient = c.at(name);
+  for (const int64_t i : undefined(c, output, d.conventions)) {
+    if (gradient.values[i] != 0 && contains(gradient.strides, 0)) gradient.strides.clear();
+    gradient.values[i] = 0;
   }
-  return elements;
 }
 
 }  // namespace
@@ -53,7 +55,7 @@ Domain::Domain(Declaration declaration) : declaration_(std::move(declaration)) {
     for (size_t i = 1; i < values.size(); ++i)
       conditions_.push_back(option_condition(option, values[i]));
   }
-  const Conditions& general = conditions_of(declaration_.op);
+  const Conditions general = conditions_of(declaration_.op);
   conditions_.insert(conditions_.end(), general.begin(), general.end());
 }
 
@@ -94,7 +96,8 @@ std::string Domain::objection(const Case& c) const {
   for (const Condition& condition : conditions_) {
     if (condition.kind == Kind::feature && !d.can(condition.name) && condition.holds(c))
       return "it does not take " + condition.phrase;
-    if (contains(d.required, condition.name) && !condition.holds(c)) {
+    if (contains(d.required, condition.name) && !condition.holds(c) &&
+        (condition.implied_by.empty() || !this->condition(condition.implied_by)->holds(c))) {
       return "it requires " + condition.phrase;
     }
   }
@@ -115,7 +118,8 @@ std::string Domain::objection(const Case& c) const {
       return fmt::format("it does not take {} = {}", axis, size_of(axes, axis));
     }
   }
-  return call_objection(c);
+  const std::string objection = in_place_objection(d, c);
+  return objection.empty() ? call_objection(c) : objection;
 }
 
 bool Domain::admits(const Case& c) const { return is_valid(c) && objection(c).empty(); }
@@ -147,16 +151,15 @@ Case Domain::as_called(Case c) const {
   c.call.mask_encoding = c.call.mask_encoding.value_or(declaration_.conventions.mask.front());
   for (const auto& [option, values] : declaration_.options)
     c.call.options.try_emplace(option, values[0]);
-  if (gradients.empty()) {
-    c.tensors.erase("grad_out");
-    return c;
+  if (gradients.empty()) drop_backward(c);
+  for (const Output& output : c.op->outputs) {
+    if (!gradients.empty() && !output.gradient.empty() && declaration_.writes(output) &&
+        has_output(c, output))
+      settle_upstream_gradient(declaration_, output, c);
   }
-  if (c.expect_error) return c;
-  Tensor& grad_out = c.at("grad_out");
-  for (const int64_t i :
-       undefined_outputs(c, declaration_.conventions.empty_row == EmptyRow::undefined)) {
-    if (grad_out.values[i] != 0 && contains(grad_out.strides, 0)) grad_out.strides.clear();
-    grad_out.values[i] = 0;
+  // Elements that share an address cannot each be overwritten.
+  for (const auto& [output, over] : declaration_.in_place) {
+    if (c.has(over) && contains(c.at(over).strides, 0)) c.at(over).strides.clear();
   }
   return c;
 }

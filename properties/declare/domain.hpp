@@ -29,8 +29,9 @@ class Domain {
   /// The case with a condition removed, if that can be done within the domain.
   std::optional<Case> without(const Case& c, const Condition& condition) const;
 
-  /// The case as the kernel gets it: with every default of `call` filled in, and with `grad_out`
-  /// zero where the output is undefined or -inf, since no loss depends on such an element.
+  /// The case as the kernel gets it: with every default of `call` filled in, and an upstream
+  /// gradient for each differentiable output. That is zero if the case has none, and where the
+  /// output is undefined or -inf, since no loss depends on such an element.
   Case as_called(Case c) const;
 
  private:

@@ -37,16 +37,11 @@ bool takes_condition(const Declaration& d, const Condition& condition) {
   return true;
 }
 
-bool takes_sizes(const Declaration& d, std::string_view axis, const SizeRange& range) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kFeatureOfAxis{
-      {{"segments", "packed"}, {"page_size", "paged"}, {"columns", "axis"}}};
-  for (const auto& [own, feature] : kFeatureOfAxis) {
-    if (axis == own && !d.can(feature)) return false;
-  }
-  if (axis == "head_group" && !d.can("gqa") && range.least > 1) return false;
-  const bool row_norm = d.op == Op::layer_norm || d.op == Op::rms_norm;
-  if (axis == "batch" && row_norm && !d.can("mod_scale") && !d.can("mod_shift")) return false;
-  const int64_t size = d.size_rule(axis).snap(range.most);
+bool takes_sizes(const Declaration& d, const AxisInfo& axis, const SizeRange& range) {
+  const auto is_taken = [&](std::string_view feature) { return d.can(feature); };
+  if (!axis.needs.empty() && std::ranges::none_of(axis.needs, is_taken)) return false;
+  if (!axis.more_needs.empty() && !d.can(axis.more_needs) && range.least > 1) return false;
+  const int64_t size = d.size_rule(axis.name).snap(range.most);
   return size >= range.least && size <= range.most;
 }
 
@@ -57,9 +52,9 @@ std::vector<InputKind> input_kinds(const Domain& domain) {
   std::vector<InputKind> kinds;
   for (const Condition& condition : domain.conditions())
     kinds.push_back({condition.name, "", condition.phrase, takes_condition(d, condition)});
-  for (const std::string_view axis : schema_of(d.op).axis_names) {
+  for (const AxisInfo& axis : d.op->axes) {
     for (const SizeRange& range : kSizeRanges) {
-      kinds.push_back({size_kind_id(axis, range), std::string(axis), range.phrase,
+      kinds.push_back({size_kind_id(axis.name, range), std::string(axis.name), range.phrase,
                        takes_sizes(d, axis, range)});
     }
   }
@@ -70,7 +65,7 @@ Names kinds_of(const Domain& domain, const Case& c) {
   if (c.expect_error) return {};
   Names ids = domain.held(c);
   const std::vector<Axis> axes = axes_of(c);
-  for (const std::string_view axis : schema_of(c.op).axis_names) {
+  for (const std::string_view axis : axis_names(c.op)) {
     if (std::ranges::find(axes, axis, &Axis::name) == axes.end()) continue;
     const int64_t size = size_of(axes, axis);
     for (const SizeRange& range : kSizeRanges) {

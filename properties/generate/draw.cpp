@@ -20,10 +20,10 @@ double Draw::magnitude(int least, int most) {
   return std::ldexp(1 + fraction(), exponent);
 }
 
-size_t Draw::weighted(std::initializer_list<double> weights) {
+size_t Draw::weighted(std::span<const double> weights) {
   double point = fraction() * std::accumulate(weights.begin(), weights.end(), 0.0);
   size_t index = 0;
-  while (index + 1 < weights.size() && (point -= weights.begin()[index]) >= 0) ++index;
+  while (index + 1 < weights.size() && (point -= weights[index]) >= 0) ++index;
   return index;
 }
 

@@ -31,7 +31,10 @@ class Draw {
   double magnitude(int least, int most);
   double sign() { return chance(0.5) ? 1 : -1; }
   /// An index, in proportion to its weight.
-  size_t weighted(std::initializer_list<double> weights);
+  size_t weighted(std::span<const double> weights);
+  size_t weighted(std::initializer_list<double> weights) {
+    return weighted(std::span(weights.begin(), weights.size()));
+  }
 
   template <typename T>
   T one_of(std::initializer_list<T> choices) {

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "core/cases/axes.hpp"
-#include "properties/generate/draw_ops.hpp"
+#include "core/cases/schema.hpp"
+#include "properties/generate/draw_call.hpp"
+#include "properties/generate/draw_inputs.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -75,9 +77,8 @@ void draw_gradients(Recipe& recipe, Case& c) {
   std::erase_if(possible, [&](const std::string& name) { return !c.has(name); });
   if (possible.empty() ||
       (recipe.chance(0.12) && !contains(recipe.declaration().required, "backward"))) {
-    c.call.gradients = Names{};
+    drop_backward(c);
     c.call.inference = recipe.use("inference", 0.4);
-    c.tensors.erase("grad_out");
   } else if (possible.size() > 1 && recipe.use("some_gradients", 0.12)) {
     do {
       possible.erase(possible.begin() + recipe.between(0, std::ssize(possible) - 1));
@@ -86,12 +87,24 @@ void draw_gradients(Recipe& recipe, Case& c) {
   }
 }
 
+void draw_other_upstream_gradients(Recipe& recipe, Case& c) {
+  for (const Output& output : std::span(c.op->outputs).subspan(1)) {
+    const std::string name(output.gradient);
+    if (name.empty() || c.forward_only() || c.has(name) || !has_output(c, output) ||
+        !recipe.use(name, 0.8))
+      continue;
+    c.tensors[name] = draw_tensor(recipe, usual_dtype(output.dtype, c), output_shape(c, output),
+                                  ordinary_range(c, name), 0.3);
+  }
+}
+
 }  // namespace
 
 void draw_call(Recipe& recipe, Case& c) {
   const Declaration& d = recipe.declaration();
   draw_gradients(recipe, c);
-  if (c.has("mask") || c.has("key_mask")) {
+  draw_other_upstream_gradients(recipe, c);
+  if (has_mask(c)) {
     const MaskEncoding encoding = recipe.one_of(d.conventions.mask);
     if (encoding != d.conventions.mask.front()) c.call.mask_encoding = encoding;
   }

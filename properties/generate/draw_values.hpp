@@ -1,16 +1,10 @@
 // Values for generated tensors.
 #pragma once
 
-#include "core/cases/row_shape.hpp"
 #include "properties/generate/draw.hpp"
+#include "properties/generator.hpp"
 
 namespace kernfuzz {
-
-/// Magnitudes from 2^least to 2^most.
-struct Exponents {
-  int least;
-  int most;
-};
 
 /// Bell-shaped values times `scale`.
 Tensor draw_normal(Recipe& recipe, DType dtype, const Shape& shape, double scale = 1);

@@ -6,7 +6,9 @@
 #include "core/base/error.hpp"
 #include "core/cases/case_file.hpp"
 #include "core/cases/schema.hpp"
-#include "properties/generate/draw_ops.hpp"
+#include "properties/generate/conflict.hpp"
+#include "properties/generate/draw_call.hpp"
+#include "properties/generate/draw_inputs.hpp"
 #include "properties/shrink/shrink.hpp"
 
 namespace kernfuzz {
@@ -26,20 +28,39 @@ void remove_excluded(Draw& draw, const Domain& domain, Case& c) {
   }
 }
 
+/// It may be invalid, or outside the domain.
+Case draw_candidate(const Domain& domain, Recipe& recipe) {
+  const auto own = hooks_or_none(domain.declaration().op->generator).draw;
+  Case c = own != nullptr ? own(recipe) : draw_from_schema(recipe);
+  draw_call(recipe, c);
+  remove_excluded(recipe, domain, c);
+  return c;
+}
+
+/// What a target requires may not fit in a tiny case, so later attempts are larger.
+int size_of_attempt(int size, int attempt) { return std::max(size, (attempt - 200) / 20); }
+
+bool has_a_case(const Declaration& declaration) {
+  constexpr int64_t kMostElements = 1 << 24;
+  const Domain domain(declaration);
+  int64_t elements = 0;
+  for (int attempt = 0; attempt < kMaxAttempts / 2 && elements < kMostElements; ++attempt) {
+    Recipe recipe(rc::Random(attempt), declaration, size_of_attempt(0, 2 * attempt), false);
+    const Case c = draw_candidate(domain, recipe);
+    if (domain.admits(c)) return true;
+    elements += std::ssize(main_input(c).values);
+  }
+  return false;
+}
+
 Case draw_case(const Domain& domain, Inputs inputs, rc::Random random, int size,
                uint64_t variation = 0) {
-  constexpr std::array<Case (*)(Recipe&), kOpNames.size()> kGenerators{
-      draw_attention, draw_softmax, draw_row_norm, draw_row_norm, draw_group_norm};
-  std::string objection;
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
-    Recipe recipe(random.split(), domain.declaration(), size, inputs == Inputs::extreme, variation);
-    Case c = kGenerators[static_cast<size_t>(domain.declaration().op)](recipe);
-    draw_call(recipe, c);
-    remove_excluded(recipe, domain, c);
-    objection = is_valid(c) ? domain.objection(c) : "the case is too large";
-    if (objection.empty()) return c;
+    Recipe recipe(random.split(), domain.declaration(), size_of_attempt(size, attempt),
+                  inputs == Inputs::extreme, variation);
+    if (Case c = draw_candidate(domain, recipe); domain.admits(c)) return c;
   }
-  throw InputError("no case fits the target's declaration: " + objection);
+  throw InputError("no case fits the target's declaration: " + conflict_in(domain, has_a_case));
 }
 
 std::pair<rc::Random, int> stream_and_size(uint64_t seed, int64_t index) {

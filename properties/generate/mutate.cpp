@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "core/cases/kernel_inputs.hpp"
+#include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/generate/generators.hpp"
 #include "properties/generate/mutate_steps.hpp"
@@ -42,7 +44,7 @@ void any_step(Recipe& recipe, const Domain& domain, Case& c) {
 /// Makes the rest of the case agree with what a step changed.
 void repair(Case& c) {
   if (!is_valid(c)) store_broadcast_tensors(c);
-  if (!c.has("mask") && !c.has("key_mask")) c.call.mask_encoding.reset();
+  if (!has_mask(c)) c.call.mask_encoding.reset();
 }
 
 /// Empty if no try gave another case within the domain and the bounds.
@@ -98,24 +100,20 @@ void graft_tensor(Recipe& recipe, const Case& other, Case& c) {
   if (c.has(name)) {
     Tensor& own = c.at(name);
     own.values = stretched(donor, own.shape, own.dtype).values;
-  } else if (name != "grad_out") {
-    const Shape shape = draw_optional_shape(recipe, c, name);
-    const bool own_dtype = donor.dtype != other.dtype || name == "alibi_slopes" || name == "sinks";
+  } else if (const Input* input = find_input(c.op, name)) {
+    const Shape shape = draw_optional(recipe, c, *input).shape;
+    const bool own_dtype = donor.dtype != other.dtype || input->dtype.is_own();
     c.tensors[name] = stretched(donor, shape, own_dtype ? donor.dtype : c.dtype);
   }
 }
 
 void graft_params(Recipe& recipe, const Params& other, Case& c) {
-  const auto maybe = [&](auto member) {
-    if (recipe.chance(0.5)) c.params.*member = other.*member;
-  };
-  maybe(&Params::scale);
-  maybe(&Params::causal);
-  maybe(&Params::window);
-  maybe(&Params::softcap);
-  maybe(&Params::log);
-  maybe(&Params::eps);
-  if (c.has("weight")) maybe(&Params::weight_offset);
+  for (const Parameter& parameter : c.op->parameters) {
+    if (is_list(parameter) || parameter.shapes_the_case ||
+        !(parameter.needs.empty() || c.has(parameter.needs)))
+      continue;
+    if (recipe.chance(0.5)) copy_value(parameter, other, c.params);
+  }
 }
 
 void graft(Recipe& recipe, const Case& other, Case& c) {
@@ -132,7 +130,7 @@ void graft(Recipe& recipe, const Case& other, Case& c) {
       graft_params(recipe, other.params, c);
       break;
     case 3:
-      set_case_dtype(c, other.dtype);
+      change_dtype(c, other.dtype);
       break;
     default:
       c.call.options = other.call.options;
@@ -157,18 +155,15 @@ std::optional<Case> walk(const Domain& domain, const Case& c, Draw& draw, double
 
 double bulk_of(const Case& c) {
   constexpr double kMostElements = 0x1p18;
-  constexpr double kMostScoreTerms = 0x1p23;
+  constexpr double kMostWork = 0x1p23;
   double bulk = 0;
   for (const auto& [name, tensor] : c.tensors)
     bulk = std::max(bulk, static_cast<double>(tensor.values.size()) / kMostElements);
-  if (c.op != Op::attention || c.expect_error) return bulk;
-  const std::vector<Axis> axes = axes_of(c);
-  auto terms = static_cast<double>(std::max(size_of(axes, "head_dim"), size_of(axes, "value_dim")));
-  for (const char* name : {"batch", "kv_heads", "head_group", "queries", "keys"})
-    terms *= static_cast<double>(size_of(axes, name));
-  // Empty segments hold no element, but each costs a little.
-  const auto segments = static_cast<double>(size_of(axes, "segments"));
-  return std::max({bulk, terms / kMostScoreTerms, 64 * segments / kMostElements});
+  if (c.expect_error) return bulk;
+  // An empty sequence holds no element, but costs a little.
+  for (const IntegerInput& list : integer_inputs(c))
+    bulk = std::max(bulk, 64 * static_cast<double>(list.shape[0]) / kMostElements);
+  return std::max(bulk, work_of(c.op, axes_of(c)) / kMostWork);
 }
 
 Case mutate(const Domain& domain, const Case& c, Draw& draw) {

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <functional>
 
-#include "core/cases/attention_shape.hpp"
 #include "core/cases/fill.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/declare/conditions.hpp"
@@ -12,9 +11,14 @@
 namespace kernfuzz {
 namespace {
 
+Content content_of(const Case& c, std::string_view name) {
+  const Input* input = find_input(c.op, name);
+  return input != nullptr ? input->content : Content::numbers;
+}
+
 bool may_hold_a_mask(const Case& c, std::string_view name) {
-  return name == (c.op == Op::attention ? "bias" : "x") &&
-         (c.op == Op::attention || c.op == Op::softmax);
+  const Input* input = find_input(c.op, name);
+  return input != nullptr && input->may_mask();
 }
 
 /// Whether this is a number, and not -inf or what stands in for it.
@@ -38,7 +42,8 @@ int tensor_overshoot(const Case& c, const std::string& name) {
 }
 
 Rows rows_in(const Case& c, const Tensor& tensor) {
-  if (c.op != Op::attention && tensor.shape == c.at("x").shape) return rows_of(c);
+  const auto rows = hooks_or_none(c.op->generator).rows;
+  if (rows != nullptr && tensor.shape == main_input(c).shape) return rows(c);
   return {std::ssize(tensor.values) / tensor.shape.back(), tensor.shape.back(), 1};
 }
 
@@ -119,40 +124,7 @@ Names names_where(const Case& c, const std::function<bool(const std::string&)>& 
   return names;
 }
 
-Tensor draw_mask_tensor(Recipe& recipe, const Shape& shape, bool square) {
-  if (element_count(shape) == 0) return filled(DType::boolean, shape, 1);
-  const int64_t rows = square ? shape[shape.size() - 2] : 1;
-  return {DType::boolean, shape,
-          draw_mask(recipe, element_count(shape) / rows / shape.back(), rows, shape.back())};
-}
-
-// FP16 gradients stay in range as loss scaling keeps them: they grow with rstd and with the rows.
-int scaled_loss_exponent(const Case& c) {
-  const double growth = std::max(static_cast<double>(rows_of(c).count),
-                                 4 / std::sqrt(std::max<double>(c.params.eps, 1e-12)));
-  return std::clamp(11 - std::ilogb(growth), -9, 3);
-}
-
 }  // namespace
-
-Exponents ordinary_range(const Case& c, std::string_view name) {
-  const bool narrow = c.dtype == DType::fp16;
-  if (c.op == Op::attention) {
-    const int room = narrow ? 5 : 16;
-    if (name == "v") return {-2 * room, room};
-    if (name == "grad_out") return {-2 * room, room / 2};
-    return {-8, name == "alibi_slopes" ? 0 : 6};
-  }
-  if (name == "grad_out") {
-    if (!narrow) return {-24, 8};
-    // A row's level is drawn from half of the least exponent up, so that must lie below the most.
-    const int most = c.op == Op::softmax ? 3 : scaled_loss_exponent(c);
-    return {std::min(-10, 2 * most - 2), most};
-  }
-  if (name == "x")
-    return c.op == Op::softmax ? Exponents{-8, 12} : Exponents{-13, narrow ? 13 : 30};
-  return name == "residual" ? Exponents{-8, 8} : Exponents{-6, 4};
-}
 
 int overshoot_of(const Case& c) {
   int most = 0;
@@ -176,8 +148,10 @@ void change_some_values(Recipe& recipe, Case& c) {
   Names names =
       names_where(c, [&](const std::string& name) { return c.at(name).dtype != DType::boolean; });
   if (names.empty()) return;
-  // What is normalised decides most of what a kernel does.
-  if (contains(names, "x")) names.insert(names.end(), names.size(), "x");
+  // Where there is one tensor of data, it decides most of what a kernel does.
+  const std::string main(c.op->inputs.front().name);
+  if (std::ranges::count(c.op->inputs, Role::data, &Input::role) == 1 && contains(names, main))
+    names.insert(names.end(), names.size(), main);
   const std::string name = recipe.one_of(names);
   Tensor& tensor = c.at(name);
   const Rows rows = rows_in(c, tensor);
@@ -188,6 +162,7 @@ void change_some_values(Recipe& recipe, Case& c) {
   const ValueChange change = draw_value_change(recipe, c, name);
   const uint64_t seed = recipe.bits();
   const bool among_masks = may_hold_a_mask(c, name);
+  const bool are_slopes = content_of(c, name) == Content::slopes;
   std::vector<float*> entries;
   for (int64_t row = first; row < last; ++row) {
     entries.clear();
@@ -200,7 +175,7 @@ void change_some_values(Recipe& recipe, Case& c) {
       const int64_t i = entry - tensor.values.data();
       *entry = fresh ? fresh->values[i]
                      : saturate(tensor.dtype, change(*entry, level, split_mix(seed, i)));
-      if (name == "alibi_slopes") *entry = std::abs(*entry);
+      if (are_slopes) *entry = std::abs(*entry);
     }
   }
 }
@@ -219,8 +194,9 @@ void change_a_mask(Recipe& recipe, Case& c) {
   const size_t action = recipe.weighted({3, 2, 2});  // mask, allow, or move the pattern by one
   float masked = 0;
   if (!boolean) masked = recipe.chance(0.6) ? -INFINITY : draw_mask_value(recipe, tensor.dtype);
-  // A softmax with no mask has no way to say that a row is padding.
-  if (name == "x" && !c.has("mask") && last - first == rows.width && action == 0) --last;
+  const auto may_mask_a_row = hooks_or_none(c.op->generator).may_mask_a_row;
+  if (may_mask_a_row != nullptr && !may_mask_a_row(c) && last - first == rows.width && action == 0)
+    --last;
   const int64_t shift = recipe.chance(0.5) ? 1 : -1;
   const std::vector<float> old = tensor.values;
   for (int64_t row = first_row; row < last_row; ++row) {
@@ -233,40 +209,14 @@ void change_a_mask(Recipe& recipe, Case& c) {
   }
 }
 
-Shape draw_optional_shape(Recipe& recipe, const Case& c, std::string_view name) {
-  if (c.op == Op::attention) {
-    const AttentionShape s = attention_shape(c);
-    if (name == "key_mask") return {s.sequences, s.keys};
-    if (name != "mask" && name != "bias") return {s.heads};
-    Shape shape{recipe.chance(0.8) ? s.queries : 1, s.keys};
-    if (recipe.use("batched_mask", 0.5))
-      shape.insert(shape.begin(), {s.sequences, recipe.chance(0.4) ? s.heads : 1});
-    return shape;
-  }
-  const Shape& x = c.at("x").shape;
-  if (name == "mask" || name == "residual") return x;
-  if (name.starts_with("mod_")) return {size_of(axes_of(c), "batch"), x[1]};
-  return {x[1]};
-}
-
 void add_a_tensor(Recipe& recipe, Case& c) {
-  std::vector<Input> inputs = schema_of(c.op).inputs;
+  std::vector<Input> inputs = c.op->inputs;
   std::erase_if(inputs, [&](const Input& input) {
     return input.role == Role::data || !recipe.declaration().can(input.name);
   });
   if (inputs.empty()) return;
   const Input input = recipe.one_of(inputs);
-  const std::string name(input.name);
-  const Shape shape = draw_optional_shape(recipe, c, name);
-  if (input.role == Role::mask) {
-    c.tensors[name] = draw_mask_tensor(recipe, shape, c.op == Op::attention && name == "mask");
-    return;
-  }
-  const bool per_head = name == "alibi_slopes" || name == "sinks";
-  Tensor& tensor = c.tensors[name] =
-      draw_tensor(recipe, per_head ? DType::fp32 : c.dtype, shape, ordinary_range(c, name), 0.3);
-  if (name != "alibi_slopes") return;
-  for (float& slope : tensor.values) slope = static_cast<float>(recipe.magnitude(-8, 0));
+  c.tensors[std::string(input.name)] = draw_optional(recipe, c, input);
 }
 
 }  // namespace kernfuzz

@@ -4,9 +4,10 @@
 #include <bit>
 #include <cmath>
 
-#include "core/cases/attention_shape.hpp"
 #include "core/cases/axes.hpp"
+#include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
+#include "properties/generator.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -54,9 +55,9 @@ float rounded_to_bits(DType dtype, float value, int bits) {
                   std::ldexp(std::round(std::ldexp(static_cast<double>(value), shift)), -shift));
 }
 
-using Change = std::function<float(float)>;
+using ValueEdit = std::function<float(float)>;
 
-Edit change_values(const std::string& name, Span span, const Change& change) {
+Edit change_values(const std::string& name, Span span, const ValueEdit& change) {
   return [=](const Case& c) -> std::optional<Case> {
     const auto values = std::span(c.at(name).values).subspan(span.first, span.last - span.first);
     if (std::ranges::all_of(values, [&](float value) { return change(value) == value; }))
@@ -67,16 +68,16 @@ Edit change_values(const std::string& name, Span span, const Change& change) {
   };
 }
 
-Change set_to(float constant) {
+ValueEdit set_to(float constant) {
   return [constant](float) { return constant; };
 }
 
-std::vector<Change> simplifications(const Tensor& tensor) {
+std::vector<ValueEdit> simplifications(const Tensor& tensor) {
   if (tensor.dtype == DType::boolean) return {set_to(1)};
   const DType dtype = tensor.dtype;
-  std::vector<Change> changes{set_to(0), set_to(1),
-                              [](float value) { return std::abs(value) < 1024 ? 0 : value; },
-                              [](float value) { return std::round(value) + 0.0F; }};
+  std::vector<ValueEdit> changes{set_to(0), set_to(1),
+                                 [](float value) { return std::abs(value) < 1024 ? 0 : value; },
+                                 [](float value) { return std::round(value) + 0.0F; }};
   for (const int bits : {1, 2, 4, 7, 11, 16}) {
     changes.emplace_back([=](float value) { return rounded_to_bits(dtype, value, bits); });
   }
@@ -86,7 +87,7 @@ std::vector<Change> simplifications(const Tensor& tensor) {
 void add_tensor_edits(const std::string& name, const Tensor& tensor, Edits& edits) {
   const int64_t count = std::ssize(tensor.values);
   if (count == 0) return;
-  for (const Change& change : simplifications(tensor))
+  for (const ValueEdit& change : simplifications(tensor))
     edits.push_back(change_values(name, {0, count}, change));
   for (const float sample : {tensor.values.front(), tensor.values.back()}) {
     edits.push_back(change_values(name, {0, count}, set_to(sample)));
@@ -101,7 +102,7 @@ void add_tensor_edits(const std::string& name, const Tensor& tensor, Edits& edit
 
 void add_chunk_edits(const std::string& name, const Tensor& tensor, Edits& edits) {
   const int64_t count = std::ssize(tensor.values);
-  const std::vector<Change> changes = simplifications(tensor);
+  const std::vector<ValueEdit> changes = simplifications(tensor);
   // Single values are worth the runs only where a person will read them.
   const int64_t shortest = count <= 32 ? 1 : count / kProbes;
   for (int64_t length = count > 1 ? power_of_two_below(count) : 0; length >= shortest;
@@ -124,41 +125,27 @@ void add_edit(Edits& edits, const Mutate& mutate) {
 }
 
 void add_window_edits(const Case& c, Edits& edits) {
-  for (int64_t Window::* side : {&Window::left, &Window::right}) {
-    const int64_t reach = c.params.window.*side;
+  for (const WindowSide& side : window_sides(c.op)) {
+    const int64_t reach = side.of(c.params);
     for (const int64_t smaller : {int64_t{-1}, int64_t{0}, reach / 2, reach - 1}) {
       if (smaller < reach && smaller >= -1)
-        add_edit(edits, [=](Case& e) { e.params.window.*side = smaller; });
+        add_edit(edits, [=](Case& e) { side.of(e.params) = smaller; });
     }
-  }
-}
-
-// Dimensions of size 1 that the op does not need.
-void add_rank_edits(const Case& c, Edits& edits) {
-  const auto drop_dim = [](Tensor& tensor, size_t dim) {
-    tensor.shape.erase(tensor.shape.begin() + static_cast<ptrdiff_t>(dim));
-    if (!tensor.strides.empty())
-      tensor.strides.erase(tensor.strides.begin() + static_cast<ptrdiff_t>(dim));
-  };
-  for (const char* name : {"mask", "bias"}) {
-    const Tensor* tensor = c.op == Op::attention ? c.find(name) : nullptr;
-    if (tensor != nullptr && tensor->shape.size() > 2 && tensor->shape[0] == 1) {
-      add_edit(edits, [=](Case& e) { drop_dim(e.at(name), 0); });
-    }
-  }
-  for (size_t dim = 2; c.op == Op::group_norm && dim < c.at("x").shape.size(); ++dim) {
-    if (c.at("x").shape[dim] != 1) continue;
-    add_edit(edits, [=](Case& e) {
-      drop_dim(e.at("x"), dim);
-      if (e.has("grad_out")) drop_dim(e.at("grad_out"), dim);
-    });
   }
 }
 
 }  // namespace
 
-std::string_view twin_axis(std::string_view axis) {
-  return axis == "queries" ? "keys" : (axis == "head_dim" ? "value_dim" : "");
+std::string_view leading_twin(const Op* op, std::string_view axis) {
+  const AxisInfo* info = find_axis(op, axis);
+  return info != nullptr && !info->twin.empty() && find_axis(op, info->twin) > info ? info->twin
+                                                                                    : "";
+}
+
+// A value that is only a matter of degree has a usual one to go back to, which is simpler yet.
+std::optional<float> shrinkable_value(const Parameter& parameter, const Params& params) {
+  return parameter.is_feature && is_set(parameter, params) ? real_value(parameter, params)
+                                                           : std::nullopt;
 }
 
 int64_t reading_cost(float value) {
@@ -177,7 +164,7 @@ Edits size_edits(const Domain& domain, const Case& c) {
     if (size < 2) continue;
     const auto add = [&](Span span, bool keep_span) {
       const int64_t kept = keep_span ? span.last - span.first : size - (span.last - span.first);
-      const std::string_view twin = twin_axis(axes[a].name);
+      const std::string_view twin = leading_twin(c.op, axes[a].name);
       if (!twin.empty() && size_of(axes, twin) == size) {
         ranked.emplace_back(kept * 4096 / size, cut(a, span, keep_span, twin));
       }
@@ -220,13 +207,18 @@ Edits param_edits(const Domain& /*domain*/, const Case& c) {
     const auto simple = [bits](float value) {
       return bits == 0 ? std::copysign(1.0F, value) : rounded_to_bits(DType::fp32, value, bits);
     };
-    if (const auto scale = c.params.scale)
-      add_edit(edits, [=](Case& e) { e.params.scale = simple(*scale); });
-    if (c.params.softcap != 0)
-      add_edit(edits, [=](Case& e) { e.params.softcap = simple(e.params.softcap); });
+    for (const Parameter& parameter : c.op->parameters) {
+      const std::optional<float> value = shrinkable_value(parameter, c.params);
+      if (value)
+        add_edit(edits, [&parameter, to = simple(*value)](Case& e) {
+          set_number(parameter, e.params, to);
+        });
+    }
   }
   add_window_edits(c, edits);
-  add_rank_edits(c, edits);
+  if (const auto own = hooks_or_none(c.op->generator).simplifications) {
+    for (const Change& change : own(c)) add_edit(edits, change);
+  }
   return edits;
 }
 

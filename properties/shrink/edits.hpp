@@ -19,8 +19,10 @@ Edits condition_edits(const Domain& domain, const Case& c);
 Edits param_edits(const Domain& domain, const Case& c);
 Edits value_edits(const Domain& domain, const Case& c);
 
-/// The axis that must keep the same size as this one unless the target says otherwise; or empty.
-std::string_view twin_axis(std::string_view axis);
+/// The twin of the first of two twin axes, so that a pair is cut only once; or empty.
+std::string_view leading_twin(const Op* op, std::string_view axis);
+/// Empty unless the parameter is a real number that shrinking rounds.
+std::optional<float> shrinkable_value(const Parameter& parameter, const Params& params);
 
 /// 0 for zero, 1 for one, and more the longer a literal is to read.
 int64_t reading_cost(float value);

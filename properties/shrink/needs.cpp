@@ -6,8 +6,6 @@
 
 #include "core/cases/axes.hpp"
 
-#include "properties/shrink/edits.hpp"
-
 namespace kernfuzz {
 namespace {
 
@@ -25,7 +23,7 @@ std::optional<Case> shortened(const Domain& domain, const Case& c, const Need& n
   if (domain.admits(result)) return result;
   // The target may tie this axis to another.
   for (const Axis& axis : axes_of(c)) {
-    if (twin_axis(need.name) != axis.name && twin_axis(axis.name) != need.name) continue;
+    if (twin_of(c.op, need.name) != axis.name) continue;
     result = resized(result, axis.name, size);
     if (domain.admits(result)) return result;
   }

@@ -1,4 +1,3 @@
-// What a failure needs: the conditions whose removal makes it pass.
 #pragma once
 
 #include <functional>
@@ -10,7 +9,8 @@
 
 namespace kernfuzz {
 
-/// A condition, or a least size of an axis.
+/// A need of a failure is a condition, or a least size of an axis, without which its case passes:
+/// "a query with no key", or "rows >= 257".
 struct Need {
   std::string name;
   int64_t at_least = 0;  ///< 0 for a condition.

@@ -1,6 +1,8 @@
 #include "properties/shrink/shrink.hpp"
 
 #include <algorithm>
+#include "core/cases/parameters.hpp"
+#include "properties/generator.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -18,12 +20,12 @@ Simplifier::Simplifier(const Domain& domain, Case c)
 
 Simplifier::Complexity Simplifier::complexity(const Domain& domain, const Case& c,
                                               const Names& held) {
-  const Params& p = c.params;
-  int64_t elements = std::ssize(p.cu_seqlens_q);
-  for (size_t i = 0; i < p.page_table.size(); ++i)
-    elements += p.seqused_k[i] + std::ssize(p.page_table[i]);
-  int64_t reading =
-      p.window.left + p.window.right + reading_cost(p.scale.value_or(0)) + reading_cost(p.softcap);
+  const auto beside = hooks_or_none(c.op->generator).size_beside_tensors;
+  int64_t elements = beside != nullptr ? beside(c) : 0;
+  int64_t reading = 0;
+  for (const WindowSide& side : window_sides(c.op)) reading += side.of(c.params);
+  for (const Parameter& parameter : c.op->parameters)
+    reading += reading_cost(shrinkable_value(parameter, c.params).value_or(0));
   for (const auto& [name, tensor] : c.tensors) {
     elements += std::ssize(tensor.values);
     reading += std::ssize(tensor.shape) + std::ssize(tensor.strides) + tensor.offset;

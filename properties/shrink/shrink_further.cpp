@@ -30,7 +30,7 @@ Case piece_of(const Case& c, size_t axis_index, int64_t size, Piece piece) {
     if (piece == Piece::spread) i = size == 1 ? axis.size / 2 : i * (axis.size - 1) / (size - 1);
   }
   const Case result = keep(c, axis, kept);
-  const std::string_view twin = twin_axis(axis.name);
+  const std::string_view twin = leading_twin(c.op, axis.name);
   return !twin.empty() && size_of(axes, twin) == axis.size ? keep(result, twin, kept) : result;
 }
 
@@ -111,7 +111,7 @@ class FurtherSearch {
     const int64_t per_step =
         std::ssize(main_input(start.current()).values) / std::max<int64_t>(axis.size, 1) + 1;
     Names data;
-    for (const Input& input : schema_of(start.current().op).inputs) {
+    for (const Input& input : start.current().op->inputs) {
       // Values that shrank to zeros do not matter.
       if (input.role == Role::data && peak(*start.current().find(input.name)) > 0)
         data.emplace_back(input.name);

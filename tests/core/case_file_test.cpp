@@ -158,7 +158,7 @@ TEST(Declaration, MistakesAreNamed) {
                "must allow a size");
   EXPECT_ERROR(parse(R"("sizes": {"width": {"multiple_of": 0}})"), "must allow a size");
   EXPECT_ERROR(parse(R"("precision": {"lanes": 0})"), "precision.lanes");
-  EXPECT_ERROR(parse(R"("lse": true)"), "only attention");
+  EXPECT_ERROR(parse(R"("lse": true)"), "has no LSE");
 }
 
 }  // namespace

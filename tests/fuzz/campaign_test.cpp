@@ -218,7 +218,7 @@ TEST_F(Fuzzing, AFileThatAnotherRunCountsOnIsNotRemoved) {
 }
 
 TEST_F(Fuzzing, AKnownFaultMayVaryByChanceButMayNotWiden) {
-  const Domain domain(full_declaration(Op::rms_norm));
+  const Domain domain(full_declaration(op_named("rms_norm")));
   const auto needing = [](Needs needs) {
     Finding finding = finding_of(case_from(R"("op": "rms_norm", "dtype": "bf16", "tensors": {
                                      "x": {"shape": [40, 2], "strides": [4, 1]}})"),

@@ -26,7 +26,7 @@ Case rows_of_width(int64_t width) {
 }
 
 TEST(GuidedFeatures, EachStepNearerTheBoundIsNewAndAFailureHasNone) {
-  const Domain domain(full_declaration(Op::rms_norm));
+  const Domain domain(full_declaration(op_named("rms_norm")));
   const Case c = rows_of_width(9);
   std::set<Feature> seen;
   for (const double share : {0.001, 0.01, 0.1, 0.3, 0.35, 0.9, 0.95, 1.5, 1.9}) {

@@ -6,7 +6,7 @@ namespace kernfuzz {
 namespace {
 
 struct OutcomeOfATally : testing::Test {
-  Target target{.label = "k", .domain = Domain(full_declaration(Op::softmax))};
+  Target target{.label = "k", .domain = Domain(full_declaration(op_named("softmax")))};
   TargetReport report{&target};
 
   void add(int count, const Verdict& verdict, const std::string& dtype = "fp32") {

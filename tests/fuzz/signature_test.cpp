@@ -33,7 +33,7 @@ Signature in_kernel(const std::string& text, const char* kind, const char* kerne
 }
 
 TEST(Signatures, AFaultThatTheDevicePlacesIsOneWhateverLeadsToItsKernel) {
-  const Domain domain(full_declaration(Op::attention));
+  const Domain domain(full_declaration(op_named("attention")));
   const auto waived = [&](const Signature& a, const Signature& b) -> std::optional<Names> {
     const std::optional<Waived> needs = as_one_device_fault(domain, a, b);
     if (!needs) return std::nullopt;
@@ -61,7 +61,7 @@ TEST(Signatures, AFaultThatTheDevicePlacesIsOneWhateverLeadsToItsKernel) {
 }
 
 TEST(Signatures, TwoRacesWithNoNeedInCommonMergeWithoutLosingTheirNeeds) {
-  const Domain domain(full_declaration(Op::attention));
+  const Domain domain(full_declaration(op_named("attention")));
   const Signature first = in_kernel("race tile: head_dim>=72", "race", "fwd");
   const Signature second = in_kernel("race tile: keys>=129", "race", "fwd");
   std::vector<Finding> findings;
@@ -75,7 +75,7 @@ TEST(Signatures, TwoRacesWithNoNeedInCommonMergeWithoutLosingTheirNeeds) {
 }
 
 TEST(Signatures, AMisalignedAccessIsOneFaultForEachLineAndKeepsItsNeeds) {
-  const Domain domain(full_declaration(Op::rms_norm));
+  const Domain domain(full_declaration(op_named("rms_norm")));
   const auto at = [](const char* place, const std::string& needs) {
     Signature signature = in_kernel("crash x: " + needs, "misaligned", "norm");
     signature.symptoms.front().place = place;
@@ -126,7 +126,7 @@ TEST(Signatures, TellWhichFindingIsACaseOfWhich) {
       {"validates v:", "validates k:", false, "two missing checks"},
       {"mismatch grad_v, mismatch grad_[qk]: 16_bit", "mismatch grad_k: 16_bit", true, "a glob"},
   };
-  const Domain domain(full_declaration(Op::attention));
+  const Domain domain(full_declaration(op_named("attention")));
   for (const auto& [general, special, is_case, why] : rows) {
     EXPECT_EQ(as_case_of(domain, signature_from(general), signature_from(special)).has_value(),
               is_case)
@@ -135,7 +135,7 @@ TEST(Signatures, TellWhichFindingIsACaseOfWhich) {
 }
 
 TEST(Signatures, AFlakyOrFarLargerFailureIsAnotherFault) {
-  const Domain domain(full_declaration(Op::attention));
+  const Domain domain(full_declaration(op_named("attention")));
   const Signature steady = signature_from("mismatch out: causal");
   Signature flaky = steady;
   flaky.flaky = true;

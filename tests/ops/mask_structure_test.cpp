@@ -3,7 +3,8 @@
 #include "core/cases/schema.hpp"
 #include "fuzz/explain/empty_rows.hpp"
 #include "fuzz/explain/error_places.hpp"
-#include "fuzz/minimize/mask_forms.hpp"
+#include "ops/attention/hooks.hpp"
+#include "ops/attention/mask_forms.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {
@@ -38,7 +39,7 @@ TEST(MaskStructure, TheRulesThatMadeAMaskAreRecovered) {
 }
 
 TEST(MaskStructure, RestatingAMaskKeepsTheRightAnswerAndEveryEmptyRowIsFound) {
-  const Domain domain(full_declaration(Op::attention));
+  const Domain domain(full_declaration(op_named("attention")));
   int restated = 0;
   for (int i = 0; i < 1500; ++i) {
     const Case c = cases(domain)(rc::Random(i), 15).value();

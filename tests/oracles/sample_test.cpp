@@ -1,6 +1,5 @@
 // Large attention cases, of which only a sample is computed. A low limit stands in for their size.
-#include "core/cases/attention_mask.hpp"
-#include "oracles/ops.hpp"
+#include "oracles/attention/mask.hpp"
 #include "properties/check/checks.hpp"
 #include "tests/support/fixtures.hpp"
 
@@ -8,7 +7,7 @@ namespace kernfuzz {
 namespace {
 
 TEST(Sampling, APerfectKernelPassesAndWhatIsComputedIsExact) {
-  Declaration declaration = full_declaration(Op::attention);
+  Declaration declaration = full_declaration(op_named("attention"));
   declaration.sample_above = 100;
   const Domain domain(declaration);
   const rc::Gen<Case> generator = cases(domain);
@@ -36,7 +35,7 @@ TEST(Sampling, APerfectKernelPassesAndWhatIsComputedIsExact) {
       for (size_t j = 0; j < right.sums.size(); ++j)
         ASSERT_GE(reference.sums[j].bound, 0.9999 * right.sums[j].bound) << i;
     }
-    const Verdict verdict = judge(c, declaration, ideal_results(c, true));
+    const Verdict verdict = judge(c, declaration, ideal_results(c));
     ASSERT_TRUE(verdict.failures.empty()) << i << verdict.failures.front().detail;
     sampled += verdict.skipped > 0 ? 1 : 0;
   }
@@ -64,11 +63,11 @@ class SampledCase : public testing::Test {
     return heads;
   }
 
-  Declaration declaration = full_declaration(Op::attention);
+  Declaration declaration = full_declaration(op_named("attention"));
   Case c = Domain(declaration).as_called(case_from(R"("op": "attention", "dtype": "fp32",
       "params": {"cu_seqlens_q": [0, 300, 500], "cu_seqlens_k": [0, 300, 500]}, "tensors": {
       "q": {"shape": [500, 8, 4]}, "k": {"shape": [500, 8, 4]}, "v": {"shape": [500, 8, 4]}})"));
-  Results ideal = ideal_results(c, true);
+  Results ideal = ideal_results(c);
 };
 
 TEST_F(SampledCase, EachElementIsCountedAsJudgedOrAsSkipped) {
@@ -96,12 +95,12 @@ TEST_F(SampledCase, EveryRowHasTheCheapChecks) {
 TEST_F(SampledCase, AFewRowsWithAGradientMakeEveryKeysGradientExact) {
   std::vector<float>& grad_out = c.at("grad_out").values;
   std::fill(grad_out.begin() + 8 * 4 * 10, grad_out.end(), 0.0F);
-  ideal = ideal_results(c, true);
+  ideal = ideal_results(c);
   EXPECT_EQ(heads_that_show("grad_k", 100), 8);
 }
 
 TEST(Sampling, AnOverflowOutsideTheSampleIsNoFinding) {
-  Declaration declaration = full_declaration(Op::attention);
+  Declaration declaration = full_declaration(op_named("attention"));
   declaration.sample_above = 20'000;
   Case c =
       Domain(declaration).as_called(case_from(R"("op": "attention", "dtype": "fp16", "tensors": {
@@ -109,7 +108,7 @@ TEST(Sampling, AnOverflowOutsideTheSampleIsNoFinding) {
   for (int64_t head = 0; head < 8; ++head) {
     Case large = c;
     std::fill_n(&large.at("grad_out").values[head * 100], 100, 60'000.0F);
-    const Results results = ideal_results(large, true);
+    const Results results = ideal_results(large);
     ASSERT_FALSE(all_finite(results.outputs.at("grad_v")));
     EXPECT_TRUE(judge(large, declaration, results).failures.empty()) << head;
   }

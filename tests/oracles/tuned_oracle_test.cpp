@@ -3,7 +3,6 @@
 
 #include "core/base/pack.hpp"
 #include "core/cases/axes.hpp"
-#include "oracles/ops.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {
@@ -49,11 +48,15 @@ void expect_same_output(const Reference& tuned, const Reference& plain) {
   }
 }
 
-void expect_same_answer(const Case& c, const Precision& precision, const Tensor* kernel_out) {
+/// Returns whether the tuned oracle computed it.
+bool expect_same_answer(const Case& c, const Precision& precision, const Tensor* kernel_out) {
   const Expected plain =
       run_oracle(c, precision, {.kernel_out = kernel_out, .method = Method::plain});
+  EXPECT_FALSE(plain.tuned);
+  bool was_tuned = true;
   at_each_width([&] {
     const Expected tuned = run_oracle(c, precision, kernel_out);
+    was_tuned = was_tuned && tuned.tuned;
     ASSERT_EQ(tuned.extreme.empty(), plain.extreme.empty()) << tuned.extreme << plain.extreme;
     ASSERT_EQ(tuned.outputs.size(), plain.outputs.size());
     for (const auto& [name, reference] : plain.outputs) {
@@ -61,6 +64,7 @@ void expect_same_answer(const Case& c, const Precision& precision, const Tensor*
       expect_same_output(tuned.outputs.at(name), reference);
     }
   });
+  return was_tuned;
 }
 
 Precision precision_number(int i) {
@@ -72,16 +76,22 @@ using TunedOracle = EveryOp;
 TEST_P(TunedOracle, AgreesWithThePlainOneOnGeneratedCases) {
   for (const Inputs inputs : {Inputs::ordinary, Inputs::extreme}) {
     const rc::Gen<Case> generator = cases(domain, inputs);
+    int tuned = 0;
     for (int i = 0; i < 600; ++i) {
       const Case c = domain.as_called(generator(rc::Random(i), i % 20 == 0 ? 80 : i % 60).value());
-      const Results results = ideal_results(c, false);
-      expect_same_answer(c, precision_number(i), i % 4 == 0 ? nullptr : &results.outputs.at("out"));
+      const Results results = ideal_results(c);
+      const Tensor* out = i % 4 == 0 ? nullptr : &results.outputs.at("out");
+      tuned += expect_same_answer(c, precision_number(i), out) ? 1 : 0;
       ASSERT_FALSE(HasFailure()) << "case " << i << "\n" << case_text(c).substr(0, 2000);
     }
+    EXPECT_GT(tuned, 200) << "the plain oracle was mostly compared with itself";
   }
 }
 
-RUN_FOR_EVERY_OP(TunedOracle);
+INSTANTIATE_TEST_SUITE_P(Op, TunedOracle,
+                         testing::Values(op_named("attention"), op_named("layer_norm"),
+                                         op_named("rms_norm"), op_named("group_norm")),
+                         [](const auto& op) { return std::string(name_of(op.param)); });
 
 TEST(TunedAttention, AgreesAroundItsBlocksAndPanels) {
   for (const int64_t length : {2, 15, 16, 17, 47, 48, 49, 95, 96, 97, 193}) {
@@ -90,18 +100,18 @@ TEST(TunedAttention, AgreesAroundItsBlocksAndPanels) {
           "tensors": {{"q": {{"shape": [1, 2, {0}, {1}]}}, "k": {{"shape": [1, 1, {1}, {1}]}},
                       "v": {{"shape": [1, 1, {1}, {0}]}}}})",
                                            length, length % 7 * 16 + 1 + length % 2, params));
-      expect_same_answer(c, {}, nullptr);
+      EXPECT_TRUE(expect_same_answer(c, {}, nullptr));
       ASSERT_FALSE(HasFailure()) << length << params;
     }
   }
 }
 
 TEST(TunedAttention, KeepsTheMagnitudeOfASubnormalKey) {
-  expect_same_answer(case_from(R"("op": "attention", "dtype": "bf16", "tensors": {
+  EXPECT_TRUE(expect_same_answer(case_from(R"("op": "attention", "dtype": "bf16", "tensors": {
       "q": {"shape": [1, 1, 2, 1]}, "k": {"shape": [1, 1, 2, 1], "values": [1e-39, -2e-39]},
       "v": {"shape": [1, 1, 2, 1], "values": [1e6, -1e6]},
       "grad_out": {"shape": [1, 1, 2, 1], "values": [1e6, 1e6]}})"),
-                     {}, nullptr);
+                                 {}, nullptr));
 }
 
 TEST(Packs, ExpAndTanhAreAsGoodAsTheLibrarys) {

@@ -17,8 +17,9 @@ endif()
 # Other tests run much of core/, and tracing its comparisons would slow them.
 set(counters -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls)
 target_compile_options(kernfuzz_readers PRIVATE -fsanitize=fuzzer-no-link)
-target_compile_options(kernfuzz_base PRIVATE ${counters})
-target_compile_options(kernfuzz_cases PRIVATE ${counters})
+foreach(library base cases case_reader)
+  target_compile_options(kernfuzz_${library} PRIVATE ${counters})
+endforeach()
 set_source_files_properties(
   ${PROJECT_SOURCE_DIR}/properties/declare/declaration.cpp
   ${PROJECT_SOURCE_DIR}/core/runner/compile.cpp

@@ -3,13 +3,13 @@
 #include <set>
 
 #include "core/base/error.hpp"
-#include "core/cases/attention_shape.hpp"
+#include "oracles/attention/shape.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {
 namespace {
 
-std::vector<Case> aimed_cases(Op op, const Aim& aim, size_t shape = 0) {
+std::vector<Case> aimed_cases(const Op* op, const Aim& aim, size_t shape = 0) {
   const Domain whole(full_declaration(op));
   const Domain domain = aimed_domains(whole, aim).at(shape);
   std::vector<Case> result;
@@ -34,8 +34,8 @@ std::string obstacle(const std::string& declared, const Aim& aim) {
 TEST(Aim, CasesKeepToItsDtypesSizesAndConditions) {
   std::set<int64_t> keys;
   std::set<int64_t> dims;
-  for (const Case& c :
-       aimed_cases(Op::attention, {.dtypes = {DType::bf16},
+  for (const Case& c : aimed_cases(
+           op_named("attention"), {.dtypes = {DType::bf16},
                                    .sizes = {{"keys", {30, 90}}, {"head_dim", {.values = {8, 24}}}},
                                    .with = {"backward", "empty_row"},
                                    .without = {"strides", "causal"}})) {
@@ -57,14 +57,15 @@ TEST(Aim, AShapeIsMetExactlyInEveryLayout) {
   const Aim aim{.shapes = {{{"rows", 3}, {"width", 7}},
                            {{"kv_heads", 2}, {"head_group", 3}, {"queries", 37}, {"head_dim", 5}}}};
   std::set<std::pair<bool, bool>> layouts;
-  for (const Case& c : aimed_cases(Op::attention, aim)) {
+  for (const Case& c : aimed_cases(op_named("attention"), aim)) {
     const AttentionShape s = attention_shape(c);
     EXPECT_EQ((Shape{s.heads, s.kv_heads, s.queries, s.keys, s.head_dim, s.value_dim}),
               (Shape{6, 2, 37, 37, 5, 5}));
     layouts.emplace(c.packed() && s.sequences > 1, c.paged());
   }
   EXPECT_EQ(layouts.size(), 3);
-  for (const Case& c : aimed_cases(Op::rms_norm, aim)) EXPECT_EQ(c.at("x").shape, (Shape{3, 7}));
+  for (const Case& c : aimed_cases(op_named("rms_norm"), aim))
+    EXPECT_EQ(c.at("x").shape, (Shape{3, 7}));
 }
 
 TEST(Aim, OneThatLeavesNoCaseSaysWhy) {
@@ -76,7 +77,7 @@ TEST(Aim, OneThatLeavesNoCaseSaysWhy) {
   EXPECT_EQ(obstacle("", {.shapes = {{{"head_group", 4}}}}), "--shape: it does not take gqa");
   EXPECT_EQ(obstacle("", {.with = {"backward"}}), "--with: it does not take backward");
   EXPECT_EQ(obstacle("", {.shapes = {{{"queries", 1 << 22}, {"head_dim", 8}}}}),
-            "--shape: a case would be too large: scores x (D + Dv) must not exceed 2^44");
+            "--shape: a case would be too large: the product of its sizes must not exceed 2^43");
 }
 
 }  // namespace

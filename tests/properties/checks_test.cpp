@@ -13,8 +13,7 @@ using Judging = EveryOp;
 TEST_P(Judging, APerfectKernelPasses) {
   for (const Case& c : sample(500, 20)) {
     const Case called = domain.as_called(c);
-    const Verdict verdict =
-        judge(called, domain.declaration(), ideal_results(called, domain.declaration().lse));
+    const Verdict verdict = judge(called, domain.declaration(), ideal_results(called));
     ASSERT_TRUE(verdict.failures.empty()) << verdict.failures.front().detail << case_text(c);
   }
 }
@@ -23,7 +22,7 @@ TEST_P(Judging, ZerosAndReversedOutputsNearlyAlwaysFail) {
   std::map<std::string, std::pair<int, int>> caught_of_tried;
   for (const Case& c : sample(300, 20)) {
     const Case called = domain.as_called(c);
-    const Results ideal = ideal_results(called, domain.declaration().lse);
+    const Results ideal = ideal_results(called);
     for (const auto& [name, tensor] : ideal.outputs) {
       Results zeros = ideal;
       Results reversed = ideal;
@@ -44,12 +43,12 @@ TEST_P(Judging, ZerosAndReversedOutputsNearlyAlwaysFail) {
 RUN_FOR_EVERY_OP(Judging);
 
 /// A perfect kernel's results on one case, to be spoiled.
-struct Trial {
-  Trial(const Case& c, const std::string& declared)
+struct JudgedCase {
+  JudgedCase(const Case& c, const std::string& declared)
       : domain(parse_declaration(R"({"op": ")" + std::string(name_of(c.op)) +
                                  R"(", "dtypes": ["fp32"], "backward": true)" + declared + "}")),
         called(domain.as_called(c)),
-        results(ideal_results(called, domain.declaration().lse)) {}
+        results(ideal_results(called)) {}
 
   /// "check output" of the first failure, once an output holds these values.
   std::string with(const std::string& output, std::vector<float> values) const {
@@ -69,7 +68,7 @@ struct Trial {
 const auto unwritten = std::bit_cast<float>(kUnwrittenBits);
 
 TEST(Judge, TellsTheKindsOfFailureApart) {
-  const Trial trial(corpus_case("attention/empty-row-leak.json"), "");
+  const JudgedCase trial(corpus_case("attention/empty-row-leak.json"), "");
   EXPECT_EQ(trial.with("out", {0, 3}), "pass");
   EXPECT_EQ(trial.with("out", {2, 3}), "mismatch out");
   EXPECT_EQ(trial.with("out", {0, 3.0001F}), "mismatch out");
@@ -79,8 +78,8 @@ TEST(Judge, TellsTheKindsOfFailureApart) {
 }
 
 TEST(Judge, AnUndefinedRowMayHoldAnythingButItsGradientsMayNot) {
-  const Trial trial(corpus_case("attention/empty-row-leak.json"),
-                    R"(, "conventions": {"empty_row": "undefined"})");
+  const JudgedCase trial(corpus_case("attention/empty-row-leak.json"),
+                         R"(, "conventions": {"empty_row": "undefined"})");
   EXPECT_EQ(trial.called.at("grad_out").values[0], 0);
   EXPECT_EQ(trial.with("out", {NAN, 3}), "pass");
   EXPECT_EQ(trial.with("out", {0, NAN}), "non_finite out");
@@ -90,11 +89,12 @@ TEST(Judge, AnUndefinedRowMayHoldAnythingButItsGradientsMayNot) {
 TEST(Judge, FollowsTheDeclaredLse) {
   Case c = corpus_case("attention/empty-row-leak.json");
   c.at("q").values = c.at("k").values = {1, 1};
-  const Trial usual(c, R"(, "lse": true)");
+  const JudgedCase usual(c, R"(, "lse": true)");
   EXPECT_EQ(usual.with("lse", {-INFINITY, 1}), "pass");
   EXPECT_EQ(usual.with("lse", {0, 1}), "mismatch lse");
   EXPECT_EQ(usual.with("lse", {INFINITY, 1}), "non_finite lse");
-  const Trial other(c, R"(, "lse": true, "conventions": {"empty_lse": "inf", "lse_base": "2"})");
+  const JudgedCase other(c,
+                         R"(, "lse": true, "conventions": {"empty_lse": "inf", "lse_base": "2"})");
   EXPECT_EQ(other.with("lse", {INFINITY, std::numbers::log2e_v<float>}), "pass");
   EXPECT_EQ(other.with("lse", {INFINITY, 1}), "mismatch lse");
 }
@@ -103,14 +103,14 @@ TEST(Judge, SpareTokensAreZeroUnlessDeclaredUntouched) {
   const Case c = case_from(R"("op": "attention", "dtype": "fp32",
       "params": {"cu_seqlens_q": [0, 1], "cu_seqlens_k": [0, 1]},
       "tensors": {"q": {"shape": [2, 1, 1]}, "k": {"shape": [2, 1, 1]}, "v": {"shape": [2, 1, 1]}})");
-  EXPECT_EQ(Trial(c, "").with("grad_k", {0, unwritten}), "unwritten grad_k");
-  EXPECT_EQ(
-      Trial(c, R"(, "conventions": {"spare_tokens": "untouched"})").with("grad_k", {0, unwritten}),
-      "pass");
+  EXPECT_EQ(JudgedCase(c, "").with("grad_k", {0, unwritten}), "unwritten grad_k");
+  EXPECT_EQ(JudgedCase(c, R"(, "conventions": {"spare_tokens": "untouched"})")
+                .with("grad_k", {0, unwritten}),
+            "pass");
 }
 
 TEST(Judge, WeightsMustSumToOneWhereTheBoundIsInfinite) {
-  const Trial trial(corpus_case("attention/finite-mask-gradient.json"), "");
+  const JudgedCase trial(corpus_case("attention/finite-mask-gradient.json"), "");
   EXPECT_EQ(trial.with("grad_v", {0.25, 0.75}), "pass");
   EXPECT_EQ(trial.with("grad_v", {1, 1}), "weights_sum_to_one grad_v");
   EXPECT_EQ(trial.with("out", {4}), "weights_sum_to_one out");
@@ -124,12 +124,12 @@ TEST(Judge, AVarianceClampedAtZeroFailsWith32Lanes) {
   const double mean = (2 * 15.6875 + 5118 * 15.75) / 5120;
   for (const float x : c.at("x").values)
     clamped.push_back(round_to(DType::bf16, (x - mean) / std::sqrt(1e-6)));
-  EXPECT_EQ(Trial(c, "").with("out", clamped), "pass");
-  EXPECT_EQ(Trial(c, R"(, "precision": {"lanes": 32})").with("out", clamped), "mismatch out");
+  EXPECT_EQ(JudgedCase(c, "").with("out", clamped), "pass");
+  EXPECT_EQ(JudgedCase(c, R"(, "precision": {"lanes": 32})").with("out", clamped), "mismatch out");
 }
 
 TEST(Judge, ExtraResultsMustBeFinite) {
-  Trial trial(corpus_case("attention/empty-row-leak.json"), "");
+  JudgedCase trial(corpus_case("attention/empty-row-leak.json"), "");
   trial.results.extras["grad_projection"] = {DType::fp32, {2}, {1, NAN}};
   EXPECT_EQ(trial.with("out", {0, 3}), "non_finite grad_projection");
 }

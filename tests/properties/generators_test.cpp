@@ -2,8 +2,8 @@
 #include <set>
 
 #include "core/base/error.hpp"
-#include "core/cases/attention_mask.hpp"
 #include "core/cases/schema.hpp"
+#include "oracles/attention/mask.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {
@@ -24,10 +24,10 @@ TEST_P(Generators, ReachEveryConditionAndEachCanBeRemoved) {
   }
   // Softmax has one input, and the norms have no mask.
   const Names impossible =
-      GetParam() == Op::attention
+      GetParam()->name == "attention"
           ? Names{}
-          : (GetParam() == Op::softmax ? Names{"mixed_dtypes", "some_gradients"}
-                                       : Names{"mask_encoding"});
+          : (GetParam()->name == "softmax" ? Names{"mixed_dtypes", "some_gradients"}
+                                           : Names{"mask_encoding"});
   for (const Condition& condition : domain.conditions()) {
     if (contains(impossible, condition.name)) continue;
     const auto [removed, held] = removed_of_held[condition.name];
@@ -54,7 +54,7 @@ TEST_P(Generators, ASeedAndANumberFixACaseAndTheFirstAreSmall) {
 RUN_FOR_EVERY_OP(Generators);
 
 TEST(AttentionGenerator, ReachesTheHardMasksAndBoundaries) {
-  const rc::Gen<Case> generator = cases(Domain(full_declaration(Op::attention)));
+  const rc::Gen<Case> generator = cases(Domain(full_declaration(op_named("attention"))));
   std::set<std::string> seen;
   const auto note = [&](const char* what, bool holds) { seen.insert(holds ? what : "(other)"); };
   for (int i = 0; i < 3000; ++i) {

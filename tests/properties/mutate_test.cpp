@@ -49,7 +49,7 @@ TEST_P(Mutator, LeadsFromOneTinyCaseToEveryFeatureAndToLargeSizes) {
   EXPECT_GT(largest_bulk, 0.25);
   // No step empties a tensor; softmax has one input.
   Names out_of_reach{"zero_size"};
-  if (GetParam() == Op::softmax) out_of_reach = {"zero_size", "mixed_dtypes", "some_gradients"};
+  if (GetParam()->name == "softmax") out_of_reach = {"zero_size", "mixed_dtypes", "some_gradients"};
   for (const std::string& feature : domain.declaration().takes)
     EXPECT_TRUE(seen.contains(feature) || contains(out_of_reach, feature)) << feature;
 }
@@ -97,7 +97,7 @@ TEST(MutatorInFp16, RedrawsAGradientThatLossScalingKeepsTiny) {
 }
 
 TEST(Crossover, JoinsTheValuesOfOneParentWithTheSizeOfTheOther) {
-  const Domain domain(full_declaration(Op::rms_norm));
+  const Domain domain(full_declaration(op_named("rms_norm")));
   const Case wide =
       case_from(R"("op": "rms_norm", "dtype": "fp32", "tensors": {"x": {"shape": [1, 37]}})");
   const Case sevens = case_from(R"("op": "rms_norm", "dtype": "fp32",

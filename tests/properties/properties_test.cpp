@@ -15,7 +15,7 @@ TEST_P(RerunProperties, APerfectKernelHasThemAll) {
   domain = Domain(declaration);
   int refused = 0;
   const auto perfect = [&](const Case& called, MemorySetup) -> Reply {
-    if (!called.expect_error) return {.results = ideal_results(called, declaration.lse)};
+    if (!called.expect_error) return {.results = ideal_results(called)};
     ++refused;
     return {.refusal = malformation(called)};
   };
@@ -40,10 +40,10 @@ TEST(Variants, SpoilOnlyWhatNoQuerySees) {
 }
 
 TEST(Variants, AKernelThatIgnoresStridesFailsInTheReplayOfAContiguousCase) {
-  const Domain domain(full_declaration(Op::softmax));
+  const Domain domain(full_declaration(op_named("softmax")));
   const auto confused = [](Case called, MemorySetup) -> Reply {
     if (!called.at("x").strides.empty()) called.at("x").values[0] += 1;
-    return {.results = ideal_results(called, false)};
+    return {.results = ideal_results(called)};
   };
   const Case c =
       case_from(R"("op": "softmax", "dtype": "fp32", "tensors": {"x": {"shape": [2, 2]}})");

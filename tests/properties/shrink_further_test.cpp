@@ -9,7 +9,7 @@ namespace kernfuzz {
 namespace {
 
 TEST(ShrinkingFurther, FindsTheLeastLengthOfOneResidue) {
-  const Domain domain(full_declaration(Op::rms_norm));
+  const Domain domain(full_declaration(op_named("rms_norm")));
   const Case c =
       case_from(R"("op": "rms_norm", "dtype": "fp32", "tensors": {"x": {"shape": [1, 993]}})");
   const auto fails = [](const Case& e) { return e.at("x").shape[1] % 97 == 23; };
@@ -18,7 +18,7 @@ TEST(ShrinkingFurther, FindsTheLeastLengthOfOneResidue) {
 }
 
 TEST(ShrinkingFurther, EndsWithShortDecimals) {
-  const Domain domain(full_declaration(Op::rms_norm));
+  const Domain domain(full_declaration(op_named("rms_norm")));
   const Case c = case_from(
       R"("op": "rms_norm", "dtype": "fp32", "tensors": {"x": {"shape": [1, 1], "values": [1.3000123]}})");
   const auto fails = [](const Case& e) { return std::abs(e.at("x").values[0] - 1.3F) < 2e-5; };

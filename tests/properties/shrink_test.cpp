@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/cases/attention_shape.hpp"
 #include "core/cases/schema.hpp"
+#include "oracles/attention/shape.hpp"
 #include "properties/shrink/needs.hpp"
 #include "tests/support/fixtures.hpp"
 
@@ -40,7 +40,7 @@ TEST_P(Shrinker, TakesAnyCaseToASingleElementWhenEverythingFails) {
 RUN_FOR_EVERY_OP(Shrinker);
 
 TEST(Shrinking, AnEmptyRowIsTheOneNeedWhateverMadeIt) {
-  const Domain domain(full_declaration(Op::attention));
+  const Domain domain(full_declaration(op_named("attention")));
   const Predicate fails = domain.condition("empty_row")->holds;
   int tried = 0;
   int exact = 0;
@@ -61,7 +61,7 @@ const char* const kWideNorm =
     "x": {"shape": [700, 40]}, "weight": {"shape": [40]}, "bias": {"shape": [40]}})";
 
 TEST(Shrinking, FindsAThresholdExactly) {
-  const Domain domain(full_declaration(Op::layer_norm));
+  const Domain domain(full_declaration(op_named("layer_norm")));
   const Predicate fails = [](const Case& c) {
     return c.at("x").shape[0] > 256 && c.has("bias") && c.dtype != DType::fp32;
   };
@@ -79,7 +79,7 @@ TEST(Shrinking, StaysWithinTheDeclaration) {
 }
 
 TEST(Shrinking, KeepsTheOneValueThatMattersAndShortensIt) {
-  const Domain domain(full_declaration(Op::layer_norm));
+  const Domain domain(full_declaration(op_named("layer_norm")));
   Case c = case_from(kWideNorm);
   c.at("x").values[12345] = 77.5;
   const Case smallest =
@@ -90,7 +90,7 @@ TEST(Shrinking, KeepsTheOneValueThatMattersAndShortensIt) {
 TEST(Shrinking, WorksAsRapidCheckShrinking) {
   const auto fails = [](const Case& c) { return c.at("x").shape[1] >= 3; };
   const rc::Gen<Case> generator =
-      rc::gen::suchThat(cases(Domain(full_declaration(Op::rms_norm))), fails);
+      rc::gen::suchThat(cases(Domain(full_declaration(op_named("rms_norm")))), fails);
   const Case smallest = rc::shrinkable::findLocalMin(generator(rc::Random(1), 30), fails).first;
   EXPECT_EQ(smallest.at("x").shape, (Shape{1, 3}));
 }

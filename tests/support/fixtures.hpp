@@ -6,17 +6,26 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
 #include "core/cases/case_file.hpp"
 #include "core/cases/outputs.hpp"
+#include "core/cases/schema.hpp"
 #include "properties/generate/generators.hpp"
 
 namespace kernfuzz {
 
-inline constexpr std::array kOps{Op::attention, Op::softmax, Op::layer_norm, Op::rms_norm,
-                                 Op::group_norm};
+inline const Op* op_named(std::string_view name) {
+  return &*std::ranges::find(all_ops(), name, &Op::name);
+}
+
+inline std::vector<const Op*> every_op() {
+  std::vector<const Op*> ops;
+  for (const Op& op : all_ops()) ops.push_back(&op);
+  return ops;
+}
 
 /// A suite that runs once for each op, on a target that takes everything.
-class EveryOp : public testing::TestWithParam<Op> {
+class EveryOp : public testing::TestWithParam<const Op*> {
  protected:
   /// `count` generated cases of one RapidCheck size.
   std::vector<Case> sample(int count, int size) const {
@@ -30,8 +39,8 @@ class EveryOp : public testing::TestWithParam<Op> {
   Domain domain{full_declaration(GetParam())};
 };
 
-#define RUN_FOR_EVERY_OP(suite)                                \
-  INSTANTIATE_TEST_SUITE_P(Op, suite, testing::ValuesIn(kOps), \
+#define RUN_FOR_EVERY_OP(suite)                                      \
+  INSTANTIATE_TEST_SUITE_P(Op, suite, testing::ValuesIn(every_op()), \
                            [](const auto& op) { return std::string(name_of(op.param)); })
 
 /// Reads the members of a case file that come after "format".
@@ -44,10 +53,12 @@ inline Case corpus_case(const std::string& name) {
 }
 
 /// What a perfect kernel would return: the oracle's values, rounded once.
-inline Results ideal_results(const Case& called, bool with_lse) {
+inline Results ideal_results(const Case& called) {
   const Expected expected = run_oracle(called, {});
+  Declaration all_outputs{called.op};
+  for (const Output& output : called.op->outputs) all_outputs.outputs.emplace_back(output.name);
   Results results;
-  for (const OutputSpec& spec : output_specs(called, with_lse)) {
+  for (const OutputSpec& spec : output_specs(called, all_outputs)) {
     Tensor& tensor = results.outputs[spec.name] = {spec.dtype, spec.shape};
     for (const double value : expected.outputs.at(spec.name).value)
       tensor.values.push_back(round_to(spec.dtype, value));

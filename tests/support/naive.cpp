@@ -141,7 +141,7 @@ std::map<Shape, std::vector<Shape>> rows_by_key(const Case& c) {
   for (int64_t i = 0; i < element_count(shape); ++i) {
     const Shape index = unravel(i, shape);
     Shape key = index;
-    if (c.op == Op::softmax) {
+    if (c.op->name == "softmax") {
       key[(c.params.axis + std::ssize(shape)) % std::ssize(shape)] = 0;
     } else {
       key = {index[0], index[1] * c.params.groups / shape[1]};
@@ -168,7 +168,7 @@ std::vector<Wide> norm(const Operands& in, const std::vector<Shape>& row) {
   Wide mean = 0;
   for (const Shape& index : row)
     mean += x.emplace_back(in.get("x", index) + in.get("residual", index));
-  mean = c.op == Op::rms_norm ? 0 : mean / real(std::ssize(x));
+  mean = c.op->name == "rms_norm" ? 0 : mean / real(std::ssize(x));
   Wide squares = 0;
   for (const Wide value : x) squares += (value - mean) * (value - mean);
   const Wide deviation = std::sqrt(squares / real(std::ssize(x)) + Wide(c.params.eps));
@@ -196,10 +196,10 @@ WideTensors widen(const Case& c) {
 
 WideTensors naive_forward(const Case& c, const WideTensors& inputs) {
   const Operands in{c, inputs};
-  if (c.op == Op::attention) return attention(in);
+  if (c.op->name == "attention") return attention(in);
   std::vector<Wide> out(c.at("x").values.size());
   for (const auto& [key, row] : rows_by_key(c)) {
-    const std::vector<Wide> values = c.op == Op::softmax ? softmax(in, row) : norm(in, row);
+    const std::vector<Wide> values = c.op->name == "softmax" ? softmax(in, row) : norm(in, row);
     for (size_t j = 0; j < row.size(); ++j) out[flat(c.at("x").shape, row[j])] = values[j];
   }
   return {{"out", out}};

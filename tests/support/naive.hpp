@@ -5,8 +5,7 @@
 #include <map>
 #include <string>
 #include <vector>
-
-#include "core/cases/case.hpp"
+#include "core/cases/op.hpp"
 
 namespace kernfuzz {
 

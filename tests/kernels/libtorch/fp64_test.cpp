@@ -6,7 +6,7 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/rms_norm.h>
 
-#include "core/cases/attention_shape.hpp"
+#include "oracles/attention/shape.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {
@@ -34,25 +34,25 @@ at::Tensor torch_forward(const Case& c, TorchTensors& t) {
   const auto optional = [&](const char* name) {
     return c.has(name) ? std::optional(t[name]) : std::nullopt;
   };
-  if (c.op == Op::attention) return torch_attention(c, t);
+  if (c.op->name == "attention") return torch_attention(c, t);
   const at::Tensor x =
       c.has("mask") ? t["x"].masked_fill(t["mask"].logical_not(), -INFINITY) : t["x"];
-  if (c.op == Op::softmax) return p.log ? x.log_softmax(p.axis) : x.softmax(p.axis);
-  if (c.op == Op::rms_norm) return at::rms_norm(x, {x.size(1)}, optional("weight"), p.eps);
-  if (c.op == Op::layer_norm)
+  if (c.op->name == "softmax") return p.log ? x.log_softmax(p.axis) : x.softmax(p.axis);
+  if (c.op->name == "rms_norm") return at::rms_norm(x, {x.size(1)}, optional("weight"), p.eps);
+  if (c.op->name == "layer_norm")
     return at::layer_norm(x, {x.size(1)}, optional("weight"), optional("bias"), p.eps);
   return at::group_norm(x, p.groups, optional("weight"), optional("bias"), p.eps);
 }
 
-Declaration what_torch_has(Op op) {
+Declaration what_torch_has(const Op* op) {
   Declaration d = full_declaration(op);
   for (const char* name :
        {"packed", "softcap", "alibi_slopes", "sinks", "seqused_k", "paged", "zero_size", "residual",
-        "mod_scale", "mod_shift", "weight_offset", op == Op::rms_norm ? "bias" : ""}) {
+        "mod_scale", "mod_shift", "weight_offset", op->name == "rms_norm" ? "bias" : ""}) {
     std::erase(d.takes, name);
   }
   // FP64 loses a score beside a bias of -1e38, and softmax has no answer for an empty row.
-  d.excludes = {{op == Op::attention ? "biased_row" : "empty_row"}};
+  d.excludes = {{op->name == "attention" ? "biased_row" : "empty_row"}};
   return d;
 }
 
@@ -70,7 +70,7 @@ TEST_P(LibTorchFp64, AgreesWithTheOracle) {
     const at::Tensor out = torch_forward(c, t);
     if (c.has("grad_out")) out.backward(t["grad_out"]);
     const Expected expected = run_oracle(c, {});
-    for (const OutputSpec& spec : output_specs(c, false)) {
+    for (const OutputSpec& spec : output_specs(c, {c.op})) {
       const at::Tensor result =
           (spec.name == "out" ? out : t[spec.name.substr(5)].grad()).contiguous();
       const Reference& reference = expected.outputs.at(spec.name);

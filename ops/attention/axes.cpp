@@ -1,0 +1,114 @@
+// The axes of an attention case, and how its boundaries and pages follow a cut along one.
+#include <algorithm>
+#include "ops/attention/hooks.hpp"
+
+namespace kernfuzz {
+namespace {
+
+int64_t kept_below(const Indices& kept, int64_t limit) {
+  return std::ranges::lower_bound(kept, limit) - kept.begin();
+}
+
+void adjust_batch(Case& c, const Indices& kept) {
+  if (c.params.seqused_k.empty()) return;
+  Indices used;
+  for (const int64_t sequence : kept) used.push_back(c.params.seqused_k[sequence]);
+  c.params.seqused_k = used;
+  if (!c.paged()) return;
+  std::vector<Indices> table;
+  for (const int64_t sequence : kept) table.push_back(c.params.page_table[sequence]);
+  c.params.page_table = table;
+}
+
+// A sequence that loses a page reads another in its place.
+void adjust_pages(Case& c, const Indices& kept) {
+  for (Indices& row : c.params.page_table) {
+    for (int64_t& page : row) page = std::min(kept_below(kept, page), std::ssize(kept) - 1);
+  }
+}
+
+void adjust_page_size(Case& c, const Indices& kept) {
+  const int64_t capacity = std::ssize(kept) * std::ssize(c.params.page_table[0]);
+  for (int64_t& used : c.params.seqused_k) used = std::min(used, capacity);
+}
+
+void adjust_queries(Case& c, const Indices& kept) {
+  for (int64_t& boundary : c.params.cu_seqlens_q) boundary = kept_below(kept, boundary);
+}
+
+void adjust_keys(Case& c, const Indices& kept) {
+  Params& p = c.params;
+  for (size_t i = 0; i < p.seqused_k.size(); ++i) {
+    const int64_t first = c.packed() ? p.cu_seqlens_k[i] : 0;
+    p.seqused_k[i] = kept_below(kept, first + p.seqused_k[i]) - kept_below(kept, first);
+  }
+  for (int64_t& boundary : p.cu_seqlens_k) boundary = kept_below(kept, boundary);
+  for (Indices& row : p.page_table) {
+    const int64_t page_size = c.at("k").shape[2];
+    row.resize(
+        std::clamp<int64_t>((std::ssize(kept) + page_size - 1) / page_size, 1, std::ssize(row)));
+  }
+}
+
+// Keeps whole segments, and the spare tokens after them.
+void keep_segments(Case& c, Indices& boundaries, std::initializer_list<const char*> tensors,
+                   const Indices& kept) {
+  Indices tokens;
+  Indices result{0};
+  for (const int64_t segment : kept) {
+    for (int64_t t = boundaries[segment]; t < boundaries[segment + 1]; ++t) tokens.push_back(t);
+    result.push_back(std::ssize(tokens));
+  }
+  for (int64_t t = boundaries.back(); t < c.at(*tensors.begin()).shape[0]; ++t) tokens.push_back(t);
+  for (const char* name : tensors) {
+    if (c.has(name)) c.at(name) = take(c.at(name), 0, tokens);
+  }
+  boundaries = result;
+}
+
+void adjust_segments(Case& c, const Indices& kept) {
+  keep_segments(c, c.params.cu_seqlens_q, {"q", "grad_out"}, kept);
+  keep_segments(c, c.params.cu_seqlens_k, {"k", "v"}, kept);
+  adjust_batch(c, kept);
+}
+
+}  // namespace
+
+std::vector<Axis> attention_axes(const Case& c) {
+  const AttentionShape s = attention_shape(c);
+  const size_t rank = s.packed ? 3 : 4;
+  const size_t tokens = s.packed ? 0 : 2;
+  const int64_t group = s.heads / s.kv_heads;
+
+  Axis sequences{"segments", s.sequences, {}, adjust_segments};
+  if (!s.packed) {
+    sequences = {"batch", s.sequences, {}, adjust_batch};
+    add_uses(sequences, c, {"q", "grad_out", "mask", "bias"}, 0, rank);
+    if (!c.paged()) add_uses(sequences, c, {"k", "v"}, 0, rank);
+    add_uses(sequences, c, {"key_mask"}, 0, 2);
+  }
+  Axis kv_heads{"kv_heads", s.kv_heads};
+  add_uses(kv_heads, c, {"k", "v"}, 1, rank);
+  add_uses(kv_heads, c, {"q", "grad_out", "mask", "bias"}, 1, rank, 1, group);
+  add_uses(kv_heads, c, {"alibi_slopes", "sinks"}, 0, 1, 1, group);
+  Axis head_group{"head_group", group};
+  add_uses(head_group, c, {"q", "grad_out", "mask", "bias"}, 1, rank, s.kv_heads);
+  add_uses(head_group, c, {"alibi_slopes", "sinks"}, 0, 1, s.kv_heads);
+  Axis queries{"queries", s.queries, {}, adjust_queries};
+  add_uses(queries, c, {"q", "grad_out", "mask", "bias"}, tokens, rank);
+  Axis keys{"keys", s.keys, {}, adjust_keys};
+  if (!c.paged()) add_uses(keys, c, {"k", "v"}, tokens, rank);
+  add_uses(keys, c, {"key_mask", "mask", "bias"}, 3, 4);
+  Axis head_dim{"head_dim", s.head_dim};
+  add_uses(head_dim, c, {"q", "k"}, rank - 1, rank);
+  Axis value_dim{"value_dim", s.value_dim};
+  add_uses(value_dim, c, {"v", "grad_out"}, rank - 1, rank);
+  if (!c.paged()) return {sequences, kv_heads, head_group, queries, keys, head_dim, value_dim};
+  Axis pages{"pages", c.at("k").shape[0], {}, adjust_pages};
+  add_uses(pages, c, {"k", "v"}, 0, rank);
+  Axis page_size{"page_size", s.page_size, {}, adjust_page_size};
+  add_uses(page_size, c, {"k", "v"}, 2, rank);
+  return {sequences, kv_heads, head_group, queries, keys, head_dim, value_dim, pages, page_size};
+}
+
+}  // namespace kernfuzz

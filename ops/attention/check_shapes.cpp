@@ -1,0 +1,127 @@
+// What makes an attention case well formed.
+#include <fmt/ranges.h>
+#include <algorithm>
+#include "core/base/error.hpp"
+#include "core/cases/schema.hpp"
+#include "ops/attention/hooks.hpp"
+
+namespace kernfuzz {
+namespace {
+
+void check_boundaries(std::string_view name, const Indices& boundaries, int64_t tokens) {
+  const std::string place = fmt::format("params.{}", name);
+  if (boundaries.size() < 2) reject(place, "needs at least two entries, such as [0, {}]", tokens);
+  if (boundaries[0] != 0) reject(place, "starts at {}, but must start at 0", boundaries[0]);
+  for (size_t i = 1; i < boundaries.size(); ++i) {
+    if (boundaries[i] < boundaries[i - 1]) {
+      reject(fmt::format("{}[{}]", place, i), "decreases from {} to {}; it holds running totals",
+             boundaries[i - 1], boundaries[i]);
+    }
+  }
+  if (boundaries.back() > tokens) {
+    reject(place, "ends at {}, past the {} tokens that there are", boundaries.back(), tokens);
+  }
+}
+
+void check_packing(const Case& c, const AttentionShape& s) {
+  const Params& p = c.params;
+  check_boundaries("cu_seqlens_q", p.cu_seqlens_q, s.queries);
+  check_boundaries("cu_seqlens_k", p.cu_seqlens_k, s.keys);
+  if (p.cu_seqlens_k.size() != p.cu_seqlens_q.size()) {
+    reject("params.cu_seqlens_k", "has {} entries, and cu_seqlens_q has {}", p.cu_seqlens_k.size(),
+           p.cu_seqlens_q.size());
+  }
+}
+
+void check_pages(const Case& c, const AttentionShape& s) {
+  const auto& table = c.params.page_table;
+  if (std::ssize(table) != s.sequences) {
+    reject("params.page_table", "has {} rows for {} sequences", table.size(), s.sequences);
+  }
+  if (s.page_size == 0) reject("tensors.k", "its pages are empty");
+  const int64_t pages = c.at("k").shape[0];
+  for (size_t i = 0; i < table.size(); ++i) {
+    for (const int64_t page : table[i]) {
+      if (page < 0 || page >= pages) {
+        reject(fmt::format("params.page_table[{}]", i), "there is no page {}; k has {}", page,
+               pages);
+      }
+    }
+  }
+}
+
+void check_params(const Case& c, const AttentionShape& s) {
+  const Params& p = c.params;
+  if (std::min(p.window.left, p.window.right) < -1) {
+    reject("params.window", "a side is a count of keys, or -1 for no limit");
+  }
+  if (p.softcap < 0) reject("params.softcap", "is negative; 0 switches it off");
+  if (p.seqused_k.empty()) return;
+  if (std::ssize(p.seqused_k) != s.sequences) {
+    reject("params.seqused_k", "has {} entries for {} sequences", p.seqused_k.size(), s.sequences);
+  }
+  for (int64_t i = 0; i < s.sequences; ++i) {
+    if (p.seqused_k[i] < 0 || p.seqused_k[i] > stored_keys(c, s, i)) {
+      reject(fmt::format("params.seqused_k[{}]", i), "is {}, and the sequence has {} keys",
+             p.seqused_k[i], stored_keys(c, s, i));
+    }
+  }
+}
+
+void check_work(const Case& c, const AttentionShape& s) {
+  const Indices& boundaries = c.params.cu_seqlens_q;
+  double scores = 0;
+  for (int64_t i = 0; i < (s.packed ? s.sequences : 1); ++i) {
+    const int64_t queries = s.packed ? boundaries[i + 1] - boundaries[i] : s.sequences * s.queries;
+    scores += static_cast<double>(queries * s.heads) * static_cast<double>(stored_keys(c, s, i));
+  }
+  if (scores * static_cast<double>(s.head_dim + s.value_dim) > 2 * kMaxWork) {
+    reject("tensors", "the shapes are too large: scores x (D + Dv) must not exceed 2^44");
+  }
+}
+
+}  // namespace
+
+void check_attention_shapes(const Case& c) {
+  if (c.params.cu_seqlens_q.empty() != c.params.cu_seqlens_k.empty()) {
+    reject("params", "cu_seqlens_q and cu_seqlens_k must be given together");
+  }
+  if (c.paged() && (c.packed() || c.params.seqused_k.empty())) {
+    reject("params.page_table", "needs seqused_k, and does not go with cu_seqlens");
+  }
+  for (const char* name : {"key_mask", "mask", "bias"}) {
+    if (c.has(name) && (c.packed() || c.paged())) {
+      reject(fmt::format("tensors.{}", name), "packed and paged attention do not take it");
+    }
+  }
+  for (const char* name : {"q", "k", "v"}) {
+    if (c.at(name).shape.size() != (c.packed() ? 3 : 4)) {
+      reject(fmt::format("tensors.{}", name),
+             "shape is {}, but must be [B,H,L,D], or [T,H,D] with cu_seqlens", c.at(name).shape);
+    }
+  }
+  const AttentionShape s = attention_shape(c);
+  if (std::min({s.heads, s.kv_heads, s.head_dim, s.value_dim}) == 0) {
+    reject("tensors", "the shapes need at least one head, of at least one element");
+  }
+  if (s.heads % s.kv_heads != 0) {
+    reject("tensors.k", "its {} heads do not divide the {} of q", s.kv_heads, s.heads);
+  }
+  Shape kv = s.packed ? Shape{s.keys, s.kv_heads, s.head_dim}
+                      : Shape{s.sequences, s.kv_heads, s.keys, s.head_dim};
+  if (c.paged()) kv = {c.at("k").shape[0], s.kv_heads, s.page_size, s.head_dim};
+  expect_shape(c, "k", kv, "it shares its batch and head size with q");
+  kv.back() = s.value_dim;
+  expect_shape(c, "v", kv, "it shares all but its last size with k");
+  if (s.packed) check_packing(c, s);
+  if (c.paged()) check_pages(c, s);
+  expect_shape(c, "key_mask", {s.sequences, s.keys}, "[B,Lk]");
+  for (const char* name : {"mask", "bias"}) {
+    expect_broadcast(c, name, {s.sequences, s.heads, s.queries, s.keys});
+  }
+  for (const char* name : {"alibi_slopes", "sinks"}) expect_shape(c, name, {s.heads}, "[H]");
+  check_params(c, s);
+  check_work(c, s);
+}
+
+}  // namespace kernfuzz

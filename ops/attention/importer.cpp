@@ -1,0 +1,164 @@
+// Makes a case of one part of a saved attention call.
+#include "ops/attention/hooks.hpp"
+#include "ops/attention/mask_forms.hpp"
+#include "ops/attention/packed_scaling.hpp"
+#include "ops/attention/saved.hpp"
+
+namespace kernfuzz {
+namespace {
+
+/// Some tokens of a [1,H,T,D] array, as [T,H,D].
+Tensor load_tokens(const Array& array, DType dtype, const PackedSide& side) {
+  Array view = transposed(array, 1, 2);
+  view.shape.erase(view.shape.begin());
+  view.strides.erase(view.strides.begin());
+  if (side.tokens.size() == 1) return load_tensor(sliced(view, 0, side.tokens.front()), dtype);
+  Tensor tensor{dtype, {side.count, view.shape[1], view.shape[2]}};
+  const int64_t width = view.shape[1] * view.shape[2];
+  for (const Stretch tokens : side.tokens) {
+    const Tensor piece = load_tensor(view, dtype, {tokens.count * width}, tokens.first * width);
+    tensor.values.insert(tensor.values.end(), piece.values.begin(), piece.values.end());
+  }
+  return tensor;
+}
+
+int64_t saved_size(const SavedCall& call, std::initializer_list<const char*> names, size_t dim,
+                   int64_t otherwise) {
+  for (const char* name : names) {
+    if (call.tensors.contains(name)) return call.tensors.at(name).shape[dim];
+  }
+  return otherwise;
+}
+
+Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& part,
+                  const Guess& guess, Recipe& recipe) {
+  Case c{call.op, guess.dtype, call.params};
+  const int64_t all_kv_heads = saved_size(call, {"k", "v"}, 1, call.scores[1]);
+  const int64_t group = call.scores[1] / all_kv_heads;
+  const Stretch kv_heads{part.heads.first / group, std::max<int64_t>(part.heads.count / group, 1)};
+  PackedSide queries{.count = part.rows.count};
+  PackedSide keys{.count = call.scores[3]};
+  if (c.packed()) {
+    const std::pair totals(call.scores[2], call.scores[3]);
+    std::tie(queries, keys) = scaled_segments(call.params, part.batch, part.tile,
+                                              part.spare ? std::optional(totals) : std::nullopt);
+    c.params.cu_seqlens_q = queries.ends;
+    c.params.cu_seqlens_k = keys.ends;
+  }
+  const int64_t head_dim = saved_size(call, {"q", "k", "v", "grad_out"}, 3,
+                                      d.size_rule("head_dim").snap(guess.head_dim));
+  draw_attention_values(recipe,
+                        {c.packed(), part.batch.count, part.heads.count, kv_heads.count,
+                         queries.count + guess.spare_tokens, keys.count + guess.spare_tokens,
+                         head_dim, saved_size(call, {"v", "grad_out"}, 3, head_dim)},
+                        guess.hard, c);
+  for (const auto& [name, array] : call.tensors) {
+    const DType dtype = dtype_for(d, c, name, array);
+    if (array.shape.size() != 4) {
+      c.tensors[name] = load_tensor(sliced(array, 0, part.heads), dtype);
+      continue;
+    }
+    const bool of_keys = name == "k" || name == "v";
+    const Array view = sliced(array, 1, of_keys ? kv_heads : part.heads);
+    const Stretch rows = of_keys ? Stretch{0, keys.count} : part.rows;
+    c.tensors[name] = c.packed() ? load_tokens(view, dtype, of_keys ? keys : queries)
+                                 : load_tensor(sliced(sliced(view, 2, rows), 0, part.batch), dtype);
+  }
+  return c;
+}
+
+Case attention_case(const Domain& domain, const SavedCall& call, const CallPart& part,
+                    const Guess& guess, Recipe& recipe) {
+  const Declaration& d = domain.declaration();
+  Case c = saved_inputs(d, call, part, guess, recipe);
+  drop_strides_unless_taken(d, c);
+  if (c.packed() && !d.can("packed") && part.batch.count == 1)
+    domain.condition("packed")->remove(c);
+  if (call.masks.empty()) return c;
+  const MaskStack stack = split_masks(call, part, guess.as_boolean || !d.can("bias"), c);
+  if (stack.layers.empty()) return c;
+  const bool additive = std::ranges::any_of(
+      call.masks, [](const SavedMask& mask) { return mask.values != MaskValues::boolean; });
+  if (additive && contains(std::span(d.conventions.mask).subspan(1), MaskEncoding::additive))
+    c.call.mask_encoding = MaskEncoding::additive;
+  std::optional<Case> apart;
+  if (!guess.restated) apart = with_masks_apart(d, c, stack);
+  if (apart && domain.admits(*apart)) return std::move(*apart);
+  if (std::optional<Case> restated = with_masks_restated(domain, c, stack))
+    return std::move(*restated);
+  return apart ? std::move(*apart) : with_masks_apart(d, c, stack);
+}
+
+void meet_requirements(const Declaration& declaration, Case& c) {
+  if (contains(declaration.required, "scale")) c.params.scale = scale_of(c);
+  const AttentionShape s = attention_shape(c);
+  if (c.packed()) return;
+  if (contains(declaration.required, "key_mask"))
+    c.tensors.try_emplace("key_mask", filled(DType::boolean, {s.sequences, s.keys}, 1));
+  if (contains(declaration.required, "mask"))
+    c.tensors.try_emplace("mask", filled(DType::boolean, {s.queries, s.keys}, 1));
+}
+
+Case as_the_target_takes_it(const Domain& domain, Case c) {
+  meet_requirements(domain.declaration(), c);
+  return in_a_form_taken(domain, std::move(c));
+}
+
+/// Changes the case, unless that takes it out of the domain.
+bool try_change(const Domain& domain, Case& c, const std::function<void(Case&)>& change) {
+  Case changed = c;
+  change(changed);
+  changed = in_a_form_taken(domain, std::move(changed));
+  if (!domain.admits(changed)) return false;
+  c = std::move(changed);
+  return true;
+}
+
+// Saved padding or boundaries often went with causal masking that was only a flag.
+void vary_settings(const Domain& domain, const SavedCall& call, Recipe& recipe, Attempt& attempt) {
+  const Declaration& d = domain.declaration();
+  Case& c = attempt.c;
+  const bool has_band =
+      call.structure.ahead || call.structure.behind || call.params.causal != Causal::none;
+  const bool has_padding = !call.masks.empty() || call.packed();
+  if (has_padding && !has_band && call.stack.extent(2) == 1 && recipe.chance(0.5)) {
+    const Causal causal = d.can("causal_bottom_right") && !d.can("causal_top_left")
+                              ? Causal::bottom_right
+                              : Causal::top_left;
+    if (try_change(domain, c, [&](Case& e) { e.params.causal = causal; }))
+      attempt.origin += ", with causal masking added";
+  }
+  if (attempt.must_need_masks && !call.has_own_data()) {
+    if (c.params.softcap == 0 && recipe.use("softcap", 0.15)) c.params.softcap = 30;
+    if (!c.params.scale && recipe.use("scale", 0.2))
+      c.params.scale = static_cast<float>(recipe.magnitude(-6, 1));
+  }
+}
+
+CallParts attention_parts(const SavedCall& call) {
+  return call.packed() ? packed_parts(call) : dense_parts(call);
+}
+
+std::optional<MaskStack> dense_masks_of(const Case& c) {
+  if (c.packed() || c.paged() || !is_small_enough_to_stack(c)) return std::nullopt;
+  return stack_of(c);
+}
+
+}  // namespace
+
+const Importer* attention_importer() {
+  static const Importer hooks{
+      .shape_tensors = read_attention_tensors,
+      .read_boundaries = read_boundaries,
+      .settle = settle_attention,
+      .parts = attention_parts,
+      .case_of = attention_case,
+      .in_a_form_taken = as_the_target_takes_it,
+      .vary = vary_settings,
+      .masks_of = dense_masks_of,
+      .with_structure_recovered = with_structure_recovered,
+      .saved_conditions = {"packed", "masked_key", "mask_like_bias", "mask"}};
+  return &hooks;
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,129 @@
+// out = softmax(softcap(scale q.k) + bias + alibi, over the keys that the masks leave) v
+#include "ops/attention/hooks.hpp"
+#include "oracles/attention/oracle.hpp"
+
+namespace kernfuzz {
+namespace {
+
+std::vector<Input> attention_inputs() {
+  return {{.name = "q",
+           .dims = {"batch", "kv_heads", "head_group", "queries", "head_dim"},
+           .aliases = {"query", "queries", "query_states", "xq"}},
+          {.name = "k",
+           .dims = {"batch", "kv_heads", "keys", "head_dim"},
+           .aliases = {"key", "keys", "key_states", "xk"}},
+          {.name = "v",
+           .dims = {"batch", "kv_heads", "keys", "value_dim"},
+           .aliases = {"value", "values", "value_states", "xv"},
+           .gradient_first = true},
+          {.name = "key_mask",
+           .role = Role::mask,
+           .dtype = always(DType::boolean),
+           .phrase = "a key mask"},
+          {.name = "mask", .role = Role::mask, .dtype = always(DType::boolean), .phrase = "a mask"},
+          {.name = "bias",
+           .role = Role::modifier,
+           .dtype = kCaseOrFp32,
+           .phrase = "a bias",
+           .content = Content::additive_mask},
+          // These two are FP32 in every library.
+          {.name = "alibi_slopes",
+           .role = Role::constant,
+           .dtype = usually(DType::fp32),
+           .phrase = "ALiBi",
+           .content = Content::slopes},
+          {.name = "sinks",
+           .role = Role::modifier,
+           .dtype = usually(DType::fp32),
+           .phrase = "sinks",
+           .content = Content::extra_logits}};
+}
+
+std::vector<Output> attention_outputs() {
+  return {{.name = "out",
+           .dims = {"batch", "kv_heads", "head_group", "queries", "value_dim"},
+           .gradient = "grad_out",
+           .shape = attention_out_shape},
+          {.name = "lse",
+           .dtype = always(DType::fp32),
+           .presence = Presence::if_declared,
+           .is_lse = true,
+           .shape = lse_shape}};
+}
+
+std::vector<Parameter> attention_parameters() {
+  return {{.name = "scale",
+           .field = &Params::scale,
+           .phrase = "a scale other than 1/sqrt(D)",
+           .aliases = {"softmax_scale", "sm_scale", "scaling", "attn_scale"},
+           .draw = draw_scale,
+           .weight = 2,
+           .resolve = [](const Case& c) -> double { return scale_of(c); }},
+          {.name = "causal", .field = &Params::causal, .aliases = {"is_causal"}, .weight = 3},
+          {.name = "window",
+           .field = &Params::window,
+           .phrase = "a window",
+           .aliases = {"window_size"},
+           .draw = draw_window_side,
+           .weight = 2},
+          {.name = "softcap",
+           .field = &Params::softcap,
+           .phrase = "a softcap",
+           .aliases = {"logit_cap", "logits_soft_cap", "attn_logit_softcapping"},
+           .draw = draw_softcap},
+          {.name = "cu_seqlens_q", .field = &Params::cu_seqlens_q},
+          {.name = "cu_seqlens_k", .field = &Params::cu_seqlens_k},
+          {.name = "seqused_k", .field = &Params::seqused_k, .draw = draw_seqused_k},
+          {.name = "page_table", .field = &Params::page_table}};
+}
+
+std::vector<AxisInfo> attention_axis_list() {
+  return {{.name = "batch", .usual_most = 70, .is_independent = true},
+          {.name = "segments",
+           .usual_most = 70,
+           .is_independent = true,
+           .is_ragged = true,
+           .needs = {"packed"}},
+          {.name = "kv_heads", .usual_most = 70, .is_independent = true, .factor_of = "heads"},
+          {.name = "head_group",
+           .usual_most = 70,
+           .is_independent = true,
+           .factor_of = "heads",
+           .more_needs = "gqa"},
+          {.name = "queries", .is_tiled = true, .twin = "keys", .unequal = "unequal_lengths"},
+          {.name = "keys", .is_tiled = true, .twin = "queries", .unequal = "unequal_lengths"},
+          {.name = "head_dim",
+           .usual_most = 520,
+           .is_tiled = true,
+           .twin = "value_dim",
+           .unequal = "unequal_dims"},
+          {.name = "value_dim",
+           .usual_most = 520,
+           .is_tiled = true,
+           .twin = "head_dim",
+           .unequal = "unequal_dims",
+           .follows_twin = true},
+          {.name = "page_size", .usual_most = 70, .is_ragged = true, .needs = {"paged"}}};
+}
+
+}  // namespace
+
+std::vector<Op> attention_ops() {
+  return {{.name = "attention",
+           .inputs = attention_inputs(),
+           .outputs = attention_outputs(),
+           .parameters = attention_parameters(),
+           .axes = attention_axis_list(),
+           .choices = {"scaled_q", "row_sum", "matmul", "empty_row", "masked_nan", "mask"},
+           .check_shapes = check_attention_shapes,
+           .axes_of = attention_axes,
+           .oracle = attention_oracle,
+           .generator = attention_generator(),
+           .relations = attention_relations(),
+           .causes = attention_causes(),
+           .importer = attention_importer(),
+           .workloads = attention_workloads(),
+           .presenter = attention_presenter()}};
+}
+
+}  // namespace kernfuzz

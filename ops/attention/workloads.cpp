@@ -1,0 +1,73 @@
+// The attention cases that `verify` times.
+#include <algorithm>
+#include <numeric>
+#include "core/base/error.hpp"
+#include "core/cases/schema.hpp"
+#include "fuzz/verify/op_workloads.hpp"
+#include "ops/attention/hooks.hpp"
+
+namespace kernfuzz {
+namespace {
+
+std::array<TimedShape, 2> training_and_decoding(const BothKernels& both) {
+  const Shape main{both.snap("batch", 1), both.snap("kv_heads", 4), both.snap("queries", 256),
+                   both.snap("head_dim", 64)};
+  TimedShape other{{main[0], main[1], both.snap("queries", 512), both.snap("head_dim", 128)}};
+  if (both.take("unequal_lengths")) {
+    other.other_length = both.snap("keys", 1024);
+    other.shape[2] = both.snap("queries", 1);
+  }
+  return {TimedShape{main}, other};
+}
+
+void lay_out_attention(const BothKernels& both, const TimedShape& timed, Case& c) {
+  if (timed.shape.size() != 4)
+    reject("q", "it needs four sizes: batch, heads, length and head size");
+  Shape q = timed.shape;
+  const int64_t batch = q[0];
+  const int64_t heads = q[1];
+  const int64_t queries = q[2];
+  const int64_t keys = timed.other_length > 0 ? timed.other_length : queries;
+  if (std::ranges::max(q) > kMaxElements || batch * keys > kMaxElements)
+    reject("q", "it is too large");
+  Shape kv{batch, both.require("gqa") ? heads / std::gcd<int64_t>(heads, 4) : heads, keys, q[3]};
+  Params& p = c.params;
+  if (both.require("packed")) {
+    q = {batch * queries, heads, q[3]};
+    kv = {batch * keys, kv[1], kv[3]};
+    for (int64_t i = 0; i <= batch; ++i) {
+      p.cu_seqlens_q.push_back(i * queries);
+      p.cu_seqlens_k.push_back(i * keys);
+    }
+  } else if (both.require("paged")) {
+    kv[2] = both.snap("page_size", 16);
+    const int64_t pages = (keys + kv[2] - 1) / kv[2];
+    kv[0] *= pages;
+    for (int64_t i = 0; i < batch; ++i)
+      p.page_table.push_back(index_range(i * pages, (i + 1) * pages));
+  }
+  if (c.paged() || both.require("seqused_k")) p.seqused_k.assign(batch, keys);
+  c.tensors = {{"q", {c.dtype, q}}, {"k", {c.dtype, kv}}, {"v", {c.dtype, kv}}};
+  if (both.require("key_mask")) c.tensors["key_mask"] = {DType::boolean, {batch, keys}};
+  if (both.require("mask")) c.tensors["mask"] = {DType::boolean, {queries, keys}};
+  if (both.require("bias")) c.tensors["bias"] = {c.dtype, {queries, keys}};
+  for (const char* name : {"alibi_slopes", "sinks"}) {
+    if (both.require(name)) c.tensors[name] = {DType::fp32, {heads}};
+  }
+  for (const Causal causal : {Causal::bottom_right, Causal::top_left}) {
+    const std::string feature = fmt::format("causal_{}", name_of(causal));
+    if (both.require(feature) || (both.take(feature) && keys == queries)) p.causal = causal;
+  }
+  if (both.require("window")) p.window = {128, 0};
+  if (both.require("softcap")) p.softcap = 30;
+  if (both.require("scale")) p.scale = 0.125F;
+}
+
+}  // namespace
+
+const Workloads* attention_workloads() {
+  static const Workloads hooks{training_and_decoding, lay_out_attention};
+  return &hooks;
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,137 @@
+// How a norm case is generated, mutated and shrunk.
+#include <algorithm>
+#include <cmath>
+#include "ops/norm/hooks.hpp"
+#include "properties/generate/draw_inputs.hpp"
+
+namespace kernfuzz {
+namespace {
+
+// As loss scaling does, keeps FP16 gradients in range: that of x grows with rstd, and those of the
+// parameters with the number of rows.
+void scale_loss(const Recipe& recipe, Case& c) {
+  if (c.dtype != DType::fp16 || recipe.extreme()) return;
+  const double rows =
+      static_cast<double>(c.at("x").values.size()) / static_cast<double>(c.at("x").shape[1]);
+  const double weight = c.has("weight") ? peak(c.at("weight")) + 1 : 1;
+  const double growth = std::max(rows, weight / std::sqrt(c.params.eps));
+  const double excess = peak(c.at("grad_out")) * growth / 4096;
+  if (excess > 1) scale_by_power_of_two(c.at("grad_out"), -std::ilogb(excess));
+}
+
+void draw_norm_inputs(Recipe& recipe, const Shape& shape, double hard, Case& c) {
+  if (recipe.sometimes(element_count(shape) > kLargeRowCase ? 0.1 : 0.4)) {
+    const int64_t digits = recipe.extreme() ? recipe.between(0, 48) : recipe.between(1, 12);
+    c.params.eps = static_cast<float>(std::pow(10.0, -static_cast<double>(digits)));
+  }
+  const int room = c.dtype == DType::fp16 ? 13 : recipe.one_of({13, 13, 30});
+  draw_activations(recipe, shape, {-room, room}, hard, c);
+  const DType dtype = recipe.use("mixed_dtypes", 0.2) ? DType::fp32 : c.dtype;
+  for (const char* name : {"weight", "bias"}) {
+    // Having one is the usual thing, so it is its absence that is unusual.
+    const bool wanted = recipe.declaration().can(name) && !recipe.sometimes(0.3);
+    if (wanted || recipe.use(name, 0)) {
+      c.tensors[name] = draw_tensor(recipe, dtype, {shape[1]}, {-6, 4}, 0.35);
+    }
+  }
+  scale_loss(recipe, c);
+}
+
+Case draw_row_norm(Recipe& recipe) {
+  Case c{recipe.declaration().op, recipe.dtype()};
+  const bool scaled = recipe.use("mod_scale", 0.2);
+  const bool shifted = recipe.use("mod_shift", scaled ? 0.8 : 0.03);
+  const Shape sizes = recipe.sizes({{"batch", scaled || shifted ? 1 << 10 : 1, 0.2},
+                                    {"rows", kMostRows, scaled || shifted ? 0.4 : 0.1},
+                                    {"width", kMostWidth}},
+                                   kLeastRowBits, kMostRowBits);
+  const int64_t batch = scaled || shifted ? sizes[0] : 1;
+  const Shape shape{recipe.use("zero_size", 0.01) ? 0 : batch * sizes[1], sizes[2]};
+  // Rounding x + residual to 16 bits leaves nothing of a near-constant row.
+  const bool residual = recipe.use("residual", 0.2);
+  const double hard = residual && c.dtype != DType::fp32 ? 0.2 : 0.7;
+  draw_norm_inputs(recipe, shape, hard, c);
+  if (c.has("weight") && recipe.use("weight_offset", 0.2)) c.params.weight_offset = 1;
+  if (residual) c.tensors["residual"] = draw_tensor(recipe, c.dtype, shape, {-8, 8}, hard / 2);
+  const DType dtype = recipe.use("mixed_dtypes", 0.15) ? DType::fp32 : c.dtype;
+  if (scaled) c.tensors["mod_scale"] = draw_tensor(recipe, dtype, {batch, shape[1]}, {-6, 2}, 0.3);
+  if (shifted) c.tensors["mod_shift"] = draw_tensor(recipe, dtype, {batch, shape[1]}, {-6, 4}, 0.3);
+  return c;
+}
+
+Case draw_group_norm(Recipe& recipe) {
+  Case c{recipe.declaration().op, recipe.dtype()};
+  const Shape sizes = recipe.sizes({{"batch", 1 << 12, 0.35},
+                                    {"groups", 64, 0.25},
+                                    {"group_channels", 512, 0.15},
+                                    {"positions", kMostWidth}},
+                                   kLeastRowBits + 1, kMostRowBits);
+  c.params.groups = sizes[1];
+  Shape shape{recipe.use("zero_size", 0.01) ? 0 : sizes[0], sizes[1] * sizes[2], sizes[3]};
+  // The positions make a line, an image or a volume, or are left out if there is one.
+  for (int64_t splits = recipe.one_of({0, 1, 1, 1, 2}); splits > 0; --splits) {
+    int64_t side = recipe.logarithmic(shape.back());
+    while (shape.back() % side != 0) --side;
+    shape.back() /= side;
+    shape.push_back(side);
+  }
+  if (sizes[3] == 1 && recipe.chance(0.5)) shape.resize(2);
+  draw_norm_inputs(recipe, shape, 0.7, c);
+  return c;
+}
+
+Case draw_norm(Recipe& recipe) {
+  return is_grouped(recipe.declaration().op) ? draw_group_norm(recipe) : draw_row_norm(recipe);
+}
+
+// FP16 gradients stay in range as loss scaling keeps them: they grow with rstd and with the rows.
+int scaled_loss_exponent(const Case& c) {
+  const double growth = std::max(static_cast<double>(rows_of(c).count),
+                                 4 / std::sqrt(std::max<double>(c.params.eps, 1e-12)));
+  return std::clamp(11 - std::ilogb(growth), -9, 3);
+}
+
+Exponents norm_range(const Case& c, std::string_view name) {
+  const bool narrow = c.dtype == DType::fp16;
+  if (name.starts_with("grad_")) {
+    if (!narrow) return gradient_range(c.dtype);
+    // A row's level is drawn from half of the least exponent up, so that must lie below the most.
+    const int most = scaled_loss_exponent(c);
+    return {std::min(-10, 2 * most - 2), most};
+  }
+  if (name == "x") return {-13, narrow ? 13 : 30};
+  return name == "residual" ? Exponents{-8, 8} : Exponents{-6, 4};
+}
+
+Tensor draw_norm_input(Recipe& recipe, const Case& c, const Input& input) {
+  Shape shape{c.at("x").shape[1]};
+  if (input.name == "residual") shape = shape_of_x(c);
+  if (input.name.starts_with("mod_")) shape.insert(shape.begin(), size_of(axes_of(c), "batch"));
+  return draw_input(recipe, c, input, shape);
+}
+
+std::vector<Change> drop_single_positions(const Case& c) {
+  std::vector<Change> changes;
+  for (size_t dim = 2; dim < c.at("x").shape.size(); ++dim) {
+    if (c.at("x").shape[dim] != 1) continue;
+    changes.emplace_back([dim](Case& e) {
+      drop_dim(e.at("x"), dim);
+      if (e.has("grad_out")) drop_dim(e.at("grad_out"), dim);
+    });
+  }
+  return changes;
+}
+
+}  // namespace
+
+const Generator* norm_generator() {
+  static const Generator hooks{.draw = draw_norm,
+                               .conditions = norm_conditions,
+                               .ordinary_range = norm_range,
+                               .rows = norm_rows,
+                               .draw_optional = draw_norm_input,
+                               .simplifications = drop_single_positions};
+  return &hooks;
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,87 @@
+// LayerNorm, RMSNorm and GroupNorm:
+//   h = (x + residual - mean) rstd,  y = h (weight + offset) + bias,  out = y (1 + scale) + shift
+#include "fuzz/explain/presenter.hpp"
+#include "ops/norm/hooks.hpp"
+
+namespace kernfuzz {
+namespace {
+
+/// What every norm has. `dims` span x, and `channels` its weight and bias.
+Op any_norm(std::string_view name, const Words& dims, const Words& channels) {
+  return {.name = name,
+          .inputs = {{.name = "x", .dims = dims, .aliases = activation_aliases()},
+                     {"weight", Role::parameter, kCaseOrFp32, channels, "a weight", {"gamma", "w"}},
+                     {"bias", Role::parameter, kCaseOrFp32, channels, "a bias", {"beta"}}},
+          .outputs = {{.name = "out", .dims = dims, .gradient = "grad_out", .shape = shape_of_x}},
+          .parameters = {{.name = "eps",
+                          .field = &Params::eps,
+                          .phrase = "an eps other than 1e-5",
+                          .is_feature = false,
+                          .aliases = {"epsilon", "variance_epsilon", "norm_eps", "rms_norm_eps",
+                                      "layer_norm_eps", "layer_norm_epsilon"},
+                          .interesting = {1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9,
+                                          1e-10, 1e-11, 1e-12},
+                          .weight = 4}},
+          .choices = {"lanes", "products"},
+          .oracle = norm_oracle,
+          .generator = norm_generator(),
+          .relations = norm_relations(),
+          .causes = norm_causes(),
+          .importer = norm_importer(),
+          .workloads = norm_workloads()};
+}
+
+Op row_norm(std::string_view name) {
+  const Words dims{"batch", "rows", "width"};
+  Op op = any_norm(name, dims, {"width"});
+  op.inputs.insert(
+      op.inputs.end(),
+      {{"residual", Role::parameter, kAnyFloat, dims, "a residual"},
+       {"mod_scale", Role::parameter, kCaseOrFp32, {"batch", "width"}, "a modulation scale"},
+       {"mod_shift", Role::parameter, kCaseOrFp32, {"batch", "width"}, "a modulation shift"}});
+  op.parameters.push_back({.name = "weight_offset",
+                           .field = &Params::weight_offset,
+                           .phrase = "a weight offset",
+                           .needs = "weight",
+                           .interesting = {0, 1}});
+  op.axes = {{.name = "batch",
+              .usual_most = 70,
+              .is_independent = true,
+              .needs = {"mod_scale", "mod_shift"}},
+             {.name = "rows", .is_tiled = true, .is_independent = true},
+             {.name = "width", .is_tiled = true}};
+  op.check_shapes = check_row_norm_shapes;
+  op.axes_of = row_norm_axes;
+  return op;
+}
+
+Words image_nouns(const Case& /*c*/, const std::string& /*output*/, size_t rank) {
+  Words nouns = rank == 1 ? Words{"channel"} : Words{"batch", "channel"};
+  nouns.resize(rank, "position");
+  return nouns;
+}
+
+Op group_norm() {
+  static const Presenter presenter{.nouns = image_nouns};
+  Op op = any_norm("group_norm", {"batch", "groups", "group_channels", "positions"},
+                   {"groups", "group_channels"});
+  op.parameters.insert(op.parameters.begin(), {.name = "groups",
+                                               .field = &Params::groups,
+                                               .aliases = {"num_groups"},
+                                               .shapes_the_case = true,
+                                               .is_always_saved = true});
+  op.axes = {{.name = "batch", .usual_most = 70, .is_independent = true},
+             {.name = "groups", .usual_most = 70},
+             {.name = "group_channels", .usual_most = 520},
+             {.name = "positions", .is_tiled = true}};
+  op.check_shapes = check_group_norm_shapes;
+  op.axes_of = group_norm_axes;
+  op.presenter = &presenter;
+  return op;
+}
+
+}  // namespace
+
+std::vector<Op> norm_ops() { return {row_norm("layer_norm"), row_norm("rms_norm"), group_norm()}; }
+
+}  // namespace kernfuzz

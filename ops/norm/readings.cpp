@@ -1,0 +1,143 @@
+#include <algorithm>
+#include "core/cases/op.hpp"
+#include "ops/norm/hooks.hpp"
+#include "oracles/rounding.hpp"
+
+namespace kernfuzz {
+namespace {
+
+struct RowStatistics {
+  double mean = 0;  ///< 0 for RMSNorm.
+  double variance = 0;
+  double count;
+  double eps;
+
+  double rstd() const { return 1 / std::sqrt(variance + eps); }
+};
+
+RowStatistics statistics_of(const Case& c, const Rows& rows, int64_t row) {
+  const auto value = [&](int64_t j) {
+    const int64_t i = rows.at(row, j);
+    return static_cast<double>(c.at("x").values[i]) +
+           (c.has("residual") ? c.at("residual").values[i] : 0);
+  };
+  RowStatistics s{.count = static_cast<double>(rows.width), .eps = c.params.eps};
+  for (int64_t j = 0; j < (is_centred(c.op) ? rows.width : 0); ++j) s.mean += value(j) / s.count;
+  for (int64_t j = 0; j < rows.width; ++j)
+    s.variance += (value(j) - s.mean) * (value(j) - s.mean) / s.count;
+  return s;
+}
+
+/// `out` is what a constant row gives, plus a part in proportion to rstd.
+class Rescaler {
+ public:
+  Rescaler(Case c, const Precision& precision) : rows_(rows_of(c)) {
+    drop_backward(c);
+    expected_ = run_oracle(c, precision);
+    std::ranges::fill(c.at("x").values, 0.0F);
+    c.tensors.erase("residual");
+    c.params.eps = 1;
+    base_ = run_oracle(c, precision).outputs.at("out").value;
+  }
+
+  const Rows& rows() const { return rows_; }
+  const Reference& out() const { return expected_.outputs.at("out"); }
+  const Expected& expected() const { return expected_; }
+
+  void rescale(int64_t row, double ratio) {
+    Reference& out = expected_.outputs.at("out");
+    for (int64_t j = 0; j < rows_.width; ++j) {
+      const int64_t i = rows_.at(row, j);
+      out.value[i] = base_[i] + ratio * (out.value[i] - base_[i]);
+      out.bound[i] *= std::max(ratio, 1.0);
+      out.size[i] *= std::max(ratio, 1.0);
+    }
+  }
+
+  /// The ratio of rstd that best gives this row, by least squares.
+  double fit(int64_t row, const Tensor& seen) const {
+    double along = 0;
+    double squares = 0;
+    for (int64_t j = 0; j < rows_.width; ++j) {
+      const int64_t i = rows_.at(row, j);
+      along += (seen.values[i] - base_[i]) * (out().value[i] - base_[i]);
+      squares += (out().value[i] - base_[i]) * (out().value[i] - base_[i]);
+    }
+    return squares > 0 ? along / squares : 1;
+  }
+
+ private:
+  Rows rows_;
+  Expected expected_;
+  std::vector<double> base_;
+};
+
+Reading as_other_rstd(std::string id, std::string text, double (*rstd)(const RowStatistics&)) {
+  return {std::move(id), std::move(text), "",
+          [rstd](const Case& c, const Precision& precision) -> std::optional<Expected> {
+            Rescaler rescaler(c, precision);
+            for (int64_t row = 0; row < rescaler.rows().count; ++row) {
+              const RowStatistics s = statistics_of(c, rescaler.rows(), row);
+              if (!std::isfinite(rstd(s) / s.rstd())) return std::nullopt;
+              rescaler.rescale(row, rstd(s) / s.rstd());
+            }
+            return rescaler.expected();
+          }};
+}
+
+}  // namespace
+
+Readings norm_readings(const Declaration& /*declaration*/, const Case& c) {
+  Readings readings{
+      as_other_rstd("unbiased_variance", "it divides the variance by n - 1, not n",
+                    [](const RowStatistics& s) {
+                      return 1 /
+                             std::sqrt(s.variance * s.count / std::max(s.count - 1, 1.0) + s.eps);
+                    }),
+      as_other_rstd("eps_outside_root", "it adds eps to the root, not under it",
+                    [](const RowStatistics& s) { return 1 / (std::sqrt(s.variance) + s.eps); }),
+      as_other_rstd(
+          "eps_as_floor", "it takes the greater of the variance and eps, not their sum",
+          [](const RowStatistics& s) { return 1 / std::sqrt(std::max(s.variance, s.eps)); }),
+      as_other_rstd("no_eps", "it adds no eps",
+                    [](const RowStatistics& s) { return 1 / std::sqrt(s.variance); }),
+      as_other_rstd("variance_as_zero", "it takes the variance to be 0",
+                    [](const RowStatistics& s) { return 1 / std::sqrt(s.eps); })};
+  if (is_grouped(c.op)) return readings;
+  const Op* other =
+      &*std::ranges::find(all_ops(), is_centred(c.op) ? "rms_norm" : "layer_norm", &Op::name);
+  readings.push_back(as_other_case(
+      "other_norm", is_centred(c.op) ? "it does not subtract the mean" : "it subtracts the mean",
+      std::string(R"(If so, declare "op": ")") + std::string(name_of(other)) + "\".",
+      [other](Case& e) { e.op = other; }));
+  readings.push_back(as_other_case("weight_plus_one", "it multiplies by 1 + weight",
+                                   R"(If so, list "weight_offset" under "requires".)", [](Case& e) {
+                                     e.params.weight_offset += e.has("weight") ? 1 : 0;
+                                   }));
+  return readings;
+}
+
+bool fits_one_pass_variance(const Case& called, const Precision& precision, const Tensor& out) {
+  Rescaler rescaler(called, precision);
+  const Rows rows = rescaler.rows();
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const RowStatistics s = statistics_of(called, rows, row);
+    const double slip = kMargin * tree(rows.width, precision.lanes) * s.mean * s.mean;
+    const double least = s.variance + s.eps - slip;
+    const double fitted = rescaler.fit(row, out);
+    if (!std::isfinite(fitted) || !std::isfinite(out.values[rows.at(row, 0)])) {
+      if (least > 0) return false;
+      continue;
+    }
+    rescaler.rescale(row, std::clamp(fitted, 1 / std::sqrt(s.variance + s.eps + slip) / s.rstd(),
+                                     least > 0 ? 1 / std::sqrt(least) / s.rstd() : kUnbounded));
+    for (int64_t j = 0; j < rows.width; ++j) {
+      const int64_t i = rows.at(row, j);
+      if (!(std::abs(out.values[i] - rescaler.out().value[i]) <= kMargin * rescaler.out().bound[i]))
+        return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace kernfuzz

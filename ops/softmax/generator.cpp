@@ -1,0 +1,90 @@
+// How a softmax case is generated and mutated.
+#include <algorithm>
+#include "ops/softmax/hooks.hpp"
+#include "properties/generate/draw_inputs.hpp"
+
+namespace kernfuzz {
+namespace {
+
+// Masked logits as -inf or as a huge finite number. Each row keeps one logit that is not -inf,
+// because a caller with no mask has no way to say that a row is padding.
+void mask_logits(Recipe& recipe, Case& c) {
+  const Rows rows = rows_of(c);
+  const float masked = recipe.chance(0.6) ? -INFINITY : draw_mask_value(recipe, c.dtype);
+  const std::vector<float> allowed = draw_mask(recipe, 1, rows.count, rows.width);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const auto first = allowed.begin() + row * rows.width;
+    if (std::isinf(masked) && std::count(first, first + rows.width, 1.0F) == 0) continue;
+    for (int64_t j = 0; j < rows.width; ++j) {
+      if (first[j] == 0) c.at("x").values[rows.at(row, j)] = masked;
+    }
+  }
+}
+
+void draw_softmax_mask(Recipe& recipe, Case& c) {
+  Shape shape = c.at("x").shape;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (dim != softmax_dim(c) && recipe.chance(0.2)) shape[dim] = 1;
+  }
+  const Rows rows = rows_of({.op = c.op, .params = c.params, .tensors = {{"x", {c.dtype, shape}}}});
+  const std::vector<float> allowed = draw_mask(recipe, 1, rows.count, rows.width);
+  Tensor& mask = c.tensors["mask"] = filled(DType::boolean, shape, 0);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    for (int64_t j = 0; j < rows.width; ++j)
+      mask.values[rows.at(row, j)] = allowed[row * rows.width + j];
+  }
+}
+
+Case draw_softmax(Recipe& recipe) {
+  Case c{recipe.declaration().op, recipe.dtype()};
+  c.params.log = recipe.use("log", 0.35);
+  const bool inner_axis = recipe.use("axis", 0.25);
+  Shape shape = recipe.sizes(
+      {{"rows", kMostRows, 0.15}, {"width", kMostWidth}, {"columns", inner_axis ? 1 << 12 : 1}},
+      kLeastRowBits, kMostRowBits);
+  if (recipe.use("zero_size", 0.01)) shape[0] = 0;
+  if (inner_axis) {
+    c.params.axis = recipe.one_of<int64_t>({1, -2});
+  } else {
+    shape.pop_back();
+  }
+  draw_activations(recipe, shape, {-8, recipe.one_of({8, 8, 14})}, 0.7, c);
+  if (recipe.use("mask", 0.4)) {
+    draw_softmax_mask(recipe, c);
+  } else if (recipe.sometimes(0.25)) {
+    mask_logits(recipe, c);
+  }
+  return c;
+}
+
+Exponents softmax_range(const Case& c, std::string_view name) {
+  return name == "x" ? Exponents{-8, 12} : gradient_range(c.dtype);
+}
+
+/// To a softmax along an inner axis.
+void add_columns(Recipe& /*recipe*/, Case& c) {
+  if (c.at("x").shape.size() > 2) return;
+  c.params.axis = static_cast<int64_t>(softmax_dim(c));
+  for (auto& [name, tensor] : c.tensors) {
+    tensor.shape.push_back(1);
+    tensor.strides.clear();
+  }
+}
+
+}  // namespace
+
+const Generator* softmax_generator() {
+  static const Generator hooks{
+      .draw = draw_softmax,
+      .conditions = softmax_conditions,
+      .ordinary_range = softmax_range,
+      .rows = softmax_rows,
+      // With no mask, there is no way to say that a row is padding.
+      .may_mask_a_row = [](const Case& c) { return c.has("mask"); },
+      .draw_optional = [](Recipe& recipe, const Case& c,
+                          const Input& mask) { return draw_input(recipe, c, mask, shape_of_x(c)); },
+      .rearrange = add_columns};
+  return &hooks;
+}
+
+}  // namespace kernfuzz

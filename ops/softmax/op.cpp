@@ -1,0 +1,75 @@
+// out = softmax(x) or log(softmax(x)) along one axis, over the entries that the mask leaves.
+#include <fmt/ranges.h>
+#include "core/base/error.hpp"
+#include "fuzz/verify/op_workloads.hpp"
+#include "ops/softmax/hooks.hpp"
+
+namespace kernfuzz {
+namespace {
+
+void check_softmax_shapes(const Case& c) {
+  const Shape& shape = c.at("x").shape;
+  if (c.params.axis < -std::ssize(shape) || c.params.axis >= std::ssize(shape)) {
+    reject("params.axis", "is {}, and x has {} dimensions", c.params.axis, shape.size());
+  }
+  if (shape[softmax_dim(c)] == 0) reject("tensors.x", "shape {} is empty along the axis", shape);
+  expect_broadcast(c, "mask", shape);
+}
+
+std::vector<Axis> softmax_axes(const Case& c) {
+  const Shape& shape = c.at("x").shape;
+  const size_t reduced = softmax_dim(c);
+  std::vector<Axis> axes;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    Axis axis{dim < reduced ? "rows" : (dim == reduced ? "width" : "columns"), shape[dim]};
+    add_uses(axis, c, {"x", "mask", "grad_out"}, dim, shape.size());
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+void lay_out_softmax(const BothKernels& both, const TimedShape& timed, Case& c) {
+  c.tensors["x"] = {c.dtype, timed.shape};
+  c.params.log = both.require("log");
+  if (both.require("mask")) c.tensors["mask"] = {DType::boolean, timed.shape};
+}
+
+constexpr Workloads kSoftmaxWorkloads{usual_row_shapes, lay_out_softmax};
+
+}  // namespace
+
+std::vector<Op> softmax_ops() {
+  const Words dims{"rows", "width", "columns"};
+  return {{.name = "softmax",
+           .inputs = {{.name = "x",
+                       .dims = dims,
+                       .aliases = activation_aliases(),
+                       .content = Content::logits},
+                      {.name = "mask",
+                       .role = Role::mask,
+                       .dtype = always(DType::boolean),
+                       .phrase = "a mask"}},
+           .outputs = {{.name = "out", .dims = dims, .gradient = "grad_out", .shape = shape_of_x}},
+           .parameters = {{.name = "axis",
+                           .field = &Params::axis,
+                           .aliases = {"dim"},
+                           .shapes_the_case = true,
+                           .resolve =
+                               [](const Case& c) { return static_cast<double>(softmax_dim(c)); }},
+                          {.name = "log", .field = &Params::log, .phrase = "log-softmax"}},
+           .axes = {{.name = "rows", .is_tiled = true, .is_independent = true},
+                    {.name = "width", .is_tiled = true},
+                    {.name = "columns", .is_tiled = true, .needs = {"axis"}, .more_needs = "axis"}},
+           .choices = {"lanes", "empty_row", "masked_nan", "mask", "products"},
+           .check_shapes = check_softmax_shapes,
+           .axes_of = softmax_axes,
+           .oracle = softmax_oracle,
+           .generator = softmax_generator(),
+           .relations = softmax_relations(),
+           .causes = softmax_causes(),
+           .importer = softmax_importer(),
+           .workloads = &kSoftmaxWorkloads,
+           .presenter = softmax_presenter()}};
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,211 @@
+// Attention, one query at a time, so that memory never grows with Lq x Lk:
+//   s = softcap(scale q.k) + bias + alibi,  w = softmax(s, sink),  out = w V
+// Masked keys are skipped, never multiplied by zero, since they may hold NaN. P and dS may be
+// rounded to the input dtype, as tensor cores need.
+#include <algorithm>
+
+#include "oracles/attention/frame.hpp"
+
+namespace kernfuzz {
+namespace {
+
+using std::abs;
+
+struct Dot {
+  double value;
+  double size;
+};
+
+Dot dot(const float* a, const float* b, int64_t n) {
+  double value = 0;
+  double size = 0;
+#pragma omp simd reduction(+ : value, size)
+  for (int64_t d = 0; d < n; ++d) {
+    const double term = static_cast<double>(a[d]) * b[d];
+    value += term;
+    size += abs(term);
+  }
+  return {value, size};
+}
+
+/// Adds `factor` times `vector` to one row of an output.
+void add_scaled(Reference& output, int64_t row, const float* vector, double factor, double e_factor,
+                double size) {
+  const int64_t n = output.shape.back();
+#pragma omp simd
+  for (int64_t d = 0; d < n; ++d) {
+    const double magnitude = abs(static_cast<double>(vector[d]));
+    add_term(output, row * n + d, factor * vector[d], e_factor * magnitude, size * magnitude);
+  }
+}
+
+/// A key that the current query may see.
+struct Key {
+  int64_t index;
+  int64_t row;       ///< Of k and v.
+  double slope = 1;  ///< The derivative of the softcap.
+  double e_slope = 0;
+  double dw = 0;  ///< grad_out . v
+  double e_dw = 0;
+};
+
+class PlainAttention {
+ public:
+  PlainAttention(AttentionFrame& frame, HeadGroup& group) : f_(frame), group_(group) {}
+
+  void attend(const Query& query) {
+    score(query);
+    if (keys_.empty()) f_.mark_empty(query);
+    if (scores_.empty()) return;
+    softmax_weights(scores_, shift_, e_scores_, group_.e_total, weights_);
+    f_.set_lse(query, weights_.lse, weights_.e_lse);
+    if (keys_.empty()) return;
+    summary_ = {std::ssize(keys_), lse_slack(weights_.lse, shift_, std::ssize(scores_))};
+    if (scores_.size() > keys_.size())
+      summary_ = {summary_.keys, summary_.slack, weights_.w.back(), weights_.e_w.back(), true};
+    summary_.product_size = product_size_;
+    const int64_t row = f_.mask.query_row(query);
+    forward(row);
+    if (f_.has_gradient(row)) backward(query, row);
+  }
+
+ private:
+  /// Finds the query's keys and their scores, which end with the sink's.
+  void score(const Query& query) {
+    keys_.clear();
+    scores_.clear();
+    e_scores_.clear();
+    product_size_ = 0;
+    const double sink = f_.sink_of(query);
+    shift_ = sink;
+    const KeyRange band = f_.mask.band(query);
+    for (int64_t j = band.first; j < band.last; ++j) {
+      if (!f_.mask.unmasked(query, j)) continue;
+      keys_.push_back({j, f_.mask.key_row(query.sequence, group_.kv_head, j)});
+      shift_ = std::max<double>(shift_, f_.mask.bias(query, j));
+    }
+    const int64_t row = f_.mask.query_row(query);
+    f_.check_scaled_q(row);
+    for (Key& key : keys_) score(query, row_of(f_.q, row), key);
+    if (sink == -INFINITY) return;
+    scores_.push_back(sink - shift_);
+    e_scores_.push_back(0);
+  }
+
+  void score(const Query& query, const float* q, Key& key) {
+    const float* k = row_of(f_.k, key.row);
+    const Dot product = dot(q, k, f_.shape.head_dim);
+    product_size_ = std::max(product_size_, product.size);
+    double s = f_.scale * product.value;
+    double e_s = f_.e_product * abs(f_.scale) * product.size;
+    // Elsewhere underflow is far below the error of the exponential.
+    for (int64_t d = 0; f_.scaled_q == DType::fp16 && d < f_.shape.head_dim; ++d) {
+      e_s += underflow(DType::fp16) * abs(k[d]);
+    }
+    extreme_if(f_.expected, !(abs(s) <= kMaxOrdinaryScore), kExtremeScore);
+    if (const double cap = f_.c.params.softcap; cap > 0) {
+      const double t = std::tanh(s / cap);
+      const double nearest = std::tanh(std::max(abs(s) - e_s, 0.0) / cap);
+      double e_t = e_s / cap * (1 - nearest * nearest) + 8 * kUnit;
+      if (f_.c.dtype != DType::fp32) e_t += kApproximateTanh * (abs(t) + e_t);
+      key.slope = 1 - t * t;
+      key.e_slope = e_t * (2 * abs(t) + e_t) + 2 * kUnit;
+      s = cap * t;
+      e_s = cap * e_t;
+    }
+    const double bias = f_.mask.bias(query, key.index);
+    const double distance = static_cast<double>(abs(f_.mask.diagonal(query) - key.index));
+    const double alibi = f_.alibi != nullptr ? -f_.alibi->values[query.head] * distance : 0;
+    // The terms are added in any order, so a partial sum may be larger than the score.
+    if (f_.alibi != nullptr) e_s += 2 * kUnit * (abs(s) + abs(alibi));
+    scores_.push_back(s + alibi + (bias - shift_));
+    e_scores_.push_back(e_s);
+  }
+
+  /// The error of weight j as a factor of a sum whose own relative error is `e_sum`.
+  double e_factor(size_t j, double e_sum) const {
+    return weights_.e_w[j] + (f_.unit + e_sum) * (weights_.w[j] + weights_.e_w[j]) + f_.floor;
+  }
+
+  void forward(int64_t row) {
+    least_.assign(f_.shape.value_dim, INFINITY);
+    most_.assign(f_.shape.value_dim, -INFINITY);
+    for (size_t j = 0; j < keys_.size(); ++j) {
+      const float* v = row_of(f_.v, keys_[j].row);
+      add_scaled(f_.out, row, v, weights_.w[j], e_factor(j, group_.e_across), weights_.w[j]);
+      for (int64_t d = 0; d < f_.shape.value_dim; ++d) {
+        least_[d] = std::min(least_[d], v[d]);
+        most_[d] = std::max(most_[d], v[d]);
+      }
+    }
+    f_.set_range(group_, row, summary_, least_.data(), most_.data());
+  }
+
+  Delta delta_of(int64_t row) {
+    const int64_t n = f_.shape.value_dim;
+    DeltaSums sums;
+    for (size_t j = 0; j < keys_.size(); ++j) {
+      Key& key = keys_[j];
+      const Dot dw = dot(row_of(*f_.grad_out, row), row_of(f_.v, key.row), n);
+      const double w_high = weights_.w[j] + weights_.e_w[j];
+      key.dw = dw.value;
+      key.e_dw = matmul_error(f_.matmul, n) * dw.size + static_cast<double>(n) * kFlush;
+      sums.from_weights += (weights_.e_w[j] + group_.e_across * w_high) * abs(key.dw);
+      sums.from_dw += w_high * key.e_dw;
+      sums.size += weights_.w[j] * abs(key.dw);
+    }
+    return f_.delta_of(row, sums);
+  }
+
+  // dS = w (dw - delta);  grad_q = scale dS K;  grad_k = scale dS^T Q;  grad_v = w^T grad_out
+  void backward(const Query& query, int64_t row) {
+    const Delta delta = delta_of(row);
+    const double scale = f_.scale;
+    const double e_sum = f_.unit + std::max(group_.e_across, group_.e_down);
+    const double stretch = std::max(abs(scale), 1.0);  // dS is rounded before or after scaling
+    for (size_t j = 0; j < keys_.size(); ++j) {
+      const Key& key = keys_[j];
+      const double w = weights_.w[j];
+      const double e_w = e_factor(j, 0);  // dS may be made from the rounded P
+      const double ds = w * (key.dw - delta.value);
+      const double size = w * (abs(key.dw) + delta.size);
+      const double e_ds = e_w * abs(key.dw - delta.value) + (w + e_w) * (key.e_dw + delta.error);
+      extreme_if(f_.expected, kMargin * stretch * size > largest(f_.c.dtype), kExtremeDs);
+      if (f_.grad_bias != nullptr) {
+        add_term(*f_.grad_bias, f_.mask.entry("bias", query, key.index), ds,
+                 e_ds + (f_.unit + chain(f_.bias_terms)) * (abs(ds) + e_ds) + f_.floor, size);
+      }
+      const double raw = ds * key.slope;
+      double e_raw = e_ds * key.slope + (abs(ds) + e_ds) * key.e_slope;
+      e_raw = abs(scale) * (e_raw + e_sum * (abs(raw) + e_raw)) + stretch * f_.floor;
+      add_scaled(*f_.grad_q, row, row_of(f_.k, key.row), scale * raw, e_raw, abs(scale) * size);
+      add_scaled(*f_.grad_k, key.row, row_of(f_.q, row), scale * raw, e_raw, abs(scale) * size);
+      add_scaled(*f_.grad_v, key.row, row_of(*f_.grad_out, row), w, e_factor(j, group_.e_down), w);
+    }
+    if (summary_.has_sink) f_.add_sink_gradient(query, summary_, delta);
+    f_.add_to_columns(group_, row, summary_);
+  }
+
+  AttentionFrame& f_;
+  HeadGroup& group_;
+
+  // Of the current query.
+  std::vector<Key> keys_;
+  std::vector<double> scores_;  ///< Less `shift_`, the greatest bias.
+  std::vector<double> e_scores_;
+  double shift_ = 0;
+  double product_size_ = 0;
+  Weights weights_;
+  RowSummary summary_;
+  std::vector<float> least_;  ///< Of each column of its V.
+  std::vector<float> most_;
+};
+
+}  // namespace
+
+void attend_plainly(AttentionFrame& frame, HeadGroup& group) {
+  PlainAttention attention(frame, group);
+  for (const Query& query : group.queries) attention.attend(query);
+}
+
+}  // namespace kernfuzz

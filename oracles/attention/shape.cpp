@@ -1,0 +1,46 @@
+#include "oracles/attention/shape.hpp"
+#include <algorithm>
+#include <cmath>
+
+namespace kernfuzz {
+
+AttentionShape attention_shape(const Case& c) {
+  const Shape& q = c.at("q").shape;
+  const Shape& k = c.at("k").shape;
+  const size_t tokens = c.packed() ? 0 : 2;
+  return {.packed = c.packed(),
+          .sequences = c.packed() ? std::ssize(c.params.cu_seqlens_q) - 1 : q[0],
+          .heads = q[1],
+          .kv_heads = k[1],
+          .queries = q[tokens],
+          .keys = c.paged() ? std::ranges::max(c.params.seqused_k) : k[tokens],
+          .head_dim = q.back(),
+          .value_dim = c.at("v").shape.back(),
+          .page_size = c.paged() ? k[2] : 0};
+}
+
+float scale_of(const Case& c) {
+  const auto head_dim = static_cast<double>(c.at("q").shape.back());
+  return c.params.scale.value_or(static_cast<float>(1 / std::sqrt(head_dim)));
+}
+
+int64_t stored_keys(const Case& c, const AttentionShape& s, int64_t sequence) {
+  const Indices& boundaries = c.params.cu_seqlens_k;
+  if (c.paged()) return s.page_size * std::ssize(c.params.page_table[0]);
+  return s.packed ? boundaries[sequence + 1] - boundaries[sequence] : s.keys;
+}
+
+Shape attention_out_shape(const Case& c) {
+  Shape shape = c.at("q").shape;
+  shape.back() = c.at("v").shape.back();
+  return shape;
+}
+
+Shape lse_shape(const Case& c) {
+  Shape shape = c.at("q").shape;
+  shape.pop_back();
+  if (c.packed()) std::ranges::reverse(shape);
+  return shape;
+}
+
+}  // namespace kernfuzz

@@ -1,0 +1,34 @@
+// The shapes of an attention case. Dense tensors are [B,H,L,D], and packed ones [T,H,D]. Paged
+// K and V are [pages,H,page size,D].
+#pragma once
+
+#include <vector>
+
+#include "core/cases/axes.hpp"
+#include "core/cases/case.hpp"
+
+namespace kernfuzz {
+
+struct AttentionShape {
+  bool packed;
+  int64_t sequences;  ///< Batch entries, or segments.
+  int64_t heads;
+  int64_t kv_heads;
+  int64_t queries;  ///< Per batch entry, or all packed tokens.
+  int64_t keys;     ///< The same; when paged, those of the longest sequence.
+  int64_t head_dim;
+  int64_t value_dim;
+  int64_t page_size = 0;  ///< 0 unless paged.
+};
+
+AttentionShape attention_shape(const Case& c);
+/// `params.scale`, or its default, as the FP32 number that a kernel is given.
+float scale_of(const Case& c);
+
+/// The keys that a sequence has room for, in use or not.
+int64_t stored_keys(const Case& c, const AttentionShape& s, int64_t sequence);
+Shape attention_out_shape(const Case& c);
+/// [B,H,Lq], or [H,T] when packed.
+Shape lse_shape(const Case& c);
+
+}  // namespace kernfuzz
