@@ -1,5 +1,6 @@
 // LayerNorm, RMSNorm and GroupNorm:
 //   h = (x + residual - mean) rstd,  y = h (weight + offset) + bias,  out = y (1 + scale) + shift
+// A target may also write residual_out = x + residual, and the mean and rstd of each row.
 #include "fuzz/explain/presenter.hpp"
 #include "ops/norm/hooks.hpp"
 
@@ -8,30 +9,43 @@ namespace {
 
 /// What every norm has. `dims` span x, and `channels` its weight and bias.
 Op any_norm(std::string_view name, const Words& dims, const Words& channels) {
-  return {.name = name,
-          .inputs = {{.name = "x", .dims = dims, .aliases = activation_aliases()},
-                     {"weight", Role::parameter, kCaseOrFp32, channels, "a weight", {"gamma", "w"}},
-                     {"bias", Role::parameter, kCaseOrFp32, channels, "a bias", {"beta"}}},
-          .outputs = {{.name = "out", .dims = dims, .gradient = "grad_out", .shape = shape_of_x}},
-          .parameters = {{.name = "eps",
-                          .field = &Params::eps,
-                          .phrase = "an eps other than 1e-5",
-                          .is_feature = false,
-                          .aliases = {"epsilon", "variance_epsilon", "norm_eps", "rms_norm_eps",
-                                      "layer_norm_eps", "layer_norm_epsilon"},
-                          .interesting = {1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9,
-                                          1e-10, 1e-11, 1e-12},
-                          .weight = 4}},
-          .choices = {"lanes", "products"},
-          .oracle = norm_oracle,
-          .generator = norm_generator(),
-          .relations = norm_relations(),
-          .causes = norm_causes(),
-          .importer = norm_importer(),
-          .workloads = norm_workloads()};
+  Op op{.name = name,
+        .inputs = {{.name = "x", .dims = dims, .aliases = activation_aliases()},
+                   {"weight", Role::parameter, kCaseOrFp32, channels, "a weight", {"gamma", "w"}},
+                   {"bias", Role::parameter, kCaseOrFp32, channels, "a bias", {"beta"}}},
+        .outputs = {{.name = "out", .dims = dims, .gradient = "grad_out", .shape = shape_of_x}},
+        .parameters = {{.name = "eps",
+                        .field = &Params::eps,
+                        .phrase = "an eps other than 1e-5",
+                        .is_feature = false,
+                        .aliases = {"epsilon", "variance_epsilon", "norm_eps", "rms_norm_eps",
+                                    "layer_norm_eps", "layer_norm_epsilon"},
+                        .interesting = {1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10,
+                                        1e-11, 1e-12},
+                        .weight = 4}},
+        .choices = {"lanes", "products"},
+        .oracle = norm_oracle,
+        .generator = norm_generator(),
+        .relations = norm_relations(),
+        .causes = norm_causes(),
+        .importer = norm_importer(),
+        .workloads = norm_workloads()};
+  for (const std::string_view statistic : is_centred(&op) ? Words{"mean", "rstd"} : Words{"rstd"})
+    op.outputs.push_back({.name = statistic,
+                          .dtype = always(DType::fp32),
+                          .presence = Presence::if_declared,
+                          .shape = statistics_shape});
+  return op;
+}
+
+bool is_statistic(const std::string& output) { return output == "mean" || output == "rstd"; }
+
+Words row_nouns(const Case& /*c*/, const std::string& output, size_t /*rank*/) {
+  return is_statistic(output) ? Words{"row"} : Words{"row", "column"};
 }
 
 Op row_norm(std::string_view name) {
+  static const Presenter presenter{.nouns = row_nouns};
   const Words dims{"batch", "rows", "width"};
   Op op = any_norm(name, dims, {"width"});
   op.inputs.insert(
@@ -39,6 +53,13 @@ Op row_norm(std::string_view name) {
       {{"residual", Role::parameter, kAnyFloat, dims, "a residual"},
        {"mod_scale", Role::parameter, kCaseOrFp32, {"batch", "width"}, "a modulation scale"},
        {"mod_shift", Role::parameter, kCaseOrFp32, {"batch", "width"}, "a modulation shift"}});
+  op.outputs.insert(op.outputs.begin() + 1, {.name = "residual_out",
+                                             .dtype = dtype_of_input("residual"),
+                                             .dims = dims,
+                                             .gradient = "grad_residual_out",
+                                             .presence = Presence::if_declared,
+                                             .needs = "residual",
+                                             .shape = shape_of_x});
   op.parameters.push_back({.name = "weight_offset",
                            .field = &Params::weight_offset,
                            .phrase = "a weight offset",
@@ -52,10 +73,12 @@ Op row_norm(std::string_view name) {
              {.name = "width", .is_tiled = true}};
   op.check_shapes = check_row_norm_shapes;
   op.axes_of = row_norm_axes;
+  op.presenter = &presenter;
   return op;
 }
 
-Words image_nouns(const Case& /*c*/, const std::string& /*output*/, size_t rank) {
+Words image_nouns(const Case& /*c*/, const std::string& output, size_t rank) {
+  if (is_statistic(output)) return {"batch", "group"};
   Words nouns = rank == 1 ? Words{"channel"} : Words{"batch", "channel"};
   nouns.resize(rank, "position");
   return nouns;

@@ -35,7 +35,7 @@ class Rescaler {
     drop_backward(c);
     expected_ = run_oracle(c, precision);
     std::ranges::fill(c.at("x").values, 0.0F);
-    c.tensors.erase("residual");
+    drop_tensor(c, "residual");
     c.params.eps = 1;
     base_ = run_oracle(c, precision).outputs.at("out").value;
   }
@@ -45,6 +45,9 @@ class Rescaler {
   const Expected& expected() const { return expected_; }
 
   void rescale(int64_t row, double ratio) {
+    Reference& rstd = expected_.outputs.at("rstd");
+    for (std::vector<double>* numbers : {&rstd.value, &rstd.bound, &rstd.size})
+      (*numbers)[row] *= ratio;
     Reference& out = expected_.outputs.at("out");
     for (int64_t j = 0; j < rows_.width; ++j) {
       const int64_t i = rows_.at(row, j);
@@ -85,6 +88,54 @@ Reading as_other_rstd(std::string id, std::string text, double (*rstd)(const Row
           }};
 }
 
+/// One output as `rewrite` leaves it. The reading says nothing of the others.
+Reading as_other_output(std::string id, std::string text, const std::string& name,
+                        void (*rewrite)(const Case&, Reference&)) {
+  return {std::move(id), std::move(text), "",
+          [=](const Case& c, const Precision& precision) -> std::optional<Expected> {
+            Expected expected = run_oracle(c, precision);
+            std::erase_if(expected.outputs,
+                          [&](const auto& output) { return output.first != name; });
+            if (expected.outputs.empty()) return std::nullopt;
+            rewrite(c, expected.outputs.at(name));
+            return expected;
+          }};
+}
+
+void take_values(const Tensor& tensor, Reference& output) {
+  output.value.assign(tensor.values.begin(), tensor.values.end());
+}
+
+void add_residual_readings(Readings& readings) {
+  readings.push_back(as_other_output(
+      "residual_not_added", "it returns the residual as it was given, and not x + residual",
+      "residual_out",
+      [](const Case& c, Reference& output) { take_values(c.at("residual"), output); }));
+  readings.push_back(
+      as_other_output("residual_not_added", "it returns x, and not x + residual", "residual_out",
+                      [](const Case& c, Reference& output) { take_values(c.at("x"), output); }));
+  readings.push_back(as_other_case(
+      "residual_gradient_through_norm",
+      "it adds grad_residual_out to grad_out, and not to the gradient of x + residual", "",
+      [](Case& e) {
+        if (!e.has("grad_residual_out")) return;
+        store_broadcast_tensors(e);
+        std::vector<float>& values = e.at("grad_out").values;
+        for (size_t i = 0; i < values.size(); ++i) values[i] += e.at("grad_residual_out").values[i];
+        drop_tensor(e, "grad_residual_out");
+      }));
+}
+
+/// Libraries save other things than rstd for the backward pass: its inverse, or the variance.
+template <int kPower>
+void raise_rstd(const Case& /*c*/, Reference& rstd) {
+  for (size_t i = 0; i < rstd.value.size(); ++i) {
+    const double raised = std::pow(rstd.value[i], kPower);
+    rstd.bound[i] *= std::abs(kPower) * raised / rstd.value[i];
+    rstd.value[i] = rstd.size[i] = raised;
+  }
+}
+
 }  // namespace
 
 Readings norm_readings(const Declaration& /*declaration*/, const Case& c) {
@@ -103,7 +154,13 @@ Readings norm_readings(const Declaration& /*declaration*/, const Case& c) {
                     [](const RowStatistics& s) { return 1 / std::sqrt(s.variance); }),
       as_other_rstd("variance_as_zero", "it takes the variance to be 0",
                     [](const RowStatistics& s) { return 1 / std::sqrt(s.eps); })};
+  readings.push_back(as_other_output("other_statistic",
+                                     "it returns sqrt(variance + eps), and not its inverse", "rstd",
+                                     raise_rstd<-1>));
+  readings.push_back(as_other_output("other_statistic", "it returns variance + eps, and not rstd",
+                                     "rstd", raise_rstd<-2>));
   if (is_grouped(c.op)) return readings;
+  if (c.has("residual")) add_residual_readings(readings);
   const Op* other =
       &*std::ranges::find(all_ops(), is_centred(c.op) ? "rms_norm" : "layer_norm", &Op::name);
   readings.push_back(as_other_case(

@@ -58,13 +58,15 @@ std::vector<Axis> row_norm_axes(const Case& c) {
   const Shape& shape = c.at("x").shape;
   const int64_t batches = std::max<int64_t>(modulation_rows(c), 1);
   Axis rows{"rows", shape[0] / batches};
-  add_uses(rows, c, {"x", "residual", "grad_out"}, 0, 2, batches);
+  add_uses(rows, c, {"x", "residual", "grad_out", "grad_residual_out"}, 0, 2, batches);
   Axis width{"width", shape[1]};
-  add_uses(width, c, {"x", "weight", "bias", "residual", "mod_scale", "mod_shift", "grad_out"}, 1,
-           2);
+  add_uses(width, c,
+           {"x", "weight", "bias", "residual", "mod_scale", "mod_shift", "grad_out",
+            "grad_residual_out"},
+           1, 2);
   if (modulation_rows(c) == 0) return {rows, width};
   Axis batch{.name = "batch", .size = batches, .part_of = "rows"};
-  add_uses(batch, c, {"x", "residual", "grad_out"}, 0, 2, 1, rows.size);
+  add_uses(batch, c, {"x", "residual", "grad_out", "grad_residual_out"}, 0, 2, 1, rows.size);
   add_uses(batch, c, {"mod_scale", "mod_shift"}, 0, 2);
   return {batch, rows, width};
 }

@@ -1,10 +1,30 @@
 #include "oracles/norm/oracle.hpp"
+#include "oracles/rounding.hpp"
 
 namespace kernfuzz {
 
 Rows norm_rows(const Case& c) {
   const std::span<const int64_t> shape = c.at("x").shape;
   return {shape[0] * c.params.groups, element_count(shape.subspan(1)) / c.params.groups, 1};
+}
+
+Shape statistics_shape(const Case& c) {
+  const int64_t first = c.at("x").shape[0];
+  return is_grouped(c.op) ? Shape{first, c.params.groups} : Shape{first};
+}
+
+void store_norm_outputs(const Case& c, Expected& expected) {
+  for (auto& [name, output] : expected.outputs) {
+    const int64_t terms =
+        std::ssize(c.at("x").values) / std::max<int64_t>(std::ssize(output.value), 1);
+    // Few targets write the other outputs, and where one does not fit, the input is extreme
+    // already.
+    if (name == "out" || name.starts_with("grad_")) {
+      store_or_extreme(expected, &output, terms);
+    } else {
+      store(output, terms);
+    }
+  }
 }
 
 Expected norm_oracle(const Case& c, const Precision& precision, const OracleRequest& request) {

@@ -14,7 +14,13 @@ inline bool is_grouped(const Op* op) { return op->name == "group_norm"; }
 /// The elements of `x` that are normalised together: a row, or one group of one batch entry.
 Rows norm_rows(const Case& c);
 
+/// Of `mean` and `rstd`: [rows], or [N, groups].
+Shape statistics_shape(const Case& c);
+
 Expected norm_oracle(const Case& c, const Precision& precision, const OracleRequest& request);
+
+/// Turns the summed errors of every output into bounds.
+void store_norm_outputs(const Case& c, Expected& expected);
 
 // The two that it picks from.
 Expected plain_norm_oracle(const Case& c, const Precision& precision);

@@ -1,5 +1,6 @@
 // LayerNorm, RMSNorm and GroupNorm:
 //   h = (x + residual - mean) rstd,  y = h (weight + offset) + bias,  out = y (1 + scale) + shift
+// and residual_out = x + residual.
 #include <algorithm>
 
 #include "oracles/norm/oracle.hpp"
@@ -42,17 +43,16 @@ class NormOracle {
   Expected run() && {
     for (int64_t r = 0; r < rows_.count; ++r) {
       load(r);
-      normalise();
+      normalise(r);
       for (Element& e : row_) forward(e);
       if (grad_out_ == nullptr) continue;
       for (Element& e : row_) backward_to_h(e);
       backward_to_x();
     }
     check_squares(expected_, case_,
-                  {"x", "weight", "bias", "residual", "mod_scale", "mod_shift", "grad_out"});
-    for (auto& [name, output] : expected_.outputs) {
-      store_or_extreme(expected_, &output, terms_of(output));
-    }
+                  {"x", "weight", "bias", "residual", "mod_scale", "mod_shift", "grad_out",
+                   "grad_residual_out"});
+    store_norm_outputs(case_, expected_);
     return std::move(expected_);
   }
 
@@ -83,6 +83,8 @@ class NormOracle {
       e.x = x_.values[e.index] + value_or_zero(residual_, e.index);
       e.e_x = 0;
       if (residual_ == nullptr) continue;
+      add_term(*residual_out_, e.index, e.x, kUnit * abs(e.x),
+               abs(x_.values[e.index]) + abs(value_or_zero(residual_, e.index)));
       // A fused kernel stores the sum as the next residual, and may normalise what it stored.
       e.e_x = unit_roundoff(case_.dtype) * abs(e.x) + underflow(case_.dtype);
       extreme_if(expected_, abs(e.x) > largest(case_.dtype), "x + residual does not fit its dtype");
@@ -91,7 +93,7 @@ class NormOracle {
 
   // The variance may err by the mean's error times the spread, as in two passes or Welford's
   // method, but never by the square of the mean, as in E[x^2] - mean^2.
-  void normalise() {
+  void normalise(int64_t r) {
     const double centre = centred_ ? mean([](const Element& e) { return e.x; }) : 0;
     const double e_centre =
         centred_ ? mean([&](const Element& e) { return e_sum_ * abs(e.x) + e.e_x; }) + kFlush : 0;
@@ -104,6 +106,9 @@ class NormOracle {
     r_ = 1 / std::sqrt(var + eps);
     const double r_high = std::min(1 / std::sqrt(std::max(var - e_var, 0.0) + eps), kUnbounded);
     e_r_ = std::max(r_high - r_, r_ - 1 / std::sqrt(var + e_var + eps)) + 4 * kUnit * r_;
+    if (centred_)
+      add_term(*mean_, r, centre, e_centre, mean([](const Element& e) { return abs(e.x); }));
+    add_term(rstd_, r, r_, e_r_, r_);
     for (Element& e : row_) {
       e.h = (e.x - centre) * r_;
       // 2u|x| allows for x rstd - mean rstd.
@@ -163,7 +168,7 @@ class NormOracle {
                "a product does not fit its dtype");
   }
 
-  // grad_x = rstd (t - mean(t) - h mean(t h))
+  // grad_x = rstd (t - mean(t) - h mean(t h)) + grad_residual_out
   void backward_to_x() {
     const double slope = mean([](const Element& e) { return e.t * e.h; });
     const double slope_size = mean([](const Element& e) { return abs(e.t) * natural(e); });
@@ -175,17 +180,22 @@ class NormOracle {
     const double level = centred_ ? mean([](const Element& e) { return e.t; }) : 0;
     const double e_level =
         centred_ ? mean([&](const Element& e) { return e_sum_ * abs(e.t) + e.e_t; }) : 0;
+    const double unit = unit_roundoff(case_.dtype);
     for (const Element& e : row_) {
       const double inner = e.t - level - e.h * slope;
       const double e_inner = 4 * kUnit * abs(e.t) + e.e_t + e_level + e.e_h * abs(slope) +
                              (abs(e.h) + e.e_h) * e_slope;
-      const double error = (r_ + e_r_) * e_inner + e_r_ * abs(inner) + kFlush * abs(e.x);
-      const double size = r_ * (abs(e.t) + natural(e) * slope_size);
-      add_term(*grad_x_, e.index, r_ * inner, error, size);
+      const double skip = value_or_zero(grad_residual_out_, e.index);
+      double error = (r_ + e_r_) * e_inner + e_r_ * abs(inner) + kFlush * abs(e.x);
+      // Where the add is not fused, each of its two terms has been stored in the case's dtype.
+      if (skip != 0) error += unit * (abs(r_ * inner) + error + abs(skip)) + underflow(case_.dtype);
+      const double value = r_ * inner + skip;
+      const double size = r_ * (abs(e.t) + natural(e) * slope_size) + abs(skip);
+      add_term(*grad_x_, e.index, value, error, size);
       if (grad_residual_ == nullptr) continue;
       // The residual's gradient is that of x, perhaps as stored in a narrower dtype.
-      const double e_copy = unit_roundoff(case_.dtype) * abs(r_ * inner) + underflow(case_.dtype);
-      add_term(*grad_residual_, e.index, r_ * inner,
+      const double e_copy = unit * abs(value) + underflow(case_.dtype);
+      add_term(*grad_residual_, e.index, value,
                error + (residual_->dtype != case_.dtype ? e_copy : 0), size);
     }
   }
@@ -198,9 +208,17 @@ class NormOracle {
   const Tensor* mod_scale_ = case_.find("mod_scale");
   const Tensor* mod_shift_ = case_.find("mod_shift");
   const Tensor* grad_out_ = case_.find("grad_out");
+  const Tensor* grad_residual_out_ = case_.find("grad_residual_out");
 
   Expected expected_;
   Reference& out_ = add_output(expected_, "out", case_.dtype, x_.shape);
+  Reference* residual_out_ =
+      residual_ != nullptr ? &add_output(expected_, "residual_out", residual_->dtype, x_.shape)
+                           : nullptr;
+  Reference* mean_ = is_centred(case_.op)
+                         ? &add_output(expected_, "mean", DType::fp32, statistics_shape(case_))
+                         : nullptr;
+  Reference& rstd_ = add_output(expected_, "rstd", DType::fp32, statistics_shape(case_));
   Reference* grad_x_ = add_gradient(expected_, case_, "x");
   Reference* grad_weight_ = add_gradient(expected_, case_, "weight");
   Reference* grad_bias_ = add_gradient(expected_, case_, "bias");

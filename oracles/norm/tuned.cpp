@@ -48,6 +48,9 @@ struct Sink {
     error.store(bound + i);
     magnitude.store(size + i);
   }
+  KERNFUZZ_INLINE void set_one(int64_t i, double term, double error, double magnitude) const {
+    std::tie(value[i], bound[i], size[i]) = std::tuple(term, error, magnitude);
+  }
   template <typename P>
   KERNFUZZ_INLINE void reduce(int64_t i, typename P::Mask real, P term, P error,
                               P magnitude) const {
@@ -59,8 +62,9 @@ struct Sink {
 };
 
 struct NormPlan {
-  Source x, weight, bias, residual, mod_scale, mod_shift, grad_out;
-  Sink out, grad_x, grad_weight, grad_bias, grad_residual, grad_mod_scale, grad_mod_shift;
+  Source x, weight, bias, residual, mod_scale, mod_shift, grad_out, grad_residual_out;
+  Sink out, residual_out, mean, rstd;
+  Sink grad_x, grad_weight, grad_bias, grad_residual, grad_mod_scale, grad_mod_shift;
   Rows rows;
   int64_t groups;      ///< Rows after which the weight and bias repeat.
   int64_t batch_rows;  ///< Rows that share a modulation.
@@ -77,6 +81,7 @@ class NormRow {
  public:
   KERNFUZZ_INLINE NormRow(const NormPlan& plan, int64_t r)
       : p_(plan),
+        row_(r),
         first_(r * plan.rows.width),
         channel_(plan.groups > 1 ? r % plan.groups * plan.rows.width : 0),
         modulation_(plan.mod_scale || plan.mod_shift ? r / plan.batch_rows * plan.rows.width : 0) {}
@@ -114,13 +119,16 @@ class NormRow {
   KERNFUZZ_INLINE double mean(P sums) const { return sums.sum() * p_.per_element; }
 
   KERNFUZZ_INLINE bool normalise() {
-    P sum, e_sum, e_squares, peak;
+    P sum, size, e_sum, e_squares, peak;
     for (int64_t j = 0; (p_.centred || p_.residual) && j < width_; j += P::kLanes) {
       const auto real = P::first_lanes(width_ - j);
       const P x = P::where(real, x_at(j));
       sum += x;
+      size += abs(x);
       e_sum += p_.e_sum * abs(x);
       if (!p_.residual) continue;
+      p_.residual_out.set(first_ + j, x, kUnit * abs(x),
+                          abs(p_.x.at<P>(first_ + j)) + abs(p_.residual.at<P>(first_ + j)));
       const P e_x = P::where(real, e_x_of(x));
       e_sum += e_x;
       e_squares += e_x * e_x;
@@ -129,6 +137,7 @@ class NormRow {
     if (p_.centred) {
       centre_ = sum.sum() / static_cast<double>(width_);  // exact, if the row is constant
       e_centre_ = mean(e_sum) + kFlush;
+      p_.mean.set_one(row_, centre_, e_centre_, mean(size));
     }
     P squares;
     for (int64_t j = 0; j < width_; j += P::kLanes) {
@@ -141,6 +150,7 @@ class NormRow {
     r_ = 1 / std::sqrt(var + p_.eps);
     const double r_high = std::min(1 / std::sqrt(std::max(var - e_var, 0.0) + p_.eps), kUnbounded);
     e_r_ = std::max(r_high - r_, r_ - 1 / std::sqrt(var + e_var + p_.eps)) + 4 * kUnit * r_;
+    p_.rstd.set_one(row_, r_, e_r_, r_);
     return var + p_.eps >= 0x1p-80 && !any(peak > p_.limit);
   }
 
@@ -224,17 +234,25 @@ class NormRow {
       const P inner = d.t - level - e.h * slope;
       const P e_inner = 4 * kUnit * abs(d.t) + d.e_t + e_level + e.e_h * std::abs(slope) +
                         (abs(e.h) + e.e_h) * e_slope;
-      const P error = (r_ + e_r_) * e_inner + e_r_ * abs(inner) + kFlush * abs(e.x);
-      const P size = r_ * (abs(d.t) + e.natural * slope_size);
-      p_.grad_x.set(first_ + j, r_ * inner, error, size);
+      P value = r_ * inner;
+      P error = (r_ + e_r_) * e_inner + e_r_ * abs(inner) + kFlush * abs(e.x);
+      P size = r_ * (abs(d.t) + e.natural * slope_size);
+      if (p_.grad_residual_out) {
+        const P skip = p_.grad_residual_out.at<P>(first_ + j);
+        error += P::where(!equal(skip, 0), e_x_of(abs(value) + error + abs(skip)));
+        value += skip;
+        size += abs(skip);
+      }
+      p_.grad_x.set(first_ + j, value, error, size);
       if (!p_.grad_residual) continue;
-      p_.grad_residual.set(first_ + j, r_ * inner,
-                           p_.residual_is_copied ? error + e_x_of(r_ * inner) : error, size);
+      p_.grad_residual.set(first_ + j, value, p_.residual_is_copied ? error + e_x_of(value) : error,
+                           size);
     }
   }
 
   const NormPlan& p_;
   const int64_t width_ = p_.rows.width;
+  const int64_t row_;
   const int64_t first_;
   const int64_t channel_;
   const int64_t modulation_;
@@ -284,52 +302,69 @@ class PerPosition {
   Reference sums_;
 };
 
+/// Adds the outputs, but for the gradients of `weight` and `bias`.
+NormPlan plan_of(const Case& c, const Precision& precision, PerPosition& weight, PerPosition& bias,
+                 Expected& expected) {
+  const Tensor& x = c.at("x");
+  const Rows rows = norm_rows(c);
+  const int64_t count = std::ssize(x.values);
+  const Tensor* modulation = c.has("mod_scale") ? c.find("mod_scale") : c.find("mod_shift");
+  const int64_t batch_rows = rows.count / (modulation != nullptr ? modulation->shape[0] : 1);
+  const DType mid = precision.narrow_products ? c.dtype : DType::fp32;
+  return {
+      .x = Source(&x),
+      .weight = weight.source(),
+      .bias = bias.source(),
+      .residual = Source(c.find("residual")),
+      .mod_scale = Source(c.find("mod_scale")),
+      .mod_shift = Source(c.find("mod_shift")),
+      .grad_out = Source(c.find("grad_out")),
+      .grad_residual_out = Source(c.find("grad_residual_out")),
+      .out = {&add_output(expected, "out", c.dtype, x.shape), 1},
+      .residual_out = {c.has("residual")
+                           ? &add_output(expected, "residual_out", c.at("residual").dtype, x.shape)
+                           : nullptr,
+                       1},
+      .mean = {is_centred(c.op) ? &add_output(expected, "mean", DType::fp32, statistics_shape(c))
+                                : nullptr,
+               1},
+      .rstd = {&add_output(expected, "rstd", DType::fp32, statistics_shape(c)), 1},
+      .grad_x = {add_gradient(expected, c, "x"), 1},
+      .grad_weight = weight.sink(count / x.shape[1]),
+      .grad_bias = bias.sink(count / x.shape[1]),
+      .grad_residual = {add_gradient(expected, c, "residual"), 1},
+      .grad_mod_scale = {add_gradient(expected, c, "mod_scale"), batch_rows},
+      .grad_mod_shift = {add_gradient(expected, c, "mod_shift"), batch_rows},
+      .rows = rows,
+      .groups = c.params.groups,
+      .batch_rows = batch_rows,
+      .centred = is_centred(c.op),
+      .residual_is_copied = c.has("residual") && c.at("residual").dtype != c.dtype,
+      .per_element = 1 / static_cast<double>(rows.width),
+      .eps = c.params.eps,
+      .offset = c.params.weight_offset,
+      .e_sum = tree(rows.width, precision.lanes),
+
+      .unit = unit_roundoff(c.dtype),
+      .floor = underflow(c.dtype),
+      .limit = largest(c.dtype),
+      .unit_mid = unit_roundoff(mid),
+      .floor_mid = underflow(mid),
+      .limit_mid = largest(mid)};
+}
+
 }  // namespace
 
 std::optional<Expected> tuned_norm_oracle(const Case& c, const Precision& precision) {
   const Tensor& x = c.at("x");
   const auto is_ordinary = [](const auto& entry) { return all_below(entry.second, kMaxSquared); };
   if (x.values.empty() || !std::ranges::all_of(c.tensors, is_ordinary)) return std::nullopt;
-  const Rows rows = norm_rows(c);
-  const int64_t count = std::ssize(x.values);
   const int64_t positions = element_count(std::span(x.shape).subspan(2));
-  const Tensor* modulation = c.has("mod_scale") ? c.find("mod_scale") : c.find("mod_shift");
-  const int64_t batch_rows = rows.count / (modulation != nullptr ? modulation->shape[0] : 1);
-  const DType mid = precision.narrow_products ? c.dtype : DType::fp32;
 
   Expected expected{.tuned = true};
   PerPosition weight(c.find("weight"), add_gradient(expected, c, "weight"), positions);
   PerPosition bias(c.find("bias"), add_gradient(expected, c, "bias"), positions);
-  const NormPlan plan{.x = Source(&x),
-                      .weight = weight.source(),
-                      .bias = bias.source(),
-                      .residual = Source(c.find("residual")),
-                      .mod_scale = Source(c.find("mod_scale")),
-                      .mod_shift = Source(c.find("mod_shift")),
-                      .grad_out = Source(c.find("grad_out")),
-                      .out = {&add_output(expected, "out", c.dtype, x.shape), 1},
-                      .grad_x = {add_gradient(expected, c, "x"), 1},
-                      .grad_weight = weight.sink(count / x.shape[1]),
-                      .grad_bias = bias.sink(count / x.shape[1]),
-                      .grad_residual = {add_gradient(expected, c, "residual"), 1},
-                      .grad_mod_scale = {add_gradient(expected, c, "mod_scale"), batch_rows},
-                      .grad_mod_shift = {add_gradient(expected, c, "mod_shift"), batch_rows},
-                      .rows = rows,
-                      .groups = c.params.groups,
-                      .batch_rows = batch_rows,
-                      .centred = is_centred(c.op),
-                      .residual_is_copied = c.has("residual") && c.at("residual").dtype != c.dtype,
-                      .per_element = 1 / static_cast<double>(rows.width),
-                      .eps = c.params.eps,
-                      .offset = c.params.weight_offset,
-                      .e_sum = tree(rows.width, precision.lanes),
-
-                      .unit = unit_roundoff(c.dtype),
-                      .floor = underflow(c.dtype),
-                      .limit = largest(c.dtype),
-                      .unit_mid = unit_roundoff(mid),
-                      .floor_mid = underflow(mid),
-                      .limit_mid = largest(mid)};
+  const NormPlan plan = plan_of(c, precision, weight, bias, expected);
   for (auto& [name, output] : expected.outputs) set_slack(output, kWidestPack);
   const bool ordinary = vectorised([plan](auto bytes) {
     for (int64_t r = 0; r < plan.rows.count; ++r) {
@@ -341,8 +376,7 @@ std::optional<Expected> tuned_norm_oracle(const Case& c, const Precision& precis
   for (auto& [name, output] : expected.outputs) set_slack(output, 0);
   weight.add_up_positions();
   bias.add_up_positions();
-  for (auto& [name, output] : expected.outputs)
-    store_or_extreme(expected, &output, count / std::ssize(output.value));
+  store_norm_outputs(c, expected);
   return expected;
 }
 

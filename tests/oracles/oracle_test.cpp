@@ -48,10 +48,12 @@ TEST_P(Oracle, GradientsMatchExactDerivativesOfTheFormulas) {
         slope += gradient.value[i] * direction;
         size += gradient.size[i] * std::abs(direction);
       }
-      const std::vector<Wide> out = naive_forward(c, inputs).at("out");
       long double right = 0;
-      for (size_t i = 0; i < out.size(); ++i)
-        right += c.at("grad_out").values[i] * out[i].imag() / kStep;
+      for (const auto& [output, values] : naive_forward(c, inputs)) {
+        const Tensor* upstream = c.find("grad_" + output);
+        for (size_t i = 0; upstream != nullptr && i < values.size(); ++i)
+          right += upstream->values[i] * values[i].imag() / kStep;
+      }
       ASSERT_NEAR(slope, static_cast<double>(right), 1e-8 * size + 1e-14 * peak(c.at("grad_out")))
           << name << case_text(c);
       if (slope != 0 && !contains(checked, name)) checked.push_back(name);
@@ -62,10 +64,12 @@ TEST_P(Oracle, GradientsMatchExactDerivativesOfTheFormulas) {
 }
 
 double loss(const Case& c) {
-  const std::vector<double> out = run_oracle(c, {}).outputs.at("out").value;
   double sum = 0;
-  for (size_t i = 0; i < out.size(); ++i)
-    sum += std::isinf(out[i]) ? 0 : out[i] * c.at("grad_out").values[i];
+  for (const auto& [name, output] : run_oracle(c, {}).outputs) {
+    const Tensor* upstream = c.find("grad_" + name);
+    for (size_t i = 0; upstream != nullptr && i < output.value.size(); ++i)
+      sum += std::isinf(output.value[i]) ? 0 : output.value[i] * upstream->values[i];
+  }
   return sum;
 }
 

@@ -22,12 +22,7 @@ TEST_P(Generators, ReachEveryConditionAndEachCanBeRemoved) {
       if (domain.without(c, *domain.condition(name))) ++removed;
     }
   }
-  // Softmax has one input, and the norms have no mask.
-  const Names impossible =
-      GetParam()->name == "attention"
-          ? Names{}
-          : (GetParam()->name == "softmax" ? Names{"mixed_dtypes", "some_gradients"}
-                                           : Names{"mask_encoding"});
+  const Names impossible = impossible_conditions(GetParam());
   for (const Condition& condition : domain.conditions()) {
     if (contains(impossible, condition.name)) continue;
     const auto [removed, held] = removed_of_held[condition.name];

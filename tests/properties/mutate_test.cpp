@@ -47,9 +47,8 @@ TEST_P(Mutator, LeadsFromOneTinyCaseToEveryFeatureAndToLargeSizes) {
     if (seen.size() > known) kept.push_back(c);
   }
   EXPECT_GT(largest_bulk, 0.25);
-  // No step empties a tensor; softmax has one input.
-  Names out_of_reach{"zero_size"};
-  if (GetParam()->name == "softmax") out_of_reach = {"zero_size", "mixed_dtypes", "some_gradients"};
+  Names out_of_reach = impossible_conditions(GetParam());
+  out_of_reach.emplace_back("zero_size");  // no step empties a tensor
   for (const std::string& feature : domain.declaration().takes)
     EXPECT_TRUE(seen.contains(feature) || contains(out_of_reach, feature)) << feature;
 }

@@ -24,6 +24,19 @@ inline std::vector<const Op*> every_op() {
   return ops;
 }
 
+/// The common conditions that no case of the op can meet, by its schema.
+inline Names impossible_conditions(const Op* op) {
+  const auto count = [&](auto test) { return std::ranges::count_if(op->inputs, test); };
+  Names names;
+  if (count([](const Input& i) { return i.dtype.kind == DTypeRule::Kind::case_or_fp32; }) == 0)
+    names.emplace_back("mixed_dtypes");
+  if (count([](const Input& i) { return i.is_differentiable(); }) == 1)
+    names.emplace_back("some_gradients");
+  if (count([](const Input& i) { return i.role == Role::mask; }) == 0)
+    names.emplace_back("mask_encoding");
+  return names;
+}
+
 /// A suite that runs once for each op, on a target that takes everything.
 class EveryOp : public testing::TestWithParam<const Op*> {
  protected:

@@ -162,7 +162,8 @@ std::vector<Wide> softmax(const Operands& in, const std::vector<Shape>& row) {
   return scores;
 }
 
-std::vector<Wide> norm(const Operands& in, const std::vector<Shape>& row) {
+/// Adds the row to the other outputs, and returns its `out`.
+std::vector<Wide> norm(const Operands& in, const std::vector<Shape>& row, WideTensors& others) {
   const Case& c = in.c;
   std::vector<Wide> x;
   Wide mean = 0;
@@ -172,6 +173,10 @@ std::vector<Wide> norm(const Operands& in, const std::vector<Shape>& row) {
   Wide squares = 0;
   for (const Wide value : x) squares += (value - mean) * (value - mean);
   const Wide deviation = std::sqrt(squares / real(std::ssize(x)) + Wide(c.params.eps));
+  if (c.op->name != "rms_norm") others["mean"].push_back(mean);
+  others["rstd"].push_back(Wide(1) / deviation);
+  if (c.has("residual"))
+    others["residual_out"].insert(others["residual_out"].end(), x.begin(), x.end());
   for (size_t j = 0; j < x.size(); ++j) {
     const auto modulation = [&](const std::string& name) {
       return c.has(name)
@@ -197,12 +202,15 @@ WideTensors widen(const Case& c) {
 WideTensors naive_forward(const Case& c, const WideTensors& inputs) {
   const Operands in{c, inputs};
   if (c.op->name == "attention") return attention(in);
-  std::vector<Wide> out(c.at("x").values.size());
+  WideTensors outputs;
+  std::vector<Wide>& out = outputs["out"];
+  out.resize(c.at("x").values.size());
   for (const auto& [key, row] : rows_by_key(c)) {
-    const std::vector<Wide> values = c.op->name == "softmax" ? softmax(in, row) : norm(in, row);
+    const std::vector<Wide> values =
+        c.op->name == "softmax" ? softmax(in, row) : norm(in, row, outputs);
     for (size_t j = 0; j < row.size(); ++j) out[flat(c.at("x").shape, row[j])] = values[j];
   }
-  return {{"out", out}};
+  return outputs;
 }
 
 }  // namespace kernfuzz

@@ -14,7 +14,7 @@ using Wide = std::complex<long double>;
 using WideTensors = std::map<std::string, std::vector<Wide>>;
 
 WideTensors widen(const Case& c);
-/// `out`, and for attention `lse`. Shapes and parameters come from the case, values from `inputs`.
+/// Every output. Shapes and parameters come from the case, values from `inputs`.
 WideTensors naive_forward(const Case& c, const WideTensors& inputs);
 
 }  // namespace kernfuzz
