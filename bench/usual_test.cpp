@@ -39,6 +39,8 @@ std::vector<Sketch> attention_sketches() {
 
 std::vector<Sketch> sketches_of(const Op* op) {
   if (op->name == "attention") return attention_sketches();
+  if (op->name == "merge_states")
+    return {{"", R"("parts": {"shape": [8, 16, 4, 64]}, "part_lse": {"shape": [8, 16, 4]})"}};
   const std::string x = R"("x": {"shape": [64, 1024]})";
   if (op->name == "softmax") {
     return {{"", x},

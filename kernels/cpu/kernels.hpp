@@ -58,6 +58,21 @@ struct SoftmaxGradients {
 void softmax_forward(const Softmax& s, Scratch scratch);
 void softmax_backward(const Softmax& s, const SoftmaxGradients& grad, Scratch scratch);
 
+/// out = sum(softmax(part_lse) parts) over the splits. A part whose LSE is -inf is not read.
+struct MergeStates {
+  Tensor parts;     ///< [splits,T,H,D]
+  Tensor part_lse;  ///< [splits,T,H]
+  Tensor out;       ///< [T,H,D]
+  Tensor lse;       ///< [T,H]
+};
+
+struct MergeStatesGradients {
+  Tensor out, lse, parts, part_lse;
+};
+
+void merge_states_forward(const MergeStates& m, Scratch scratch);
+void merge_states_backward(const MergeStates& m, const MergeStatesGradients& grad, Scratch scratch);
+
 /// Of each row or group.
 struct NormStats {
   float* mean;

@@ -15,8 +15,8 @@ std::string declare(const std::string& op, const std::string& takes, const std::
   return R"({"op": ")" + op + R"(", "dtypes": ["fp32", "fp16", "bf16"],
     "promises": ["repeatable", "batch_invariant", "validates"],
     "takes": ["zero_size", "mixed_dtypes", "strides", "inner_strides", "huge_strides", "offsets",
-              "inference", "some_gradients", )" +
-         takes + "], " + rest + "}";
+              "inference", "some_gradients")" +
+         (takes.empty() ? "" : ", " + takes) + "], " + rest + "}";
 }
 
 std::string attention_declaration() {
@@ -165,6 +165,19 @@ bool add_softmax(const char* name, decltype(softmax_forward)* forward,
     forward(s, call.allocator());
     if (!call.backward()) return;
     backward(s, {.out = call.in("grad_out"), .x = call.out("grad_x")}, call.allocator());
+  });
+}
+
+bool add_merge_states(const char* name, decltype(merge_states_forward)* forward,
+                      decltype(merge_states_backward)* backward) {
+  return add(name, declare("merge_states", "", R"("backward": true)"), [=](Call& call) {
+    const MergeStates m{call.in("parts"), call.in("part_lse"), call.out("out"), call.out("lse")};
+    forward(m, call.allocator());
+    if (!call.backward()) return;
+    backward(m,
+             {call.in("grad_out"), call.in("grad_lse"), call.out("grad_parts"),
+              call.out("grad_part_lse")},
+             call.allocator());
   });
 }
 

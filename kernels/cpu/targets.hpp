@@ -9,6 +9,8 @@ bool add_attention(const char* name, decltype(attention_forward)* forward,
                    decltype(attention_backward)* backward);
 bool add_softmax(const char* name, decltype(softmax_forward)* forward,
                  decltype(softmax_backward)* backward);
+bool add_merge_states(const char* name, decltype(merge_states_forward)* forward,
+                      decltype(merge_states_backward)* backward);
 bool add_layer_norm(const char* name, decltype(row_norm_forward)* forward,
                     decltype(row_norm_backward)* backward);
 bool add_rms_norm(const char* name, decltype(row_norm_forward)* forward,

@@ -151,6 +151,25 @@ std::map<Shape, std::vector<Shape>> rows_by_key(const Case& c) {
   return rows;
 }
 
+WideTensors merge_states(const Operands& in) {
+  const Shape& shape = in.c.at("parts").shape;
+  WideTensors outputs{{"out", {}}, {"lse", {}}};
+  for (int64_t row = 0; row < shape[1] * shape[2]; ++row) {
+    const int64_t token = row / shape[2];
+    const int64_t head = row % shape[2];
+    std::vector<Wide> scores(shape[0]);
+    for (int64_t split = 0; split < shape[0]; ++split)
+      scores[split] = in.get("part_lse", {split, token, head});
+    outputs["lse"].push_back(normalise(scores));
+    for (int64_t d = 0; d < shape[3]; ++d) {
+      Wide& sum = outputs["out"].emplace_back();
+      for (int64_t split = 0; split < shape[0]; ++split)
+        sum += std::exp(scores[split]) * in.get("parts", {split, token, head, d});
+    }
+  }
+  return outputs;
+}
+
 std::vector<Wide> softmax(const Operands& in, const std::vector<Shape>& row) {
   std::vector<Wide> scores;
   scores.reserve(row.size());
@@ -202,6 +221,7 @@ WideTensors widen(const Case& c) {
 WideTensors naive_forward(const Case& c, const WideTensors& inputs) {
   const Operands in{c, inputs};
   if (c.op->name == "attention") return attention(in);
+  if (c.op->name == "merge_states") return merge_states(in);
   WideTensors outputs;
   std::vector<Wide>& out = outputs["out"];
   out.resize(c.at("x").values.size());

@@ -35,6 +35,8 @@ at::Tensor torch_forward(const Case& c, TorchTensors& t) {
     return c.has(name) ? std::optional(t[name]) : std::nullopt;
   };
   if (c.op->name == "attention") return torch_attention(c, t);
+  if (c.op->name == "merge_states")
+    return t["parts"].mul(t["part_lse"].softmax(0).unsqueeze(-1)).sum(0);
   const at::Tensor x =
       c.has("mask") ? t["x"].masked_fill(t["mask"].logical_not(), -INFINITY) : t["x"];
   if (c.op->name == "softmax") return p.log ? x.log_softmax(p.axis) : x.softmax(p.axis);
@@ -46,9 +48,9 @@ at::Tensor torch_forward(const Case& c, TorchTensors& t) {
 
 Declaration what_torch_has(const Op* op) {
   Declaration d = full_declaration(op);
-  for (const char* name :
-       {"packed", "softcap", "alibi_slopes", "sinks", "seqused_k", "paged", "zero_size", "residual",
-        "mod_scale", "mod_shift", "weight_offset", op->name == "rms_norm" ? "bias" : ""}) {
+  for (const char* name : {"packed", "softcap", "alibi_slopes", "sinks", "seqused_k", "paged",
+                           "zero_size", "residual", "mod_scale", "mod_shift", "weight_offset",
+                           "grad_lse", op->name == "rms_norm" ? "bias" : ""}) {
     std::erase(d.takes, name);
   }
   // FP64 loses a score beside a bias of -1e38, and softmax has no answer for an empty row.
