@@ -18,7 +18,7 @@ namespace kernfuzz {
 namespace {
 
 template <DType kDType>
-using BitsOf = std::conditional_t<kDType == DType::fp32, uint32_t,
+using BitsOf = std::conditional_t<kDType == DType::fp32 || kDType == DType::int32, uint32_t,
                                   std::conditional_t<kDType == DType::boolean, uint8_t, uint16_t>>;
 
 template <DType kDType>
@@ -64,8 +64,26 @@ void poison_bytes(char* first, int64_t bytes, uint16_t poison) {
 
 void store(char* first, const Tensor& tensor) {
   constexpr std::array kStores{store_elements<DType::fp32>, store_elements<DType::fp16>,
-                               store_elements<DType::bf16>, store_elements<DType::boolean>};
-  kStores[static_cast<size_t>(tensor.dtype)](first, tensor);
+                               store_elements<DType::bf16>, store_elements<DType::boolean>,
+                               store_elements<DType::int32>};
+  if (format_of(tensor.dtype).bits < 8) {
+    std::ranges::copy(packed_bytes(tensor), first);
+  } else {
+    kStores.at(static_cast<size_t>(tensor.dtype))(first, tensor);
+  }
+}
+
+/// Calls `visit(position in the arena, bytes)` on runs that cover its elements in row-major order.
+template <typename Visit>
+void for_each_run(const Slot& slot, Visit visit) {
+  Shape outer = slot.shape;
+  int64_t count = 1;
+  for (size_t dim = outer.size(); dim-- > 0 && (slot.strides[dim] == count || outer[dim] == 1);)
+    count *= std::exchange(outer[dim], 1);
+  if (element_count(slot.shape) == 0) return;
+  for_each_position(outer, slot.strides, [&](int64_t, int64_t element) {
+    visit(slot.elements.first + bytes_of(slot.dtype, element), bytes_of(slot.dtype, count));
+  });
 }
 
 // Room to spare saves later calls a new mapping, but under a limit the worker may need that room.
@@ -81,7 +99,7 @@ std::string place_beside(const Slot& slot, int64_t position) {
   if (!before && position < slot.elements.last)
     return "in a gap between the strides of " + slot.name;
   const int64_t bytes = before ? slot.elements.first - 1 - position : position - slot.elements.last;
-  const int64_t count = bytes / slot.element_bytes + 1;
+  const int64_t count = bytes * 8 / format_of(slot.dtype).bits + 1;
   return fmt::format("{} element{} {} of {}", count, count == 1 ? "" : "s",
                      before ? "before the start" : "past the end", slot.name);
 }
@@ -97,11 +115,10 @@ CallFault changed_input(const Slot& slot) {
 /// `now` has the pages of a dense input. Its elements and the poison around them are two faults.
 void add_input_damage(const Slot& slot, std::string_view now, std::vector<CallFault>& damage) {
   std::string expected = slot.loaded;
-  for_each_position(slot.shape, slot.strides, [&](int64_t, int64_t element) {
-    const int64_t first = slot.elements.first - slot.pages.first + element * slot.element_bytes;
-    now.copy(&expected[first], slot.element_bytes, first);
+  for_each_run(slot, [&](int64_t position, int64_t bytes) {
+    now.copy(&expected[position - slot.pages.first], bytes, position - slot.pages.first);
   });
-  if (expected != slot.loaded) damage.push_back(changed_input(slot));
+  if (!slot.in_place && expected != slot.loaded) damage.push_back(changed_input(slot));
   if (const auto beside = std::ranges::mismatch(now, expected).in1; beside != now.end())
     damage.push_back(out_of_bounds_write(slot, slot.pages.first + (beside - now.begin())));
 }
@@ -126,13 +143,28 @@ void Arena::poison(const Slot& slot, bool is_overwritten) {
   }
 }
 
-std::string Arena::contents(const Slot& slot) const {
-  if (!slot.sparse) return {at(slot, slot.pages.first), at(slot, slot.pages.last)};
+std::string Arena::gathered(const Slot& slot) const {
   std::string bytes;
-  for_each_position(slot.shape, slot.strides, [&](int64_t, int64_t element) {
-    bytes.append(at(slot, slot.elements.first + element * slot.element_bytes), slot.element_bytes);
-  });
+  for_each_run(slot,
+               [&](int64_t position, int64_t count) { bytes.append(at(slot, position), count); });
   return bytes;
+}
+
+std::string Arena::contents(const Slot& slot) const {
+  if (slot.sparse) return gathered(slot);
+  return {at(slot, slot.pages.first), at(slot, slot.pages.last)};
+}
+
+std::optional<int64_t> Arena::find_write(const Slot& slot, Region region) const {
+  const auto poison = std::bit_cast<std::array<char, 2>>(slot.poison);
+  const char* first = at(slot, region.first);
+  const int64_t bytes = region.last - region.first;
+  // If each byte equals the one after the next, the first two stand for all.
+  const bool repeats = bytes > 2 && std::memcmp(first, first + 2, bytes - 2) == 0;
+  for (int64_t i = 0; i < (repeats ? 2 : bytes); ++i) {
+    if (first[i] != poison[(region.first + i) % 2]) return region.first + i;
+  }
+  return std::nullopt;
 }
 
 MachineFault Arena::reserve(int64_t bytes) {
@@ -172,7 +204,9 @@ void Arena::load(CallLayout& layout, const Case& called) {
     poison(slot, false);
     std::ranges::copy(input.values, reinterpret_cast<int32_t*>(at(slot, slot.elements.first)));
   }
-  for (const Slot& slot : layout.outputs) poison(slot, false);
+  for (const Slot& slot : layout.outputs) {
+    if (!slot.in_place) poison(slot, false);
+  }
   for (Slot& slot : layout.inputs) slot.loaded = contents(slot);
 }
 
@@ -183,29 +217,22 @@ const Trace* Arena::trace() const {
   return reinterpret_cast<const Trace*>(mapping_.data() + kTracePosition);
 }
 
-Tensor Arena::read(const Slot& slot, DType dtype) const {
-  return decode_tensor(at(slot, slot.elements.first), dtype, slot.shape);
+Tensor Arena::read(const Slot& slot) const {
+  if (slot.in_place) return decode_tensor(gathered(slot).data(), slot.dtype, slot.shape);
+  return decode_tensor(at(slot, slot.elements.first), slot.dtype, slot.shape);
 }
 
 std::vector<CallFault> Arena::find_damage(const CallLayout& layout) const {
   std::vector<CallFault> damage;
   for (const Slot& slot : layout.outputs) {
-    for (const Region slack : {Region{slot.pages.first, slot.elements.first},
-                               Region{slot.elements.last, slot.pages.last}}) {
-      const std::span words(reinterpret_cast<const uint16_t*>(at(slot, slack.first)),
-                            (slack.last - slack.first) / 2);
-      // Words that each equal the next are all alike.
-      if (words.empty() || (words[0] == slot.poison && std::memcmp(words.data(), words.data() + 1,
-                                                                   words.size_bytes() - 2) == 0))
-        continue;
-      const auto changed =
-          std::ranges::find_if(words, [&](uint16_t word) { return word != slot.poison; });
-      damage.push_back(out_of_bounds_write(slot, slack.first + 2 * (changed - words.begin())));
-      break;
-    }
+    if (slot.in_place) continue;  // it is watched as an input
+    std::optional<int64_t> position = find_write(slot, {slot.pages.first, slot.elements.first});
+    if (!position) position = find_write(slot, {slot.elements.last, slot.pages.last});
+    if (position) damage.push_back(out_of_bounds_write(slot, *position));
   }
   for (const Slot& slot : layout.inputs) {
-    if (slot.sparse && contents(slot) != slot.loaded) damage.push_back(changed_input(slot));
+    if (slot.sparse && !slot.in_place && contents(slot) != slot.loaded)
+      damage.push_back(changed_input(slot));
     const std::string_view now(at(slot, slot.pages.first), slot.loaded.size());
     if (!slot.sparse && now != slot.loaded) add_input_damage(slot, now, damage);
   }
@@ -228,6 +255,10 @@ std::optional<CallFault> Arena::find_guard_access(const CallLayout& layout) cons
 }
 
 Tensor decode_tensor(const char* bytes, DType dtype, const Shape& shape) {
+  // With no NaN to spare, the poison may just as well be a result.
+  if (!is_float(dtype))
+    return unpacked_tensor(dtype, shape,
+                           std::string_view(bytes, bytes_of(dtype, element_count(shape))));
   Tensor tensor = filled(dtype, shape, 0);
   constexpr std::array kDecoders{decode_elements<DType::fp32>, decode_elements<DType::fp16>,
                                  decode_elements<DType::bf16>};

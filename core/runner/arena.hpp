@@ -28,8 +28,8 @@ class Arena {
   /// Before each frame of requests.
   void clear_header();
 
-  /// An element that still holds its poison reads as `kUnwrittenBits`.
-  Tensor read(const Slot& slot, DType dtype) const;
+  /// An element that still holds its poison reads as `kUnwrittenBits`, if the dtype has NaNs.
+  Tensor read(const Slot& slot) const;
   /// After a call: each input that was changed, and each tensor that was written beside.
   std::vector<CallFault> find_damage(const CallLayout& layout) const;
   /// After a crash: the access to a guard page that caused it, if one did.
@@ -47,7 +47,12 @@ class Arena {
     return mapping_.data() + (position + slot.shift);
   }
   void poison(const Slot& slot, bool is_overwritten);
+  /// Its elements, side by side.
+  std::string gathered(const Slot& slot) const;
+  /// All that is watched for changes.
   std::string contents(const Slot& slot) const;
+  /// The position of the first byte there that is not poison.
+  std::optional<int64_t> find_write(const Slot& slot, Region region) const;
 
   Descriptor file_;
   Mapping mapping_;

@@ -2,6 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "core/base/error.hpp"
 #include "core/cases/kernel_inputs.hpp"
 #include "core/runner/channel.hpp"
 
@@ -17,23 +21,33 @@ static_assert(kHeaderBytes <= kQueueStart && kQueueEnd <= kSlotBytes);
 
 int64_t round_up(int64_t bytes, int64_t step) { return (bytes + step - 1) / step * step; }
 
+Slot written_over(Slot& input, const std::string& name) {
+  input.in_place = true;
+  Slot output = input;
+  output.name = name;
+  return output;
+}
+
 }  // namespace
 
 int64_t CallLayout::page_bytes() const {
   int64_t bytes = 0;
-  for (const std::vector<Slot>* slots : {&inputs, &outputs}) {
-    for (const Slot& slot : *slots) bytes += slot.pages.last - slot.pages.first;
-  }
+  for (const Slot& slot : inputs) bytes += slot.pages.last - slot.pages.first;
+  for (const Slot& slot : outputs) bytes += slot.in_place ? 0 : slot.pages.last - slot.pages.first;
   return bytes;
 }
 
 int64_t CallLayout::queue_at(int64_t position) {
   queued_at = position;
-  for (std::vector<Slot>* slots : {&inputs, &outputs}) {
-    for (Slot& slot : *slots) {
-      slot.shift = position - slot.pages.first;
-      position += slot.pages.last - slot.pages.first;
-    }
+  const auto enqueue = [&](const Slot& slot) {
+    return std::exchange(position, position + slot.pages.last - slot.pages.first) -
+           slot.pages.first;
+  };
+  const auto first_page = [](const Slot& slot) { return slot.pages.first; };
+  for (Slot& slot : inputs) slot.shift = enqueue(slot);
+  for (Slot& slot : outputs) {
+    slot.shift = slot.in_place ? std::ranges::find(inputs, slot.pages.first, first_page)->shift
+                               : enqueue(slot);
   }
   return position;
 }
@@ -42,18 +56,20 @@ CallLayout lay_out(const Case& called, const std::vector<OutputSpec>& outputs, M
                    int64_t alignment) {
   static const int64_t page = sysconf(_SC_PAGESIZE);
   CallLayout layout;
-  const auto next_slot = [&](const std::string& name, std::string_view dtype, int64_t element_bytes,
-                             const Tensor& like, uint16_t poison) {
-    Slot slot{name, dtype, element_bytes, like.shape, strides_of(like)};
-    const int64_t bytes = memory_extent(slot.shape, slot.strides) * element_bytes;
-    const int64_t lead = like.offset * element_bytes;
+  const auto next_slot = [&](const std::string& name, DType dtype, const Tensor& like,
+                             uint16_t poison) {
+    if (format_of(dtype).bits < 8 && (!like.strides.empty() || like.offset != 0))
+      reject("tensors." + name, "a tensor of {} can have no strides and no offset", name_of(dtype));
+    Slot slot{name, dtype, like.shape, strides_of(like)};
+    const int64_t bytes = bytes_of(dtype, memory_extent(slot.shape, slot.strides));
+    const int64_t lead = bytes_of(dtype, like.offset);
     slot.pages = {layout.end, layout.end + round_up(lead + bytes, page)};
     const int64_t slack = slot.pages.last - slot.pages.first - lead - bytes;
     const int64_t first =
         slot.pages.first + lead + (setup.guard_after ? slack / alignment * alignment : 0);
     slot.elements = {first, first + bytes};
     slot.poison = setup.finite_poison ? kFinitePoison : poison;
-    slot.sparse = bytes - element_count(slot.shape) * element_bytes > kMaxPoisonedGapBytes;
+    slot.sparse = bytes - bytes_of(dtype, element_count(slot.shape)) > kMaxPoisonedGapBytes;
     layout.end = round_up(slot.pages.last + kGuardBytes, kSlotBytes);
     return slot;
   };
@@ -62,13 +78,17 @@ CallLayout lay_out(const Case& called, const std::vector<OutputSpec>& outputs, M
   const bool additive = called.call.mask_encoding == MaskEncoding::additive;
   for (const auto& [name, tensor] : called.tensors) {
     const DType dtype = tensor.dtype == DType::boolean && additive ? called.dtype : tensor.dtype;
-    layout.inputs.push_back(next_slot(name, name_of(dtype), bytes_of(dtype), tensor, kGapPoison));
+    layout.inputs.push_back(next_slot(name, dtype, tensor, kGapPoison));
   }
   for (const IntegerInput& input : integer_inputs(called))
-    layout.inputs.push_back(next_slot(input.name, "int32", 4, {.shape = input.shape}, kGapPoison));
+    layout.inputs.push_back(
+        next_slot(input.name, DType::int32, {.shape = input.shape}, kGapPoison));
   for (const OutputSpec& spec : outputs) {
-    layout.outputs.push_back(next_slot(spec.name, name_of(spec.dtype), bytes_of(spec.dtype),
-                                       {.shape = spec.shape}, kOutputPoison));
+    const auto input = std::ranges::find(layout.inputs, spec.over, &Slot::name);
+    layout.outputs.push_back(
+        input != layout.inputs.end()
+            ? written_over(*input, spec.name)
+            : next_slot(spec.name, spec.dtype, {.shape = spec.shape}, kOutputPoison));
   }
   return layout;
 }

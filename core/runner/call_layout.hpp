@@ -20,16 +20,16 @@ struct Region {
 /// Where one tensor of a call lies in the arena.
 struct Slot {
   std::string name;
-  std::string_view dtype;  ///< A DType's name, or "int32".
-  int64_t element_bytes;
+  DType dtype;
   Shape shape;
   Shape strides;
   Region elements;  ///< From the first element to just past the last.
   Region pages;     ///< The worker can reach these, and nothing on either side.
   uint16_t poison;
-  bool sparse;         ///< Its gaps are too large to poison, and hold zeros.
-  int64_t shift = 0;   ///< From there to where the harness keeps it: the queue, in a batch.
-  std::string loaded;  ///< Of an input: its bytes before the call.
+  bool sparse;            ///< Its gaps are too large to poison, and hold zeros.
+  bool in_place = false;  ///< It is an input or an output that has the memory of the other.
+  int64_t shift = 0;      ///< From there to where the harness keeps it: the queue, in a batch.
+  std::string loaded;     ///< Of an input: its bytes before the call.
 };
 
 struct CallLayout {
@@ -43,7 +43,8 @@ struct CallLayout {
   int64_t queue_at(int64_t position);
 };
 
-/// A tensor that is moved to end at a guard page keeps its address modulo `alignment`.
+/// A tensor that is moved to end at a guard page keeps its address modulo `alignment`. Throws
+/// InputError if one whose elements share bytes has strides or an offset.
 CallLayout lay_out(const Case& called, const std::vector<OutputSpec>& outputs, MemorySetup setup,
                    int64_t alignment);
 

@@ -15,6 +15,8 @@ constexpr double kWarpInstructionsPerSecond = 1e7;
 
 void append_slots(std::string& frame, const std::vector<Slot>& slots, bool are_outputs) {
   static_assert(std::tuple_size_v<decltype(WireSlot::shape)> == kMaxRank);
+  static_assert(std::ranges::max(kDTypeNames, {}, &std::string_view::size).size() <=
+                sizeof(WireSlot::dtype));
   for (const Slot& slot : slots) {
     WireSlot wire{.is_output = are_outputs ? 1 : 0,
                   .sparse = slot.sparse ? 1 : 0,
@@ -23,7 +25,7 @@ void append_slots(std::string& frame, const std::vector<Slot>& slots, bool are_o
                   .end_of_pages = slot.pages.last,
                   .rank = std::ssize(slot.shape)};
     slot.name.copy(wire.name.data(), wire.name.size() - 1);
-    slot.dtype.copy(wire.dtype.data(), wire.dtype.size() - 1);
+    name_of(slot.dtype).copy(wire.dtype.data(), wire.dtype.size());
     std::ranges::copy(slot.shape, wire.shape.begin());
     std::ranges::copy(slot.strides, wire.strides.begin());
     frame.append(reinterpret_cast<const char*>(&wire), sizeof wire);

@@ -31,10 +31,11 @@ struct WireCall {
   int64_t queued_at = 0;  ///< Where the pages of its tensors wait; 0 if they are in their slots.
 };
 
-/// One tensor of a request. These follow its JSON, and spare each call most of the parsing.
+/// One tensor of a request. These follow its JSON, and spare each call most of the parsing. An
+/// output that is written in place has the position, pages, shape and strides of its input.
 struct WireSlot {
-  std::array<char, 24> name{};  ///< Both end with a zero.
-  std::array<char, 8> dtype{};
+  std::array<char, 24> name{};  ///< It ends with a zero.
+  std::array<char, 8> dtype{};  ///< Padded with zeros, if it is shorter.
   int64_t is_output = 0;
   int64_t sparse = 0;    ///< Its gaps are too large to copy.
   int64_t position = 0;  ///< In bytes, as are the pages.

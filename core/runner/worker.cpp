@@ -236,7 +236,7 @@ std::vector<CallLayout> Worker::load(CallLayout first, std::span<const CallReque
   return layouts;
 }
 
-Reply Worker::completed(Reply reply, const CallRequest& request, const CallLayout& layout) const {
+Reply Worker::completed(Reply reply, const CallLayout& layout) const {
   if (reply.fatal && reply.fatal->check == Check::crash)
     reply.fatal = arena_.find_guard_access(layout).value_or(*reply.fatal);
   if (!reply.has_results()) return reply;
@@ -247,10 +247,7 @@ Reply Worker::completed(Reply reply, const CallRequest& request, const CallLayou
     };
     if (std::ranges::none_of(reply.faults, is_same)) reply.faults.push_back(std::move(damage));
   }
-  for (size_t i = 0; i < request.outputs.size(); ++i) {
-    const OutputSpec& spec = request.outputs[i];
-    reply.results.outputs[spec.name] = arena_.read(layout.outputs[i], spec.dtype);
-  }
+  for (const Slot& slot : layout.outputs) reply.results.outputs[slot.name] = arena_.read(slot);
   return reply;
 }
 
@@ -282,12 +279,11 @@ void Worker::run_batch(const std::string& target, std::span<const CallRequest> r
         exchange(std::string_view(wire).substr(starts[next]), timeout_of(requests[next], options),
                  next + 1 < layouts.size());
     const size_t answered = next + std::min(arena_.finished(), layouts.size() - 1 - next);
-    for (; next < answered; ++next) replies.push_back(completed({}, requests[next], layouts[next]));
+    for (; next < answered; ++next) replies.push_back(completed({}, layouts[next]));
     const bool repeats = may_repeat && !frame && process_->starved();
     if ((process_->take_stall() || repeats) && options.stalls) ++*options.stalls;
     if (repeats) return process_.reset();
-    replies.push_back(
-        completed(reply_to(target, requests[next], frame, options), requests[next], layouts[next]));
+    replies.push_back(completed(reply_to(target, requests[next], frame, options), layouts[next]));
   }
 }
 

@@ -70,7 +70,7 @@ class Worker {
   Reply reply_to(const std::string& target, const CallRequest& request,
                  const std::optional<std::string>& frame, const CallOptions& options);
   /// With what the call left in the arena.
-  Reply completed(Reply reply, const CallRequest& request, const CallLayout& layout) const;
+  Reply completed(Reply reply, const CallLayout& layout) const;
   CallResponse hung(Seconds timeout);
   CallResponse lost();
   void shed_leaks();

@@ -21,11 +21,12 @@ struct SharedTensor {
   std::string name;
   Shape shape;
   Shape strides;
-  int element_bytes;
+  int element_bytes;         ///< 1 if elements share a byte.
   std::span<char> elements;  ///< From the first to just past the last.
   std::span<char> pages;
   bool sparse;  ///< Its gaps are too large to copy.
   bool is_output;
+  bool is_overwritten = false;  ///< An input that is an output too. It is placed only once.
 };
 
 /// It serves one call at a time: `begin`, `place` for each tensor, `start`, the kernel, `end`.

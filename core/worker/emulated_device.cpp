@@ -50,8 +50,9 @@ class EmulatedDevice : public HostDevice {
   }
 
   void* place(const SharedTensor& tensor) override {
+    const int role = tensor.is_output ? KFEMU_OUTPUT : KFEMU_INPUT;
     add_memory_(tensor.elements.data(), tensor.elements.size(), tensor.name.c_str(),
-                tensor.element_bytes, tensor.is_output ? KFEMU_OUTPUT : KFEMU_INPUT);
+                tensor.element_bytes, tensor.is_overwritten ? KFEMU_UNKNOWN : role);
     return tensor.elements.data();
   }
 

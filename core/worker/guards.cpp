@@ -37,7 +37,9 @@ template <typename Visit>
 void for_each_queued(const Request& request, char* arena, char* queue, Visit visit) {
   if (request.queued_at() == 0) return;
   char* queued = queue + request.queued_at();
-  for (const WireSlot& slot : request.slots()) {
+  for (size_t i = 0; i < request.slots().size(); ++i) {
+    if (request.owner_of(i) != i) continue;
+    const WireSlot& slot = request.slots()[i];
     const auto bytes = static_cast<size_t>(slot.end_of_pages - slot.first_page);
     visit(arena + slot.first_page, queued, bytes);
     queued += bytes;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include <nlohmann/json.hpp>
 
@@ -17,12 +18,13 @@
 namespace kernfuzz {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, DLDataType>, 5> kTypes{
+constexpr std::array<std::pair<std::string_view, DLDataType>, kDTypeNames.size()> kTypes{
     {{"fp32", {kDLFloat, 32, 1}},
      {"fp16", {kDLFloat, 16, 1}},
      {"bf16", {kDLBfloat, 16, 1}},
      {"bool", {KERNFUZZ_DL_BOOL, 8, 1}},
-     {"int32", {kDLInt, 32, 1}}}};
+     {"int32", {kDLInt, 32, 1}},
+     {"fp4_e2m1", {KERNFUZZ_DL_FP4_E2M1, 4, 1}}}};
 
 struct View {
   WireSlot slot;  ///< The kernel's own copy.
@@ -31,31 +33,42 @@ struct View {
 
 using Views = std::vector<View>;
 
+DLDataType type_of(const WireSlot& slot) {
+  const std::string_view name(slot.dtype.data(), strnlen(slot.dtype.data(), slot.dtype.size()));
+  return std::ranges::find(kTypes, name, &std::pair<std::string_view, DLDataType>::first)->second;
+}
+
+SharedTensor shared_tensor(const Request& request, const WireSlot& slot, char* arena) {
+  const int bits = type_of(slot).bits;
+  SharedTensor shared{.name = slot.name.data(),
+                      .shape = Shape(slot.shape.begin(), slot.shape.begin() + slot.rank),
+                      .strides = Shape(slot.strides.begin(), slot.strides.begin() + slot.rank),
+                      .element_bytes = (bits + 7) / 8,
+                      .pages = {arena + slot.first_page, arena + slot.end_of_pages},
+                      .sparse = slot.sparse != 0,
+                      .is_output = slot.is_output != 0,
+                      .is_overwritten = std::ranges::count(request.slots(), slot.first_page,
+                                                           &WireSlot::first_page) > 1};
+  shared.elements = std::span(arena + slot.position,
+                              (memory_extent(shared.shape, shared.strides) * bits + 7) / 8);
+  return shared;
+}
+
 Views views_of(const Request& request, char* arena, CallDevice& device) {
   Views views;
   views.reserve(request.slots().size());
-  for (const WireSlot& given : request.slots()) {
-    View& view = views.emplace_back(View{given, {.device = {kDLCPU, 0}}});
+  for (size_t i = 0; i < request.slots().size(); ++i) {
+    View& view = views.emplace_back(View{request.slots()[i], {.device = {kDLCPU, 0}}});
     WireSlot& slot = view.slot;
-    const DLDataType type = std::ranges::find(kTypes, std::string_view(slot.dtype.data()),
-                                              &std::pair<std::string_view, DLDataType>::first)
-                                ->second;
-    SharedTensor shared{.name = slot.name.data(),
-                        .shape = Shape(slot.shape.begin(), slot.shape.begin() + slot.rank),
-                        .strides = Shape(slot.strides.begin(), slot.strides.begin() + slot.rank),
-                        .element_bytes = type.bits / 8,
-                        .pages = {arena + slot.first_page, arena + slot.end_of_pages},
-                        .sparse = slot.sparse != 0,
-                        .is_output = slot.is_output != 0};
-    shared.elements = std::span(arena + slot.position,
-                                memory_extent(shared.shape, shared.strides) * shared.element_bytes);
-    view.tensor = {device.place(shared),
-                   device.id(),
-                   static_cast<int>(slot.rank),
-                   type,
-                   slot.shape.data(),
-                   slot.strides.data(),
-                   0};
+    const size_t owner = request.owner_of(i);
+    view.tensor = {
+        owner == i ? device.place(shared_tensor(request, slot, arena)) : views[owner].tensor.data,
+        device.id(),
+        static_cast<int>(slot.rank),
+        type_of(slot),
+        slot.shape.data(),
+        slot.strides.data(),
+        0};
   }
   return views;
 }

@@ -1,6 +1,7 @@
 // In the worker: a request, as it has been read.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <vector>
@@ -31,6 +32,13 @@ class Request {
   int64_t queued_at() const { return call_.queued_at; }
   const Json& json() const { return *json_; }
   const std::vector<WireSlot>& slots() const { return slots_; }
+
+  /// The index of the first slot with the memory of this one. It is another only for an output
+  /// that is written in place.
+  size_t owner_of(size_t slot) const {
+    return std::ranges::find(slots_, slots_[slot].first_page, &WireSlot::first_page) -
+           slots_.begin();
+  }
 
  private:
   static constexpr size_t kMostLines = 256;

@@ -14,6 +14,9 @@ extern "C" {
 
 /* DLPack's kDLBool, which its releases before 0.8 lack. One byte holds 0 or 1. */
 enum { KERNFUZZ_DL_BOOL = 6 };
+/* Likewise kDLFloat4_e2m1fn, with 4 bits. Of the two elements in a byte, the first has the low
+ * bits. Such a tensor is contiguous, and its shape and strides count elements. */
+enum { KERNFUZZ_DL_FP4_E2M1 = 17 };
 
 /* What `run` returns. */
 enum {
@@ -31,7 +34,9 @@ struct kernfuzz_call {
 
   /* Null if the case has no such tensor. Strides are always given, and byte_offset is 0. */
   const DLTensor* (*input)(const kernfuzz_call* call, const char* name);
-  /* Memory for "out", another output of the op, or "grad_NAME"; null if it is not wanted. */
+  /* Memory for "out", another output of the op, or "grad_NAME"; null if it is not wanted. It is
+   * contiguous, unless the target declares it "in_place": then it is that input, strides and all.
+   */
   const DLTensor* (*output)(const kernfuzz_call* call, const char* name);
   /* A numeric or boolean parameter; NaN if there is none. */
   double (*number)(const kernfuzz_call* call, const char* name);

@@ -53,20 +53,22 @@ class TensorView {
     return count;
   }
 
-  /// "fp32", "fp16", "bf16", "bool" or "int32".
+  /// "fp32", "fp16", "bf16", "bool", "int32" or "fp4_e2m1".
   std::string_view dtype() const {
     const DLDataType type = dl().dtype;
     if (type.code == kDLFloat) return type.bits == 32 ? "fp32" : "fp16";
     if (type.code == kDLBfloat) return "bf16";
+    if (type.code == KERNFUZZ_DL_FP4_E2M1) return "fp4_e2m1";
     return type.code == kDLInt ? "int32" : "bool";
   }
 
-  /// Null if the tensor is absent. Throws if `T` is not as wide as an element.
+  /// Null if the tensor is absent. Throws if `T` is not as wide as an element, or as a byte if
+  /// elements share one.
   template <typename T>
   T* data() const {
     if (!present()) return nullptr;
     if constexpr (!std::is_void_v<T>) {
-      if (sizeof(T) * 8 != tensor_->dtype.bits) {
+      if (sizeof(T) != (tensor_->dtype.bits + 7U) / 8) {
         throw std::invalid_argument("\"" + name_ + "\" is " + std::string(dtype()) +
                                     ", and the adapter reads it as a type of another width");
       }

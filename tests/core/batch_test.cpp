@@ -52,7 +52,8 @@ std::string fate_of(const Reply& reply) {
 TEST_F(Batches, EachCallFaresAsItDoesAlone) {
   for (const char* name :
        {"correct", "crashes", "exits", "refuses", "skips_a_row", "reads_scratch", "reads_past_out",
-        "writes_past_out", "writes_in_a_gap", "overruns_scratch", "changes_x"}) {
+        "writes_past_out", "writes_in_a_gap", "overruns_scratch", "changes_x", "in_place",
+        "in_place_writes_after_a_row", "in_place_changes_weight"}) {
     const Subject subject = job.subject(load(name), Seconds(60));
     const std::vector<PlannedCall> calls = planned(name == std::string("correct") ? 400 : 24);
     const std::vector<Reply> replies = subject.call_all(calls);

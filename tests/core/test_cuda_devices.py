@@ -63,8 +63,9 @@ def replay(kernfuzz, toy, tmp_path):
     return lambda name, *more: kernfuzz("replay", f"{toy}:{name}", "case.json", *more)
 
 
-def test_a_right_kernel_passes_with_offsets_and_huge_strides(fuzz, device):
-    result = fuzz("right", "--html", "page.html", device=device, cases=200)
+@pytest.mark.parametrize("name", ["right", "in_place"])
+def test_a_right_kernel_passes_with_offsets_and_huge_strides(fuzz, device, name):
+    result = fuzz(name, "--html", "page.html", device=device, cases=200)
     assert result.returncode == 0, result.stdout + result.stderr
     (target,) = result.report["targets"]
     assert target["judged"] > 150
@@ -81,6 +82,7 @@ def test_the_gpu_is_the_default_where_there_is_one(replay, gpu):
     ("name", "check", "kind"),
     [
         ("write_past_end", "out_of_bounds", None),
+        ("in_place_past_end", "out_of_bounds", None),
         ("scratch_overrun", "out_of_bounds", "out_of_bounds"),
         ("far", "out_of_bounds", "out_of_bounds"),
         ("exits", "out_of_bounds", "out_of_bounds"),
@@ -175,6 +177,12 @@ def test_uninitialised_data_counts_only_if_it_changes_an_output(fuzz):
     assert fuzz("unused_taint").returncode == 0
 
 
+def test_the_emulator_watches_an_output_that_is_written_in_place(fuzz):
+    finding = only_finding(fuzz("in_place_uninitialised"))
+    assert [finding["site"]["line"]] == lines_with(SOURCE, "// uninitialised")
+    assert only_finding(fuzz("in_place_race"))["check"] == "race"
+
+
 def test_a_finding_says_when_it_needs_fusing(replay):
     assert only_finding(replay("fused", *EMULATED))["needs_fusing"]
     assert not only_finding(replay("far", *EMULATED))["needs_fusing"]
@@ -216,8 +224,9 @@ def test_a_real_runtime_that_was_loaded_earlier_is_named(replay, toy, monkeypatc
     assert (result.returncode, "LD_PRELOAD" in result.stderr) == (3, True), result.stderr
 
 
-def test_verify_times_on_a_gpu(kernfuzz, toy, gpu):
-    sides = ["--before", f"{toy}:right", "--after", f"{toy}:right", "--device=gpu"]
+@pytest.mark.parametrize("after", ["right", "in_place"])
+def test_verify_times_on_a_gpu(kernfuzz, toy, gpu, after):
+    sides = ["--before", f"{toy}:right", "--after", f"{toy}:{after}", "--device=gpu"]
     result = kernfuzz("verify", *sides, "--cases=10", "--seed=1", "--jobs=1", "--rounds=12")
     if "no Google Benchmark" in result.stdout:
         pytest.skip("this build cannot measure speed")

@@ -20,11 +20,11 @@ enum class Flaw {
 };
 
 template <Flaw kFlaw>
-__global__ void norm(float* out, const float* x, float* rstds, int64_t stride, int width, float eps,
-                     int zero) {
+__global__ void norm(float* out, const float* x, float* rstds, int64_t stride, int64_t out_stride,
+                     int width, float eps, int zero) {
   __shared__ float sums[3];
   x += blockIdx.x * stride;
-  out += int64_t{blockIdx.x} * width;
+  out += blockIdx.x * out_stride;
   float sum = 0;
   for (int i = threadIdx.x; i < width; i += 64) sum += x[i] * x[i];
   for (int step = 16; step > 0; step /= 2) sum += __shfl_xor_sync(0xffffffff, sum, step);
@@ -70,7 +70,8 @@ void launch(const kernfuzz::KernelCall& call, int threads) {
   int64_t rows = x.size(0);
   float* rstds = call.scratch<float>(rows);
   norm<kFlaw><<<rows, threads, 0, call.stream<cudaStream_t>()>>>(
-      call.output("out"), x, rstds, x.stride(0), x.size(1), call.number("eps"), 0);
+      call.output("out"), x, rstds, x.stride(0), call.output("out").stride(0), x.size(1),
+      call.number("eps"), 0);
   if (kFlaw == Flaw::none && threads == 64)
     call.report("rstd", {rstds, call.raw().device, 1, {kDLFloat, 32, 1}, &rows, nullptr, 0});
 }
@@ -119,7 +120,13 @@ bool add(const char* name, kernfuzz::Kernel kernel, const std::string& more = ""
                               std::move(kernel));
 }
 
+const std::string kInPlace = R"(, "in_place": {"out": "x"})";
+
 [[maybe_unused]] const bool added =
+    add("in_place", plain<Flaw::none>, kInPlace + R"(, "takes": ["huge_strides", "offsets"])") &&
+    add("in_place_past_end", plain<Flaw::write_past_end>, kInPlace) &&
+    add("in_place_uninitialised", plain<Flaw::uninitialised>, kInPlace) &&
+    add("in_place_race", plain<Flaw::race>, kInPlace) &&
     add("right", plain<Flaw::none>, R"(, "takes": ["huge_strides", "offsets"])") &&
     add("two_overruns", plain<Flaw::two_overruns>) &&
     add("write_past_end", plain<Flaw::write_past_end>) && add("far", plain<Flaw::far_write>) &&

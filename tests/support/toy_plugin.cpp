@@ -26,7 +26,7 @@ void rms_norm(const KernelCall& call, int64_t row_count) {
   const float* weight = call.input("weight");
   for (int64_t r = 0; r < row_count; ++r) {
     const float* x = call.input("x").data<float>() + r * call.input("x").stride(0);
-    float* out = call.output("out").data<float>() + r * width(call);
+    float* out = call.output("out").data<float>() + r * call.output("out").stride(0);
     float squares = 0;
     for (int64_t i = 0; i < width(call); ++i) squares += x[i] * x[i];
     const float rstd =
@@ -178,3 +178,44 @@ KERNFUZZ_TARGET("harmed_by_long_weights", R"({"op": "rms_norm", "dtypes": ["fp32
 }
 
 KERNFUZZ_TARGET("misdeclared", R"({"op": "rms_norm", "dtypes": ["fp64"]})", call) {}
+
+namespace {
+
+constexpr const char* kInPlaceDeclaration =
+    R"({"op": "rms_norm", "dtypes": ["fp32"], "takes": ["weight", "strides", "huge_strides", "offsets"],
+        "in_place": {"out": "x"}, "precision": {"lanes": 1},
+        "promises": ["repeatable", "batch_invariant"], "sizes": {"rows": {"max": 200}, "width": {"max": 200}}})";
+
+void add_in_place(const char* name, void (*afterwards)(const KernelCall&, float* x)) {
+  kernfuzz::add_target(name, kInPlaceDeclaration, [afterwards](const KernelCall& call) {
+    if (call.output("out").data<void>() != call.input("x").data<void>())
+      throw std::logic_error("out is not x");
+    rms_norm(call, rows(call));
+    afterwards(call, call.input("x"));
+  });
+}
+
+bool add_those_in_place() {
+  add_in_place("in_place", [](const KernelCall&, float*) {});
+  add_in_place("in_place_writes_after_a_row",
+               [](const KernelCall& call, float* x) { x[width(call)] = 0; });
+  add_in_place("in_place_changes_weight", [](const KernelCall& call, float*) {
+    if (call.input("weight")) nudge(*call.input("weight").data<float>());
+  });
+  return true;
+}
+
+[[maybe_unused]] const bool added_in_place = add_those_in_place();
+
+}  // namespace
+
+// For an op that tests/core/arena_test.cpp defines. No declaration can name that.
+KERNFUZZ_TARGET("copies_codes", kDeclaration, call) {
+  const auto codes = call.input("codes");
+  const auto counts = call.input("counts");
+  if (codes.dtype() != "fp4_e2m1" || call.output("out").dl().dtype.bits != 4)
+    throw std::logic_error("the codes are not FP4");
+  std::copy_n(codes.data<uint8_t>(), (codes.count() + 1) / 2, call.output("out").data<uint8_t>());
+  for (int64_t i = 0; i < counts.count(); ++i)
+    call.output("out_counts").data<int32_t>()[i] = counts.data<int32_t>()[i * counts.stride(0)];
+}
