@@ -40,7 +40,7 @@ kernfuzz_install_built(lib/kernfuzz/emulator Unspecified ${emulator_parts})
 kernfuzz_install_built(bin Unspecified kernfuzz)
 kernfuzz_install_built(lib/kernfuzz Unspecified ${parts})
 add_custom_target(portable_parts)
-add_dependencies(portable_parts kernfuzz ${parts} ${emulator_parts})
+add_dependencies(portable_parts kernfuzz op_schema ${parts} ${emulator_parts})
 
 set(bundled bin/kernfuzz)
 foreach(target IN LISTS parts)

@@ -14,6 +14,7 @@ inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitCouldNotTest = 3;
 
 void add_targets_command(Command& program);
+void add_ops_command(Command& program);
 void add_fuzz_command(Command& program);
 void add_replay_command(Command& program);
 void add_minimize_command(Command& program);

@@ -155,6 +155,7 @@ struct Causes;
 struct Importer;
 struct Workloads;
 struct Presenter;
+struct Binding;
 
 /// An op is a function that kernels compute, such as softmax.
 struct Op {
@@ -178,6 +179,7 @@ struct Op {
   const Importer* importer = nullptr;
   const Workloads* workloads = nullptr;
   const Presenter* presenter = nullptr;
+  const Binding* binding = nullptr;
 };
 
 /// The build makes this from the folders of ops/.

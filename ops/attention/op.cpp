@@ -1,4 +1,5 @@
 // out = softmax(softcap(scale q.k) + bias + alibi, over the keys that the masks leave) v
+#include "core/cases/binding.hpp"
 #include "ops/attention/hooks.hpp"
 #include "oracles/attention/oracle.hpp"
 
@@ -106,6 +107,22 @@ std::vector<AxisInfo> attention_axis_list() {
           {.name = "page_size", .usual_most = 70, .is_ragged = true, .needs = {"paged"}}};
 }
 
+const Binding* attention_binding() {
+  static const Binding binding{.layouts = {{"BHLD", {0, 1, 2, 3}},
+                                           {"BLHD", {0, 2, 1, 3}},
+                                           {"LBHD", {2, 0, 1, 3}},
+                                           {"LHBD", {2, 1, 0, 3}},
+                                           {"HBLD", {1, 0, 2, 3}},
+                                           {"HLBD", {1, 2, 0, 3}}},
+                               .laid_out = {"q", "k", "v", "out"},
+                               .broadcast = {"mask", "bias"},
+                               .arguments = {{"cu_seqlens_q", "packed"},
+                                             {"cu_seqlens_k", "packed", "cu_seqlens_q"},
+                                             {"page_table", "paged", "seqused_k"}},
+                               .aten_operators = {"attention", "softmax"}};
+  return &binding;
+}
+
 }  // namespace
 
 std::vector<Op> attention_ops() {
@@ -123,7 +140,8 @@ std::vector<Op> attention_ops() {
            .causes = attention_causes(),
            .importer = attention_importer(),
            .workloads = attention_workloads(),
-           .presenter = attention_presenter()}};
+           .presenter = attention_presenter(),
+           .binding = attention_binding()}};
 }
 
 }  // namespace kernfuzz

@@ -1,6 +1,7 @@
 // LayerNorm, RMSNorm and GroupNorm:
 //   h = (x + residual - mean) rstd,  y = h (weight + offset) + bias,  out = y (1 + scale) + shift
 // A target may also write residual_out = x + residual, and the mean and rstd of each row.
+#include "core/cases/binding.hpp"
 #include "fuzz/explain/presenter.hpp"
 #include "ops/norm/hooks.hpp"
 
@@ -44,8 +45,12 @@ Words row_nouns(const Case& /*c*/, const std::string& output, size_t /*rank*/) {
   return is_statistic(output) ? Words{"row"} : Words{"row", "column"};
 }
 
+// PyTorch computes some norms by means of the others.
+Words norm_operators() { return {"layer_norm", "rms_norm", "group_norm"}; }
+
 Op row_norm(std::string_view name) {
   static const Presenter presenter{.nouns = row_nouns};
+  static const Binding binding{.aten_operators = norm_operators()};
   const Words dims{"batch", "rows", "width"};
   Op op = any_norm(name, dims, {"width"});
   op.inputs.insert(
@@ -74,6 +79,7 @@ Op row_norm(std::string_view name) {
   op.check_shapes = check_row_norm_shapes;
   op.axes_of = row_norm_axes;
   op.presenter = &presenter;
+  op.binding = &binding;
   return op;
 }
 
@@ -86,6 +92,10 @@ Words image_nouns(const Case& /*c*/, const std::string& output, size_t rank) {
 
 Op group_norm() {
   static const Presenter presenter{.nouns = image_nouns};
+  static const Binding binding{
+      .layouts = {{"channels_first", {kOtherDims}}, {"channels_last", {0, kOtherDims, 1}}},
+      .laid_out = {"x", "out"},
+      .aten_operators = norm_operators()};
   Op op = any_norm("group_norm", {"batch", "groups", "group_channels", "positions"},
                    {"groups", "group_channels"});
   op.parameters.insert(op.parameters.begin(), {.name = "groups",
@@ -100,6 +110,7 @@ Op group_norm() {
   op.check_shapes = check_group_norm_shapes;
   op.axes_of = group_norm_axes;
   op.presenter = &presenter;
+  op.binding = &binding;
   return op;
 }
 

@@ -1,6 +1,7 @@
 // out = softmax(x) or log(softmax(x)) along one axis, over the entries that the mask leaves.
 #include <fmt/ranges.h>
 #include "core/base/error.hpp"
+#include "core/cases/binding.hpp"
 #include "fuzz/verify/op_workloads.hpp"
 #include "ops/softmax/hooks.hpp"
 
@@ -39,6 +40,7 @@ constexpr Workloads kSoftmaxWorkloads{usual_row_shapes, lay_out_softmax};
 }  // namespace
 
 std::vector<Op> softmax_ops() {
+  static const Binding binding{.broadcast = {"mask"}, .aten_operators = {"softmax"}};
   const Words dims{"rows", "width", "columns"};
   return {{.name = "softmax",
            .inputs = {{.name = "x",
@@ -69,7 +71,8 @@ std::vector<Op> softmax_ops() {
            .causes = softmax_causes(),
            .importer = softmax_importer(),
            .workloads = &kSoftmaxWorkloads,
-           .presenter = softmax_presenter()}};
+           .presenter = softmax_presenter(),
+           .binding = &binding}};
 }
 
 }  // namespace kernfuzz

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ._buffer import Array, Buffer, contiguous_strides
-from ._errors import BadResult, Refusal
-from ._parameters import MAIN_INPUTS
+from ._errors import BadResult
 from ._target import Target
 
-_LAID_OUT = ("q", "k", "v", "x", "out", "grad_out", "grad_q", "grad_k", "grad_v", "grad_x")
+# The address of a framework's tensor, its dtype and its strides.
+PlaceOf = Callable[[Any], tuple[int, Any, tuple[int, ...]]]
 
 
 @dataclass
@@ -27,44 +27,53 @@ class Results:
 
 
 class Call:
-    """`inputs` and `params` are as in a request of the worker protocol."""
+    """`inputs`, `outputs` and `params` are as in a request of the worker protocol.
+
+    Of an output, only the dtype and the shape are used.
+    """
 
     def __init__(
         self,
         target: Target,
         inputs: Mapping[str, Buffer],
+        outputs: Mapping[str, Buffer],
         params: Mapping[str, Any],
-        gradients: list[str],
         ends_at_guard: bool = False,
     ) -> None:
+        op = target.op
         self.target = target
+        self.outputs = outputs
         self.params = params
-        self.gradients = gradients
+        # The inputs to differentiate.
+        self.gradients = [name[len("grad_") :] for name in outputs if name not in op.outputs]
         self.ends_at_guard = ends_at_guard
         self.sanitizer = ""  # the tool of the compute-sanitizer that watches it, if any
         self.seconds = 0.0
         self.specialisations: set[str] = set()  # of the kernels that it has launched
         self.compile_seconds = 0.0
-        self._given = inputs
-        self._main = inputs[MAIN_INPUTS[target.op][0]]
-        self.dtype = self._main.dtype
-        self.inputs = inputs
-        if target.layout or "mask" in inputs or (target.op == "attention" and "bias" in inputs):
+        self._given = self.inputs = inputs
+        if target.layout or not op.broadcast.isdisjoint(inputs):
             self.inputs = {name: self._as_taken(name, buffer) for name, buffer in inputs.items()}
+        # From each result that is written in place to its input. In a call that is malformed on
+        # purpose, the two may not fit.
+        self.in_place = target.in_place and {
+            name: over
+            for name, over in target.in_place.items()
+            if name in outputs and over in inputs
+            if (outputs[name].dtype, outputs[name].shape)
+            == (inputs[over].dtype, inputs[over].shape)
+        }
         self.values = self._values()
 
     def _order(self, name: str, rank: int) -> list[int]:
-        """The case's dimension for each of the function's."""
-        layout = self.target.layout
-        if name in _LAID_OUT and layout == "channels_last" and rank > 2:
-            return [0, *range(2, rank), 1]
-        if name in _LAID_OUT and layout and self.target.op == "attention" and rank == 4:
-            return ["BHLD".index(letter) for letter in layout]
-        return list(range(rank))
+        return self.target.op.order(self.target.layout, name, rank)
 
     def _as_taken(self, name: str, buffer: Buffer) -> Buffer:
-        if name == "mask" or (name == "bias" and self.target.op == "attention"):
-            return buffer.with_rank(len(self._main.shape))
+        op = self.target.op
+        if name in op.broadcast:
+            return buffer.with_rank(len(self._given[op.data[0]].shape))
+        if not self.target.layout:
+            return buffer
         order = self._order(name, len(buffer.shape))
         if order == sorted(order):
             return buffer
@@ -93,36 +102,34 @@ class Call:
             for given_array, taken_array in moved:
                 given_array[...] = taken_array.copy()
 
-    def _lengths(self, side: str) -> Array:
-        if side == "k" and "seqused_k" in self._given:
-            return self._given["seqused_k"].array()
-        if f"cu_seqlens_{side}" in self._given:
-            return np.diff(self._given[f"cu_seqlens_{side}"].array())
-        return np.array(self._given[side].shape[2:3])
-
-    def _attention_values(self) -> dict[str, Any]:
-        causal = None if self.params["causal"] == "none" else self.params["causal"]
-        window = (self.params["window_left"], self.params["window_right"])
-        alignments = self.target.alignments
-        positional = window != (-1, -1) or "alibi_slopes" in self._given
-        if positional and causal is None and "top_left" not in alignments:
-            queries, keys = self._lengths("q"), self._lengths("k")
-            if not np.all(queries == keys):
-                raise Refusal("a window or ALiBi with Lq != Lk is top-left unless it is causal")
-        values = {"causal": causal if len(alignments) > 1 else causal is not None, "window": window}
-        for side in ("q", "k"):
-            if f"max_seqlen_{side}" in self.target.parameters:
-                values[f"max_seqlen_{side}"] = int(self._lengths(side).max(initial=0))
-        return values
+    @contextmanager
+    def undoing_unwanted_gradients(self) -> Iterator[None]:
+        """A backward kernel writes its gradient in place even if the call wants only others."""
+        saved = [
+            (self._given[over].array(), self._given[over].array().copy())
+            for name, over in self.target.in_place.items()
+            if self.gradients and over in self._given
+            if name not in self.outputs and name not in self.target.op.outputs
+        ]
+        try:
+            yield
+        finally:
+            for array, values in saved:
+                array[...] = values
 
     def _values(self) -> dict[str, Any]:
         """The arguments that are not tensors."""
-        values = dict(self.params)
-        if self.target.op == "attention":
-            values.update(self._attention_values())
-        for name, words in self.target.options.items():
+        target, values = self.target, dict(self.params)
+        for name in target.op.windows:
+            values[name] = (values[f"{name}_left"], values[f"{name}_right"])
+        target.op.hooks.adjust_values(target, self._given, values)
+        for name, words in target.options.items():
             values[name] = words[values[name]]
-        return {name: values[name] for name in self.target.parameters if name in values}
+        return {name: values[name] for name in target.parameters if name in values}
+
+    def upstream(self) -> dict[str, str]:
+        """From each output that a backward pass starts from to the input with its gradient."""
+        return {name: g for name, g in self.target.op.upstream.items() if name in self.outputs}
 
     def invoke(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """Calls the function, and returns its results by name."""
@@ -136,48 +143,63 @@ class Call:
                 named[name] = value
             else:
                 positional.append(value)
-        return self._by_name(self.target.function(*positional, **named))
-
-    def _by_name(self, returned: Any) -> dict[str, Any]:
-        names = ["out", "lse"] if self.target.declaration["lse"] else ["out"]
-        if isinstance(returned, Mapping):
-            results = dict(returned)
-        elif isinstance(returned, (tuple, list)):
-            if len(returned) != len(names):
-                raise BadResult(f"it returned {len(returned)} values, not {' and '.join(names)}")
-            results = dict(zip(names, returned))
-        else:
-            results = {"out": returned}
-        for name in names:
-            result = results.get(name)
-            if not hasattr(result, "shape"):
-                raise BadResult(f"it returned {type(result).__name__} for {name}, not a tensor")
-            shape = tuple(results[name].shape)
-            if shape != self._shape_of(name):
-                raise BadResult(f"{name} has shape {list(shape)}, not {list(self._shape_of(name))}")
+        results = self._by_name(self.target.function(*positional, **named))
+        for name in self.target.outputs:
+            if name not in self.outputs:
+                results.pop(name, None)
+            elif name in self.in_place and results.get(name) is None:
+                results[name] = tensors[self.in_place[name]]
+            else:
+                results[name] = self._shaped(name, results.get(name))
         return results
 
-    def _shape_of(self, name: str) -> tuple[int, ...]:
-        if self.target.op != "attention":
-            return self.inputs["x"].shape
-        if name == "out":
-            return self.inputs["q"].shape[:-1] + self.inputs["v"].shape[-1:]
-        shape = self._main.shape
-        return shape[:-1] if len(shape) == 4 else (shape[1], shape[0])
+    def _by_name(self, returned: Any) -> dict[str, Any]:
+        if not isinstance(returned, (tuple, list)):
+            return dict(returned) if isinstance(returned, Mapping) else {"out": returned}
+        # An output that this case lacks may keep its place in the tuple.
+        wanted = [name for name in self.target.outputs if name in self.outputs]
+        for names in (self.target.outputs, wanted):
+            if len(returned) == len(names):
+                return dict(zip(names, returned))
+        raise BadResult(f"it returned {len(returned)} values, not {' and '.join(wanted)}")
 
-    def output_dtypes(self) -> dict[str, str]:
-        dtypes = {"out": self.dtype}
-        if self.target.declaration["lse"]:
-            dtypes["lse"] = "fp32"
-        return {**dtypes, **{f"grad_{name}": self.inputs[name].dtype for name in self.gradients}}
+    def _shaped(self, name: str, result: Any) -> Any:
+        if not hasattr(result, "shape"):
+            raise BadResult(f"it returned {type(result).__name__} for {name}, not a tensor")
+        shape, wanted = tuple(result.shape), self.outputs[name].shape
+        if self.target.layout:
+            wanted = tuple(wanted[dim] for dim in self._order(name, len(wanted)))
+        if shape == wanted:
+            return result
+        # A statistic often keeps the dimensions that it was reduced over.
+        if name != "out" and shape == wanted + (1,) * (len(shape) - len(wanted)):
+            return result.reshape(wanted)
+        raise BadResult(f"{name} has shape {list(shape)}, not {list(wanted)}")
+
+    def check_in_place(
+        self, results: Mapping[str, Any], tensors: Mapping[str, Any], place_of: PlaceOf
+    ) -> None:
+        """Otherwise an input that was never overwritten would be reported as a wrong value."""
+
+        def place(tensor: Any) -> object:
+            address, dtype, strides = place_of(tensor)
+            return address, dtype, [step for step, size in zip(strides, tensor.shape) if size > 1]
+
+        for name, over in self.in_place.items():
+            if 0 not in self.inputs[over].shape and place(results[name]) != place(tensors[over]):
+                raise BadResult(
+                    f"it declares that {name} is written in place over {over}, but gave {name} in "
+                    "other memory"
+                )
 
     def in_case_layout(self, results: Results) -> Results:
         outputs = results.outputs
         if self.target.layout:
             for name, array in outputs.items():
                 outputs[name] = array.transpose(np.argsort(self._order(name, array.ndim)))
-        if "grad_bias" in outputs:
-            outputs["grad_bias"] = outputs["grad_bias"].reshape(self._given["bias"].shape)
+        if self.inputs is not self._given:
+            for name in self.target.op.broadcast.intersection(self.gradients):
+                outputs[f"grad_{name}"] = outputs[f"grad_{name}"].reshape(self._given[name].shape)
         return results
 
     @contextmanager

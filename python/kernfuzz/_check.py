@@ -202,7 +202,7 @@ def corpus_tests(
         raise FileNotFoundError(f"{root} is not a folder")
     files = sorted(_case_files(root, set()))
     if callable(target):
-        files = [file for file in files if not _is_of_another_op(file, target_of(target).op)]
+        files = [file for file in files if not _is_of_another_op(file, target_of(target).op.name)]
     options = {"known": known, "device": device, "python": python}
     replayer = Replayer(target, files, allow_incomplete=allow_incomplete, **options)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,10 +12,6 @@ from ._emulator import api, libraries, stand_in
 from ._emulator.api import Emulation
 from ._errors import TargetError
 from ._target import Target
-
-# ATen's operators that are, or hold, the kernel of each op.
-_OPERATORS_OF = {"attention": "attention|softmax", "softmax": "softmax"}
-_NORM_OPERATORS = "(layer|rms|group)_norm"
 
 
 class NeedsStandIn(TargetError):
@@ -84,8 +79,7 @@ def host_substitute(target: Target, emulation: Emulation) -> str | None:
     """Why a call says nothing of a GPU, if what it was to test was computed on the host."""
     report = emulation.report or {}
     computed = [name for name in report.get("on_host", []) if name.startswith("aten::")]
-    pattern = _OPERATORS_OF.get(target.op, _NORM_OPERATORS)
-    own = [name for name in computed if re.search(pattern, name)]
+    own = [name for name in computed if any(part in name for part in target.op.aten_operators)]
     if not own:
         return None
     return (

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
+import math
 import mmap
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +30,7 @@ from ._emulator.api import Emulation, raise_if_stopped
 from ._errors import Refusal, TargetError
 from ._load import load_target, target_of
 from ._new_process import call_in_new_process
+from ._program import ask
 from ._target import Target
 
 _MAX_POISONED_BYTES = 1 << 26
@@ -46,57 +50,59 @@ def _buffer(values: Array, dtype: str, strides: Any = None, offset: int = 0) -> 
     return buffer
 
 
-def _inputs(case: Mapping[str, Any], encoding: str) -> dict[str, Buffer]:
-    inputs = {}
-    offsets = case.get("call", {}).get("offsets", {})
+def _outline(target: Target, case: Mapping[str, Any]) -> dict[str, Any]:
+    """A case file with the shapes and parameters of `case`, and zeros for its values."""
+    tensors = {}
     for name, tensor in case["tensors"].items():
         if "values" not in tensor:
             raise ValueError(f'tensors.{name} has no "values"')
-        values = np.asarray(tensor["values"], np.float32).reshape(tensor["shape"])
-        dtype = tensor.get("dtype", case["dtype"])
-        if name in ("mask", "key_mask") and encoding == "additive":
-            values, dtype = np.where(values != 0, 0, -np.inf), case["dtype"]
-        elif name in ("mask", "key_mask"):
-            values, dtype = (values != 0) == (encoding == "allowed"), "bool"
-        inputs[name] = _buffer(values, dtype, tensor.get("strides"), offsets.get(name, 0))
-    for name in ("cu_seqlens_q", "cu_seqlens_k", "seqused_k", "page_table"):
-        if name in case.get("params", {}):
-            inputs[name] = _buffer(np.asarray(case["params"][name]), "int32")
-    return inputs
+        tensors[name] = {"shape": tensor["shape"], "runs": [[math.prod(tensor["shape"]), 0]]}
+        if "dtype" in tensor and name not in target.op.masks:
+            tensors[name]["dtype"] = tensor["dtype"]
+    how = dict(case.get("call", {}))
+    if "grad_out" not in tensors or how.get("inference"):
+        how["gradients"] = []
+    # An exported test may make a malformed call, to see it refused.
+    outline = {"format": 1, "expect": "error", "op": case["op"], "dtype": case["dtype"]}
+    return {**outline, "params": case.get("params", {}), "tensors": tensors, "call": how}
 
 
-def _params(target: Target, case: Mapping[str, Any]) -> dict[str, Any]:
-    """With every default worked out, as the harness sends them."""
-    given, how = case.get("params", {}), case.get("call", {})
-    params: dict[str, Any] = {name: next(iter(words)) for name, words in target.options.items()}
-    params.update(how.get("options", {}), inference=how.get("inference", False))
-    numbers: dict[str, Any] = {}
-    if target.op == "attention":
-        numbers = {"scale": max(case["tensors"]["q"]["shape"][-1], 1) ** -0.5, "softcap": 0}
-        params["causal"] = given.get("causal", "none")
-        params["window_left"], params["window_right"] = given.get("window", (-1, -1))
-    elif target.op == "softmax":
-        params["axis"] = given.get("axis", -1) % len(case["tensors"]["x"]["shape"])
-        params["log"] = given.get("log", False)
-    else:
-        numbers = {"eps": 1e-5, "weight_offset": 0}
-        params["groups"] = given.get("groups", 1)
-    for name, usual in numbers.items():
-        params[name] = float(np.float32(given.get(name, usual)))
-    return params
+@lru_cache(maxsize=64)
+def _described(request: str) -> Mapping[str, Any]:
+    described: Mapping[str, Any] = json.loads(ask(["ops", "--call"], request))
+    return described
 
 
-def _gradients(target: Target, case: Mapping[str, Any]) -> list[str]:
-    how, able = case.get("call", {}), target.declaration["backward"]
-    if not able or how.get("inference") or "grad_out" not in case["tensors"]:
-        return []
-    if able is True:
-        able = (
-            ["q", "k", "v"]
-            if target.op == "attention"
-            else set(case["tensors"]) - {"mask", "grad_out"}
-        )
-    return [n for n in case["tensors"] if n in able and n in how.get("gradients", able)]
+def _input(
+    target: Target, case: Mapping[str, Any], name: str, described: Mapping[str, Any]
+) -> Buffer:
+    dtype, shape = (described["inputs"][name][key] for key in ("dtype", "shape"))
+    if name in target.op.params:
+        return _buffer(np.asarray(case["params"][name]), dtype)
+    # Only an upstream gradient can be missing.
+    tensor = case["tensors"].get(name) or {"values": np.zeros(shape)}
+    values = np.asarray(tensor["values"], np.int32 if dtype == "int32" else np.float32)
+    values, encoding = values.reshape(shape), described["params"]["mask_encoding"]
+    if name in target.op.masks and encoding == "additive":
+        values = np.where(values != 0, 0, -np.inf)
+    elif name in target.op.masks:
+        values = (values != 0) == (encoding == "allowed")
+    strides = tensor.get("strides") or ()
+    if 0 in strides and name in target.in_place.values():
+        strides = ()  # Elements that share an address cannot each be overwritten.
+    return _buffer(values, dtype, strides, case.get("call", {}).get("offsets", {}).get(name, 0))
+
+
+def _call_of(target: Target, case: Mapping[str, Any]) -> Call:
+    """The program works out the defaults, the gradients and the outputs, as for a worker."""
+    request = {"declaration": target.declaration, "case": _outline(target, case)}
+    described = _described(json.dumps(request, default=lambda value: np.asarray(value).tolist()))
+    inputs = {name: _input(target, case, name, described) for name in described["inputs"]}
+    outputs = {
+        name: Buffer(output["dtype"], tuple(output["shape"]), (), 0, np.empty(0, np.uint8))
+        for name, output in described["outputs"].items()
+    }
+    return Call(target, inputs, outputs, described["params"])
 
 
 def _placed(target: str | Callable[..., Any], device: str | None) -> tuple[Target, str]:
@@ -135,13 +141,9 @@ def call(
         chosen, place = _placed(target, device)
     except _devices.NeedsStandIn:
         return call_in_new_process(_label_of(target), case)
-    if case["op"] != chosen.op:
+    if case["op"] != chosen.op.name:
         raise Refusal(f"it does not take {case['op']} cases")
-    usual = chosen.declaration["conventions"].get("mask", "allowed")
-    usual = usual if isinstance(usual, str) else usual[0]
-    encoding = case.get("call", {}).get("mask_encoding", usual)
-    params = {**_params(chosen, case), "mask_encoding": encoding}
-    made = Call(chosen, _inputs(case, encoding), params, _gradients(chosen, case))
+    made = _call_of(chosen, case)
     emulation = Emulation(UNWRITTEN)
     try:
         results = _devices.run(made, place, emulation)

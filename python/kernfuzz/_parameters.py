@@ -8,53 +8,29 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ._errors import TargetError
-
-# For each op: the inputs that every function takes, ...
-MAIN_INPUTS = {
-    "attention": ("q", "k", "v"),
-    "softmax": ("x",),
-    "layer_norm": ("x",),
-    "rms_norm": ("x",),
-    "group_norm": ("x",),
-}
-
-
-def _same(*names: str) -> dict[str, str]:
-    return {name: name for name in names}
-
-
-# ... the tensors that a case may lack, each with the feature that brings it, ...
-_ROW_NORM_TENSORS = _same("weight", "bias", "residual", "mod_scale", "mod_shift")
-_TENSORS = {
-    "attention": {
-        **_same("key_mask", "mask", "bias", "alibi_slopes", "sinks", "seqused_k"),
-        "cu_seqlens_q": "packed",
-        "cu_seqlens_k": "packed",
-        "page_table": "paged",
-    },
-    "softmax": _same("mask"),
-    "layer_norm": _ROW_NORM_TENSORS,
-    "rms_norm": _ROW_NORM_TENSORS,
-    "group_norm": _same("weight", "bias"),
-}
-
-# ... and the values that every case has. Those that are no feature map to "".
-_ROW_NORM_VALUES = {"eps": "", **_same("weight_offset", "inference")}
-_VALUES = {
-    "attention": {
-        **_same("scale", "window", "softcap", "inference"),
-        "causal": "",
-        "max_seqlen_q": "",
-        "max_seqlen_k": "",
-        "mask_encoding": "",
-    },
-    "softmax": {**_same("axis", "log", "inference"), "mask_encoding": ""},
-    "layer_norm": _ROW_NORM_VALUES,
-    "rms_norm": _ROW_NORM_VALUES,
-    "group_norm": {"eps": "", "groups": "", "inference": "inference"},
-}
+from ._schema import Op
 
 Parameters = Mapping[str, inspect.Parameter]
+
+
+def _optional_tensors(op: Op) -> dict[str, str | None]:
+    """Those that a case may lack, each with the feature that brings it."""
+    return {
+        **{name: name for name in op.inputs if name not in op.data},
+        **{name: row["feature"] for name, row in op.params.items() if row["type"] == "indices"},
+    }
+
+
+def _arguments(op: Op) -> dict[str, str | None]:
+    """All that a function may ask for, each with the feature that it declares by doing so."""
+    return {
+        **dict.fromkeys(op.data),
+        **_optional_tensors(op),
+        **{name: row["feature"] for name, row in op.params.items()},
+        **dict.fromkeys(op.hooks.arguments),
+        **dict.fromkeys(["mask_encoding"] if op.masks else []),
+        "inference": "inference",
+    }
 
 
 def unknown_name(kind: str, name: object, known: Collection[str]) -> TargetError:
@@ -63,7 +39,7 @@ def unknown_name(kind: str, name: object, known: Collection[str]) -> TargetError
     return TargetError(f'unknown {kind} "{name}"{hint}; there are {", ".join(known)}')
 
 
-def read_parameters(function: Callable[..., Any], op: str, options: Collection[str]) -> Parameters:
+def read_parameters(function: Callable[..., Any], op: Op, options: Collection[str]) -> Parameters:
     """An unknown name is an error even with a default: `epsilon=1e-6` would fail every case."""
     if isinstance(function, type):
         raise TargetError(f"{function.__name__} is a class; declare a function that calls it")
@@ -72,47 +48,53 @@ def read_parameters(function: Callable[..., Any], op: str, options: Collection[s
         parameters = inspect.signature(getattr(function, "forward", function)).parameters
     except (TypeError, ValueError) as error:
         raise TargetError(f"{error}; wrap it in a function with named parameters") from None
-    known = [*MAIN_INPUTS[op], *_TENSORS[op], *_VALUES[op]]
+    known = _arguments(op)
+    sides = [f"{window}_{side}" for window in op.windows for side in ("left", "right")]
     for option in options:
-        if option in (*known, "grad_out", "mask_encoding", "window_left", "window_right"):
-            raise TargetError(f'the option "{option}" has a name that {op} uses')
+        if option in (*known, *op.upstream.values(), *sides, "mask_encoding"):
+            raise TargetError(f'the option "{option}" has a name that {op.name} uses')
         if option not in parameters:
             raise TargetError(f'the option "{option}" is not one of its parameters')
     for name, parameter in parameters.items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise TargetError(f'"{parameter}" does not say what it takes; name each parameter')
         if name not in known and name not in options:
-            raise unknown_name(f"{op} parameter", name, known)
-    for name in MAIN_INPUTS[op]:
+            raise unknown_name(f"{op.name} parameter", name, known)
+    for name in op.data:
         if name not in parameters:
-            raise TargetError(f'it lacks the parameter "{name}", which all {op} targets have')
-    for name, needed in [("page_table", "seqused_k"), ("cu_seqlens_k", "cu_seqlens_q")]:
-        if name in parameters and needed not in parameters:
-            raise TargetError(f'the parameter "{name}" needs "{needed}" too')
+            raise TargetError(f'it lacks the parameter "{name}", which all {op.name} targets have')
+    for name, row in op.params.items():
+        if name in parameters and row["comes_with"] and row["comes_with"] not in parameters:
+            raise TargetError(f'the parameter "{name}" needs "{row["comes_with"]}" too')
     return parameters
 
 
-def features_of(op: str, parameters: Parameters) -> tuple[list[str], list[str]]:
+def features_of(op: Op, parameters: Parameters) -> tuple[set[str], set[str]]:
     """The features that it takes, and those that it requires: its tensors with no default."""
-    features = {**_TENSORS[op], **_VALUES[op]}
-    takes = [features[name] for name in parameters if features.get(name)]
-    requires = [
-        _TENSORS[op][name]
-        for name, parameter in parameters.items()
-        if name in _TENSORS[op] and parameter.default is parameter.empty
-        # Paged KV brings its own lengths, and those do not count as the feature.
-        if name != "seqused_k" or "page_table" not in parameters
-    ]
+    takes = {feature for name, feature in _arguments(op).items() if feature and name in parameters}
+    requires = {
+        feature
+        for name, feature in _optional_tensors(op).items()
+        if feature and name in parameters and parameters[name].default is inspect.Parameter.empty
+    }
     return takes, requires
 
 
-def check_features(op: str, parameters: Parameters, features: Collection[str]) -> None:
+def check_features(op: Op, parameters: Parameters, features: Collection[str]) -> None:
     """A function that is never told of a feature would be blamed for ignoring it."""
-    needs = [(feature, name) for name, feature in {**_TENSORS[op], **_VALUES[op]}.items()]
-    needs += [("causal_top_left", "causal"), ("causal_bottom_right", "causal")]
-    for feature, name in needs:
-        optional = name == "inference" or (
-            name == "cu_seqlens_k" and "unequal_lengths" not in features
-        )
+    for name, feature in _arguments(op).items():
+        optional = name == "inference" or op.hooks.may_lack(name, features)
         if feature in features and name not in parameters and not optional:
             raise TargetError(f'to take "{feature}" it needs the parameter "{name}"')
+
+
+def pinned_params(op: Op, parameters: Parameters) -> tuple[list[list[str]], dict[str, int]]:
+    """The `excludes` and `sizes` that keep each parameter that it lacks at its default.
+
+    A parameter that is a feature needs neither.
+    """
+    lacked = {n: row for n, row in op.params.items() if n not in parameters and not row["feature"]}
+    return (
+        [[name] for name, row in lacked.items() if row["is_condition"]],
+        {name: row["default"] for name, row in lacked.items() if name in op.axes},
+    )

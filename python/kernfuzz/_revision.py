@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from ._emulator import extensions
+from ._schema import ops_folder
 
 _PACKAGE = Path(__file__).parent
 
@@ -107,7 +108,8 @@ class _ReadLog:
     def __init__(self, file: str) -> None:
         self._fd = os.open(file, os.O_WRONLY | os.O_APPEND)
         self._seen: set[str] = set()
-        self._own = (f"{_PACKAGE}{os.sep}", f"{_PACKAGE.resolve()}{os.sep}")
+        own = [_PACKAGE, _PACKAGE.resolve(), ops_folder()]
+        self._own = tuple(f"{folder}{os.sep}" for folder in own)
 
     def add(self, file: object) -> None:
         if not isinstance(file, (str, bytes, os.PathLike)):

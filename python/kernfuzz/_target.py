@@ -12,31 +12,28 @@ from typing import Any, Literal, TypeVar, Union
 
 from ._errors import Refusal, TargetError
 from ._parameters import (
-    MAIN_INPUTS,
     Parameters,
     check_features,
     features_of,
+    pinned_params,
     read_parameters,
     unknown_name,
 )
+from ._schema import Op, all_ops
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Op = Literal["attention", "softmax", "layer_norm", "rms_norm", "group_norm"]
 Alignment = Literal["top_left", "bottom_right"]
 Excuse = Union[type[BaseException], str]
-
-_LAYOUTS = {
-    "attention": ("BHLD", "BLHD", "LBHD", "LHBD", "HBLD", "HLBD"),
-    "group_norm": ("channels_first", "channels_last"),
-}
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
-    op: str
+    op: Op
     function: Callable[..., Any]
     parameters: Parameters
+    outputs: list[str]  # those that it writes, in the op's order
+    in_place: dict[str, str]
     framework: str
     layout: str | None
     alignments: list[str]
@@ -104,27 +101,46 @@ def _plain(value: Any) -> Any:
     return str(value)
 
 
+def _written_outputs(op: Op, declaration: Mapping[str, Any]) -> list[str]:
+    usual = [name for name, row in op.outputs.items() if row["presence"] == "by_default"]
+    listed = _choices("output", declaration.get("outputs", usual), list(op.outputs))
+    return [
+        name
+        for name, row in op.outputs.items()
+        if row["presence"] == "always"
+        or (declaration.get("lse", name in listed) if row["is_lse"] else name in listed)
+    ]
+
+
+def _check_framework(framework: str, backward: object, in_place: object) -> None:
+    _choices("framework", framework, ["torch", "jax", "numpy"])
+    if framework == "numpy" and backward:
+        raise TargetError("NumPy has no gradients, so it takes no backward")
+    if framework == "jax" and in_place:
+        raise TargetError("a JAX array cannot be overwritten, so it takes no in_place")
+    if not isinstance(in_place, Mapping):
+        raise TargetError("in_place is a dict, from each result to the input that it overwrites")
+
+
 def _with_signature(target: Target) -> dict[str, Any]:
     """The declaration, with what the function's parameters imply."""
-    declaration, parameters = target.declaration, target.parameters
-    takes, requires = features_of(target.op, parameters)
-    takes += declaration["takes"]
-    requires += declaration["requires"]
-    if "causal" in parameters:
-        takes += [f"causal_{alignment}" for alignment in target.alignments]
-    if declaration["backward"]:
-        takes.append("some_gradients")
-    check_features(target.op, parameters, takes + requires)
-    if {"causal_top_left", "causal_bottom_right"}.intersection(takes + requires).difference(
-        f"causal_{alignment}" for alignment in target.alignments
-    ):
-        raise TargetError('say how its causal mask is aligned with causal="..."')
-    result = {**declaration, "takes": sorted(set(takes)), "requires": sorted(set(requires))}
-    if target.op.endswith("_norm") and "eps" not in parameters:
-        result["excludes"] = [*result["excludes"], ["eps"]]
-    if target.op == "group_norm" and "groups" not in parameters:
-        result["sizes"] = {"groups": 1, **result["sizes"]}
-    return result
+    op, declaration, parameters = target.op, target.declaration, target.parameters
+    takes, requires = features_of(op, parameters)
+    op.hooks.adjust_features(target, takes, requires)
+    takes.update(declaration["takes"], ["some_gradients"] if declaration["backward"] else [])
+    requires.update(declaration["requires"])
+    check_features(op, parameters, takes | requires)
+    for name in target.outputs:
+        if (needed := op.outputs[name]["needs"]) and needed not in parameters:
+            raise TargetError(f'to give "{name}" it needs the parameter "{needed}"')
+    excludes, sizes = pinned_params(op, parameters)
+    return {
+        **declaration,
+        "takes": sorted(takes),
+        "requires": sorted(requires),
+        "excludes": [*declaration["excludes"], *excludes],
+        "sizes": {**sizes, **declaration["sizes"]},
+    }
 
 
 def _declaring_file() -> tuple[str, bool]:
@@ -138,7 +154,7 @@ def _declaring_file() -> tuple[str, bool]:
 
 
 def target(
-    op: Op,
+    op: str,
     *,
     dtypes: str | Sequence[str] = ("fp32",),
     framework: Literal["torch", "jax", "numpy"] = "torch",
@@ -146,7 +162,9 @@ def target(
     layout: str | None = None,
     causal: Alignment | Sequence[Alignment] = "top_left",
     backward: bool | Sequence[str] | None = None,
-    lse: bool = False,
+    outputs: str | Sequence[str] | None = None,
+    in_place: Mapping[str, str] | None = None,
+    lse: bool | None = None,
     takes: Sequence[str] = (),
     requires: Sequence[str] = (),
     excludes: Sequence[Sequence[str]] = (),
@@ -163,11 +181,14 @@ def target(
     """Declares a function as a target, and returns it unchanged.
 
     Its parameters are named as a case's tensors and params are, and say what it takes. A tensor
-    with no default is in every call. It returns `out`, `(out, lse)` or a dict of results.
+    with no default is in every call. It returns `out`, a dict of results, or a tuple of its
+    outputs in the order that `kernfuzz ops` shows.
 
     layout: the order of its dimensions, such as "BLHD" or "channels_last".
     causal: how its causal mask is aligned. `causal` is then a bool; with both, a word or None.
     backward: whether gradients are checked, or whose. The default is True, but for NumPy.
+    outputs: those that it gives besides `out`, such as "residual_out" and "rstd".
+    in_place: the input that each result is written over. Such a result need not be returned.
     refuses: exception classes, or patterns of messages, with which it rejects an input.
     devices: where it can run, the best first: "gpu", "emulated" or "cpu".
     jit: whether a JAX function and its backward pass are compiled as one, where they can be.
@@ -175,14 +196,13 @@ def target(
     The other keywords are the keys of a declaration: see docs/targets.md.
     """
     if callable(op):
-        raise TargetError('name the op, as in @kernfuzz.target("rms_norm")')
-    _choices("op", op, list(MAIN_INPUTS))
-    _choices("framework", framework, ["torch", "jax", "numpy"])
-    if layout is not None and op not in _LAYOUTS:
+        raise TargetError(f"name the op, as in @kernfuzz.target({next(iter(all_ops()))!r})")
+    _choices("op", [op], list(all_ops()))
+    schema = all_ops()[op]
+    _check_framework(framework, backward, in_place or {})
+    if layout is not None and not schema.layouts:
         raise TargetError(f"{op} has no layouts")
-    _choices("layout", layout or (), _LAYOUTS.get(op, ()))
-    if framework == "numpy" and backward:
-        raise TargetError("NumPy has no gradients, so it takes no backward")
+    _choices("layout", layout or (), list(schema.layouts))
     if backward is None:
         backward = framework != "numpy"
     words = {option: _option_words(values) for option, values in (options or {}).items()}
@@ -190,7 +210,9 @@ def target(
         "op": op,
         "dtypes": _listed(dtypes),
         "backward": backward if isinstance(backward, bool) else _listed(backward),
-        "lse": lse,
+        **({} if outputs is None else {"outputs": _listed(outputs)}),
+        **({} if lse is None else {"lse": lse}),
+        "in_place": in_place or {},
         "takes": _listed(takes),
         "requires": _listed(requires),
         "excludes": [_listed(names) for names in _listed(excludes)],
@@ -206,9 +228,11 @@ def target(
         file, on_import = _declaring_file()
         made = Target(
             name=name or str(getattr(function, "__name__", type(function).__name__)),
-            op=op,
+            op=schema,
             function=function,
-            parameters=read_parameters(function, op, words),
+            parameters=read_parameters(function, schema, words),
+            outputs=_written_outputs(schema, declaration),
+            in_place=dict(in_place or {}),
             framework=framework,
             layout=layout,
             alignments=_choices("alignment", causal, ["top_left", "bottom_right"]),

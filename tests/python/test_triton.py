@@ -12,6 +12,7 @@ pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="no PyTorch")
 WRAPPERS = Path(__file__).with_name("triton_wrappers.py")
 ONE_PASS = EXAMPLES / "triton_one_pass_variance.py"
 UNMASKED = EXAMPLES / "triton_unmasked_tail.py"
+FUSED_ADD = EXAMPLES / "triton_fused_add_rms_norm.py"
 OPS = ["attention", "softmax", "layer_norm", "rms_norm", "group_norm"]
 
 
@@ -96,6 +97,12 @@ def test_new_targets_and_ligers_give_right_values_in_a_direct_call(kernfuzz, tmp
         assert run("new_rms_norm.py", "rms_norm", x=x, weight=[1, 2])["out"] == [1, -2]
         results = run("liger.rms_norm", "rms_norm", x=x, weight=[1, 2], grad_out=[[4, 8]])
         assert (results["out"], results["grad_weight"]) == ([1, -2], [4, -8])
+        added = {{"x": [[1, -1]], "residual": [[2, -2]], "weight": [1, 2]}}
+        sums = {{"out": [1, -2], "residual_out": [3, -3]}}
+        assert run("{FUSED_ADD}", "rms_norm", **added) == sums
+        upstream = {{"grad_out": [[0, 0]], "grad_residual_out": [[5, 7]]}}
+        results = run("liger.fused_add_rms_norm", "rms_norm", **added, **upstream)
+        assert results == dict(sums, grad_x=[5, 7], grad_residual=[5, 7], grad_weight=[0, 0])
         for target in ("new_layer_norm.py", "liger.layer_norm"):
             results = run(target, "layer_norm", x=x, weight=[1, 2], bias=[1, 1], grad_out=[[4, 8]])
             assert (results["out"], results["grad_weight"]) == ([2, -1], [4, -8])
@@ -141,7 +148,7 @@ def test_the_corrections_pass_10000_cases(kernfuzz, example):
 
 @pytest.mark.nightly
 def test_what_new_writes_and_liger_raise_no_alarm(kernfuzz, python):
-    targets = [*(EXAMPLES / f"triton_{op}.py" for op in OPS), "liger.*"]
+    targets = [*(EXAMPLES / f"triton_{op}.py" for op in OPS), FUSED_ADD, "liger.*"]
     assert_clean(fuzz(kernfuzz, *targets, *python, cases=1000), judged=900)
 
 

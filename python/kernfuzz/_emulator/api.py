@@ -151,6 +151,11 @@ def name_memory(address: int, name: str, element_bytes: int) -> None:
     library().kfemu_name_memory(address, name.encode(), element_bytes)
 
 
+def input_role(is_overwritten: bool) -> int:
+    """An input that takes a result in place is watched for uninitialised data, as outputs are."""
+    return UNKNOWN if is_overwritten else INPUT
+
+
 def note_output(address: int, size: int, name: str) -> None:
     library().kfemu_note_output(address, size, name.encode())
 

@@ -66,9 +66,9 @@ def run(call: Call, device: str) -> Results:
         call.target
     )
     try:
-        if not call.target.layout:
+        if not call.target.layout and not call.target.in_place:
             return call.in_case_layout(framework.run(call, device))
-        with call.laid_out():
+        with call.undoing_unwanted_gradients(), call.laid_out():
             return call.in_case_layout(framework.run(call, device))
     except Exception as error:
         # An illegal access is no refusal, whatever the exception that reports it.

@@ -13,7 +13,7 @@ from .._emulator.host_memory import host_view, span_of
 from .torch_memory import DTYPES
 
 
-def device_view(name: str, buffer: Buffer, ends_at_guard: bool) -> Any:
+def device_view(name: str, buffer: Buffer, ends_at_guard: bool, is_overwritten: bool) -> Any:
     """As `shared_view`, on the device. Kernels may reach all its storage, as PyTorch's own do."""
     dtype, shape, strides, offset, memory = buffer
     if 0 in shape:
@@ -22,7 +22,7 @@ def device_view(name: str, buffer: Buffer, ends_at_guard: bool) -> Any:
     skipped, offset = (offset, 0) if ends_at_guard else (0, offset)
     start = memory.ctypes.data + skipped * element
     size = (offset + extent(shape, strides)) * element
-    api.add_memory(start, size, name, element, api.INPUT)
+    api.add_memory(start, size, name, element, api.input_role(is_overwritten))
     interface = {"shape": (size,), "typestr": "|u1", "data": (start, False), "version": 2}
     storage = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
     tensor = torch.empty(0, dtype=DTYPES[dtype], device="cuda")

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 
-def other_leaves(out: Any, inputs: Mapping[str, Any]) -> list[Any]:
-    """The tensors that `out` has a gradient for, and that are no input: modules' parameters."""
+def other_leaves(outputs: list[Any], inputs: Mapping[str, Any]) -> list[Any]:
+    """The tensors that the outputs have a gradient for, and that are no input: parameters."""
     leaves = []
     given = set(map(id, inputs.values()))
     seen = {None}
-    nodes = [(out.grad_fn, 0)]
+    nodes = [(output.grad_fn, 0) for output in outputs]
     for node, _ in nodes:
         if node in seen:
             continue

@@ -44,15 +44,17 @@ def _both_passes(call: Call, arrays: Arrays) -> Arrays:
     if not call.gradients:
         return call.invoke(arrays)
 
-    def forward(wanted: Arrays) -> tuple[Any, Arrays]:
-        results = call.invoke({**arrays, **wanted})
-        return results.pop("out").astype(arrays["grad_out"].dtype), results
+    upstream = {name: arrays[gradient] for name, gradient in call.upstream().items()}
 
-    out, pull_back, others = jax.vjp(
+    def forward(wanted: Arrays) -> tuple[Arrays, Arrays]:
+        results = call.invoke({**arrays, **wanted})
+        return {name: results.pop(name).astype(g.dtype) for name, g in upstream.items()}, results
+
+    outputs, pull_back, others = jax.vjp(
         forward, {name: arrays[name] for name in call.gradients}, has_aux=True
     )
-    (gradients,) = pull_back(arrays["grad_out"])
-    return {"out": out, **others, **{f"grad_{name}": g for name, g in gradients.items()}}
+    (gradients,) = pull_back(upstream)
+    return {**outputs, **others, **{f"grad_{name}": g for name, g in gradients.items()}}
 
 
 def _compile(call: Call, arrays: Arrays) -> Callable[[Arrays], Arrays]:

@@ -35,15 +35,14 @@ def as_array(buffer: Buffer) -> Array:
 def collect(call: Call, returned: dict[str, Any]) -> Results:
     """Copies, since a result may be a view of an input."""
     results = Results()
-    dtypes = call.output_dtypes()
     for name, value in returned.items():
         array = np.array(value)
-        if name not in dtypes:
+        if name not in call.outputs:
             results.extras[name] = encode(array, "fp32")
-        elif dtypes[name] == "bf16" and array.dtype.name == "bfloat16":
+        elif call.outputs[name].dtype == "bf16" and array.dtype.name == "bfloat16":
             results.outputs[name] = array.view(STORAGE["bf16"])
         else:
-            results.outputs[name] = encode(array, dtypes[name])
+            results.outputs[name] = encode(array, call.outputs[name].dtype)
     return results
 
 
@@ -74,8 +73,15 @@ def _poisoned_memory() -> Iterator[None]:
             setattr(np, name, original)
 
 
+def _place_of(result: Any) -> tuple[int, Any, tuple[int, ...]]:
+    array = np.asarray(result)
+    return array.ctypes.data, array.dtype, array.strides
+
+
 def run(call: Call, device: str) -> Results:
     arrays = {name: as_array(buffer) for name, buffer in call.inputs.items()}
     with _poisoned_memory(), call.timed():
         returned = call.invoke(arrays)
+    if call.in_place:
+        call.check_in_place(returned, arrays, _place_of)
     return collect(call, returned)

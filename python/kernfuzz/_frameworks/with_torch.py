@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from .._errors import BadResult, Refusal
 from .torch_allocator import poisoned_gpu_allocations
 from .torch_emulated import device_view, result_on_host
 from .torch_gradients import other_leaves, parameter_names, standing_for
+from .torch_in_place import overwritable, place_of, was_hidden_from_autograd, watch_gradients
 from .torch_memory import (
     DeviceInput,
     copied_whole,
@@ -80,33 +81,48 @@ def _finite_where_overflowed(gradient: Any) -> Any:
     return gradient.clamp(-limit, limit)
 
 
+def _zero_gradient(call: Call, tensors: Tensors, name: str) -> Any:
+    """To autograd, no gradient means zero."""
+    over = call.in_place.get(f"grad_{name}")
+    return tensors[over].detach().zero_() if over else torch.zeros_like(tensors[name])
+
+
+def _differentiable(call: Call, tensors: Tensors, returned: Tensors) -> tuple[list[Any], list[Any]]:
+    """The outputs that carry a gradient, and their upstream gradients.
+
+    One that carries none adds nothing to the gradients. That is right if it depends on no input
+    that is differentiated, and otherwise the oracle finds them wrong.
+    """
+    outputs, upstream = [], []
+    for name, gradient in call.upstream().items():
+        output, given = returned[name], tensors[gradient]
+        if output.requires_grad and not (call.in_place and was_hidden_from_autograd(output)):
+            outputs.append(output)
+            upstream.append(given if given.dtype is output.dtype else given.to(output.dtype))
+    return outputs, upstream
+
+
 def _backward(call: Call, tensors: Tensors, returned: Tensors, device: str) -> Tensors:
-    out = returned["out"]
-    if not out.requires_grad:
-        if out.any():
+    outputs, upstream = _differentiable(call, tensors, returned)
+    if not outputs:
+        if returned["out"].any():
             raise Refusal("its result has no gradient; if that is meant, declare backward=False")
-        return {f"grad_{name}": torch.zeros_like(tensors[name]) for name in call.gradients}
-    leaves = other_leaves(out, tensors)
-    grad_out = tensors["grad_out"]
+        return {f"grad_{name}": _zero_gradient(call, tensors, name) for name in call.gradients}
+    leaves = other_leaves(outputs, tensors)
     for leaf in leaves:
         leaf.grad = None
+    in_place = watch_gradients(call, tensors) if call.in_place else {}
     # Unlike autograd.grad, this also works through reentrant checkpointing.
-    _timed(
-        call,
-        device,
-        out.backward,
-        grad_out if grad_out.dtype is out.dtype else grad_out.to(out.dtype),
-    )
+    _timed(call, device, partial(torch.autograd.backward, outputs), upstream)
     names = parameter_names(call.target.function, returned) if leaves else {}
     gradients = {}
     for name in call.gradients:
-        gradient = tensors[name].grad
+        gradient = in_place.get(f"grad_{name}", tensors[name].grad)
         if gradient is None:
             source = standing_for(tensors[name], name, leaves, names)
             leaves = [leaf for leaf in leaves if leaf is not source]
-            # To autograd, no gradient means zero.
             missing = source is None or source.grad is None
-            gradient = torch.zeros_like(tensors[name]) if missing else source.grad
+            gradient = _zero_gradient(call, tensors, name) if missing else source.grad
         gradients[f"grad_{name}"] = gradient
     for index, leaf in enumerate(leaves):
         name = f"grad_{names.get(id(leaf), f'parameter_{index}')}"
@@ -118,10 +134,9 @@ def _backward(call: Call, tensors: Tensors, returned: Tensors, device: str) -> T
 
 def _collect(call: Call, returned: Tensors) -> Results:
     results = Results()
-    dtypes = call.output_dtypes()
     for name, value in returned.items():
-        if name in dtypes:
-            results.outputs[name] = to_storage(value, dtypes[name])
+        if name in call.outputs:
+            results.outputs[name] = to_storage(value, call.outputs[name].dtype)
         elif torch.is_tensor(value):
             results.extras[name] = to_storage(value, "fp32")
     return results
@@ -137,7 +152,8 @@ def _run(call: Call, device: str) -> Results:
         tensors = {name: copy.tensor for name, copy in copies.items()}
     elif device == "emulated":
         tensors = {
-            name: device_view(name, b, call.ends_at_guard) for name, b in call.inputs.items()
+            name: device_view(name, b, call.ends_at_guard, name in call.in_place.values())
+            for name, b in call.inputs.items()
         }
     else:
         tensors = {name: shared_view(b, call.ends_at_guard) for name, b in call.inputs.items()}
@@ -151,7 +167,8 @@ def _run(call: Call, device: str) -> Results:
     needs_poison = not leaves_unwritten and device != "emulated"
     poisoned = poisoned_gpu_allocations if device == "gpu" else poisoned_cpu_allocations
     with poisoned() if needs_poison else nullcontext():
-        returned = _timed(call, device, call.invoke, tensors)
+        handed = overwritable(call, tensors) if call.in_place else tensors
+        returned = _timed(call, device, call.invoke, handed)
         for name, value in returned.items():
             if not isinstance(value, (torch.Tensor, torch.nn.Module)):
                 raise BadResult(
@@ -159,6 +176,8 @@ def _run(call: Call, device: str) -> Results:
                 )
         if call.gradients:
             returned.update(_backward(call, tensors, returned, device))
+    if call.in_place:
+        call.check_in_place(returned, tensors, place_of)
     for copy in copies.values():
         copy.copy_back()
     if device == "emulated":

@@ -55,7 +55,8 @@ class DeviceMemory:
             if size := extent(buffer.shape, buffer.strides) * element:
                 self._inputs.append(range(start, start + buffer.memory.size))
                 first = start + buffer.offset * element
-                emulator.add_memory(first, size, name, element, emulator.INPUT)
+                role = emulator.input_role(name in call.in_place.values())
+                emulator.add_memory(first, size, name, element, role)
 
     def poison(self, tensor: Any) -> None:
         storage = tensor.untyped_storage()

@@ -134,14 +134,13 @@ class Server:
             return {"status": "failed", "message": _NO_MEMORY_NOTE + "the tensors"}, True
         if self._watch.is_new(line + slots):
             self._arena.mark_first_of_kind()
-        gradients = [name[5:] for name in outputs if name[:5] == "grad_"]
         emulation = self._emulation(request) if device == "emulated" else _NO_EMULATION
         if self._journal and device == "emulated":
             self._journal.clear()
         call = None
         fields: dict[str, Any]
         try:
-            call = Call(target, inputs, request["params"], gradients, request["guard_after"])
+            call = Call(target, inputs, outputs, request["params"], request["guard_after"])
             call.sanitizer = request.get("sanitizer", "")
             with self._watch, self._cute.counted(call, emulation):
                 results = _devices.run(call, device, emulation)
