@@ -50,7 +50,7 @@ class Op:
         self.aten_operators: list[str] = schema["aten_operators"]
         # The inputs that every case has. The first is the main one.
         self.data = [name for name, row in self.inputs.items() if row["role"] == "data"]
-        self.masks = [name for name, row in self.inputs.items() if row["role"] == "mask"]
+        self.masks = [name for name, row in self.inputs.items() if row["dtype"] == "bool"]
         self.broadcast = {name for name, row in self.inputs.items() if row["is_broadcast"]}
         self.windows = [name for name, row in self.params.items() if row["type"] == "window"]
         # From each differentiable output to the tensor that holds its upstream gradient.

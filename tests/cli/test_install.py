@@ -9,7 +9,13 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD, ROOT, needs_nvcc
-from python_support import assert_installation_works, new_environment, run, write
+from python_support import (
+    NEEDS_AN_OPS_HOOKS,
+    assert_installation_works,
+    new_environment,
+    run,
+    write,
+)
 
 CMAKE = Path(os.environ.get("KERNFUZZ_CMAKE", "cmake"))
 
@@ -92,6 +98,8 @@ def test_it_carries_the_python_package(prefix, tmp_path):
     run(
         prefix / "bin/kernfuzz", "fuzz", file, "--cases=5", "--python", sys.executable, cwd=tmp_path
     )
+    file = write(tmp_path, NEEDS_AN_OPS_HOOKS)
+    run(prefix / "bin/kernfuzz", "targets", file, "--python", sys.executable, cwd=tmp_path)
 
 
 @pytest.mark.skipif(

@@ -161,3 +161,26 @@ def test_a_plain_target_stays_on_the_cpu_and_sees_no_gpu(kernfuzz, tmp_path, ask
     result = fuzz(kernfuzz, file, "--python", framework("torch-pypi"), cases=10)
     assert_clean(result)
     assert result.report["targets"][0]["device"] == "cpu"
+
+
+def test_results_are_written_in_place_over_cuda_tensors(kernfuzz, tmp_path):
+    source = """
+        target = kernfuzz.target(
+            "rms_norm", dtypes=["fp32", "bf16"], takes=["strides"], outputs=["residual_out"],
+            sizes={"rows": {"max": 20}, "width": {"max": 70}},
+            in_place={"out": "x", "residual_out": "residual"})
+
+        @target
+        def right(x, residual, eps):
+            assert x.is_cuda
+            residual += x
+            x.copy_(F.rms_norm(residual.float(), x.shape[-1:], eps=eps))
+
+        @target
+        def old_residual(x, residual, eps):
+            x.copy_(F.rms_norm(x.float() + residual, x.shape[-1:], eps=eps))
+    """
+    result = on_emulator(kernfuzz, "torch-cuda", write(tmp_path, source, prelude=PRELUDE), cases=40)
+    findings = {(f["target"], f["output"]) for f in result.report["findings"]}
+    assert findings == {("mine.py:old_residual", "residual_out")}, result.stdout
+    assert all(target["judged"] >= 35 for target in result.report["targets"])

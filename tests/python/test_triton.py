@@ -86,7 +86,8 @@ def test_new_targets_and_ligers_give_right_values_in_a_direct_call(kernfuzz, tmp
     source = f"""
         def run(target, op, device=None, **values):
             tensors = {{n: {{"shape": np.shape(v), "values": v}} for n, v in values.items()}}
-            case = {{"op": op, "dtype": "bf16", "params": {{"eps": 0}}, "tensors": tensors}}
+            params = {{"eps": 0}} if op.endswith("norm") else {{}}
+            case = {{"op": op, "dtype": "bf16", "params": params, "tensors": tensors}}
             return {{n: a.ravel().tolist() for n, a in kernfuzz.call(target, case, device).items()}}
 
         ones, x = np.ones((1, 1, 2, 32)), [[3, -3]]

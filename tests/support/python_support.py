@@ -29,6 +29,12 @@ def softmax(x):
 target = kernfuzz.target("softmax", framework="numpy")
 """
 
+# Only the file python_hooks.py of attention knows the last parameter.
+NEEDS_AN_OPS_HOOKS = """
+@kernfuzz.target("attention", framework="numpy")
+def mine(q, k, v, max_seqlen_q): ...
+"""
+
 
 def write(folder, source, name="mine.py", prelude=NUMPY_PRELUDE):
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -124,6 +130,8 @@ def assert_installation_works(environment, folder):
     assert "0 findings in 20 cases" in run("kernfuzz", "fuzz", file, "--cases=20", **options)
     command = ["pytest", "-q", "--kernfuzz-target", file, write_case(folder)]
     assert "1 passed" in run("python", "-m", *command, **options)
+    hooked = write(folder, NEEDS_AN_OPS_HOOKS, "hooked.py")
+    assert "hooked.py:mine" in run("kernfuzz", "targets", hooked, **options)
     if find_spec("torch"):
         command = ["kernfuzz", "replay", "pytorch.mha", CORPUS / "attention/mha-empty-row.json"]
         result = subprocess.run(command, capture_output=True, text=True, check=False, **options)

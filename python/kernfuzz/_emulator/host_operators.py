@@ -107,7 +107,7 @@ def _compute(operator: Any, function: Callable[..., Any], *args: Any, **kwargs: 
     return tuple(values) if len(values) > 1 else next(iter(values), None)
 
 
-def _unfused_attention(*args: Any, **kwargs: Any) -> Any:
+def _unfused_sdpa(*args: Any, **kwargs: Any) -> Any:
     """SDPA's fused CUDA back ends have no twins on the CPU, so it is made of other operators."""
     flags = torch.backends.cuda
     choices = [
@@ -144,4 +144,4 @@ def register() -> None:
                 torch.library._impls.discard(f"aten/{qualified[6:]}/CUDA")
                 library.impl(qualified[6:], partial(_compute, operator, function), "CUDA")
         for key in ("AutogradCUDA", "CUDA"):
-            library.impl("scaled_dot_product_attention", _unfused_attention, key)
+            library.impl("scaled_dot_product_attention", _unfused_sdpa, key)

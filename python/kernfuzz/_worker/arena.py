@@ -43,7 +43,7 @@ class _SignalAction(ctypes.Structure):
 
     _fields_ = (
         ("handler", _Handler),
-        ("mask", ctypes.c_uint64 * 16),
+        ("sa_mask", ctypes.c_uint64 * 16),
         ("flags", ctypes.c_int),
         ("restorer", ctypes.c_void_p),
     )
@@ -105,7 +105,7 @@ class Arena:
             self._bytes = memoryview(mmap.mmap(ARENA_FD, size))
         except OSError as error:
             raise MemoryError from error
-        self._header = self._bytes[: mmap.PAGESIZE].cast("q")
+        self._header = self._bytes[: mmap.PAGESIZE].cast("@q")
         self._memory = np.frombuffer(self._bytes, np.uint8)
         self._start = self._memory.ctypes.data
         self._protect(mmap.PAGESIZE, size, _PROT_NONE)
