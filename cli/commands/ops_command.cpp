@@ -8,6 +8,7 @@
 #include "cli/report/op_schema.hpp"
 #include "cli/report/text.hpp"
 #include "core/cases/case_file.hpp"
+#include "core/runner/worker.hpp"
 
 namespace kernfuzz {
 namespace {

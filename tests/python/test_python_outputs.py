@@ -121,7 +121,7 @@ def test_results_in_place_are_judged_where_they_are_declared(kernfuzz, tmp_path)
             add_in_place(x, residual, weight)
             return x, residual
 
-        @fused(backward=False)
+        @fused(backward=False, takes=[])  # PyTorch would not write over a stride of 0
         def undeclared(x, residual, weight):
             add_in_place(x, residual, weight)
             return x, residual
@@ -138,7 +138,7 @@ def test_results_in_place_are_judged_where_they_are_declared(kernfuzz, tmp_path)
         apart = with_own_backward(lambda pull, g, skip: pull(g) + skip)
         fp32 = functools.partial(fused, dtypes="fp32")
         fp32(name="gradient", in_place={"grad_x": "grad_out"})(over_grad_out)
-        fp32(name="undeclared_gradient")(over_grad_out)
+        fp32(name="undeclared_gradient", takes=[])(over_grad_out)
         fp32(name="gradient_elsewhere", in_place={"grad_x": "grad_out"})(apart)
     """
     findings = findings_of(kernfuzz, tmp_path, source)
