@@ -114,7 +114,12 @@ Workload group_norm(const std::string& name, const Shape& x, at::MemoryFormat fo
     return at::group_norm(t[0], kGroups, t[1], t[2], kEps);
   };
   const auto ours = [](const Call& c) {
-    const cpu::GroupNorm p{c.inputs[0], c.out, c.inputs[1], c.inputs[2], kGroups, kEps};
+    const cpu::GroupNorm p{.x = c.inputs[0],
+                           .out = c.out,
+                           .weight = c.inputs[1],
+                           .bias = c.inputs[2],
+                           .groups = kGroups,
+                           .eps = kEps};
     const cpu::NormStats stats = cpu::group_norm_forward(p, c.scratch);
     if (c.grads.empty()) return;
     cpu::group_norm_backward(p, stats, {c.grad_out, c.grads[0], c.grads[1], c.grads[2]}, c.scratch);

@@ -189,6 +189,16 @@ bool print_summary(const std::vector<Score>& all) {
          5 * explained >= 4 * explicable && misled == 0;
 }
 
+/// The one that a CPU fault was planted in.
+Target correct_kernel(const Catalog& catalog, Job& job, const Target& fault) {
+  const Declaration& planted = fault.domain.declaration();
+  for (Target& kernel : catalog.resolve({"cpu.*"}, job)) {
+    const Declaration& own = kernel.domain.declaration();
+    if (own.op == planted.op && own.required == planted.required) return std::move(kernel);
+  }
+  throw std::runtime_error("no cpu.* target has the op and the required features of " + fault.name);
+}
+
 /// One table, of CPU faults or of CUDA faults. The usual test has no meaning under emulation,
 /// whose checks it would not have.
 bool score_faults(const Catalog& catalog, std::vector<Job>& jobs, const std::vector<Target>& faults,
@@ -203,7 +213,7 @@ bool score_faults(const Catalog& catalog, std::vector<Job>& jobs, const std::vec
       "\n| Fault | First check | Found | Cases | Seconds | Slowest | Elements | Findings "
       "| Explained | {} |\n|---|---|---|---|---|---|---|---|---|---|\n",
       cuda ? "Located" : "Usual test");
-  std::map<const Op*, UsualTest> usual_tests;
+  std::map<std::string, UsualTest> usual_tests;
   int64_t usual = 0;
   for (int64_t i = 0; i < std::ssize(faults); ++i) {
     const std::vector<Score> scores(all.begin() + i * seeds, all.begin() + (i + 1) * seeds);
@@ -212,11 +222,9 @@ bool score_faults(const Catalog& catalog, std::vector<Job>& jobs, const std::vec
                 scores[0].located ? fmt::format("{}/{}", count_located(scores), seeds) : "-");
       continue;
     }
-    const Op* op = faults[i].domain.declaration().op;
-    const std::vector<Target> correct =
-        catalog.resolve({fmt::format("cpu.{}", name_of(op))}, jobs[0]);
-    const bool caught =
-        usual_tests.try_emplace(op, jobs[0], correct[0]).first->second.fails(jobs[0], faults[i]);
+    const Target correct = correct_kernel(catalog, jobs[0], faults[i]);
+    const bool caught = usual_tests.try_emplace(correct.name, jobs[0], correct)
+                            .first->second.fails(jobs[0], faults[i]);
     usual += caught ? 1 : 0;
     print_row(faults[i], scores, caught ? "yes" : "no");
   }

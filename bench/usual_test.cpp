@@ -54,11 +54,15 @@ std::vector<Sketch> sketches_of(const Op* op) {
          R"("x": {"shape": [4, 64, 16, 16]}, "weight": {"shape": [64]}, "bias": {"shape": [64]})"}};
   }
   const std::string affine = x + R"(, "weight": {"shape": [1024]}, "bias": {"shape": [1024]})";
-  return {{"", R"("x": {"shape": [16, 4096]})"},
-          {"", affine},
-          {R"("weight_offset": 1)", affine},
-          {"", affine + R"(, "residual": {"shape": [64, 1024]})"},
-          {"", x + R"(, "mod_scale": {"shape": [4, 1024]}, "mod_shift": {"shape": [4, 1024]})"}};
+  return {
+      {"", R"("x": {"shape": [16, 4096]})"},
+      {"", affine},
+      {R"("weight_offset": 1)", affine},
+      {"", affine + R"(, "residual": {"shape": [64, 1024]})"},
+      {"",
+       affine +
+           R"(, "residual": {"shape": [64, 1024]}, "grad_residual_out": {"shape": [64, 1024]})"},
+      {"", x + R"(, "mod_scale": {"shape": [4, 1024]}, "mod_shift": {"shape": [4, 1024]})"}};
 }
 
 }  // namespace
@@ -75,6 +79,7 @@ UsualTest::UsualTest(Job& job, const Target& correct) {
                   name_of(op), name_of(dtype), params, tensors))
               .content;
       if (!correct.domain.admits(c)) drop_backward(c);
+      if (!correct.domain.admits(c)) continue;
       const Case called = correct.domain.as_called(c);
       examples_.push_back({called, run_oracle(called, {})});
       const double error = error_of(job, correct, examples_.back());

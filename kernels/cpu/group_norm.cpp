@@ -17,6 +17,8 @@ void check_group_norm(const GroupNorm& p) {
   require_like("out", p.out, p.x);
   require_shape("weight", p.weight, {p.x.shape[1]});
   require_shape("bias", p.bias, {p.x.shape[1]});
+  require_shape("mean", p.mean, {p.x.shape[0], p.groups});
+  require_shape("rstd", p.rstd, {p.x.shape[0], p.groups});
 }
 
 /// The groups of all samples, numbered in row-major order.
@@ -62,6 +64,8 @@ NormStats group_norm_forward(const GroupNorm& p, Scratch scratch) {
     }
     store(out, groups.part(p.out, group));
   }
+  store(stats.mean, p.mean);
+  store(stats.rstd, p.rstd);
   return stats;
 }
 

@@ -80,17 +80,21 @@ struct NormStats {
 };
 
 /// out = (norm(x + residual) (weight + weight_offset) + bias) (1 + mod_scale) + mod_shift
+/// With a `residual_out`, that may be `residual` itself and `out` may be `x`.
 struct RowNorm {
   Tensor x, out, residual;      ///< [rows, width]
   Tensor weight, bias;          ///< [width]
   Tensor mod_scale, mod_shift;  ///< [batch, width]; each row serves an equal run of x's.
-  bool centred = true;          ///< LayerNorm, or else RMSNorm.
+  Tensor residual_out;  ///< x + residual. The backward pass then reads it in place of those two.
+  Tensor mean, rstd;    ///< [rows]
+  bool centred = true;  ///< LayerNorm, or else RMSNorm.
   float eps = 1e-5F;
   float weight_offset = 0;
 };
 
 struct RowNormGradients {
   Tensor out, x, residual, weight, bias, mod_scale, mod_shift;
+  Tensor residual_out;  ///< Given, as `out` is.
 };
 
 NormStats row_norm_forward(const RowNorm& p, Scratch scratch);
@@ -100,6 +104,7 @@ void row_norm_backward(const RowNorm& p, NormStats stats, const RowNormGradients
 struct GroupNorm {
   Tensor x, out;        ///< [N,C,...]
   Tensor weight, bias;  ///< [C]
+  Tensor mean, rstd;    ///< [N, groups]
   int64_t groups = 1;
   float eps = 1e-5F;
 };

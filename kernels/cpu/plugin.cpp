@@ -4,13 +4,17 @@
 namespace kernfuzz::cpu {
 namespace {
 
+constexpr bool kWithStatistics = true;
+
 [[maybe_unused]] const bool added =
     add_attention("cpu.attention", attention_forward, attention_backward) &&
     add_softmax("cpu.softmax", softmax_forward, softmax_backward) &&
     add_merge_states("cpu.merge_states", merge_states_forward, merge_states_backward) &&
-    add_layer_norm("cpu.layer_norm", row_norm_forward, row_norm_backward) &&
-    add_rms_norm("cpu.rms_norm", row_norm_forward, row_norm_backward) &&
-    add_group_norm("cpu.group_norm", group_norm_forward, group_norm_backward);
+    add_layer_norm("cpu.layer_norm", row_norm_forward, row_norm_backward, kWithStatistics) &&
+    add_rms_norm("cpu.rms_norm", row_norm_forward, row_norm_backward, kWithStatistics) &&
+    add_fused_add_layer_norm("cpu.fused_add_layer_norm", row_norm_forward, row_norm_backward) &&
+    add_fused_add_rms_norm("cpu.fused_add_rms_norm", row_norm_forward, row_norm_backward) &&
+    add_group_norm("cpu.group_norm", group_norm_forward, group_norm_backward, kWithStatistics);
 
 }  // namespace
 }  // namespace kernfuzz::cpu

@@ -1,5 +1,6 @@
 // LayerNorm and RMSNorm, with a fused residual and modulation:
 //   h = (x + residual - mean) rstd,  y = h weight + bias,  out = y (1 + mod_scale) + mod_shift
+// A fused add also stores residual_out = x + residual.
 #include <algorithm>
 
 #include "kernels/cpu/arguments.hpp"
@@ -23,6 +24,9 @@ void check_row_norm(const RowNorm& p) {
   require_like("x", p.x, p.x);
   require_like("out", p.out, p.x);
   require_like("residual", p.residual, p.x);
+  require_like("residual_out", p.residual_out, p.residual);
+  require_shape("mean", p.mean, {p.x.shape[0]});
+  require_shape("rstd", p.rstd, {p.x.shape[0]});
   require_shape("weight", p.weight, {p.x.width()});
   require_shape("bias", p.bias, {p.x.width()});
   const int64_t batches = batches_of(p);
@@ -35,6 +39,10 @@ void check_row_norm(const RowNorm& p) {
 void check_gradients(const RowNorm& p, const RowNormGradients& grad) {
   require(static_cast<bool>(grad.out), "the backward pass needs grad_out");
   require_like("grad_out", grad.out, p.x);
+  require_like("grad_residual_out", grad.residual_out, p.residual_out);
+  require(
+      !p.residual_out || p.residual_out.dtype == p.x.dtype || p.residual_out.dtype == DType::fp32,
+      "the backward pass needs a residual_out that is FP32, or of the dtype of x");
   require_like("grad_x", grad.x, p.x);
   require_like("grad_residual", grad.residual, p.residual);
   require_like("grad_weight", grad.weight, p.weight);
@@ -70,6 +78,11 @@ struct Operands {
     if (!p.residual) return x;
     simd.add(x, read(p.residual.line(row), n, residual_buffer), n, x_buffer);
     return x_buffer;
+  }
+
+  /// The same after the forward pass, which may have overwritten both.
+  const float* saved_input(int64_t row) const {
+    return p.residual_out ? read(p.residual_out.line(row), n, x_buffer) : input(row);
   }
 
   const RowNorm& p;
@@ -115,9 +128,14 @@ class RowNormBackward {
     return t_;
   }
 
+  /// residual_out passes its gradient straight to x and to the residual.
+  void add_skip_gradient(int64_t row, float* sums) const {
+    if (grad_.residual_out) simd.add(sums, read(grad_.residual_out.line(row), n_, y_), n_, sums);
+  }
+
   void add_row(int64_t row) const {
     const float rstd = stats_.rstd[row];
-    simd.affine(in_.input(row), stats_.mean[row], rstd, 0, n_, h_);
+    simd.affine(in_.saved_input(row), stats_.mean[row], rstd, 0, n_, h_);
     const float* grad_y = through_modulation(read(grad_.out.line(row), n_, t_));
     if (grad_.bias) simd.add(grad_y, bias_sums_, n_, bias_sums_);
     if (grad_.weight) simd.mul_add(grad_y, h_, weight_sums_, n_, weight_sums_);
@@ -125,6 +143,7 @@ class RowNormBackward {
     simd.mul(grad_y, in_.weight, n_, t_);
     float* grad_x = grad_.x ? staging(grad_.x.line(row), t_) : t_;
     norm_gradient(t_, h_, n_, in_.p.centred, rstd, grad_x);
+    add_skip_gradient(row, grad_x);
     if (grad_.x) store(grad_x, n_, grad_.x.line(row));
     if (grad_.residual) store(grad_x, n_, grad_.residual.line(row));
   }
@@ -153,6 +172,7 @@ NormStats row_norm_forward(const RowNorm& p, Scratch scratch) {
   for (int64_t row = 0; row < p.x.shape[0]; ++row) {
     if (row % in.batch_rows == 0) in.load_modulation(row / in.batch_rows);
     const float* x = in.input(row);
+    if (p.residual_out) store(x, n, p.residual_out.line(row));
     const auto [mean, rstd] = moments_of(x, n, p.centred, p.eps);
     stats.mean[row] = mean;
     stats.rstd[row] = rstd;
@@ -161,6 +181,8 @@ NormStats row_norm_forward(const RowNorm& p, Scratch scratch) {
     if (p.mod_scale || p.mod_shift) simd.mul_add(out, in.gain, in.shift, n, out);
     store(out, n, p.out.line(row));
   }
+  store(stats.mean, p.mean);
+  store(stats.rstd, p.rstd);
   return stats;
 }
 

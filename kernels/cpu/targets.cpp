@@ -33,14 +33,19 @@ std::string softmax_declaration() {
   return declare("softmax", R"("mask", "log", "axis")", R"("backward": true)");
 }
 
-std::string row_norm_declaration(bool centred) {
+std::string row_norm_declaration(bool centred, const std::string& rest) {
   return declare(centred ? "layer_norm" : "rms_norm",
                  R"("weight", "bias", "weight_offset", "residual", "mod_scale", "mod_shift")",
-                 R"("backward": true)");
+                 R"("backward": true, )" + rest);
 }
 
-std::string group_norm_declaration() {
-  return declare("group_norm", R"("weight", "bias")", R"("backward": true)");
+std::string group_norm_declaration(const std::string& rest) {
+  return declare("group_norm", R"("weight", "bias")", R"("backward": true, )" + rest);
+}
+
+const char* statistics(bool wanted, bool centred) {
+  if (!wanted) return R"("outputs": [])";
+  return centred ? R"("outputs": ["mean", "rstd"])" : R"("outputs": ["rstd"])";
 }
 
 DType dtype_of(const TensorView& view) {
@@ -110,9 +115,10 @@ Attention attention_of(const Call& call) {
           .window_right = call.integer("window_right")};
 }
 
-bool add_row_norm(const char* name, bool centred, decltype(row_norm_forward)* forward,
-                  decltype(row_norm_backward)* backward) {
-  return add(name, row_norm_declaration(centred), [=](Call& call) {
+/// `rest` has the members of its declaration that say what it writes, and where.
+bool add_row_norm(const char* name, bool centred, const char* rest,
+                  decltype(row_norm_forward)* forward, decltype(row_norm_backward)* backward) {
+  return add(name, row_norm_declaration(centred, rest), [=](Call& call) {
     const RowNorm p{.x = call.in("x"),
                     .out = call.out("out"),
                     .residual = call.in("residual"),
@@ -120,6 +126,9 @@ bool add_row_norm(const char* name, bool centred, decltype(row_norm_forward)* fo
                     .bias = call.in("bias"),
                     .mod_scale = call.in("mod_scale"),
                     .mod_shift = call.in("mod_shift"),
+                    .residual_out = call.out("residual_out"),
+                    .mean = call.out("mean"),
+                    .rstd = call.out("rstd"),
                     .centred = centred,
                     .eps = call.number("eps"),
                     .weight_offset = call.number("weight_offset")};
@@ -131,7 +140,8 @@ bool add_row_norm(const char* name, bool centred, decltype(row_norm_forward)* fo
                                 .weight = call.out("grad_weight"),
                                 .bias = call.out("grad_bias"),
                                 .mod_scale = call.out("grad_mod_scale"),
-                                .mod_shift = call.out("grad_mod_shift")};
+                                .mod_shift = call.out("grad_mod_shift"),
+                                .residual_out = call.in("grad_residual_out")};
     backward(p, stats, grad, call.allocator());
   });
 }
@@ -182,22 +192,38 @@ bool add_merge_states(const char* name, decltype(merge_states_forward)* forward,
 }
 
 bool add_layer_norm(const char* name, decltype(row_norm_forward)* forward,
-                    decltype(row_norm_backward)* backward) {
-  return add_row_norm(name, true, forward, backward);
+                    decltype(row_norm_backward)* backward, bool with_statistics) {
+  return add_row_norm(name, true, statistics(with_statistics, true), forward, backward);
 }
 
 bool add_rms_norm(const char* name, decltype(row_norm_forward)* forward,
-                  decltype(row_norm_backward)* backward) {
-  return add_row_norm(name, false, forward, backward);
+                  decltype(row_norm_backward)* backward, bool with_statistics) {
+  return add_row_norm(name, false, statistics(with_statistics, false), forward, backward);
+}
+
+bool add_fused_add_layer_norm(const char* name, decltype(row_norm_forward)* forward,
+                              decltype(row_norm_backward)* backward) {
+  constexpr const char* kRest =
+      R"("requires": ["residual"], "outputs": ["residual_out", "mean", "rstd"])";
+  return add_row_norm(name, true, kRest, forward, backward);
+}
+
+bool add_fused_add_rms_norm(const char* name, decltype(row_norm_forward)* forward,
+                            decltype(row_norm_backward)* backward) {
+  constexpr const char* kRest = R"("requires": ["residual"], "outputs": ["residual_out", "rstd"],
+      "in_place": {"out": "x", "residual_out": "residual", "grad_x": "grad_out"})";
+  return add_row_norm(name, false, kRest, forward, backward);
 }
 
 bool add_group_norm(const char* name, decltype(group_norm_forward)* forward,
-                    decltype(group_norm_backward)* backward) {
-  return add(name, group_norm_declaration(), [=](Call& call) {
+                    decltype(group_norm_backward)* backward, bool with_statistics) {
+  return add(name, group_norm_declaration(statistics(with_statistics, true)), [=](Call& call) {
     const GroupNorm p{.x = call.in("x"),
                       .out = call.out("out"),
                       .weight = call.in("weight"),
                       .bias = call.in("bias"),
+                      .mean = call.out("mean"),
+                      .rstd = call.out("rstd"),
                       .groups = call.integer("groups"),
                       .eps = call.number("eps")};
     const NormStats stats = forward(p, call.allocator());

@@ -10,6 +10,8 @@ set(files_of_softmax softmax.cpp)
 set(files_of_merge_states merge_states.cpp)
 set(files_of_layer_norm moments.hpp row_norm.cpp)
 set(files_of_rms_norm moments.hpp row_norm.cpp)
+set(files_of_fused_add_layer_norm moments.hpp row_norm.cpp)
+set(files_of_fused_add_rms_norm moments.hpp row_norm.cpp)
 set(files_of_group_norm moments.hpp group_norm.cpp)
 
 include(${CMAKE_CURRENT_LIST_DIR}/edits.cmake)
@@ -20,7 +22,7 @@ foreach(file IN LISTS files_of_${op})
   string(REPLACE "namespace kernfuzz::cpu" "namespace kernfuzz::cpu::${name}" text "${text}")
   string(APPEND source "${text}\n")
 endforeach()
-string(REGEX REPLACE "^(layer|rms)_" "row_" kernel ${op})
+string(REGEX REPLACE "^.*(layer|rms)_" "row_" kernel ${op})
 file(WRITE ${OUTPUT} "${source}namespace kernfuzz::cpu::${name} {
 [[maybe_unused]] static const bool added =
     add_${op}(\"faulty.${name}\", ${kernel}_forward, ${kernel}_backward);

@@ -27,10 +27,10 @@ MaybeCause one_pass_variance(const Lab& lab) {
       lab.domain().without(c, *lab.domain().condition("offset_row"));
   if (!centred || !lab.passes(*centred)) return std::nullopt;
   const Trial& trial = *lab.trial();
-  if (trial.verdict.failures.front().symptom.output != "out" ||
-      !fits_one_pass_variance(trial.called, lab.declared().precision, *trial.output("out"))) {
-    return std::nullopt;
-  }
+  const std::string& output = trial.verdict.failures.front().symptom.output;
+  if (output != "out" && output != "rstd") return std::nullopt;
+  const auto fits = output == "out" ? fits_one_pass_variance : fits_one_pass_rstd;
+  if (!fits(trial.called, lab.declared().precision, *trial.output(output))) return std::nullopt;
   return Cause{
       "one_pass_variance",
       "the variance is taken as E[x^2] - mean^2: it is off by about the rounding of mean^2, and "

@@ -18,6 +18,8 @@ Readings norm_readings(const Declaration& declaration, const Case& c);
 /// Whether each row of `out` is right but for a variance that is off by no more than the rounding
 /// of mean^2, or is NaN where that can make it negative.
 bool fits_one_pass_variance(const Case& called, const Precision& precision, const Tensor& out);
+/// The same of each element of `rstd`.
+bool fits_one_pass_rstd(const Case& called, const Precision& precision, const Tensor& rstd);
 
 const Generator* norm_generator();
 const Relations* norm_relations();

@@ -28,6 +28,11 @@ RowStatistics statistics_of(const Case& c, const Rows& rows, int64_t row) {
   return s;
 }
 
+/// How far from the variance E[x^2] - mean^2 may come out.
+double one_pass_slip(const RowStatistics& s, const Precision& precision) {
+  return kMargin * tree(static_cast<int64_t>(s.count), precision.lanes) * s.mean * s.mean;
+}
+
 /// `out` is what a constant row gives, plus a part in proportion to rstd.
 class Rescaler {
  public:
@@ -136,9 +141,27 @@ void raise_rstd(const Case& /*c*/, Reference& rstd) {
   }
 }
 
+void take_variance(const Case& c, Reference& rstd) {
+  raise_rstd<-2>(c, rstd);
+  for (double& value : rstd.value) value -= c.params.eps;
+}
+
+std::optional<Expected> residual_from_out(const Case& c, const Precision& precision) {
+  if (!c.has("residual")) return std::nullopt;
+  Expected expected = run_oracle(c, precision);
+  const Reference& out = expected.outputs.at("out");
+  Reference& sum = expected.outputs.at("residual_out");
+  for (size_t i = 0; i < sum.value.size(); ++i) {
+    sum.value[i] = out.value[i] + c.at("residual").values[i];
+    sum.size[i] = out.size[i] + std::abs(c.at("residual").values[i]);
+    sum.bound[i] = out.bound[i] + unit_roundoff(sum.dtype) * sum.size[i];
+  }
+  return expected;
+}
+
 }  // namespace
 
-Readings norm_readings(const Declaration& /*declaration*/, const Case& c) {
+Readings norm_readings(const Declaration& declaration, const Case& c) {
   Readings readings{
       as_other_rstd("unbiased_variance", "it divides the variance by n - 1, not n",
                     [](const RowStatistics& s) {
@@ -159,7 +182,15 @@ Readings norm_readings(const Declaration& /*declaration*/, const Case& c) {
                                      raise_rstd<-1>));
   readings.push_back(as_other_output("other_statistic", "it returns variance + eps, and not rstd",
                                      "rstd", raise_rstd<-2>));
+  readings.push_back(as_other_output("other_statistic", "it returns the variance, and not rstd",
+                                     "rstd", take_variance));
   if (is_grouped(c.op)) return readings;
+  if (const auto out = declaration.in_place.find("out");
+      out != declaration.in_place.end() && out->second == "x") {
+    readings.push_back({"overwritten_input",
+                        "it adds x to the residual after it has written out over x",
+                        "Store residual_out first.", residual_from_out});
+  }
   if (c.has("residual")) add_residual_readings(readings);
   const Op* other =
       &*std::ranges::find(all_ops(), is_centred(c.op) ? "rms_norm" : "layer_norm", &Op::name);
@@ -179,7 +210,7 @@ bool fits_one_pass_variance(const Case& called, const Precision& precision, cons
   const Rows rows = rescaler.rows();
   for (int64_t row = 0; row < rows.count; ++row) {
     const RowStatistics s = statistics_of(called, rows, row);
-    const double slip = kMargin * tree(rows.width, precision.lanes) * s.mean * s.mean;
+    const double slip = one_pass_slip(s, precision);
     const double least = s.variance + s.eps - slip;
     const double fitted = rescaler.fit(row, out);
     if (!std::isfinite(fitted) || !std::isfinite(out.values[rows.at(row, 0)])) {
@@ -193,6 +224,18 @@ bool fits_one_pass_variance(const Case& called, const Precision& precision, cons
       if (!(std::abs(out.values[i] - rescaler.out().value[i]) <= kMargin * rescaler.out().bound[i]))
         return false;
     }
+  }
+  return true;
+}
+
+bool fits_one_pass_rstd(const Case& called, const Precision& precision, const Tensor& rstd) {
+  Reference squared = run_oracle(called, precision).outputs.at("rstd");
+  raise_rstd<-2>(called, squared);
+  const Rows rows = rows_of(called);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const double slip = one_pass_slip(statistics_of(called, rows, row), precision);
+    const double seen = std::isnan(rstd.values[row]) ? 0 : std::pow(rstd.values[row], -2);
+    if (std::abs(seen - squared.value[row]) > slip + kMargin * squared.bound[row]) return false;
   }
   return true;
 }

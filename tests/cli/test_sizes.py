@@ -26,8 +26,8 @@ def test_every_case_has_the_shape_that_was_asked_for(kernfuzz):
     aim += ["--without", "bias,residual,mod_scale,mod_shift,some_gradients"]
     result = kernfuzz("fuzz", "cpu.rms_norm", "--cases", 100, "--seed", 1, *aim)
     assert result.returncode == 0
-    # out, grad_x and grad_weight
-    assert result.report["targets"][0]["elements"] == 100 * (150 + 150 + 50)
+    # out, rstd, grad_x and grad_weight
+    assert result.report["targets"][0]["elements"] == 100 * (150 + 3 + 150 + 50)
 
 
 def test_a_finding_is_shrunk_past_the_sizes_that_were_asked_for(kernfuzz, tmp_path):

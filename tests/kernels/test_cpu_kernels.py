@@ -9,10 +9,12 @@ pytestmark = pytest.mark.skipif(
 def test_the_correct_kernels_raise_no_alarm(kernfuzz):
     result = kernfuzz("fuzz", "cpu.*", "--cases", 2000, "--seed", 1)
     assert result.returncode == 0, result.stdout
-    assert (len(result.report["targets"]), result.report["refused"]) == (5, 0)
+    assert (len(result.report["targets"]), result.report["refused"]) == (8, 0)
 
 
 def test_they_pass_every_small_case_in_the_corpus(kernfuzz):
     result = kernfuzz("replay", "cpu.*", *SMALL_CASES)
     assert result.returncode == 0, result.stdout
-    assert result.report["refused"] == 0
+    for target in result.report["targets"]:
+        reasons = {"it requires a residual"} if "fused_add" in target["target"] else set()
+        assert set(target["refusals"]) <= reasons
