@@ -48,13 +48,22 @@ class AbiDriver : public Driver {
 
   CallCode call(const Case& called, MemorySetup setup, const std::string& suffix) override {
     Names outputs;
+    Names in_place;
     for (const OutputSpec& spec : output_specs(called, request_.target.domain.declaration())) {
-      outputs.push_back(buffer(spec.name, {type_name(spec.dtype), source_.integers(spec.shape)}));
+      if (spec.over.empty()) {
+        outputs.push_back(buffer(spec.name, {type_name(spec.dtype), source_.integers(spec.shape)}));
+      } else {
+        in_place.push_back(entry(spec.name, source_.string(spec.over)));
+      }
     }
     Names arguments{source_.enclosed(source_.pick("inputs={", "{"), inputs_of(called), "}"),
                     source_.enclosed(source_.pick("outputs={", "{"), outputs, "}")};
     add_params(arguments, called);
-    if (setup.guard_after || setup.finite_poison)
+    // C++ cannot skip an argument.
+    const bool has_setup = setup.guard_after || setup.finite_poison;
+    if (!in_place.empty() || (has_setup && !source_.python()))
+      arguments.push_back(source_.keyword("in_place", source_.enclosed("{", in_place, "}")));
+    if (has_setup)
       arguments.push_back(source_.keyword("guard_after", source_.boolean(setup.guard_after)));
     if (setup.finite_poison)
       arguments.push_back(source_.keyword("poison", fmt::format("{:#x}", kFinitePoison)));
@@ -106,7 +115,13 @@ class AbiDriver : public Driver {
 
   static std::string type_name(DType dtype) {
     constexpr std::array kNames{"FP32", "FP16", "BF16", "BOOL"};
-    return kNames[static_cast<size_t>(dtype)];
+    return kNames.at(static_cast<size_t>(dtype));
+  }
+
+  /// Of a dict or a map.
+  std::string entry(const std::string& name, const std::string& value) const {
+    const std::string key = source_.string(name);
+    return source_.pick(fmt::format("{}: {}", key, value), fmt::format("{{{}, {}}}", key, value));
   }
 
   std::string buffer(const std::string& name, Names arguments) const {
@@ -145,10 +160,7 @@ class AbiDriver : public Driver {
       const std::string literal = value.is_string()    ? source_.string(value.get<std::string>())
                                   : value.is_boolean() ? source_.boolean(value.get<bool>())
                                                        : source_.number(value.get<double>());
-      const std::string key = source_.string(name);
-      (value.is_string() && !source_.python() ? texts : numbers)
-          .push_back(source_.pick(fmt::format("{}: {}", key, literal),
-                                  fmt::format("{{{}, {}}}", key, literal)));
+      (value.is_string() && !source_.python() ? texts : numbers).push_back(entry(name, literal));
     }
     arguments.push_back(source_.enclosed(source_.pick("params={", "{"), numbers, "}"));
     if (!source_.python()) arguments.push_back(source_.list(texts));

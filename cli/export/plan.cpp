@@ -28,10 +28,15 @@ Symptoms saved_symptoms(const FindingRecord& record) {
 bool names_a_gradient(const Symptom& symptom) { return symptom.output.starts_with("grad_"); }
 
 /// The same inputs, asking for every gradient.
-Case with_backward(Case c) {
+Case with_backward(Case c, const Declaration& declaration) {
   c.call.inference = false;
   c.call.gradients.reset();
-  c.tensors.try_emplace("grad_out", fixed_fill("grad_out", c.dtype, out_shape(c)));
+  for (const Output& output : c.op->outputs) {
+    const std::string name(output.gradient);
+    if (name.empty() || !declaration.writes(output) || !has_output(c, output)) continue;
+    c.tensors.try_emplace(name,
+                          fixed_fill(name, usual_dtype(output.dtype, c), output_shape(c, output)));
+  }
   return c;
 }
 
@@ -168,7 +173,7 @@ class Planner {
     const bool follows = std::ranges::any_of(
         own.failures, [](const Failure& failure) { return is_of_values(failure.symptom.check); });
     if (case_.expect_error || !(saved || follows)) return;
-    const Case backward = with_backward(case_);
+    const Case backward = with_backward(case_, domain_.declaration());
     if (domain_.as_called(backward).call.gradients == domain_.as_called(case_).call.gradients)
       return;
     const Seen seen = observe(backward);

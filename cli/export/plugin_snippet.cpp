@@ -56,7 +56,8 @@ std::optional<PluginSnippet> snippet_of(const ExportRequest& request, const Case
   }
   PluginSnippet snippet = sorted_parts(asked, target.label);
   for (const OutputSpec& output : outputs) {
-    if (output.name.starts_with("grad_") || snippet.mentions(output.name)) continue;
+    if (output.name.starts_with("grad_") || !output.over.empty() || snippet.mentions(output.name))
+      continue;
     throw TargetError(
         fmt::format("the export snippet of {} does not define ${}", target.label, output.name));
   }

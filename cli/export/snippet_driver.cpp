@@ -15,6 +15,9 @@ namespace {
 /// By the address of a call in the plan.
 using Snippets = std::map<const Case*, PluginSnippet>;
 
+constexpr std::string_view kGradient = "grad_";
+constexpr const char* kLeaf = "_leaf";
+
 /// In the op's own order, and then the upstream gradients.
 Names tensor_names_of(const Case& called) {
   Names names;
@@ -73,6 +76,10 @@ class SnippetDriver : public Driver {
     }
     for (const std::string& statement : snippet.statements)
       code.action.push_back(with_variables(statement, suffix));
+    for (const OutputSpec& spec : specs_of(called)) {
+      if (is_forward_in_place(spec) && !snippet.mentions(spec.name))
+        code.action.push_back(source_.define(spec.name + suffix, spec.over + suffix));
+    }
     add_backward(called, suffix, code);
     if (called.call.inference && source_.python()) {
       std::string block = "with torch.inference_mode():\n";
@@ -95,6 +102,23 @@ class SnippetDriver : public Driver {
   }
 
  private:
+  std::vector<OutputSpec> specs_of(const Case& called) const {
+    return output_specs(called, request_.target.domain.declaration());
+  }
+
+  /// Where a backward pass leaves a gradient is autograd's affair.
+  static bool is_forward_in_place(const OutputSpec& spec) {
+    return !spec.over.empty() && !spec.name.starts_with(kGradient);
+  }
+
+  /// Autograd lets nothing overwrite a leaf, so the kernel is given a copy of such an input.
+  bool has_own_leaf(const Case& called, const std::string& input) const {
+    return contains(*called.call.gradients, input) &&
+           std::ranges::any_of(specs_of(called), [&](const OutputSpec& spec) {
+             return is_forward_in_place(spec) && spec.over == input;
+           });
+  }
+
   std::string torch(const std::string& name) const {
     return source_.pick("torch.", "torch::") + name;
   }
@@ -139,14 +163,20 @@ class SnippetDriver : public Driver {
     }
     const auto type = static_cast<size_t>(tensor.dtype);
     std::string text =
-        literal(source_.values(tensor), dtype(kPython[type], kCpp[type]), tensor.shape);
-    if (!tensor.strides.empty() || tensor.offset != 0) {
+        literal(source_.values(tensor), dtype(kPython.at(type), kCpp.at(type)), tensor.shape);
+    const bool is_strided = !tensor.strides.empty() || tensor.offset != 0;
+    const bool is_copy = has_own_leaf(called, name);
+    if (is_copy) {
+      code.setup.push_back(source_.define(name + kLeaf + suffix, text + ".requires_grad_()"));
+      text = name + kLeaf + suffix + (is_strided ? "" : ".clone()");
+    }
+    if (is_strided) {
       source_.use("strided");
       text = source_.call("strided",
                           {text, source_.keyword("strides", source_.integers(strides_of(tensor))),
                            source_.keyword("offset", std::to_string(tensor.offset))});
     }
-    if (contains(*called.call.gradients, name)) text += ".requires_grad_()";
+    if (!is_copy && contains(*called.call.gradients, name)) text += ".requires_grad_()";
     code.setup.push_back(source_.define(name + suffix, text));
   }
 
@@ -154,17 +184,20 @@ class SnippetDriver : public Driver {
   void add_backward(const Case& called, const std::string& suffix, CallCode& code) const {
     Names outputs;
     Names gradients;
-    for (const OutputSpec& spec : output_specs(called, request_.target.domain.declaration())) {
-      if (!called.has("grad_" + spec.name)) continue;
-      outputs.push_back(spec.name + suffix);
-      gradients.push_back("grad_" + outputs.back());
+    for (const Output& output : called.op->outputs) {
+      if (!called.has(output.gradient)) continue;
+      outputs.push_back(std::string(output.name) + suffix);
+      gradients.push_back(std::string(output.gradient) + suffix);
     }
     if (outputs.empty()) return;
-    std::string backward = source_.statement(
-        outputs.size() == 1
-            ? fmt::format("{}.backward({})", outputs[0], gradients[0])
-            : source_.call(source_.pick("torch.autograd.backward", "torch::autograd::backward"),
-                           {source_.list(outputs), source_.list(gradients)}));
+    if (outputs.size() > 1) {
+      source_.use("backward_from");
+      code.action.push_back(source_.statement(
+          source_.call("backward_from", {source_.list(outputs), source_.list(gradients)})));
+      return;
+    }
+    std::string backward =
+        source_.statement(fmt::format("{}.backward({})", outputs[0], gradients[0]));
     // With nothing to compute, the result may not depend on the inputs.
     if (std::ranges::any_of(called.tensors,
                             [](const auto& entry) { return entry.second.values.empty(); })) {
@@ -178,20 +211,20 @@ class SnippetDriver : public Driver {
 
   /// An output, the gradient of an input, or an extra.
   std::string tensor_of(const std::string& result, const std::string& suffix) {
-    constexpr std::string_view kGradient = "grad_";
     const Case& called = *latest_.at(suffix);
     const std::map<std::string, std::string>& extras = snippets_.at(&called).extras;
     if (extras.contains(result)) return with_variables(extras.at(result), suffix);
-    const std::vector<OutputSpec> specs =
-        output_specs(called, request_.target.domain.declaration());
-    if (std::ranges::count(specs, result, &OutputSpec::name) == 0) {
+    const std::vector<OutputSpec> specs = specs_of(called);
+    const auto spec = std::ranges::find(specs, result, &OutputSpec::name);
+    if (spec == specs.end()) {
       throw TargetError(
           fmt::format("{} reports an extra result, and its export snippet has no part \"extra:{}\"",
                       request_.target.label, result));
     }
-    if (!result.starts_with(kGradient)) return result + suffix;
+    if (!result.starts_with(kGradient)) return (spec->over.empty() ? result : spec->over) + suffix;
     source_.use("grad_of");
-    return fmt::format("grad_of({}{})", result.substr(kGradient.size()), suffix);
+    const std::string input = result.substr(kGradient.size());
+    return fmt::format("grad_of({}{}{})", input, has_own_leaf(called, input) ? kLeaf : "", suffix);
   }
 
   Source& source_;

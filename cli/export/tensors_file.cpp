@@ -56,6 +56,7 @@ void add_call(const Declaration& declaration, const Case& called, const std::str
     const OutputRule rule(declaration.conventions, std::move(expected.outputs.at(spec.name)),
                           !expected.extreme.empty());
     const Assertion right = elementwise(spec.name, rule);
+    if (!spec.over.empty()) metadata["in_place." + spec.name + suffix] = spec.over + suffix;
     writer.add("expected." + spec.name + suffix, spec.shape, right.expected);
     writer.add("tolerance." + spec.name + suffix, spec.shape, right.tolerance);
   }

@@ -33,8 +33,11 @@ TOY_CHECKS = {
     "drifts": "repeatable",
     "depends_on_the_batch": "batch_invariant",
     "remembers_eps": "history_independence",
+    "in_place_writes_after_a_row": "out_of_bounds",
+    "in_place_changes_weight": "input_modified",
 }
-# Between them: each op and dtype, gradients, the LSE, masks, packing, paging and malformed calls.
+# Between them: each op and dtype, gradients, the LSE, masks, packing, paging, malformed calls,
+# several outputs and outputs in place.
 FAULTS = [
     "empty_row_nan_gradient",
     "lse_in_base_2",
@@ -45,6 +48,9 @@ FAULTS = [
     "finite_softmax_mask",
     "squares_in_fp16",
     "group_mean_saved_in_16_bits",
+    "fused_add_gradient_through_norm",
+    "fused_add_out_taken_as_dense",
+    "fused_add_returns_old_residual",
 ]
 
 HOSTILE = 'a"b\\\n""" */ ??/\r\x0c\u2028é $(touch made) \\'
@@ -71,11 +77,15 @@ def exports(tmp_path_factory):
     """By name: the pytest file, the gtest text, what export said, and the fixed kernel."""
     folder = tmp_path_factory.mktemp("exports")
     toy = toy_case(folder, note=HOSTILE)
-    jobs = {name: (f"{TOY}:{name}", toy, TOY, "correct") for name in TOY_CHECKS}
+    jobs = {
+        name: (f"{TOY}:{name}", toy, TOY, "in_place" if name.startswith("in_place") else "correct")
+        for name in TOY_CHECKS
+    }
     for fault in FAULTS if CPU.exists() else []:
         case = found_case(folder, fault)
         op = json.loads(case.read_text())["op"]
-        jobs[fault] = (f"faulty.{fault}", case, CPU, f"cpu.{op}")
+        kernel = f"fused_add_{op}" if fault.startswith("fused_add_") else op
+        jobs[fault] = (f"faulty.{fault}", case, CPU, f"cpu.{kernel}")
     made = {}
     for name, (target, case, *fixed) in jobs.items():
         options = ["--timeout", "500ms" if name == "hangs" else "60s"]
@@ -267,6 +277,21 @@ def test_safetensors_holds_the_inputs_and_the_right_answer(tmp_path):
         assert file.get_tensor("cu_seqlens_q").tolist() == [0, 2, 3]
         assert file.get_tensor("expected.out").ravel().tolist() == [1.5, 1.5, 7]
         assert 0 < file.get_tensor("tolerance.out").max() < 0.05
+
+
+@needs_cpu_kernels
+def test_safetensors_holds_every_output_and_says_which_are_in_place(tmp_path):
+    safetensors = pytest.importorskip("safetensors")
+    values = {"x": [1, 3], "residual": [1, -1], "grad_out": [0, 0], "grad_residual_out": [5, 7]}
+    tensors = {name: {"shape": [1, 2], "values": own} for name, own in values.items()}
+    case = write_case(tmp_path / "case.json", "rms_norm", tensors, params={"eps": 0})
+    export("cpu.fused_add_rms_norm", case, "safetensors", tmp_path / "out.safetensors")
+    right = {"out": [1, 1], "residual_out": [2, 2], "rstd": [0.5], "grad_residual": [5, 7]}
+    with safetensors.safe_open(tmp_path / "out.safetensors", "numpy") as file:
+        assert {key: file.get_tensor(f"expected.{key}").ravel().tolist() for key in right} == right
+        assert file.get_tensor("grad_residual_out").tolist() == [[5, 7]]
+        assert file.metadata()["in_place.residual_out"] == "residual"
+        assert "in_place.rstd" not in file.metadata()
 
 
 def test_exported_python_passes_a_linter(exports):

@@ -104,6 +104,7 @@ struct Buffer {
   DLTensor tensor = {nullptr, {kDLCPU, 0}, 0, {}, nullptr, nullptr, 0};
   char *start = nullptr, *end = nullptr;
   int64_t size = 0;
+  bool overwritten = false;  // an input that is an output too
   std::string before = {};
 
   void place(uint16_t poison, bool guard_after) {
@@ -136,8 +137,13 @@ struct Buffer {
 
   std::string watched() const {
     char* first = static_cast<char*>(tensor.data);
-    if (!values.empty()) return std::string(start, end);
-    return std::string(start, first) + std::string(first + size, end);
+    if (start == end) return "";
+    if (values.empty()) return std::string(start, first) + std::string(first + size, end);
+    std::string bytes(start, end);
+    for (char* element : overwritten ? addresses(tensor) : std::vector<char*>()) {
+      std::memset(&bytes[element - start], 0, dtype.bits / 8);
+    }
+    return bytes;
   }
 };
 
@@ -145,6 +151,8 @@ struct Call {
   std::deque<Buffer> inputs, outputs;
   std::map<std::string, double> numbers;
   std::map<std::string, std::string> texts;
+  std::map<std::string, std::string> in_place =
+      {};  // from an output to the input that it overwrites
   bool guard_after = false;
   uint16_t poison = 0x7fd3;  // NaN in every dtype
 
@@ -155,11 +163,16 @@ struct Call {
 
 Call& host(const kernfuzz_call* call) { return *static_cast<Call*>(call->host); }
 
-const DLTensor* find(const std::deque<Buffer>& buffers, const char* name) {
+const DLTensor* find(const std::deque<Buffer>& buffers, const std::string& name) {
   for (const Buffer& buffer : buffers) {
     if (buffer.name == name) return &buffer.tensor;
   }
   return nullptr;
+}
+
+const DLTensor* find_output(const Call& self, const std::string& name) {
+  return self.in_place.count(name) ? find(self.inputs, self.in_place.at(name))
+                                   : find(self.outputs, name);
 }
 
 const kernfuzz_target& load_target() {
@@ -177,6 +190,9 @@ const kernfuzz_target& load_target() {
 // Returns the values of the outputs and extras.
 Results run(Call self) {
   using C = const kernfuzz_call*;
+  for (Buffer& buffer : self.inputs) {
+    for (const auto& entry : self.in_place) buffer.overwritten |= entry.second == buffer.name;
+  }
   for (auto* buffers : {&self.inputs, &self.outputs}) {
     for (Buffer& buffer : *buffers) buffer.place(self.poison, self.guard_after);
   }
@@ -185,7 +201,7 @@ Results run(Call self) {
   call.device = {kDLCPU, 0};
   call.host = &self;
   call.input = [](C c, const char* name) { return find(host(c).inputs, name); };
-  call.output = [](C c, const char* name) { return find(host(c).outputs, name); };
+  call.output = [](C c, const char* name) { return find_output(host(c), name); };
   call.number = [](C c, const char* name) -> double {
     return host(c).numbers.count(name) ? host(c).numbers[name] : NAN;
   };
@@ -215,5 +231,8 @@ Results run(Call self) {
     }
   }
   for (const Buffer& output : self.outputs) self.results[output.name] = values_in(output.tensor);
+  for (const auto& [output, input] : self.in_place) {
+    self.results[output] = values_in(*find(self.inputs, input));
+  }
   return self.results;
 }

@@ -102,7 +102,7 @@ class Buffer:
         self.dtype, self.shape, self.values, self.offset = dtype, shape, values, offset
         self.strides = strides or contiguous(shape)
 
-    def place(self, poison: int, guard_after: bool) -> "Buffer":
+    def place(self, poison: int, guard_after: bool, overwritten: bool = False) -> "Buffer":
         width, count = self.dtype[1] // 8, math.prod(self.shape)
         longs = ctypes.c_int64 * len(self.shape)
         last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides))
@@ -123,6 +123,10 @@ class Buffer:
             self.watched = [slice(GUARD, end)]
             for address, value in zip(self.tensor.addresses(), self.values):
                 ctypes.memmove(address, struct.pack(FORMATS[self.dtype], value)[-width:], width)
+        if overwritten and end > GUARD:  # only the gaps between its elements are watched
+            places = sorted(address - start for address in self.tensor.addresses())
+            gaps = zip([GUARD, *(place + width for place in places)], [*places, end])
+            self.watched = [slice(*gap) for gap in gaps]
         self.before = [self.memory[part] for part in self.watched]
         return self
 
@@ -145,14 +149,22 @@ def run(
     inputs: dict[str, Buffer],
     outputs: dict[str, Buffer],
     params: dict[str, Any],
+    in_place: Any = (),
     poison: int = 0x7FD3,
     guard_after: bool = False,
 ) -> dict[str, list[float]]:
-    """Returns the values of the outputs and extras. The usual poison is NaN in every dtype."""
+    """Returns the values of the outputs and extras.
+
+    `in_place` maps an output to the input that it overwrites. The usual poison is NaN in any dtype.
+    """
     target = load_target()
     results: dict[str, list[float]] = {}
     messages: list[str] = []
-    buffers = [(name, b.place(poison, guard_after)) for name, b in {**inputs, **outputs}.items()]
+    buffers = [
+        (name, buffer.place(poison, guard_after, name in dict(in_place).values()))
+        for name, buffer in {**inputs, **outputs}.items()
+    ]
+    outputs = {**outputs, **{name: inputs[over] for name, over in dict(in_place).items()}}
     numbers = {k.encode(): v for k, v in params.items() if not isinstance(v, str)}
     texts = {k.encode(): TEXT(v.encode()) for k, v in params.items() if isinstance(v, str)}
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 // An exported test includes all of LibTorch, which takes longer to compile than this part.
+#include "torch/csrc/autograd/autograd.h"
 #include "torch/types.h"
 
 // An exported test has its own definitions of these.
@@ -19,6 +20,19 @@ Values values_of(const torch::Tensor& tensor) {
 // To autograd, no gradient means zero.
 torch::Tensor grad_of(const torch::Tensor& tensor) {
   return tensor.grad().defined() ? tensor.grad() : torch::zeros_like(tensor);
+}
+
+// == backward_from
+// An output may depend on none of the inputs whose gradients are wanted.
+void backward_from(const std::vector<torch::Tensor>& outputs,
+                   const std::vector<torch::Tensor>& gradients) {
+  std::vector<torch::Tensor> roots, seeds;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].requires_grad()) continue;
+    roots.push_back(outputs[i]);
+    seeds.push_back(gradients[i]);
+  }
+  if (!roots.empty()) torch::autograd::backward(roots, seeds);
 }
 
 // == strided

@@ -11,6 +11,14 @@ def grad_of(tensor: torch.Tensor) -> torch.Tensor:
     return torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
 
 
+# == backward_from
+def backward_from(outputs: list[torch.Tensor], gradients: list[torch.Tensor]) -> None:
+    """An output may depend on none of the inputs whose gradients are wanted."""
+    pairs = [pair for pair in zip(outputs, gradients) if pair[0].requires_grad]
+    if pairs:
+        torch.autograd.backward([pair[0] for pair in pairs], [pair[1] for pair in pairs])
+
+
 # == strided
 def strided(tensor: torch.Tensor, strides: list[int], offset: int) -> torch.Tensor:
     """A copy in this layout, with NaN in its gaps."""
