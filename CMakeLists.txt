@@ -22,8 +22,8 @@ foreach(folder emulator core oracles properties fuzz ops cli kernels python)
 endforeach()
 
 # Built so that they are linted; the tests compile them as users do.
-add_library(examples OBJECT examples/attention.cpp examples/group_norm.cpp examples/layer_norm.cpp
-  examples/rms_norm.cpp examples/softmax.cpp)
+kernfuzz_sources(cpp_examples examples/*.cpp)
+add_library(examples OBJECT ${cpp_examples})
 target_link_libraries(examples PRIVATE kernfuzz_abi)
 
 include(cmake/install.cmake)

@@ -25,11 +25,26 @@ void rmsnorm(float* out, const float* x, const float* w, int rows, int width, fl
 """
 
 
-@pytest.mark.parametrize("op", ["attention", "softmax", "layer_norm", "rms_norm", "group_norm"])
+@pytest.mark.parametrize(
+    "op", ["attention", "softmax", "layer_norm", "rms_norm", "group_norm", "fused_add_rms_norm"]
+)
 def test_a_new_adapter_passes(kernfuzz, op):
     assert kernfuzz("new", op, "--lang", "cpp", "--out", "mine.cpp").returncode == 0
     result = kernfuzz("fuzz", "mine.cpp", "--cases", 400, "--seed", 1)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("packed_attention", "no C++ adapter of that name, but --lang python has one. There are: "),
+        ("../examples/softmax", "no C++ adapter of that name. There are: attention, fused_add_"),
+    ],
+)
+def test_new_says_which_examples_a_language_has(kernfuzz, tmp_path, name, said):
+    result = kernfuzz("new", name, "--out", "mine.cpp")
+    assert (result.returncode, said in result.stderr) == (2, True), result.stderr
+    assert not (tmp_path / "mine.cpp").exists()
 
 
 def test_new_does_not_overwrite(kernfuzz, tmp_path):

@@ -41,7 +41,7 @@ const kernfuzz_target* kernfuzz_get_target(size_t index) { return index == 0 ? &
 
 @needs_nvcc
 def test_the_new_adapters_pass(kernfuzz, tmp_path):
-    ops = ["attention", "softmax", "layer_norm", "rms_norm", "group_norm"]
+    ops = ["attention", "softmax", "layer_norm", "rms_norm", "group_norm", "fused_add_rms_norm"]
     for op in ops:
         assert kernfuzz("new", op, "--lang", "cuda", "--out", f"{op}.cu").returncode == 0
     # In one file, since headers are most of nvcc's time. A target's name comes from its line.
@@ -52,7 +52,7 @@ def test_the_new_adapters_pass(kernfuzz, tmp_path):
     (tmp_path / "all.cu").write_text("#undef warp_sum\n".join(parts))
     result = kernfuzz("fuzz", "all.cu", *FEW)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert [target["device"] for target in result.report["targets"]] == ["emulated"] * 5
+    assert [target["device"] for target in result.report["targets"]] == ["emulated"] * len(ops)
 
 
 def test_new_takes_the_language_from_the_name_or_wants_them_to_agree(kernfuzz, tmp_path):
