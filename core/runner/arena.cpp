@@ -78,8 +78,10 @@ template <typename Visit>
 void for_each_run(const Slot& slot, Visit visit) {
   Shape outer = slot.shape;
   int64_t count = 1;
-  for (size_t dim = outer.size(); dim-- > 0 && (slot.strides[dim] == count || outer[dim] == 1);)
+  for (size_t dim = outer.size(); dim-- > 0;) {
+    if (slot.strides[dim] != count && outer[dim] != 1) break;
     count *= std::exchange(outer[dim], 1);
+  }
   if (element_count(slot.shape) == 0) return;
   for_each_position(outer, slot.strides, [&](int64_t, int64_t element) {
     visit(slot.elements.first + bytes_of(slot.dtype, element), bytes_of(slot.dtype, count));

@@ -140,7 +140,8 @@ MaybeCause broken_property(const Lab& lab) {
   if (check == Check::input_modified)
     return Cause{
         "in_place",
-        fmt::format("it works in place on {}, which the caller still needs. Work on a copy.",
+        fmt::format("it works in place on {}, which the caller still needs. Work on a copy, or "
+                    R"(declare "in_place" if an output is meant to go there.)",
                     output)};
   if (check == Check::history_independence) {
     return Cause{"stale_state",
