@@ -15,6 +15,10 @@ CORPUS = ROOT / "corpus"
 LARGE_CASE = CORPUS / "attention/varlen-tail-padding.json"
 SMALL_CASES = sorted(set(CORPUS.rglob("*.json")) - {LARGE_CASE})
 TOY = BUILD / "tests/toy.so"
+# The schema of each registered op, by name.
+OPS = {
+    op["name"]: op for op in json.loads(subprocess.check_output([PROGRAM, "ops", "--json"]))["ops"]
+}
 REPORTING = [("fuzz",), ("replay",), ("minimize",), ("verify",)]
 
 needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="no nvcc on the PATH")

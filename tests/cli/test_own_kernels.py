@@ -1,6 +1,7 @@
 import shlex
 
 import pytest
+from conftest import OPS
 
 ADAPTER = """
 #include <kernfuzz/target.hpp>
@@ -25,9 +26,7 @@ void rmsnorm(float* out, const float* x, const float* w, int rows, int width, fl
 """
 
 
-@pytest.mark.parametrize(
-    "op", ["attention", "softmax", "layer_norm", "rms_norm", "group_norm", "fused_add_rms_norm"]
-)
+@pytest.mark.parametrize("op", [*OPS, "fused_add_rms_norm"])
 def test_a_new_adapter_passes(kernfuzz, op):
     assert kernfuzz("new", op, "--lang", "cpp", "--out", "mine.cpp").returncode == 0
     result = kernfuzz("fuzz", "mine.cpp", "--cases", 400, "--seed", 1)

@@ -4,7 +4,7 @@ import os
 import shlex
 
 import pytest
-from conftest import ROOT, needs_nvcc
+from conftest import OPS, ROOT, needs_nvcc
 from cuda_support import EMULATED, build_plugin, lines_with, only_finding
 from python_support import run
 
@@ -41,7 +41,7 @@ const kernfuzz_target* kernfuzz_get_target(size_t index) { return index == 0 ? &
 
 @needs_nvcc
 def test_the_new_adapters_pass(kernfuzz, tmp_path):
-    ops = ["attention", "softmax", "layer_norm", "rms_norm", "group_norm", "fused_add_rms_norm"]
+    ops = [*OPS, "fused_add_rms_norm"]
     for op in ops:
         assert kernfuzz("new", op, "--lang", "cuda", "--out", f"{op}.cu").returncode == 0
     # In one file, since headers are most of nvcc's time. A target's name comes from its line.

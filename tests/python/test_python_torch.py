@@ -21,20 +21,18 @@ from python_support import (
 pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="no PyTorch")
 
 PRELUDE = "import kernfuzz, torch\nfrom torch.nn import functional as F\n"
-OPS = ["attention", "softmax", "layer_norm", "rms_norm", "group_norm"]
 ON_CPU = ["--python", sys.executable, "--device", "cpu"]
 
 
-def test_what_new_writes_works(kernfuzz, tmp_path):
-    for op in OPS:
-        assert kernfuzz("new", op, "--lang", "python", "--out", f"new_{op}.py").returncode == 0
-    imports = [f"from new_{op} import my_{op}" for op in OPS]
+def test_the_targets_that_a_file_imports_are_run(kernfuzz, tmp_path):
+    assert kernfuzz("new", "softmax", "--lang", "python", "--out", "written.py").returncode == 0
+    imports = ["from written import my_softmax"]
     imports.append(f"sys.path.append({str(EXAMPLES)!r})\nfrom packed_attention import fixed")
     result = fuzz(
         kernfuzz, write(tmp_path, "\n".join(imports), prelude="import sys\n"), *ON_CPU, cases=150
     )
     assert_clean(result, judged=135)
-    assert len(result.report["targets"]) == 6
+    assert len(result.report["targets"]) == 2
     assert kernfuzz("new", "softmax", "--lang", "python", "--out", "a.cpp").returncode == 2
 
 

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from conftest import OPS
 from python_support import EXAMPLES, assert_clean, framework, fuzz, run_python, write, write_case
 
 pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="no PyTorch")
@@ -13,7 +14,6 @@ WRAPPERS = Path(__file__).with_name("triton_wrappers.py")
 ONE_PASS = EXAMPLES / "triton_one_pass_variance.py"
 UNMASKED = EXAMPLES / "triton_unmasked_tail.py"
 FUSED_ADD = EXAMPLES / "triton_fused_add_rms_norm.py"
-OPS = ["attention", "softmax", "layer_norm", "rms_norm", "group_norm"]
 
 
 @pytest.fixture(scope="module", autouse=True)
