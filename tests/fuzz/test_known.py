@@ -171,3 +171,15 @@ def test_a_repro_that_needs_a_broader_condition_is_still_known(kernfuzz, tmp_pat
     (tmp_path / "offset.json").write_text(json.dumps(case))
     assert kernfuzz("replay", target, "offset.json").returncode == 1
     assert kernfuzz("replay", target, "offset.json", "--known", "known.json").returncode == 0
+
+
+@pytest.mark.skipif(not (BUILD / "lib/kernfuzz/faulty.so").exists(), reason="no Highway")
+def test_a_list_that_the_first_release_saved_accounts_for_its_faults(kernfuzz):
+    known = ROOT / "tests/inputs/format-1/corpus/known.json"
+    entries = json.loads(known.read_text())["known"]
+    assert len(entries) == 13
+    for entry in entries:
+        replay = ["replay", entry["target"], known.parent / entry["case"]]
+        assert kernfuzz(*replay).returncode == 1
+        result = kernfuzz(*replay, "--known", known)
+        assert (result.returncode, "a planted fault" in result.stdout) == (0, True), result.stdout
