@@ -167,6 +167,17 @@ void read_outputs(const Node& root, Declaration& d) {
   }
 }
 
+void check_lse_base(const Declaration& d) {
+  const Output* lse = d.lse();
+  if (lse == nullptr || !d.conventions.lse_base_2 || !d.can(lse->gradient)) return;
+  if (contains(d.excludes, Names{std::string(lse->gradient)})) return;
+  reject(
+      "conventions.lse_base",
+      R"({0} is the gradient of a natural logarithm. Convert the LSE in the adapter, or declare )"
+      R"("excludes": [["{0}"]])",
+      lse->gradient);
+}
+
 void read_in_place(const Node& node, Declaration& d) {
   Names written;
   for (const Output& output : d.op->outputs) {
@@ -249,6 +260,7 @@ Declaration parse_declaration(std::string_view json, bool gpu_code) {
   if (const auto precision = root.find("precision")) read_precision(*precision, d.precision);
   if (const auto conventions = root.find("conventions"))
     d.conventions = read_conventions(*conventions);
+  check_lse_base(d);
   if (const auto promises = root.find("promises")) {
     d.promises = read_choices(*promises, {"repeatable", "batch_invariant", "validates"});
   }

@@ -104,4 +104,4 @@ def test_a_case_past_the_limit_is_refused_before_it_is_filled(kernfuzz, tmp_path
     case = attention_file(tmp_path / "case.json", 1, 1 << 20, 1 << 20, 16)
     result = kernfuzz("replay", "cpu.attention", case)
     assert result.returncode == 2
-    assert "the product of its sizes must not exceed 2^43" in result.stderr
+    assert "scores x (D + Dv) must not exceed 2^44" in result.stderr
