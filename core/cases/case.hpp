@@ -57,8 +57,6 @@ struct Case {
   const Tensor& at(const std::string& name) const { return tensors.at(name); }
   Tensor& at(const std::string& name) { return tensors.at(name); }
 
-  bool packed() const { return !params.cu_seqlens_q.empty(); }
-  bool paged() const { return !params.page_table.empty(); }
   bool forward_only() const {
     return call.inference || (call.gradients && call.gradients->empty());
   }

@@ -13,8 +13,8 @@ MaybeCause swallowed_nan(const Lab& lab) {
   const std::optional<Infected> infected = with_live_nan(lab.smallest());
   const std::optional<Trial> trial = infected ? lab.observe(infected->c) : std::nullopt;
   const Tensor* out = trial ? trial->output("out") : nullptr;
-  const bool has_softmax = lab.domain().condition("empty_row") != nullptr;
-  if (out == nullptr || !has_softmax || out->values[infected->element] != 0) return std::nullopt;
+  const bool has_empty_rows = lab.domain().condition("empty_row") != nullptr;
+  if (out == nullptr || !has_empty_rows || out->values[infected->element] != 0) return std::nullopt;
   // A row that the kernel takes for empty is zeros with any values.
   const std::optional<Trial> plain =
       lab.observe(changed(with_plain_values(lab.smallest(), 1), drop_backward));

@@ -45,7 +45,7 @@ MaybeCause endless_loop(const Lab& lab);
 
 // In its arithmetic.
 MaybeCause other_empty_lse(const Lab& lab);
-MaybeCause empty_softmax(const Lab& lab);
+MaybeCause nan_in_empty_row(const Lab& lab);
 MaybeCause narrow_intermediate(const Lab& lab);
 
 /// The kernel computes something else, and does it right. `original` may be null.

@@ -28,7 +28,7 @@ MaybeCause find_cause(const Lab& lab, const Case* original) {
   if (!cause) cause = other_reading(lab, original);
   if (cause) return cause;
   return first_cause(lab, {own.exact,
-                           {empty_softmax, narrow_intermediate},
+                           {nan_in_empty_row, narrow_intermediate},
                            own.before_tail,
                            {mishandled_tail},
                            own.last,

@@ -78,7 +78,7 @@ MaybeCause other_empty_lse(const Lab& lab) {
           value, value == 0 ? "0" : fmt::format("\"{}\"", value))};
 }
 
-MaybeCause empty_softmax(const Lab& lab) {
+MaybeCause nan_in_empty_row(const Lab& lab) {
   if (!is_non_finite(lab) || !lab.cured_without("empty_row")) return std::nullopt;
   const auto [runs, failed] = lab.plain_value_runs();
   if (failed < runs) return std::nullopt;

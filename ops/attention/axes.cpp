@@ -14,7 +14,7 @@ void adjust_batch(Case& c, const Indices& kept) {
   Indices used;
   for (const int64_t sequence : kept) used.push_back(c.params.seqused_k[sequence]);
   c.params.seqused_k = used;
-  if (!c.paged()) return;
+  if (!is_paged(c)) return;
   std::vector<Indices> table;
   for (const int64_t sequence : kept) table.push_back(c.params.page_table[sequence]);
   c.params.page_table = table;
@@ -39,7 +39,7 @@ void adjust_queries(Case& c, const Indices& kept) {
 void adjust_keys(Case& c, const Indices& kept) {
   Params& p = c.params;
   for (size_t i = 0; i < p.seqused_k.size(); ++i) {
-    const int64_t first = c.packed() ? p.cu_seqlens_k[i] : 0;
+    const int64_t first = is_packed(c) ? p.cu_seqlens_k[i] : 0;
     p.seqused_k[i] = kept_below(kept, first + p.seqused_k[i]) - kept_below(kept, first);
   }
   for (int64_t& boundary : p.cu_seqlens_k) boundary = kept_below(kept, boundary);
@@ -84,7 +84,7 @@ std::vector<Axis> attention_axes(const Case& c) {
   if (!s.packed) {
     sequences = {"batch", s.sequences, {}, adjust_batch};
     add_uses(sequences, c, {"q", "grad_out", "mask", "bias"}, 0, rank);
-    if (!c.paged()) add_uses(sequences, c, {"k", "v"}, 0, rank);
+    if (!is_paged(c)) add_uses(sequences, c, {"k", "v"}, 0, rank);
     add_uses(sequences, c, {"key_mask"}, 0, 2);
   }
   Axis kv_heads{"kv_heads", s.kv_heads};
@@ -97,13 +97,13 @@ std::vector<Axis> attention_axes(const Case& c) {
   Axis queries{"queries", s.queries, {}, adjust_queries};
   add_uses(queries, c, {"q", "grad_out", "mask", "bias"}, tokens, rank);
   Axis keys{"keys", s.keys, {}, adjust_keys};
-  if (!c.paged()) add_uses(keys, c, {"k", "v"}, tokens, rank);
+  if (!is_paged(c)) add_uses(keys, c, {"k", "v"}, tokens, rank);
   add_uses(keys, c, {"key_mask", "mask", "bias"}, 3, 4);
   Axis head_dim{"head_dim", s.head_dim};
   add_uses(head_dim, c, {"q", "k"}, rank - 1, rank);
   Axis value_dim{"value_dim", s.value_dim};
   add_uses(value_dim, c, {"v", "grad_out"}, rank - 1, rank);
-  if (!c.paged()) return {sequences, kv_heads, head_group, queries, keys, head_dim, value_dim};
+  if (!is_paged(c)) return {sequences, kv_heads, head_group, queries, keys, head_dim, value_dim};
   Axis pages{"pages", c.at("k").shape[0], {}, adjust_pages};
   add_uses(pages, c, {"k", "v"}, 0, rank);
   Axis page_size{"page_size", s.page_size, {}, adjust_page_size};

@@ -12,8 +12,8 @@ std::vector<bool> hidden_rows(const Case& c, const AttentionMask& mask, const Qu
                               bool own) {
   std::vector<bool> hidden(c.at("v").values.size() / mask.shape().value_dim);
   const KeyRange band = mask.band(query);
-  const int64_t stored = c.packed() || c.paged() ? query.sequence.keys : mask.shape().keys;
-  if (!own && c.packed()) hidden.flip();
+  const int64_t stored = is_packed(c) || is_paged(c) ? query.sequence.keys : mask.shape().keys;
+  if (!own && is_packed(c)) hidden.flip();
   for (int64_t head = 0; head < mask.shape().kv_heads; ++head) {
     for (int64_t key = 0; key < stored; ++key) {
       const bool sees = key >= band.first && key < band.last && mask.unmasked(query, key);
@@ -138,7 +138,7 @@ MaybeCause masked_tile(const Lab& lab) {
   const auto shorten = [&](Case& e) {
     e = keep(e, "keys", index_range(hidden - 1, std::min(hidden + 1, mask.shape().keys)));
   };
-  if (hidden < kLeastTile || c.packed() || c.paged() || !lab.cured_without("masked_key") ||
+  if (hidden < kLeastTile || is_packed(c) || is_paged(c) || !lab.cured_without("masked_key") ||
       !lab.passes(changed(c, shorten)))
     return std::nullopt;
   return Cause{
@@ -181,7 +181,7 @@ MaybeCause leaking_key(const Lab& lab) {
 
 MaybeCause running_maximum(const Lab& lab) {
   const Case& c = lab.smallest();
-  if (lab.symptom() != Symptom{Check::mismatch, "out"} || c.packed() || c.paged() ||
+  if (lab.symptom() != Symptom{Check::mismatch, "out"} || is_packed(c) || is_paged(c) ||
       lab.holds("masked_key") || c.has("alibi_slopes") || attention_shape(c).keys < 3) {
     return std::nullopt;
   }
@@ -211,7 +211,7 @@ MaybeCause wrong_score_maximum(const Lab& lab) {
 }
 
 std::vector<Case> longer_sequences(const Case& c) {
-  if (c.packed() || c.paged()) return {};
+  if (is_packed(c) || is_paged(c)) return {};
   const AttentionShape shape = attention_shape(c);
   const Case longer = resized(c, "keys", shape.keys + 2);
   return {longer, resized(longer, "queries", shape.queries + 2)};

@@ -86,16 +86,16 @@ void check_attention_shapes(const Case& c) {
   if (c.params.cu_seqlens_q.empty() != c.params.cu_seqlens_k.empty()) {
     reject("params", "cu_seqlens_q and cu_seqlens_k must be given together");
   }
-  if (c.paged() && (c.packed() || c.params.seqused_k.empty())) {
+  if (is_paged(c) && (is_packed(c) || c.params.seqused_k.empty())) {
     reject("params.page_table", "needs seqused_k, and does not go with cu_seqlens");
   }
   for (const char* name : {"key_mask", "mask", "bias"}) {
-    if (c.has(name) && (c.packed() || c.paged())) {
+    if (c.has(name) && (is_packed(c) || is_paged(c))) {
       reject(fmt::format("tensors.{}", name), "packed and paged attention do not take it");
     }
   }
   for (const char* name : {"q", "k", "v"}) {
-    if (c.at(name).shape.size() != (c.packed() ? 3 : 4)) {
+    if (c.at(name).shape.size() != (is_packed(c) ? 3 : 4)) {
       reject(fmt::format("tensors.{}", name),
              "shape is {}, but must be [B,H,L,D], or [T,H,D] with cu_seqlens", c.at(name).shape);
     }
@@ -109,12 +109,12 @@ void check_attention_shapes(const Case& c) {
   }
   Shape kv = s.packed ? Shape{s.keys, s.kv_heads, s.head_dim}
                       : Shape{s.sequences, s.kv_heads, s.keys, s.head_dim};
-  if (c.paged()) kv = {c.at("k").shape[0], s.kv_heads, s.page_size, s.head_dim};
+  if (is_paged(c)) kv = {c.at("k").shape[0], s.kv_heads, s.page_size, s.head_dim};
   expect_shape(c, "k", kv, "it shares its batch and head size with q");
   kv.back() = s.value_dim;
   expect_shape(c, "v", kv, "it shares all but its last size with k");
   if (s.packed) check_packing(c, s);
-  if (c.paged()) check_pages(c, s);
+  if (is_paged(c)) check_pages(c, s);
   expect_shape(c, "key_mask", {s.sequences, s.keys}, "[B,Lk]");
   for (const char* name : {"mask", "bias"}) {
     expect_broadcast(c, name, {s.sequences, s.heads, s.queries, s.keys});

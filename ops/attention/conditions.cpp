@@ -70,8 +70,8 @@ void drop_empty_segments(Case& c) {
 }
 
 bool has_spare_tokens(const Case& c) {
-  return c.packed() && (c.params.cu_seqlens_q.back() < c.at("q").shape[0] ||
-                        c.params.cu_seqlens_k.back() < c.at("k").shape[0]);
+  return is_packed(c) && (c.params.cu_seqlens_q.back() < c.at("q").shape[0] ||
+                          c.params.cu_seqlens_k.back() < c.at("k").shape[0]);
 }
 
 void drop_spare_tokens(Case& c) {
@@ -157,21 +157,21 @@ Conditions shape_conditions() {
        drop_spare_tokens},
       {"empty_segment", "a segment of length 0", Kind::structure,
        [](const Case& c) {
-         return c.packed() && filled_segments(c).size() + 1 < c.params.cu_seqlens_q.size();
+         return is_packed(c) && filled_segments(c).size() + 1 < c.params.cu_seqlens_q.size();
        },
        drop_empty_segments},
-      {"packed", "packed sequences", Kind::feature, [](const Case& c) { return c.packed(); },
+      {"packed", "packed sequences", Kind::feature, [](const Case& c) { return is_packed(c); },
        unpack},
-      {"paged", "paged KV", Kind::feature, [](const Case& c) { return c.paged(); }, gather_pages},
+      {"paged", "paged KV", Kind::feature, [](const Case& c) { return is_paged(c); }, gather_pages},
       {"gqa", "fewer KV heads than Q heads", Kind::feature,
        [](const Case& c) { return c.at("q").shape[1] != c.at("k").shape[1]; }, repeat_kv_heads},
       {"unequal_lengths", "Lq != Lk", Kind::feature,
        [](const Case& c) {
          const AttentionShape s = attention_shape(c);
-         return !c.paged() &&
+         return !is_paged(c) &&
                 (s.queries != s.keys || c.params.cu_seqlens_q != c.params.cu_seqlens_k);
        },
-       [](Case& c) { c.packed() ? equalise_segments(c) : equalise(c, "queries", "keys"); }, true,
+       [](Case& c) { is_packed(c) ? equalise_segments(c) : equalise(c, "queries", "keys"); }, true,
        nullptr, "paged"},
       {"unequal_dims", "Dv != D", Kind::feature,
        [](const Case& c) { return c.at("q").shape.back() != c.at("v").shape.back(); },

@@ -270,7 +270,7 @@ Case draw_attention(Recipe& recipe) {
   }
   draw_options(recipe, shape, c.params);
   draw_inputs(recipe, shape, c);
-  if (!c.packed() && !c.paged()) draw_masks(recipe, shape, c);
+  if (!is_packed(c) && !is_paged(c)) draw_masks(recipe, shape, c);
   if (recipe.chance(0.35)) ignore_padding(recipe, c);
   thin_gradient(recipe, c);
   return c;

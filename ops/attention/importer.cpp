@@ -38,7 +38,7 @@ Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& p
   const Stretch kv_heads{part.heads.first / group, std::max<int64_t>(part.heads.count / group, 1)};
   PackedSide queries{.count = part.rows.count};
   PackedSide keys{.count = call.scores[3]};
-  if (c.packed()) {
+  if (is_packed(c)) {
     const std::pair totals(call.scores[2], call.scores[3]);
     std::tie(queries, keys) = scaled_segments(call.params, part.batch, part.tile,
                                               part.spare ? std::optional(totals) : std::nullopt);
@@ -48,7 +48,7 @@ Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& p
   const int64_t head_dim = saved_size(call, {"q", "k", "v", "grad_out"}, 3,
                                       d.size_rule("head_dim").snap(guess.head_dim));
   draw_attention_values(recipe,
-                        {c.packed(), part.batch.count, part.heads.count, kv_heads.count,
+                        {is_packed(c), part.batch.count, part.heads.count, kv_heads.count,
                          queries.count + guess.spare_tokens, keys.count + guess.spare_tokens,
                          head_dim, saved_size(call, {"v", "grad_out"}, 3, head_dim)},
                         guess.hard, c);
@@ -61,8 +61,9 @@ Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& p
     const bool of_keys = name == "k" || name == "v";
     const Array view = sliced(array, 1, of_keys ? kv_heads : part.heads);
     const Stretch rows = of_keys ? Stretch{0, keys.count} : part.rows;
-    c.tensors[name] = c.packed() ? load_tokens(view, dtype, of_keys ? keys : queries)
-                                 : load_tensor(sliced(sliced(view, 2, rows), 0, part.batch), dtype);
+    c.tensors[name] = is_packed(c)
+                          ? load_tokens(view, dtype, of_keys ? keys : queries)
+                          : load_tensor(sliced(sliced(view, 2, rows), 0, part.batch), dtype);
   }
   return c;
 }
@@ -72,7 +73,7 @@ Case attention_case(const Domain& domain, const SavedCall& call, const CallPart&
   const Declaration& d = domain.declaration();
   Case c = saved_inputs(d, call, part, guess, recipe);
   drop_strides_unless_taken(d, c);
-  if (c.packed() && !d.can("packed") && part.batch.count == 1)
+  if (is_packed(c) && !d.can("packed") && part.batch.count == 1)
     domain.condition("packed")->remove(c);
   if (call.masks.empty()) return c;
   const MaskStack stack = split_masks(call, part, guess.as_boolean || !d.can("bias"), c);
@@ -92,7 +93,7 @@ Case attention_case(const Domain& domain, const SavedCall& call, const CallPart&
 void meet_requirements(const Declaration& declaration, Case& c) {
   if (contains(declaration.required, "scale")) c.params.scale = scale_of(c);
   const AttentionShape s = attention_shape(c);
-  if (c.packed()) return;
+  if (is_packed(c)) return;
   if (contains(declaration.required, "key_mask"))
     c.tensors.try_emplace("key_mask", filled(DType::boolean, {s.sequences, s.keys}, 1));
   if (contains(declaration.required, "mask"))
@@ -140,7 +141,7 @@ CallParts attention_parts(const SavedCall& call) {
 }
 
 std::optional<MaskStack> dense_masks_of(const Case& c) {
-  if (c.packed() || c.paged() || !is_small_enough_to_stack(c)) return std::nullopt;
+  if (is_packed(c) || is_paged(c) || !is_small_enough_to_stack(c)) return std::nullopt;
   return stack_of(c);
 }
 

@@ -105,7 +105,7 @@ void share_first_mask(Case& c) {
 bool has_masked_key(const Case& c) {
   return any_query(c, [&](const AttentionMask& mask, const Query& query) {
     const KeyRange band = mask.band(query);
-    const bool dense = !c.packed() && !c.paged();
+    const bool dense = !is_packed(c) && !is_paged(c);
     if (band.last - band.first < (dense ? mask.shape().keys : query.sequence.keys)) return true;
     if (mask.is_band_only() || (query.index > 0 && mask.is_same_for_queries())) return false;
     int64_t key = band.first;
@@ -117,7 +117,7 @@ bool has_masked_key(const Case& c) {
 void drop_masks(Case& c) {
   c.params.causal = Causal::none;
   c.params.window = {};
-  if (!c.paged()) c.params.seqused_k.clear();
+  if (!is_paged(c)) c.params.seqused_k.clear();
   for (const char* name : {"key_mask", "mask"}) drop_tensor(c, name);
   if (c.has("bias")) std::ranges::replace(c.at("bias").values, -INFINITY, 0.0F);
 }
@@ -126,7 +126,7 @@ void drop_masks(Case& c) {
 std::vector<Case> restate_masks(const Case& c) {
   const AttentionMask mask(c);
   const AttentionShape& s = mask.shape();
-  if (c.packed() || c.paged() || s.sequences * s.heads > 1) return {};
+  if (is_packed(c) || is_paged(c) || s.sequences * s.heads > 1) return {};
   Tensor allowed = filled(DType::boolean, {s.queries, s.keys}, 0);
   mask.for_each_query([&](const Query& query) {
     const KeyRange band = mask.band(query);
@@ -190,7 +190,7 @@ Conditions attention_mask_conditions() {
        [](Case& c) { c.params.causal = Causal::none; }},
       {"window"},
       {"seqused_k", "seqused_k", Kind::feature,
-       [](const Case& c) { return !c.params.seqused_k.empty() && !c.paged(); },
+       [](const Case& c) { return !c.params.seqused_k.empty() && !is_paged(c); },
        [](Case& c) { c.params.seqused_k.clear(); }, false, nullptr, "paged"},
       {"masked_key", "a masked key", Kind::structure, has_masked_key, drop_masks, true,
        restate_masks},

@@ -95,7 +95,7 @@ Case in_a_form_taken(const Domain& domain, Case c) {
   if (p.causal != Causal::none && s.queries == s.keys && p.cu_seqlens_q == p.cu_seqlens_k &&
       p.seqused_k.empty() && d.can("causal_top_left") != d.can("causal_bottom_right"))
     p.causal = d.can("causal_top_left") ? Causal::top_left : Causal::bottom_right;
-  if (domain.admits(c) || c.packed() || !p.seqused_k.empty() || !is_small_enough_to_stack(c))
+  if (domain.admits(c) || is_packed(c) || !p.seqused_k.empty() || !is_small_enough_to_stack(c))
     return c;
   for (const bool with_padding : {false, true}) {
     if (Case folded = with_rules_folded(d, c, with_padding); domain.admits(folded)) return folded;

@@ -42,8 +42,8 @@ std::string empty_text(const Case& c) {
   const MaskStack stack = stack_of(c, sequence);
   const MaskStructure structure = find_structure(stack);
   return empty_runs_text(find_empty_runs(stack, structure), structure,
-                         c.packed() || c.paged()
-                             ? fmt::format("{} {}", c.packed() ? "segment" : "batch", sequence)
+                         is_packed(c) || is_paged(c)
+                             ? fmt::format("{} {}", is_packed(c) ? "segment" : "batch", sequence)
                              : "");
 }
 
@@ -60,7 +60,7 @@ MaskStack stack_of(const Case& c, int64_t sequence) {
   std::span<const Sequence> sequences = mask.sequences();
   if (sequences.empty()) return {};
   MaskStack stack{mask.shape().queries, mask.shape().keys};
-  if (c.packed() || c.paged()) {
+  if (is_packed(c) || is_paged(c)) {
     sequences = sequences.subspan(sequence, 1);
     stack = {sequences[0].queries, sequences[0].keys};
   }
@@ -73,7 +73,7 @@ MaskStack stack_of(const Case& c, int64_t sequence) {
 
 std::vector<Remark> attention_mask_remarks(const Case& c, const Case* original) {
   std::vector<Remark> remarks;
-  const bool dense = original != nullptr && !original->packed() && !original->paged() &&
+  const bool dense = original != nullptr && !is_packed(*original) && !is_paged(*original) &&
                      is_small_enough_to_stack(*original);
   if (const MaskStack stack = dense ? stack_of(*original) : MaskStack{}; !stack.layers.empty())
     remarks.push_back({"original", structure_text(find_structure(stack))});

@@ -36,7 +36,7 @@ void pack_tokens(Tensor& tensor) {
 
 /// To packed or paged attention.
 void rearrange(Recipe& recipe, Case& c) {
-  if (c.packed() || c.paged()) return;
+  if (is_packed(c) || is_paged(c)) return;
   const AttentionShape s = attention_shape(c);
   for (const char* name : {"key_mask", "mask", "bias"}) drop_tensor(c, name);
   Params& p = c.params;
@@ -75,7 +75,7 @@ void move_boundary(Recipe& recipe, Case& c) {
   Params& p = c.params;
   const auto weight = [](bool present) { return present ? 1.0 : 0.0; };
   const size_t kind = recipe.weighted({weight(p.window != Window{}), weight(!p.seqused_k.empty()),
-                                       2 * weight(c.packed()), weight(c.paged()), 0});
+                                       2 * weight(is_packed(c)), weight(is_paged(c)), 0});
   if (kind == 0) {
     const AttentionShape s = attention_shape(c);
     int64_t& side = recipe.chance(0.5) ? p.window.left : p.window.right;

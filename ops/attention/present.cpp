@@ -20,7 +20,7 @@ Visibility visibility_of(const AttentionMask& mask, const Query& query, int64_t 
 // Of one head: the first with an empty row, or else the first with anything masked.
 std::optional<MaskView> attention_mask_view(const Case& c) {
   const AttentionMask mask(c);
-  const bool dense = !c.packed() && !c.paged();
+  const bool dense = !is_packed(c) && !is_paged(c);
   const auto keys_of = [&](const Query& q) { return dense ? mask.shape().keys : q.sequence.keys; };
   std::optional<Query> shown;
   bool has_empty_row = false;
@@ -38,7 +38,7 @@ std::optional<MaskView> attention_mask_view(const Case& c) {
   for (int64_t i = 0; i < std::ssize(is_empty); ++i) is_empty[i] = mask.first_key(query_at(i)) < 0;
   std::string caption = "Mask";
   if (mask.shape().sequences * mask.shape().heads > 1) {
-    caption += fmt::format(" of {} {}, head {}", c.packed() ? "segment" : "batch entry",
+    caption += fmt::format(" of {} {}, head {}", is_packed(c) ? "segment" : "batch entry",
                            shown->sequence.index, shown->head);
   }
   return MaskView{caption,
@@ -81,7 +81,7 @@ std::string attention_mask_picture(const Case& c) {
   std::string text = "  keys ";
   for (int64_t key = 0; key < query.sequence.keys; ++key) text += fmt::format(" {}", key % 10);
   if (mask.shape().sequences * mask.shape().heads > 1) {
-    text += fmt::format("   ({} {}, head {})", c.packed() ? "segment" : "batch",
+    text += fmt::format("   ({} {}, head {})", is_packed(c) ? "segment" : "batch",
                         query.sequence.index, query.head);
   }
   for (query.index = 0; query.index < query.sequence.queries; ++query.index) {
@@ -103,9 +103,10 @@ bool is_of_queries(const std::string& output) {
 Words attention_nouns(const Case& c, const std::string& output, size_t /*rank*/) {
   if (output == "grad_bias") return {"batch", "head", "query", "key"};
   if (output == "grad_sinks") return {"head"};
-  if (output == "lse") return c.packed() ? Words{"head", "token"} : Words{"batch", "head", "query"};
+  if (output == "lse")
+    return is_packed(c) ? Words{"head", "token"} : Words{"batch", "head", "query"};
   if (!is_of_keys(output) && !is_of_queries(output)) return {};
-  if (c.packed()) return {"token", "head", "column"};
+  if (is_packed(c)) return {"token", "head", "column"};
   return {"batch", "head", is_of_keys(output) ? "key" : "query", "column"};
 }
 

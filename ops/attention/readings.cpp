@@ -65,7 +65,7 @@ std::optional<Expected> rescored(const Case& c, const Precision& precision, cons
   const AttentionMask mask(c);
   const AttentionShape& s = mask.shape();
   const Shape shape{s.sequences, s.heads, s.queries, s.keys};
-  if (c.packed() || c.paged() || element_count(shape) > kMostRescored) return std::nullopt;
+  if (is_packed(c) || is_paged(c) || element_count(shape) > kMostRescored) return std::nullopt;
   Tensor bias = filled(DType::fp32, shape, 0);
   std::vector<double> row(s.keys);
   mask.for_each_query([&](const Query& query) {

@@ -46,10 +46,10 @@ std::optional<Dependence> last_query_with_a_key(const Case& c) {
 }
 
 void add_attention_mistakes(const Case& c, std::vector<Case>& calls) {
-  add_resized(calls, c, "v", c.packed() ? 0 : 2);
+  add_resized(calls, c, "v", is_packed(c) ? 0 : 2);
   add_resized(calls, c, "k", c.at("k").shape.size() - 1);
   add_resized(calls, c, "key_mask", 1);
-  if (c.packed()) {
+  if (is_packed(c)) {
     add_malformed(calls, c, [](Case& m) { m.params.cu_seqlens_k.back() = m.at("k").shape[0] + 1; });
     add_malformed(calls, c, [](Case& m) {
       Indices& ends = m.params.cu_seqlens_q;
@@ -60,7 +60,7 @@ void add_attention_mistakes(const Case& c, std::vector<Case>& calls) {
     add_malformed(calls, c,
                   [](Case& m) { m.params.seqused_k[0] = std::ssize(m.at("k").values) + 1; });
   }
-  if (c.paged() && c.params.seqused_k[0] > 0) {
+  if (is_paged(c) && c.params.seqused_k[0] > 0) {
     add_malformed(calls, c, [](Case& m) { m.params.page_table[0][0] = m.at("k").shape[0]; });
   }
   if (c.has("mask")) add_resized(calls, c, "mask", c.at("mask").shape.size() - 1);

@@ -46,7 +46,7 @@ void lay_out_attention(const BothKernels& both, const TimedShape& timed, Case& c
     for (int64_t i = 0; i < batch; ++i)
       p.page_table.push_back(index_range(i * pages, (i + 1) * pages));
   }
-  if (c.paged() || both.require("seqused_k")) p.seqused_k.assign(batch, keys);
+  if (is_paged(c) || both.require("seqused_k")) p.seqused_k.assign(batch, keys);
   c.tensors = {{"q", {c.dtype, q}}, {"k", {c.dtype, kv}}, {"v", {c.dtype, kv}}};
   if (both.require("key_mask")) c.tensors["key_mask"] = {DType::boolean, {batch, keys}};
   if (both.require("mask")) c.tensors["mask"] = {DType::boolean, {queries, keys}};

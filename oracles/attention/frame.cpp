@@ -43,9 +43,9 @@ void AttentionFrame::open(HeadGroup& group, const Sequence& sequence, int64_t kv
   group.e_total = chain(weights) + e_rounded_sum(weights);
   group.e_across = matmul_error(matmul, weights);
   // Sequences may share a page, and so add to one gradient.
-  group.e_down = matmul_error(matmul, rows * (c.paged() ? shape.sequences : 1));
+  group.e_down = matmul_error(matmul, rows * (is_paged(c) ? shape.sequences : 1));
   group.columns.clear();
-  if (grad_v == nullptr || c.paged()) return;
+  if (grad_v == nullptr || is_paged(c)) return;
   const int64_t first = mask.key_row(sequence, kv_head, 0) * shape.value_dim;
   const int64_t step = (shape.packed ? shape.kv_heads : 1) * shape.value_dim;
   for (int64_t d = 0; d < shape.value_dim; ++d) {

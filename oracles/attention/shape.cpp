@@ -7,16 +7,16 @@ namespace kernfuzz {
 AttentionShape attention_shape(const Case& c) {
   const Shape& q = c.at("q").shape;
   const Shape& k = c.at("k").shape;
-  const size_t tokens = c.packed() ? 0 : 2;
-  return {.packed = c.packed(),
-          .sequences = c.packed() ? std::ssize(c.params.cu_seqlens_q) - 1 : q[0],
+  const size_t tokens = is_packed(c) ? 0 : 2;
+  return {.packed = is_packed(c),
+          .sequences = is_packed(c) ? std::ssize(c.params.cu_seqlens_q) - 1 : q[0],
           .heads = q[1],
           .kv_heads = k[1],
           .queries = q[tokens],
-          .keys = c.paged() ? std::ranges::max(c.params.seqused_k) : k[tokens],
+          .keys = is_paged(c) ? std::ranges::max(c.params.seqused_k) : k[tokens],
           .head_dim = q.back(),
           .value_dim = c.at("v").shape.back(),
-          .page_size = c.paged() ? k[2] : 0};
+          .page_size = is_paged(c) ? k[2] : 0};
 }
 
 float scale_of(const Case& c) {
@@ -26,7 +26,7 @@ float scale_of(const Case& c) {
 
 int64_t stored_keys(const Case& c, const AttentionShape& s, int64_t sequence) {
   const Indices& boundaries = c.params.cu_seqlens_k;
-  if (c.paged()) return s.page_size * std::ssize(c.params.page_table[0]);
+  if (is_paged(c)) return s.page_size * std::ssize(c.params.page_table[0]);
   return s.packed ? boundaries[sequence + 1] - boundaries[sequence] : s.keys;
 }
 
@@ -39,7 +39,7 @@ Shape attention_out_shape(const Case& c) {
 Shape lse_shape(const Case& c) {
   Shape shape = c.at("q").shape;
   shape.pop_back();
-  if (c.packed()) std::ranges::reverse(shape);
+  if (is_packed(c)) std::ranges::reverse(shape);
   return shape;
 }
 

@@ -21,6 +21,9 @@ struct AttentionShape {
   int64_t page_size = 0;  ///< 0 unless paged.
 };
 
+inline bool is_packed(const Case& c) { return !c.params.cu_seqlens_q.empty(); }
+inline bool is_paged(const Case& c) { return !c.params.page_table.empty(); }
+
 AttentionShape attention_shape(const Case& c);
 /// `params.scale`, or its default, as the FP32 number that a kernel is given.
 float scale_of(const Case& c);

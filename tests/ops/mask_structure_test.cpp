@@ -43,7 +43,7 @@ TEST(MaskStructure, RestatingAMaskKeepsTheRightAnswerAndEveryEmptyRowIsFound) {
   int restated = 0;
   for (int i = 0; i < 1500; ++i) {
     const Case c = cases(domain)(rc::Random(i), 15).value();
-    if (c.packed() || c.paged() || c.at("q").values.empty()) continue;
+    if (is_packed(c) || is_paged(c) || c.at("q").values.empty()) continue;
     if (const std::optional<Case> other = with_structure_recovered(domain, c)) {
       ++restated;
       EXPECT_EQ(run_oracle(*other, {}).outputs.at("out").value,

@@ -61,7 +61,7 @@ TEST(Aim, AShapeIsMetExactlyInEveryLayout) {
     const AttentionShape s = attention_shape(c);
     EXPECT_EQ((Shape{s.heads, s.kv_heads, s.queries, s.keys, s.head_dim, s.value_dim}),
               (Shape{6, 2, 37, 37, 5, 5}));
-    layouts.emplace(c.packed() && s.sequences > 1, c.paged());
+    layouts.emplace(is_packed(c) && s.sequences > 1, is_paged(c));
   }
   EXPECT_EQ(layouts.size(), 3);
   for (const Case& c : aimed_cases(op_named("rms_norm"), aim))

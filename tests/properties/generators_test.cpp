@@ -71,7 +71,7 @@ TEST(AttentionGenerator, ReachesTheHardMasksAndBoundaries) {
     mask.for_each_query(
         [&](const Query& query) { note("a masked leading tile", mask.first_key(query) >= 16); });
     for (const Sequence& s :
-         c.packed() && c.params.seqused_k.empty() ? mask.sequences() : std::vector<Sequence>{}) {
+         is_packed(c) && c.params.seqused_k.empty() ? mask.sequences() : std::vector<Sequence>{}) {
       const bool last = s.index + 1 == mask.shape().sequences;
       note(s.index == 0 ? "empty first" : (last ? "empty last" : "empty middle"),
            s.queries + s.keys == 0);
@@ -108,7 +108,7 @@ TEST(NarrowTarget, GetsOnlyWhatItTakesAndStillSomeVariety) {
   for (int i = 0; i < 200; ++i) {
     const Case c = case_number(cases(domain), 1, i);
     const AttentionShape s = attention_shape(c);
-    ASSERT_TRUE(c.packed() && c.dtype == DType::fp16 && c.forward_only() && !c.params.scale);
+    ASSERT_TRUE(is_packed(c) && c.dtype == DType::fp16 && c.forward_only() && !c.params.scale);
     ASSERT_TRUE((s.head_dim == 64 || s.head_dim == 128) && s.value_dim == s.head_dim);
     ASSERT_TRUE(c.params.cu_seqlens_q == c.params.cu_seqlens_k &&
                 c.params.cu_seqlens_q.back() == s.queries);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "oracles/attention/shape.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -45,14 +46,14 @@ struct Row {
 };
 
 Shape token(const Case& c, const Row& row, int64_t head, int64_t first, int64_t i, int64_t d) {
-  return c.packed() ? Shape{first + i, head, d} : Shape{row.batch, head, i, d};
+  return is_packed(c) ? Shape{first + i, head, d} : Shape{row.batch, head, i, d};
 }
 
 Shape key_token(const Case& c, const Row& row, int64_t key, int64_t d) {
   const Shape& k = c.at("k").shape;
   const int64_t head = row.head * k[1] / c.at("q").shape[1];
-  return c.paged() ? Shape{c.params.page_table[row.batch][key / k[2]], head, key % k[2], d}
-                   : token(c, row, head, row.first_key, key, d);
+  return is_paged(c) ? Shape{c.params.page_table[row.batch][key / k[2]], head, key % k[2], d}
+                     : token(c, row, head, row.first_key, key, d);
 }
 
 int64_t distance(const Params& p, const Row& row, int64_t key) {
@@ -99,8 +100,9 @@ void attend(const Operands& in, const Row& row, const Shape& out_shape, WideTens
   for (int64_t key = 0; key < row.keys; ++key) {
     if (is_allowed(in, row, key)) scores[key] += unbiased_score(in, row, key);
   }
-  const int64_t lse = c.packed() ? row.head * out_shape[0] + row.first_query + row.query
-                                 : (row.batch * out_shape[1] + row.head) * out_shape[2] + row.query;
+  const int64_t lse = is_packed(c)
+                          ? row.head * out_shape[0] + row.first_query + row.query
+                          : (row.batch * out_shape[1] + row.head) * out_shape[2] + row.query;
   result["lse"][lse] = shift + normalise(scores);
   for (int64_t key = 0; key < row.keys; ++key) {
     for (int64_t d = 0; d < out_shape.back(); ++d) {
@@ -117,15 +119,15 @@ WideTensors attention(const Operands& in) {
   WideTensors result{
       {"out", std::vector<Wide>(element_count(shape))},
       {"lse", std::vector<Wide>(element_count(shape) / shape.back(), kMinusInfinity)}};
-  for (int64_t b = 0; b < (in.c.packed() ? std::ssize(p.cu_seqlens_q) - 1 : shape[0]); ++b) {
-    Row row = in.c.packed() ? Row{b,
-                                  0,
-                                  0,
-                                  p.cu_seqlens_q[b],
-                                  p.cu_seqlens_k[b],
-                                  p.cu_seqlens_q[b + 1] - p.cu_seqlens_q[b],
-                                  p.cu_seqlens_k[b + 1] - p.cu_seqlens_k[b]}
-                            : Row{b, 0, 0, 0, 0, shape[2], in.c.at("k").shape[2]};
+  for (int64_t b = 0; b < (is_packed(in.c) ? std::ssize(p.cu_seqlens_q) - 1 : shape[0]); ++b) {
+    Row row = is_packed(in.c) ? Row{b,
+                                    0,
+                                    0,
+                                    p.cu_seqlens_q[b],
+                                    p.cu_seqlens_k[b],
+                                    p.cu_seqlens_q[b + 1] - p.cu_seqlens_q[b],
+                                    p.cu_seqlens_k[b + 1] - p.cu_seqlens_k[b]}
+                              : Row{b, 0, 0, 0, 0, shape[2], in.c.at("k").shape[2]};
     if (!p.seqused_k.empty()) row.keys = p.seqused_k[b];
     for (row.head = 0; row.head < shape[1]; ++row.head) {
       for (row.query = 0; row.query < row.queries; ++row.query) attend(in, row, shape, result);
