@@ -23,14 +23,22 @@ inline constexpr int64_t kSampleAbove = int64_t{1} << 28;
 enum class MatrixProduct : uint8_t { fp32, tf32x3, tf32 };
 inline constexpr std::array<std::string_view, 3> kMatrixProductNames{"fp32", "tf32x3", "tf32"};
 
-/// What a kernel says about its own arithmetic. Sums and statistics are always FP32.
+/// What a kernel says about its own arithmetic. Sums and statistics are otherwise FP32.
 struct Precision {
   bool narrow_products = false;  ///< A norm rounds its normalised row and products to the dtype.
   bool narrow_scaled_q = false;  ///< Attention rounds Q times the scale to the dtype.
   int64_t lanes = 8;             ///< A row is added up in at least this many separate chains.
   MatrixProduct matmul = MatrixProduct::fp32;
-  bool narrow_row_sum =
-      false;  ///< Attention adds a row's weights after rounding them to the dtype.
+  /// Attention adds a row's weights after rounding them to the dtype.
+  bool narrow_row_sum = false;
+  bool narrow_scaled_k = false;     ///< Attention rounds K times the scale to the dtype.
+  bool narrow_scores = false;       ///< It rounds each score to the dtype.
+  bool narrow_accumulator = false;  ///< Its matrix products add up in FP16.
+  bool narrow_dequantized = false;  ///< It rounds a code times its scale to the dtype.
+  double exp_error = 0;             ///< The relative error of an `exp` that is coarser than usual.
+  bool backward_from_output = false;  ///< A norm recovers its normalised row from `out`.
+  bool exact_residual_sum = false;    ///< It normalises x + residual as it is in FP32.
+  int64_t dropout_levels = 0;         ///< If not 0, dropout compares a random integer below this.
 };
 
 /// Some elements of an output must add up to `total`, because softmax weights add up to one.

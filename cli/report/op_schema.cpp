@@ -34,12 +34,16 @@ std::string dtype_rule_text(const DTypeRule& rule) {
       return std::string(name_of(rule.dtype));
     case DTypeRule::Kind::of_input:
       return fmt::format("the dtype of {}", rule.input);
+    case DTypeRule::Kind::declared:
+      return fmt::format("the case's dtype, or one of {}", rule.input);
   }
   return "";
 }
 
 std::string_view parameter_type(const Parameter& parameter) {
   if (is_list(parameter)) return "indices";
+  if (has_type<Quantize>(parameter)) return "quantize";
+  if (!parameter.choices.empty()) return "choice";
   if (has_type<bool>(parameter)) return "flag";
   if (has_type<int64_t>(parameter)) return "integer";
   if (has_type<Causal>(parameter)) return "choice";
@@ -48,6 +52,7 @@ std::string_view parameter_type(const Parameter& parameter) {
 
 /// As in a case file. Null if it has none, or if that depends on the case.
 Json usual_value(const Parameter& parameter) {
+  if (!parameter.choices.empty()) return parameter.choices.front();
   const Params usual;
   const auto value = [&]<typename Value>(Value Params::* field) -> Json {
     if constexpr (std::is_same_v<Value, float>) {

@@ -10,10 +10,22 @@
 
 namespace kernfuzz {
 
-enum class DType : uint8_t { fp32, fp16, bf16, boolean, int32, fp4_e2m1 };
+enum class DType : uint8_t {
+  fp32,
+  fp16,
+  bf16,
+  boolean,
+  int32,
+  fp4_e2m1,
+  int8,
+  fp8_e4m3,  ///< It has a NaN, and no infinity.
+  fp8_e5m2,
+  fp8_e8m0,  ///< The powers of two, and a NaN: the scale of an MX block.
+};
 
-inline constexpr std::array<std::string_view, 6> kDTypeNames{"fp32", "fp16",  "bf16",
-                                                             "bool", "int32", "fp4_e2m1"};
+inline constexpr std::array<std::string_view, 10> kDTypeNames{
+    "fp32",     "fp16", "bf16",     "bool",     "int32",
+    "fp4_e2m1", "int8", "fp8_e4m3", "fp8_e5m2", "fp8_e8m0"};
 /// Those that a case itself may have.
 inline constexpr std::array kFloatTypes{DType::fp32, DType::fp16, DType::bf16};
 
@@ -32,7 +44,11 @@ inline const NumberFormat& format_of(DType dtype) {
        {16, 0x1p-7, 0x1p-126, 0x1.fep127},
        {8, 1, 1, 1},
        {32, 0x1p-23, 0x1p23, 0x1p24},
-       {4, 0.5, 1, 6}}};
+       {4, 0.5, 1, 6},
+       {8, 0x1p-7, 0x1p7, 127},
+       {8, 0x1p-3, 0x1p-6, 448},
+       {8, 0x1p-2, 0x1p-14, 57344},
+       {8, 1, 0x1p-127, 0x1p127}}};
   return kFormats[static_cast<size_t>(dtype)];
 }
 
@@ -41,8 +57,11 @@ inline std::string_view name_of(DType dtype) { return kDTypeNames[static_cast<si
 inline int64_t bytes_of(DType dtype, int64_t count = 1) {
   return (count * format_of(dtype).bits + 7) / 8;
 }
-/// Whether it is one of `kFloatTypes`. The others have no NaN and no infinity.
+/// Whether it is one of `kFloatTypes`.
 constexpr bool is_float(DType dtype) { return dtype < DType::boolean; }
+constexpr bool is_fp8(DType dtype) { return dtype >= DType::fp8_e4m3; }
+constexpr bool has_nan(DType dtype) { return is_float(dtype) || is_fp8(dtype); }
+constexpr bool has_infinity(DType dtype) { return is_float(dtype) || dtype == DType::fp8_e5m2; }
 inline double largest(DType dtype) { return format_of(dtype).largest; }
 
 /// The greatest relative error of one rounding to nearest.
@@ -73,6 +92,7 @@ inline double round_magnitude(const NumberFormat& format, double exact) {
 inline float round_to(DType dtype, double value) {
   if (dtype == DType::boolean) return value != 0 ? 1 : 0;
   if (std::isnan(value)) return NAN;
+  if (dtype == DType::int8 && std::nearbyint(value) == -128) return -128;
   const double rounded = round_magnitude(format_of(dtype), std::min(std::abs(value), 0x1p128));
   return static_cast<float>(std::copysign(rounded > largest(dtype) ? INFINITY : rounded, value));
 }
@@ -94,8 +114,36 @@ inline constexpr std::array<float, 8> kFp4Magnitudes{0, 0.5, 1, 1.5, 2, 3, 4, 6}
 // FP16's exponent bias is 112 less than FP32's, and its fraction is 13 bits shorter.
 inline constexpr uint32_t kFp16Rebias = 112U << 10U;
 
+/// What the format lacks becomes a NaN; in E8M0, 0 becomes its least value.
+inline uint32_t encode_fp8(DType dtype, float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if (dtype == DType::fp8_e8m0) return (bits >> 23U) & 0xffU;
+  const uint32_t sign = (bits >> 24U) & 0x80U;
+  if (std::isinf(value) && dtype == DType::fp8_e5m2) return sign | 0x7cU;
+  if (!std::isfinite(value)) return sign | 0x7fU;
+  // Each binade from the least normal one has 1 / epsilon codes, as the subnormals have.
+  const NumberFormat& format = format_of(dtype);
+  const double step = ulp(format, value);
+  const int binade = std::ilogb(step / ulp(format, 0));
+  return sign | static_cast<uint32_t>(binade / format.epsilon + std::abs(value) / step);
+}
+
+inline float decode_fp8(DType dtype, uint32_t bits) {
+  if (dtype == DType::fp8_e8m0)
+    return bits == 0xffU ? NAN : std::ldexp(1.0F, static_cast<int>(bits) - 127);
+  const NumberFormat& format = format_of(dtype);
+  const auto steps = static_cast<int>(1 / format.epsilon);
+  const auto code = static_cast<int>(bits & 0x7fU);
+  const int binade = std::max(code / steps - 1, 0);
+  double magnitude = std::ldexp((code - binade * steps) * ulp(format, 0), binade);
+  if (magnitude > format.largest) magnitude = code == 0x7c ? INFINITY : NAN;
+  return static_cast<float>((bits & 0x80U) != 0 ? -magnitude : magnitude);
+}
+
 /// The bits of a value that is exact in `dtype`.
 inline uint32_t encode(DType dtype, float value) {
+  if (is_fp8(dtype)) return encode_fp8(dtype, value);
+  if (dtype == DType::int8) return static_cast<uint8_t>(static_cast<int8_t>(value));
   const auto bits = std::bit_cast<uint32_t>(value);
   if (dtype == DType::boolean) return value != 0 ? 1 : 0;
   if (dtype == DType::int32) return static_cast<uint32_t>(static_cast<int32_t>(value));
@@ -115,6 +163,8 @@ inline uint32_t encode(DType dtype, float value) {
 }
 
 inline float decode(DType dtype, uint32_t bits) {
+  if (is_fp8(dtype)) return decode_fp8(dtype, bits);
+  if (dtype == DType::int8) return static_cast<float>(static_cast<int8_t>(bits));
   if (dtype == DType::boolean) return bits != 0 ? 1 : 0;
   if (dtype == DType::int32) return static_cast<float>(static_cast<int32_t>(bits));
   if (dtype == DType::fp4_e2m1)

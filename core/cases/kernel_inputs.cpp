@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 #include "core/cases/parameters.hpp"
+#include "core/cases/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -21,6 +22,14 @@ void add_member(std::string& text, const Case& c, const Parameter& parameter) {
       fmt::format_to(end, R"(,"{0}_left":{1},"{0}_right":{2})", name, value.left, value.right);
     } else if constexpr (std::is_same_v<Value, Causal>) {
       fmt::format_to(end, R"(,"{}":"{}")", name, name_of(value));
+    } else if constexpr (std::is_same_v<Value, Quantize>) {
+      fmt::format_to(
+          end,
+          R"(,"{0}":"{1}","{0}_block":{2},"{0}_layout":"{3}","{0}_rounding":"{4}","{0}_least_scale":{5})",
+          name, name_of(value.format), value.block, layout_name(value), name_of(value.rounding),
+          real_text(value.least_scale));
+    } else if (!parameter.choices.empty()) {
+      fmt::format_to(end, R"(,"{}":"{}")", name, chosen_word(parameter, c.params));
     } else if constexpr (std::is_integral_v<Value>) {
       fmt::format_to(
           end, R"(,"{}":{})", name,

@@ -23,6 +23,9 @@ struct DTypeRule {
     usually,       ///< Any float. It is generated in `dtype`, which does not count as mixed.
     always,        ///< `dtype`.
     of_input,      ///< That of `input`.
+    /// The case's, or one that the target lists under the key `input` of its declaration, such as
+    /// "kv_dtypes". It does not count as mixed.
+    declared,
   };
 
   Kind kind = Kind::of_case;
@@ -40,6 +43,9 @@ constexpr DTypeRule usually(DType dtype) { return {DTypeRule::Kind::usually, dty
 constexpr DTypeRule always(DType dtype) { return {DTypeRule::Kind::always, dtype}; }
 constexpr DTypeRule dtype_of_input(std::string_view input) {
   return {DTypeRule::Kind::of_input, DType::fp32, input};
+}
+constexpr DTypeRule declared_under(std::string_view key) {
+  return {DTypeRule::Kind::declared, DType::fp32, key};
 }
 
 enum class Role : uint8_t {
@@ -91,6 +97,9 @@ struct Output {
   std::string_view needs;  ///< An optional input, without which a case has no such output.
   bool is_lse = false;     ///< It is a log-sum-exp, for which libraries have several conventions.
   Shape (*shape)(const Case&) = nullptr;  ///< In place of `dims`.
+  bool (*exists)(const Case&) = nullptr;  ///< If only some values of the parameters give it.
+  /// If the parameters may have it stored in another dtype. Its upstream gradient keeps `dtype`.
+  DType (*stored_dtype)(const Case&) = nullptr;
 };
 
 class Recipe;
@@ -101,13 +110,16 @@ struct Parameter {
   /// A kernel is given the last two as int32 tensors.
   using Field = std::variant<float Params::*, std::optional<float> Params::*, bool Params::*,
                              int64_t Params::*, Causal Params::*, Window Params::*,
-                             Indices Params::*, std::vector<Indices> Params::*>;
+                             Quantize Params::*, Indices Params::*, std::vector<Indices> Params::*>;
 
   std::string_view name;
   Field field;  ///< Its type, and its usual value.
   /// If not empty, an unusual value is a condition of the parameter's name. For people: "a
   /// softcap".
   std::string_view phrase;
+  /// If not empty, the field is an integer that picks one of these words. Files and kernels get the
+  /// word.
+  Words choices;
   bool is_feature = true;  ///< That condition is met only by a target that takes it.
   Words aliases;
   std::string_view needs;        ///< An optional input, without which it keeps its usual value.

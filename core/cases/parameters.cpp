@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include "core/cases/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -18,6 +19,8 @@ void read_into(const Node& node, std::optional<float>& value) { read_into(node, 
 void read_into(const Node& node, bool& value) { value = node.boolean(); }
 void read_into(const Node& node, int64_t& value) { value = node.integer(); }
 void read_into(const Node& node, Causal& value) { value = node.as<Causal>(kCausalNames); }
+
+void read_into(const Node& node, Quantize& value) { value = read_quantize(node); }
 
 void read_into(const Node& node, Window& value) {
   if (node.size() != 2) reject(node.place(), "must be [left, right]");
@@ -44,6 +47,7 @@ std::string saved_text(float value) {
 std::string saved_text(std::optional<float> value) { return saved_text(value.value_or(0)); }
 std::string saved_text(Causal value) { return json_string(name_of(value)); }
 std::string saved_text(Window value) { return fmt::format("[{}, {}]", value.left, value.right); }
+std::string saved_text(Quantize value) { return quantize_text(value); }
 /// A flag, an integer, or a list or table of integers.
 std::string saved_text(const auto& value) { return fmt::format("{}", value); }
 
@@ -55,8 +59,12 @@ Params read_params(const Node& node, const Op* op) {
   node.allow_keys(names);
   Params params;
   for (const Parameter& parameter : op->parameters) {
-    if (const std::optional<Node> given = node.find(parameter.name))
+    const std::optional<Node> given = node.find(parameter.name);
+    if (given && parameter.choices.empty()) {
       std::visit([&](auto field) { read_into(*given, params.*field); }, parameter.field);
+    } else if (given) {
+      set_number(parameter, params, static_cast<double>(given->choice(parameter.choices)));
+    }
   }
   return params;
 }
@@ -65,9 +73,10 @@ std::vector<std::pair<std::string, std::string>> stated_params(const Case& c) {
   std::vector<std::pair<std::string, std::string>> members;
   for (const Parameter& parameter : c.op->parameters) {
     if (!parameter.is_always_saved && !is_set(parameter, c.params)) continue;
-    members.emplace_back(
-        parameter.name,
-        std::visit([&](auto field) { return saved_text(c.params.*field); }, parameter.field));
+    const auto text = [&](auto field) { return saved_text(c.params.*field); };
+    members.emplace_back(parameter.name, parameter.choices.empty()
+                                             ? std::visit(text, parameter.field)
+                                             : json_string(chosen_word(parameter, c.params)));
   }
   return members;
 }

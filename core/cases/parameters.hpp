@@ -29,6 +29,11 @@ inline bool is_list(const Parameter& parameter) {
   return has_type<Indices>(parameter) || has_type<std::vector<Indices>>(parameter);
 }
 
+/// The word that a parameter with `choices` has.
+inline std::string_view chosen_word(const Parameter& parameter, const Params& params) {
+  return parameter.choices[params.*std::get<int64_t Params::*>(parameter.field)];
+}
+
 /// Empty unless it is a real number, and has a value.
 std::optional<float> real_value(const Parameter& parameter, const Params& params);
 /// Sets a number or a flag.

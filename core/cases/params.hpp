@@ -22,6 +22,28 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
+enum class QuantFormat : uint8_t { none, fp8_e4m3, fp8_e5m2, int8, nvfp4, mxfp4, mxfp8 };
+/// How a computed scale, amax / the greatest code, becomes one that can be stored.
+enum class ScaleRounding : uint8_t {
+  nearest,
+  up,    ///< To a power of two, so that no code saturates.
+  down,  ///< To a power of two by the exponents alone, as in the OCP's MX formats.
+};
+
+/// An output as codes and scales. core/cases/quantize.hpp reads and writes it.
+struct Quantize {
+  static constexpr int64_t kGiven = 0;  ///< As `block`: one scale for all, which is an input.
+  static constexpr int64_t kRow = -1;
+
+  QuantFormat format = QuantFormat::none;
+  int64_t block = kGiven;  ///< The elements of a row that share a scale.
+  bool swizzled = false;   ///< The scales are in tiles of 128 x 4.
+  ScaleRounding rounding = ScaleRounding::nearest;
+  float least_scale = 0;
+
+  bool operator==(const Quantize&) const = default;
+};
+
 inline constexpr float kDefaultEps = 1e-5F;
 
 /// Storage for the parameters of every op, each at its usual value. An op's `Parameter` rows say
@@ -35,6 +57,12 @@ struct Params {
   std::vector<int64_t> cu_seqlens_k;
   std::vector<int64_t> seqused_k;
   std::vector<std::vector<int64_t>> page_table;  ///< The pages of each batch entry, in order.
+  std::vector<int64_t> leftpad_k;                ///< Unused keys before each sequence's first.
+  bool shared_kv = false;
+  int64_t diagonal = 0;    ///< A choice: where distances count from, with no causal mask.
+  int64_t chunk = 0;       ///< 0 is off.
+  int64_t block_rows = 0;  ///< With the next: the scores that one entry of a block mask covers.
+  int64_t block_columns = 0;
 
   int64_t axis = -1;
   bool log = false;
@@ -42,6 +70,12 @@ struct Params {
   float eps = kDefaultEps;
   float weight_offset = 0;
   int64_t groups = 1;
+  int64_t gate_activation = 0;  ///< A choice.
+  bool gate_first = false;
+
+  int64_t rotary_style = 0;  ///< A choice.
+  float dropout_p = 0;
+  Quantize quantize;
 
   bool operator==(const Params&) const = default;
 };

@@ -25,9 +25,9 @@ float read_value(const Node& node, DType dtype) {
     reject(node.place(), "{} does not fit {}, whose greatest value is {}", value, name_of(dtype),
            largest(dtype));
   }
-  if (!is_float(dtype) && rounded != value)
+  if (!has_nan(dtype) && rounded != value)
     reject(node.place(), "{} is not a value of {}", value, name_of(dtype));
-  if (!is_float(dtype) && std::isinf(value))
+  if (!has_infinity(dtype) && std::isinf(value))
     reject(node.place(), "{} has no infinity", name_of(dtype));
   return rounded;
 }

@@ -14,8 +14,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::array<std::string_view, kDTypeNames.size()> kStoredTypes{"F32",  "F16", "BF16",
-                                                                        "BOOL", "I32", "F4"};
+constexpr std::array<std::string_view, kDTypeNames.size()> kStoredTypes{
+    "F32", "F16", "BF16", "BOOL", "I32", "F4", "I8", "F8_E4M3", "F8_E5M2", "F8_E8M0"};
 constexpr size_t kLengthBytes = 8;
 constexpr size_t kMaxHeaderBytes = 100'000'000;
 

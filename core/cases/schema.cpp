@@ -57,7 +57,7 @@ void check_dtype(const Case& c, const std::string& place, const DTypeRule& rule,
   const DType usual = usual_dtype(rule, c);
   if ((usual == DType::boolean) != (dtype == DType::boolean))
     reject(place, "its dtype is {}; masks, and only masks, are bool", name_of(dtype));
-  if (dtype == usual) return;
+  if (dtype == usual || rule.kind == Kind::declared) return;  // the op's own checks decide
   if (rule.kind == Kind::of_case)
     reject(place, "its dtype is {}, but must be the case's, {}", name_of(dtype), name_of(usual));
   if (rule.kind == Kind::always || rule.kind == Kind::of_input)
@@ -154,7 +154,12 @@ DType usual_dtype(const DTypeRule& rule, const Case& c) {
 }
 
 bool has_output(const Case& c, const Output& output) {
-  return output.needs.empty() || c.has(output.needs);
+  return (output.needs.empty() || c.has(output.needs)) &&
+         (output.exists == nullptr || output.exists(c));
+}
+
+DType output_dtype(const Case& c, const Output& output) {
+  return output.stored_dtype != nullptr ? output.stored_dtype(c) : usual_dtype(output.dtype, c);
 }
 
 Shape output_shape(const Case& c, const Output& output) {

@@ -32,8 +32,9 @@ const DTypeRule& dtype_rule(const Op* op, std::string_view tensor);
 /// The dtype that is generated under this rule, but for `mixed_dtypes`.
 DType usual_dtype(const DTypeRule& rule, const Case& c);
 
-/// Whether the case has the input that this output needs, if it needs one.
+/// Whether the case has the input and the parameters that this output needs.
 bool has_output(const Case& c, const Output& output);
+DType output_dtype(const Case& c, const Output& output);
 Shape output_shape(const Case& c, const Output& output);
 /// That of `out`.
 Shape out_shape(const Case& c);

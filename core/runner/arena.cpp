@@ -68,6 +68,10 @@ void store(char* first, const Tensor& tensor) {
                                store_elements<DType::int32>};
   if (format_of(tensor.dtype).bits < 8) {
     std::ranges::copy(packed_bytes(tensor), first);
+  } else if (tensor.dtype > DType::int32) {
+    for_each_position(tensor.shape, strides_of(tensor), [&](int64_t i, int64_t position) {
+      first[position] = static_cast<char>(encode(tensor.dtype, tensor.values[i]));
+    });
   } else {
     kStores.at(static_cast<size_t>(tensor.dtype))(first, tensor);
   }
@@ -257,7 +261,7 @@ std::optional<CallFault> Arena::find_guard_access(const CallLayout& layout) cons
 }
 
 Tensor decode_tensor(const char* bytes, DType dtype, const Shape& shape) {
-  // With no NaN to spare, the poison may just as well be a result.
+  // In so few bits, the poison may just as well be a result.
   if (!is_float(dtype))
     return unpacked_tensor(dtype, shape,
                            std::string_view(bytes, bytes_of(dtype, element_count(shape))));

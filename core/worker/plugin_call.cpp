@@ -24,7 +24,11 @@ constexpr std::array<std::pair<std::string_view, DLDataType>, kDTypeNames.size()
      {"bf16", {kDLBfloat, 16, 1}},
      {"bool", {KERNFUZZ_DL_BOOL, 8, 1}},
      {"int32", {kDLInt, 32, 1}},
-     {"fp4_e2m1", {KERNFUZZ_DL_FP4_E2M1, 4, 1}}}};
+     {"fp4_e2m1", {KERNFUZZ_DL_FP4_E2M1, 4, 1}},
+     {"int8", {kDLInt, 8, 1}},
+     {"fp8_e4m3", {KERNFUZZ_DL_FP8_E4M3, 8, 1}},
+     {"fp8_e5m2", {KERNFUZZ_DL_FP8_E5M2, 8, 1}},
+     {"fp8_e8m0", {KERNFUZZ_DL_FP8_E8M0, 8, 1}}}};
 
 struct View {
   WireSlot slot;  ///< The kernel's own copy.

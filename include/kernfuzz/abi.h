@@ -17,6 +17,8 @@ enum { KERNFUZZ_DL_BOOL = 6 };
 /* Likewise kDLFloat4_e2m1fn, with 4 bits. Of the two elements in a byte, the first has the low
  * bits. Such a tensor is contiguous, and its shape and strides count elements. */
 enum { KERNFUZZ_DL_FP4_E2M1 = 17 };
+/* Likewise kDLFloat8_e4m3fn, kDLFloat8_e5m2 and kDLFloat8_e8m0fnu. */
+enum { KERNFUZZ_DL_FP8_E4M3 = 10, KERNFUZZ_DL_FP8_E5M2 = 12, KERNFUZZ_DL_FP8_E8M0 = 14 };
 
 /* What `run` returns. */
 enum {

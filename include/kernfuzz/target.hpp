@@ -53,13 +53,18 @@ class TensorView {
     return count;
   }
 
-  /// "fp32", "fp16", "bf16", "bool", "int32" or "fp4_e2m1".
+  /// "fp32", "fp16", "bf16", "bool", "int32", "int8", "fp8_e4m3", "fp8_e5m2", "fp8_e8m0" or
+  /// "fp4_e2m1".
   std::string_view dtype() const {
     const DLDataType type = dl().dtype;
     if (type.code == kDLFloat) return type.bits == 32 ? "fp32" : "fp16";
     if (type.code == kDLBfloat) return "bf16";
     if (type.code == KERNFUZZ_DL_FP4_E2M1) return "fp4_e2m1";
-    return type.code == kDLInt ? "int32" : "bool";
+    if (type.code == KERNFUZZ_DL_FP8_E4M3) return "fp8_e4m3";
+    if (type.code == KERNFUZZ_DL_FP8_E5M2) return "fp8_e5m2";
+    if (type.code == KERNFUZZ_DL_FP8_E8M0) return "fp8_e8m0";
+    if (type.code == kDLInt) return type.bits == 8 ? "int8" : "int32";
+    return "bool";
   }
 
   /// Null if the tensor is absent. Throws if `T` is not as wide as an element, or as a byte if

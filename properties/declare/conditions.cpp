@@ -62,7 +62,9 @@ Condition magnitude(std::string name, std::string phrase, bool (*unusual)(double
 }
 
 bool is_mixed(const Case& c, const Tensors::value_type& entry) {
-  return entry.second.dtype != c.dtype && !dtype_rule(c.op, entry.first).is_own();
+  if (entry.second.dtype == c.dtype) return false;
+  const DTypeRule& rule = dtype_rule(c.op, entry.first);
+  return !rule.is_own() && rule.kind != DTypeRule::Kind::declared;
 }
 
 bool has_inner_stride(const Tensor& tensor) {

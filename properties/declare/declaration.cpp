@@ -292,8 +292,8 @@ std::vector<OutputSpec> output_specs(const Case& called, const Declaration& decl
   std::vector<OutputSpec> specs;
   for (const Output& output : called.op->outputs) {
     if (!declaration.writes(output) || !has_output(called, output)) continue;
-    specs.push_back({std::string(output.name), usual_dtype(output.dtype, called),
-                     output_shape(called, output)});
+    specs.push_back(
+        {std::string(output.name), output_dtype(called, output), output_shape(called, output)});
   }
   Names gradients = called.call.gradients.value_or(Names{});
   std::ranges::stable_partition(gradients, [&](const std::string& name) {

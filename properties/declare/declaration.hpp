@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "core/cases/op.hpp"
 #include "core/cases/outputs.hpp"
 #include "oracles/oracle.hpp"
@@ -38,6 +39,7 @@ struct Conventions {
   bool lse_base_2 = false;
   SpareTokens spare_tokens = SpareTokens::zero;
   bool masked_nan_may_spread = false;
+  float default_eps = kDefaultEps;  ///< What it uses, if it cannot be given one.
   std::vector<MaskEncoding> mask{MaskEncoding::allowed};  ///< The first is the usual one.
 };
 
@@ -53,6 +55,10 @@ struct Declaration {
   Names outputs;                ///< Those that it writes, besides the ones that every target does.
   /// From an output or a gradient to the tensor of the case whose memory it is written to.
   std::map<std::string, std::string, std::less<>> in_place;
+  /// The dtypes that it takes for some inputs, by the key of their `DTypeRule`.
+  std::map<std::string, std::vector<DType>, std::less<>> input_dtypes;
+  std::optional<DType> out_dtype;  ///< If it writes `out` in another than the case's.
+  std::vector<Quantize> quantize;  ///< The ways in which it can quantise `out`.
   Names devices;   ///< Where it runs, the best first; empty if it leaves that to the harness.
   Names promises;  ///< Properties that not every kernel has.
   std::map<std::string, SizeRule, std::less<>> sizes;  ///< By axis name.

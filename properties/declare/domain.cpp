@@ -28,7 +28,7 @@ std::string in_place_objection(const Declaration& d, const Case& c) {
     if (tensor == nullptr || (output != nullptr ? !has_output(c, *output) : input == nullptr))
       continue;
     if (tensor->shape != (output != nullptr ? output_shape(c, *output) : input->shape) ||
-        tensor->dtype != (output != nullptr ? usual_dtype(output->dtype, c) : input->dtype))
+        tensor->dtype != (output != nullptr ? output_dtype(c, *output) : input->dtype))
       return fmt::format("it writes {} over {}, which has another shape or dtype", name, over);
   }
   return "";

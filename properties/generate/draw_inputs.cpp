@@ -77,7 +77,7 @@ Tensor draw_optional(Recipe& recipe, const Case& c, const Input& input) {
 
 bool can_draw(const Parameter& parameter) {
   return parameter.draw != nullptr || !parameter.interesting.empty() || has_type<bool>(parameter) ||
-         has_type<Causal>(parameter);
+         has_type<Causal>(parameter) || !parameter.choices.empty();
 }
 
 void draw_parameter(Recipe& recipe, const Parameter& parameter, Case& c) {
@@ -85,6 +85,9 @@ void draw_parameter(Recipe& recipe, const Parameter& parameter, Case& c) {
     parameter.draw(recipe, c);
   } else if (const auto* causal = std::get_if<Causal Params::*>(&parameter.field)) {
     c.params.** causal = static_cast<Causal>(recipe.between(0, std::ssize(kCausalNames) - 1));
+  } else if (!parameter.choices.empty()) {
+    set_number(parameter, c.params,
+               static_cast<double>(recipe.between(0, std::ssize(parameter.choices) - 1)));
   } else if (const auto* flag = std::get_if<bool Params::*>(&parameter.field)) {
     c.params.** flag = !(c.params.**flag);
   } else {

@@ -36,6 +36,29 @@ TEST(Numbers, Every16BitValueDecodesEncodesAndRoundsToNearestEven) {
   }
 }
 
+TEST(Numbers, The8BitFormatsHaveTheValuesOfTheirSpecifications) {
+  for (const DType dtype : {DType::int8, DType::fp8_e4m3, DType::fp8_e5m2, DType::fp8_e8m0}) {
+    for (uint32_t bits = 0; bits < 256; ++bits) {
+      const float value = decode(dtype, bits);
+      if (std::isnan(value)) continue;
+      ASSERT_EQ(encode(dtype, value), bits) << name_of(dtype);
+      ASSERT_EQ(round_to(dtype, value), value) << name_of(dtype);
+    }
+    EXPECT_EQ(std::isnan(decode(dtype, 0xff)), has_nan(dtype));
+  }
+  // E5M2 is the upper byte of FP16.
+  for (uint32_t bits = 0; bits <= 0x7c; ++bits)
+    ASSERT_EQ(decode(DType::fp8_e5m2, bits), decode(DType::fp16, bits << 8U));
+  EXPECT_EQ(decode(DType::fp8_e4m3, 0x01), 0x1p-9);
+  EXPECT_EQ(decode(DType::fp8_e4m3, 0x39), 1.125);
+  EXPECT_EQ(decode(DType::fp8_e4m3, 0xfe), -448);
+  EXPECT_EQ(decode(DType::fp8_e8m0, 130), 8);
+  EXPECT_EQ(decode(DType::int8, 0x80), -128);
+  EXPECT_EQ(round_to(DType::fp8_e4m3, 17), 16);
+  EXPECT_EQ(round_to(DType::fp8_e4m3, 19), 20);
+  EXPECT_EQ(round_to(DType::int8, -2.5), -2);
+}
+
 TEST(Numbers, Fp32RoundsAsTheMachineDoesAndSurvivesAsText) {
   for (uint64_t i = 0; i < 20'000; ++i) {
     const double value = std::ldexp(bell(split_mix(1, i)) / 3, static_cast<int>(i % 280) - 155);

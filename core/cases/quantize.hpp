@@ -1,0 +1,41 @@
+// What a `Quantize` means for the shapes and dtypes of an output, and its form in JSON.
+#pragma once
+
+#include <string>
+#include "core/base/json_reader.hpp"
+#include "core/cases/params.hpp"
+#include "core/cases/tensor.hpp"
+
+namespace kernfuzz {
+
+std::string_view name_of(QuantFormat format);
+std::string_view name_of(ScaleRounding rounding);
+/// "linear" or "128x4".
+std::string_view layout_name(const Quantize& q);
+
+/// Of {"format", "scale", "scale_layout", "scale_rounding", "least_scale"}. Throws InputError.
+Quantize read_quantize(const Node& node);
+/// As JSON, with only the keys that differ from the format's defaults.
+std::string quantize_text(const Quantize& q);
+/// For people: "nvfp4 with a scale for each 16, in 128x4 tiles".
+std::string quantize_phrase(const Quantize& q);
+/// Each format with each kind of scale that libraries give it.
+std::vector<Quantize> common_quantizations();
+
+DType code_dtype(const Quantize& q);
+DType scale_dtype(const Quantize& q);
+
+/// Where the scales of a matrix of codes lie. A last block that is not whole has one too.
+struct ScaleGrid {
+  ScaleGrid(const Quantize& q, int64_t rows, int64_t width);
+
+  /// The flat index of a row's scale number `k`.
+  int64_t at(int64_t row, int64_t k) const;
+
+  int64_t block;    ///< Elements to a scale.
+  int64_t per_row;  ///< Scales in use.
+  bool swizzled;
+  Shape shape;  ///< With the padding of whole tiles.
+};
+
+}  // namespace kernfuzz
