@@ -1,23 +1,10 @@
 // The declarations of the kernels, and the adapters from a kernfuzz call to their arguments.
 #include "kernels/cpu/targets.hpp"
 
-#include <algorithm>
-#include <kernfuzz/target.hpp>
-#include <string>
-
-#include "kernels/cpu/arguments.hpp"
+#include "kernels/cpu/adapter.hpp"
 
 namespace kernfuzz::cpu {
 namespace {
-
-/// Adds what all the kernels have in common. `takes` lists features, and `rest` whole members.
-std::string declare(const std::string& op, const std::string& takes, const std::string& rest) {
-  return R"({"op": ")" + op + R"(", "dtypes": ["fp32", "fp16", "bf16"],
-    "promises": ["repeatable", "batch_invariant", "validates"],
-    "takes": ["zero_size", "mixed_dtypes", "strides", "inner_strides", "huge_strides", "offsets",
-              "inference", "some_gradients")" +
-         (takes.empty() ? "" : ", " + takes) + "], " + rest + "}";
-}
 
 std::string attention_declaration() {
   return declare("attention",
@@ -46,46 +33,6 @@ std::string group_norm_declaration(const std::string& rest) {
 const char* statistics(bool wanted, bool centred) {
   if (!wanted) return R"("outputs": [])";
   return centred ? R"("outputs": ["mean", "rstd"])" : R"("outputs": ["rstd"])";
-}
-
-DType dtype_of(const TensorView& view) {
-  const std::string_view name = view.dtype();
-  if (name == "fp32") return DType::fp32;
-  if (name == "fp16") return DType::fp16;
-  if (name == "bf16") return DType::bf16;
-  return name == "int32" ? DType::int32 : DType::boolean;
-}
-
-Tensor tensor_of(const TensorView& view) {
-  if (!view) return {};
-  require(view.rank() >= 1 && view.rank() <= kMaxRank, "a tensor must have 1 to 8 dimensions");
-  Tensor tensor{static_cast<std::byte*>(view.data<void>()), dtype_of(view), view.rank()};
-  std::copy_n(view.dl().shape, view.rank(), tensor.shape.begin());
-  std::copy_n(view.dl().strides, view.rank(), tensor.strides.begin());
-  return tensor;
-}
-
-struct Call : KernelCall {
-  Tensor in(const char* name) const { return tensor_of(input(name)); }
-  Tensor out(const char* name) const { return tensor_of(output(name)); }
-  Scratch allocator() {
-    const auto allocate = [](void* owner, size_t bytes) -> void* {
-      return static_cast<Call*>(owner)->scratch<std::byte>(static_cast<int64_t>(bytes));
-    };
-    return {allocate, this};
-  }
-};
-
-template <typename Run>
-bool add(const char* name, const std::string& declaration, Run run) {
-  return add_target(name, declaration, [run](const KernelCall& raw) {
-    try {
-      Call call{raw};
-      run(call);
-    } catch (const BadArgument& error) {
-      throw Refusal(error.what());
-    }
-  });
 }
 
 Causal causal_of(std::string_view name) {
