@@ -15,7 +15,8 @@ class MergeOracle {
   MergeOracle(const Case& c, const Precision& precision)
       : case_(c),
         unit_mid_(unit_roundoff(precision.narrow_products ? c.dtype : DType::fp32)),
-        floor_mid_(underflow(precision.narrow_products ? c.dtype : DType::fp32)) {}
+        floor_mid_(underflow(precision.narrow_products ? c.dtype : DType::fp32)),
+        e_exp_(-std::log1p(-precision.exp_error)) {}
 
   Expected run() && {
     for (int64_t row = 0; row < rows_; ++row) {
@@ -51,7 +52,8 @@ class MergeOracle {
     for (double& score : scores_) score -= top;
     // A kernel may merge one part at a time, and round the running LSE after each.
     const auto merges = static_cast<double>(live_.size() - 1);
-    e_scores_.assign(live_.size(), merges * kUnit * (std::abs(top) + std::log1p(merges) + 4));
+    e_scores_.assign(live_.size(), merges * kUnit * (std::abs(top) + std::log1p(merges) + 4) +
+                                       std::max(merges, 1.0) * e_exp_);
     softmax_weights(scores_, top, e_scores_, e_sum(), weights_);
     extreme_if(expected_, !std::isfinite(weights_.lse), "the LSE of a part is NaN or +inf");
     return true;
@@ -122,6 +124,7 @@ class MergeOracle {
   const int64_t width_ = parts_.shape[3];
   double unit_mid_;
   double floor_mid_;
+  double e_exp_;  ///< The error of a coarse exponential, as one of its argument.
 
   Expected expected_;
   Reference& out_ =

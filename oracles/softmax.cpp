@@ -14,6 +14,7 @@ struct Row {
   std::vector<double> e_logits;
   double top = 0;
   double e_sum = 0;
+  double e_exp = 0;  ///< The error of a coarse exponential, as one of its argument.
   Weights weights;
 };
 
@@ -75,7 +76,7 @@ void log_backward(const Row& row, const Tensor& grad_out, const Reference& out, 
   for (size_t j = 0; j < row.elements.size(); ++j) {
     const int64_t i = row.elements[j];
     const double e_out = out.bound[i] * (1 + unit) + (unit + 4 * kUnit) * std::abs(out.value[i]) +
-                         4 * kUnit + underflow(out.dtype);
+                         4 * kUnit + row.e_exp + underflow(out.dtype);
     const double g = grad_out.values[i];
     const double w = row.weights.w[j];
     const double w_high = std::min(std::exp(out.value[i] + e_out), kUnbounded) + kFlush;
@@ -97,7 +98,7 @@ void gather(const Tensor& x, const std::vector<bool>& live, const Rows& rows, in
   if (row.elements.empty()) return;
   row.top = std::ranges::max(row.logits);
   for (double& logit : row.logits) logit -= row.top;
-  row.e_logits.assign(row.logits.size(), 0);
+  row.e_logits.assign(row.logits.size(), row.e_exp);
   softmax_weights(row.logits, row.top, row.e_logits, row.e_sum, row.weights);
 }
 
@@ -142,7 +143,8 @@ Expected softmax_oracle(const Case& c, const Precision& precision,
   Reference* grad_x = add_gradient(expected, c, "x");
 
   // Along an inner axis the vector lanes hold different rows, so each row is one chain.
-  Row row{.e_sum = tree(rows.width, rows.step == 1 ? precision.lanes : 1)};
+  Row row{.e_sum = tree(rows.width, rows.step == 1 ? precision.lanes : 1),
+          .e_exp = -std::log1p(-precision.exp_error)};
   for (int64_t r = 0; r < rows.count; ++r) {
     gather(x, live, rows, r, row);
     if (row.elements.empty()) {
@@ -161,7 +163,7 @@ Expected softmax_oracle(const Case& c, const Precision& precision,
     }
     forward(row, out);
     if (grad_x != nullptr) backward(row, c.at("grad_out"), precision.narrow_products, *grad_x);
-    const double slack = unit_roundoff(c.dtype) + row.e_sum +
+    const double slack = unit_roundoff(c.dtype) + row.e_sum + std::expm1(2 * row.e_exp) +
                          lse_slack(row.weights.lse, row.top, rows.width) +
                          static_cast<double>(rows.width) * underflow(c.dtype);
     out.sums.push_back({rows.at(r, 0), rows.width, rows.step, 1, slack});

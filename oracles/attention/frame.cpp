@@ -20,6 +20,30 @@ void mark_spare_tokens(AttentionFrame& f) {
   }
 }
 
+/// Allows for the partial sums of a matrix product being stored in the dtype so many times. The
+/// product may be one that is yet to be multiplied by `scale`.
+void allow_for_partial_sums(AttentionFrame& f, Reference* output, double times, double scale) {
+  if (output == nullptr || times == 0) return;
+  const double lost = times * f.floor * std::max(std::abs(scale), 1.0);
+  for (double& bound : output->bound) bound += lost;
+  for (SumRule& rule : output->sums) rule.bound += static_cast<double>(rule.count) * lost;
+  const double limit = f.narrow.limit * std::min(std::abs(scale), 1.0);
+  const auto overflows = [&](double size) { return size > limit; };
+  extreme_if(f.expected, f.narrow.accumulator && std::ranges::any_of(output->size, overflows),
+             kExtremeSum);
+}
+
+void allow_for_narrow_sums(AttentionFrame& f) {
+  const int64_t group = f.shape.heads / f.shape.kv_heads;
+  const double across = f.narrow.roundings(f.shape.keys);
+  const double down = f.narrow.roundings(f.shape.queries * group) +
+                      (f.narrow.products && group > 1 ? static_cast<double>(group) : 0);
+  allow_for_partial_sums(f, &f.out, across, 1);
+  allow_for_partial_sums(f, f.grad_q, across, f.scale);
+  allow_for_partial_sums(f, f.grad_k, down, f.scale);
+  allow_for_partial_sums(f, f.grad_v, down, 1);
+}
+
 }  // namespace
 
 AttentionFrame::AttentionFrame(const Case& given, const Precision& precision,
@@ -28,7 +52,8 @@ AttentionFrame::AttentionFrame(const Case& given, const Precision& precision,
       kernel_out(given_out),
       scaled_q(precision.narrow_scaled_q ? c.dtype : DType::fp32),
       matmul(c.dtype == DType::fp32 ? precision.matmul : MatrixProduct::fp32),
-      narrow_row_sum(precision.narrow_row_sum && c.dtype != DType::fp32) {
+      narrow_row_sum(precision.narrow_row_sum && c.dtype != DType::fp32),
+      narrow(c.dtype, precision) {
   std::ranges::fill(lse.value, -INFINITY);
   out.low.resize(out.value.size());
   out.high.resize(out.value.size());
@@ -41,9 +66,11 @@ void AttentionFrame::open(HeadGroup& group, const Sequence& sequence, int64_t kv
   group.kv_head = kv_head;
   group.queries.clear();
   group.e_total = chain(weights) + e_rounded_sum(weights);
-  group.e_across = matmul_error(matmul, weights);
+  group.e_across = e_matmul(weights);
   // Sequences may share a page, and so add to one gradient.
-  group.e_down = matmul_error(matmul, rows * (is_paged(c) ? shape.sequences : 1));
+  group.e_down = e_matmul(rows * (is_paged(c) ? shape.sequences : 1));
+  // Unfused, each head of the group has a gradient of its own, which is stored before it is added.
+  if (narrow.products && shape.heads > shape.kv_heads) group.e_down += unit;
   group.columns.clear();
   if (grad_v == nullptr || is_paged(c)) return;
   const int64_t first = mask.key_row(sequence, kv_head, 0) * shape.value_dim;
@@ -82,6 +109,7 @@ void AttentionFrame::add_sink_gradient(const Query& query, const RowSummary& sum
 
 Expected AttentionFrame::finish() {
   if (shape.packed) mark_spare_tokens(*this);
+  if (narrow.any()) allow_for_narrow_sums(*this);
   check_squares(expected, c, {"q", "k", "v", "grad_out"});
   store(lse, 1);  // That of a row biased throughout may round to -inf, which is as good.
   const int64_t queries = shape.queries * shape.heads / shape.kv_heads;

@@ -7,6 +7,7 @@
 
 #include "core/base/vectorised.hpp"
 #include "oracles/attention/mask.hpp"
+#include "oracles/attention/narrow_steps.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
@@ -73,6 +74,10 @@ struct AttentionFrame {
   /// greatest score), so that sum is at least 1, and each loses `unit` of itself or underflows.
   double e_rounded_sum(int64_t weights) const {
     return narrow_row_sum ? unit + static_cast<double>(weights) * floor : 0;
+  }
+  /// The relative error of one element of a matrix product.
+  double e_matmul(int64_t terms) const {
+    return matmul_error(matmul, terms) + narrow.e_accumulated(terms);
   }
   void mark_empty(const Query& query);
   void set_lse(const Query& query, double value, double error);
@@ -162,6 +167,7 @@ struct AttentionFrame {
   const DType scaled_q;
   const MatrixProduct matmul;
   const bool narrow_row_sum;
+  const NarrowSteps narrow;
   const AttentionMask mask{c};
   const AttentionShape& shape = mask.shape();
   const Tensor& q = c.at("q");
@@ -175,7 +181,8 @@ struct AttentionFrame {
   const double unit = unit_roundoff(c.dtype);
   const double floor = underflow(c.dtype);
   /// The relative error of q.k times the scale.
-  const double e_product = matmul_error(matmul, shape.head_dim) + unit_roundoff(scaled_q);
+  const double e_product =
+      e_matmul(shape.head_dim) + unit_roundoff(scaled_q) + (narrow.scaled_k ? unit : 0);
 
   Expected expected;
   Reference& out = add_output(expected, "out", c.dtype, attention_out_shape(c));

@@ -35,7 +35,8 @@ std::optional<Expected> attend(const Case& c, const Precision& precision,
                                const OracleRequest& request, std::optional<BoundType> type) {
   AttentionFrame frame(c, precision, request.kernel_out);
   Sample sample(frame, request);
-  const BlockAttention in_blocks = type ? attention_in_blocks(frame, *type) : nullptr;
+  const BlockAttention in_blocks =
+      type && !frame.narrow.any() ? attention_in_blocks(frame, *type) : nullptr;
   HeadGroup group;
   for (const Sequence& sequence : frame.mask.sequences()) {
     for (int64_t kv_head = 0; kv_head < frame.shape.kv_heads; ++kv_head) {

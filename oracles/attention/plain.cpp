@@ -57,6 +57,7 @@ class PlainAttention {
     score(query);
     if (keys_.empty()) f_.mark_empty(query);
     if (scores_.empty()) return;
+    if (narrow_.scores) allow_for_stored_differences();
     softmax_weights(scores_, shift_, e_scores_, group_.e_total, weights_);
     f_.set_lse(query, weights_.lse, weights_.e_lse);
     if (keys_.empty()) return;
@@ -64,6 +65,8 @@ class PlainAttention {
     if (scores_.size() > keys_.size())
       summary_ = {summary_.keys, summary_.slack, weights_.w.back(), weights_.e_w.back(), true};
     summary_.product_size = product_size_;
+    // The two passes each have an exponential of their own.
+    summary_.slack += std::expm1(2 * narrow_.e_exp) * (1 + summary_.slack);
     const int64_t row = f_.mask.query_row(query);
     forward(row);
     if (f_.has_gradient(row)) backward(query, row);
@@ -89,7 +92,7 @@ class PlainAttention {
     for (Key& key : keys_) score(query, row_of(f_.q, row), key);
     if (sink == -INFINITY) return;
     scores_.push_back(sink - shift_);
-    e_scores_.push_back(0);
+    e_scores_.push_back(narrow_.e_exp + (narrow_.scores ? narrow_.stored(sink, 0) : 0));
   }
 
   void score(const Query& query, const float* q, Key& key) {
@@ -102,16 +105,19 @@ class PlainAttention {
     for (int64_t d = 0; f_.scaled_q == DType::fp16 && d < f_.shape.head_dim; ++d) {
       e_s += underflow(DType::fp16) * abs(k[d]);
     }
+    if (narrow_.any()) e_s = e_narrow_product(q, k, product, e_s);
     extreme_if(f_.expected, !(abs(s) <= kMaxOrdinaryScore), kExtremeScore);
     if (const double cap = f_.c.params.softcap; cap > 0) {
+      if (narrow_.scores) e_s = cap * narrow_.stored(s / cap, e_s / cap);
       const double t = std::tanh(s / cap);
       const double nearest = std::tanh(std::max(abs(s) - e_s, 0.0) / cap);
       double e_t = e_s / cap * (1 - nearest * nearest) + 8 * kUnit;
       if (f_.c.dtype != DType::fp32) e_t += kApproximateTanh * (abs(t) + e_t);
+      if (narrow_.scores) e_t = narrow_.stored(t, e_t);
       key.slope = 1 - t * t;
       key.e_slope = e_t * (2 * abs(t) + e_t) + 2 * kUnit;
       s = cap * t;
-      e_s = cap * e_t;
+      e_s = narrow_.scores ? narrow_.stored(s, cap * e_t) : cap * e_t;
     }
     const double bias = f_.mask.bias(query, key.index);
     const double distance = static_cast<double>(abs(f_.mask.diagonal(query) - key.index));
@@ -119,7 +125,38 @@ class PlainAttention {
     // The terms are added in any order, so a partial sum may be larger than the score.
     if (f_.alibi != nullptr) e_s += 2 * kUnit * (abs(s) + abs(alibi));
     scores_.push_back(s + alibi + (bias - shift_));
-    e_scores_.push_back(e_s);
+    if (narrow_.scores && f_.alibi != nullptr)
+      e_s = narrow_.stored(abs(s) + abs(alibi), e_s + narrow_.stored(alibi, 0));
+    if (narrow_.scores && bias != 0) e_s = narrow_.stored(s + alibi + bias, e_s);
+    e_scores_.push_back(e_s + narrow_.e_exp);
+  }
+
+  /// The error of the scaled product with all that `f_.e_product` leaves out, if it is `e_s` so
+  /// far.
+  double e_narrow_product(const float* q, const float* k, Dot product, double e_s) {
+    const double scale = abs(f_.scale);
+    for (int64_t d = 0; narrow_.scaled_k && d < f_.shape.head_dim; ++d) {
+      e_s += narrow_.floor * abs(q[d]);
+      extreme_if(f_.expected, scale * abs(k[d]) > narrow_.limit, "scaled K does not fit its dtype");
+    }
+    // The scale may come before the product or after it.
+    const double stretch = std::max(scale, 1.0);
+    e_s += narrow_.roundings(f_.shape.head_dim) * narrow_.floor * stretch;
+    extreme_if(f_.expected, narrow_.accumulator && stretch * product.size > narrow_.limit,
+               kExtremeSum);
+    if (!narrow_.scores) return e_s;
+    extreme_if(f_.expected, stretch * abs(product.value) * (1 + 4 * f_.unit) > narrow_.limit,
+               kExtremeStoredScore);
+    const double s = scale * product.value;
+    return narrow_.stored(s, narrow_.stored(s, e_s) + scale * narrow_.floor);
+  }
+
+  // Unfused code with sinks subtracts the greatest score itself, in the dtype.
+  void allow_for_stored_differences() {
+    const double top = std::ranges::max(scores_);
+    extreme_if(f_.expected, abs(shift_ + top) > narrow_.limit, kExtremeStoredScore);
+    for (size_t j = 0; f_.sinks != nullptr && j < scores_.size(); ++j)
+      e_scores_[j] = narrow_.stored(scores_[j] - top, e_scores_[j]);
   }
 
   /// The error of weight j as a factor of a sum whose own relative error is `e_sum`.
@@ -138,6 +175,10 @@ class PlainAttention {
         most_[d] = std::max(most_[d], v[d]);
       }
     }
+    // The weights are added up before they are divided by their sum, so the greatest is 1.
+    const double limit = narrow_.accumulator ? narrow_.limit * std::ranges::max(weights_.w) : 0;
+    for (int64_t d = 0; narrow_.accumulator && d < f_.shape.value_dim; ++d)
+      extreme_if(f_.expected, f_.out.size[row * f_.shape.value_dim + d] > limit, kExtremeSum);
     f_.set_range(group_, row, summary_, least_.data(), most_.data());
   }
 
@@ -149,7 +190,11 @@ class PlainAttention {
       const Dot dw = dot(row_of(*f_.grad_out, row), row_of(f_.v, key.row), n);
       const double w_high = weights_.w[j] + weights_.e_w[j];
       key.dw = dw.value;
-      key.e_dw = matmul_error(f_.matmul, n) * dw.size + static_cast<double>(n) * kFlush;
+      key.e_dw = f_.e_matmul(n) * dw.size + static_cast<double>(n) * kFlush +
+                 narrow_.roundings(n) * narrow_.floor;
+      if (narrow_.products) key.e_dw = narrow_.stored(key.dw, key.e_dw);
+      extreme_if(f_.expected, (narrow_.products || narrow_.accumulator) && dw.size > narrow_.limit,
+                 "grad_out times V may not fit its dtype");
       sums.from_weights += (weights_.e_w[j] + group_.e_across * w_high) * abs(key.dw);
       sums.from_dw += w_high * key.e_dw;
       sums.size += weights_.w[j] * abs(key.dw);
@@ -169,7 +214,8 @@ class PlainAttention {
       const double e_w = e_factor(j, 0);  // dS may be made from the rounded P
       const double ds = w * (key.dw - delta.value);
       const double size = w * (abs(key.dw) + delta.size);
-      const double e_ds = e_w * abs(key.dw - delta.value) + (w + e_w) * (key.e_dw + delta.error);
+      double e_ds = e_w * abs(key.dw - delta.value) + (w + e_w) * (key.e_dw + delta.error);
+      if (narrow_.products) e_ds = narrow_.stored(ds, e_ds);
       extreme_if(f_.expected, kMargin * stretch * size > largest(f_.c.dtype), kExtremeDs);
       if (f_.grad_bias != nullptr) {
         add_term(*f_.grad_bias, f_.mask.entry("bias", query, key.index), ds,
@@ -178,6 +224,7 @@ class PlainAttention {
       const double raw = ds * key.slope;
       double e_raw = e_ds * key.slope + (abs(ds) + e_ds) * key.e_slope;
       e_raw = abs(scale) * (e_raw + e_sum * (abs(raw) + e_raw)) + stretch * f_.floor;
+      if (narrow_.scaled_k) allow_for_scaled_k(row, key, abs(ds) + e_ds);
       add_scaled(*f_.grad_q, row, row_of(f_.k, key.row), scale * raw, e_raw, abs(scale) * size);
       add_scaled(*f_.grad_k, key.row, row_of(f_.q, row), scale * raw, e_raw, abs(scale) * size);
       add_scaled(*f_.grad_v, key.row, row_of(*f_.grad_out, row), w, e_factor(j, group_.e_down), w);
@@ -186,8 +233,17 @@ class PlainAttention {
     f_.add_to_columns(group_, row, summary_);
   }
 
+  /// grad_q may be dS times the stored K, whose scale is in it already.
+  void allow_for_scaled_k(int64_t row, const Key& key, double ds_high) {
+    const int64_t n = f_.shape.head_dim;
+    const float* k = row_of(f_.k, key.row);
+    for (int64_t d = 0; d < n; ++d)
+      f_.grad_q->bound[row * n + d] += ds_high * narrow_.stored(f_.scale * k[d], 0);
+  }
+
   AttentionFrame& f_;
   HeadGroup& group_;
+  const NarrowSteps narrow_ = f_.narrow;
 
   // Of the current query.
   std::vector<Key> keys_;

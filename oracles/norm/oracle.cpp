@@ -30,7 +30,16 @@ void store_norm_outputs(const Case& c, Expected& expected) {
 Expected norm_oracle(const Case& c, const Precision& precision, const OracleRequest& request) {
   std::optional<Expected> tuned =
       request.method == Method::fastest ? tuned_norm_oracle(c, precision) : std::nullopt;
-  return tuned ? std::move(*tuned) : plain_norm_oracle(c, precision);
+  Expected expected = tuned ? std::move(*tuned) : plain_norm_oracle(c, precision);
+  if (!precision.exact_residual_sum || !c.has("residual") || !c.has("grad_out")) return expected;
+  // Even a kernel that normalises the exact sum has only the stored one for its backward pass.
+  Precision rounded = precision;
+  rounded.exact_residual_sum = false;
+  Expected looser = norm_oracle(c, rounded, request);
+  for (auto& [name, output] : looser.outputs) {
+    if (!name.starts_with("grad_")) output = std::move(expected.outputs.at(name));
+  }
+  return looser;
 }
 
 }  // namespace kernfuzz

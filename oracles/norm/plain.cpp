@@ -4,12 +4,16 @@
 #include <algorithm>
 
 #include "oracles/norm/oracle.hpp"
+#include "oracles/norm/residual_sum.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
 namespace {
 
 using std::abs;
+
+/// The error of a value that cannot be recovered. Its cube still fits FP64.
+constexpr double kLost = 1e60;
 
 /// One element of a row, on its way forward and back.
 struct Element {
@@ -38,6 +42,8 @@ class NormOracle {
         unit_mid_(unit_roundoff(precision.narrow_products ? c.dtype : DType::fp32)),
         floor_mid_(underflow(precision.narrow_products ? c.dtype : DType::fp32)),
         limit_mid_(largest(precision.narrow_products ? c.dtype : DType::fp32)),
+        sum_(residual_sum_rounding(c, precision)),
+        from_output_(precision.backward_from_output),
         row_(rows_.width) {}
 
   Expected run() && {
@@ -46,6 +52,7 @@ class NormOracle {
       normalise(r);
       for (Element& e : row_) forward(e);
       if (grad_out_ == nullptr) continue;
+      for (Element& e : std::span(row_).first(from_output_ ? row_.size() : 0)) recover(e);
       for (Element& e : row_) backward_to_h(e);
       backward_to_x();
     }
@@ -85,9 +92,8 @@ class NormOracle {
       if (residual_ == nullptr) continue;
       add_term(*residual_out_, e.index, e.x, kUnit * abs(e.x),
                abs(x_.values[e.index]) + abs(value_or_zero(residual_, e.index)));
-      // A fused kernel stores the sum as the next residual, and may normalise what it stored.
-      e.e_x = unit_roundoff(case_.dtype) * abs(e.x) + underflow(case_.dtype);
-      extreme_if(expected_, abs(e.x) > largest(case_.dtype), "x + residual does not fit its dtype");
+      e.e_x = sum_.unit * abs(e.x) + sum_.floor;
+      extreme_if(expected_, abs(e.x) > sum_.limit, "x + residual does not fit its dtype");
     }
   }
 
@@ -142,6 +148,21 @@ class NormOracle {
     const double error = e.e_y * abs(e.m) + (abs(e.y) + e.e_y) * e.e_m + floor_mid_ +
                          (unit_mid_ + 2 * kUnit) * abs(e.y * e.m) + 2 * kUnit * abs(shift);
     add_term(out_, e.index, e.y * e.m + shift, error, e.y_size * abs(e.m) + abs(shift));
+  }
+
+  // y = (out - shift) / (1 + scale) and h = (y - bias) / weight, from the stored output. So its
+  // rounding is magnified by a small weight, and a weight of 0 leaves nothing of h.
+  void recover(Element& e) const {
+    const auto e_quotient = [](double value, double e_above, double below, double e_below) {
+      const double least = abs(below) - e_below;
+      return least > 0 ? std::min((e_above + abs(value) * e_below) / least, kLost) : kLost;
+    };
+    const double e_out = out_.bound[e.index];
+    const double e_stored = e_out +
+                            unit_roundoff(case_.dtype) * (abs(out_.value[e.index]) + e_out) +
+                            underflow(case_.dtype);
+    e.e_y = e_quotient(e.y, e_stored, e.m, e.e_m) + 2 * kUnit * abs(e.y);
+    e.e_h = e_quotient(e.h, e.e_y, e.w, e.e_w) + 2 * kUnit * abs(e.h);
   }
 
   /// Adds a term to a gradient that sums over rows, in one FP32 chain.
@@ -232,6 +253,8 @@ class NormOracle {
   double unit_mid_;
   double floor_mid_;
   double limit_mid_;
+  SumRounding sum_;
+  bool from_output_;
   std::vector<Element> row_;
   double r_ = 0;
   double e_r_ = 0;

@@ -4,6 +4,7 @@
 
 #include "core/base/pack.hpp"
 #include "oracles/norm/oracle.hpp"
+#include "oracles/norm/residual_sum.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
@@ -72,7 +73,8 @@ struct NormPlan {
   bool residual_is_copied;  ///< Its gradient may have passed through the case's dtype.
   double per_element;       ///< 1 / width
   double eps, offset, e_sum;
-  double unit, floor, limit;
+  double unit, floor;
+  SumRounding sum;
   double unit_mid, floor_mid, limit_mid;
 };
 
@@ -115,7 +117,8 @@ class NormRow {
     const P x = p_.x.at<P>(first_ + j);
     return p_.residual ? x + p_.residual.at<P>(first_ + j) : x;
   }
-  KERNFUZZ_INLINE P e_x_of(P x) const { return p_.unit * abs(x) + p_.floor; }
+  KERNFUZZ_INLINE P e_x_of(P x) const { return p_.sum.unit * abs(x) + p_.sum.floor; }
+  KERNFUZZ_INLINE P e_stored(P value) const { return p_.unit * abs(value) + p_.floor; }
   KERNFUZZ_INLINE double mean(P sums) const { return sums.sum() * p_.per_element; }
 
   KERNFUZZ_INLINE bool normalise() {
@@ -151,7 +154,7 @@ class NormRow {
     const double r_high = std::min(1 / std::sqrt(std::max(var - e_var, 0.0) + p_.eps), kUnbounded);
     e_r_ = std::max(r_high - r_, r_ - 1 / std::sqrt(var + e_var + p_.eps)) + 4 * kUnit * r_;
     p_.rstd.set_one(row_, r_, e_r_, r_);
-    return var + p_.eps >= 0x1p-80 && !any(peak > p_.limit);
+    return var + p_.eps >= 0x1p-80 && !any(peak > p_.sum.limit);
   }
 
   KERNFUZZ_INLINE Element element(int64_t j) const {
@@ -239,14 +242,14 @@ class NormRow {
       P size = r_ * (abs(d.t) + e.natural * slope_size);
       if (p_.grad_residual_out) {
         const P skip = p_.grad_residual_out.at<P>(first_ + j);
-        error += P::where(!equal(skip, 0), e_x_of(abs(value) + error + abs(skip)));
+        error += P::where(!equal(skip, 0), e_stored(abs(value) + error + abs(skip)));
         value += skip;
         size += abs(skip);
       }
       p_.grad_x.set(first_ + j, value, error, size);
       if (!p_.grad_residual) continue;
-      p_.grad_residual.set(first_ + j, value, p_.residual_is_copied ? error + e_x_of(value) : error,
-                           size);
+      p_.grad_residual.set(first_ + j, value,
+                           p_.residual_is_copied ? error + e_stored(value) : error, size);
     }
   }
 
@@ -347,7 +350,7 @@ NormPlan plan_of(const Case& c, const Precision& precision, PerPosition& weight,
 
       .unit = unit_roundoff(c.dtype),
       .floor = underflow(c.dtype),
-      .limit = largest(c.dtype),
+      .sum = residual_sum_rounding(c, precision),
       .unit_mid = unit_roundoff(mid),
       .floor_mid = underflow(mid),
       .limit_mid = largest(mid)};
@@ -359,6 +362,7 @@ std::optional<Expected> tuned_norm_oracle(const Case& c, const Precision& precis
   const Tensor& x = c.at("x");
   const auto is_ordinary = [](const auto& entry) { return all_below(entry.second, kMaxSquared); };
   if (x.values.empty() || !std::ranges::all_of(c.tensors, is_ordinary)) return std::nullopt;
+  if (precision.backward_from_output && c.has("grad_out")) return std::nullopt;
   const int64_t positions = element_count(std::span(x.shape).subspan(2));
 
   Expected expected{.tuned = true};
