@@ -20,6 +20,9 @@ void add_target_options(Command& command, TargetOptions& options) {
                 options.flag_lists);
   command.texts("--source", "FILE", "Another source, object or library for it; may be repeated",
                 options.build.sources);
+  command.texts("--declare", "KEY=VALUE",
+                "Change its declaration, as precision.lanes=1 or takes+=strides; may be repeated",
+                options.redeclared);
   command.text("--python", "PATH", "The interpreter for Python targets; it needs only NumPy",
                options.python.interpreter);
   add_device_option(
@@ -49,6 +52,7 @@ BuildOptions build_options_of(const TargetOptions& options) {
 Catalog catalog_for(const TargetOptions& options) {
   Catalog catalog(own_prefix(), build_options_of(options), options.python);
   catalog.sample_above(options.sample_above);
+  catalog.redeclare(options.redeclared);
   catalog.on_absence([](const Absence& absence) { complain(absence_text(absence)); });
   return catalog;
 }

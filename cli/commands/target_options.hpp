@@ -12,6 +12,7 @@ inline constexpr const char* kTargetHelp =
 
 struct TargetOptions {
   Names flag_lists;  ///< Each `--cxxflags`, as typed.
+  Names redeclared;  ///< Each `--declare`.
   BuildOptions build;
   PythonOptions python;
   int64_t sample_above = kSampleAbove;

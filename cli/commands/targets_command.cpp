@@ -3,6 +3,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/target_options.hpp"
 #include "cli/report/text.hpp"
+#include "properties/declare/precision_keys.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -24,15 +25,10 @@ Names declared_choices(const Declaration& d) {
     return std::string(names.begin()[static_cast<size_t>(index)]);
   };
   const Conventions& c = d.conventions;
-  const Names all{
-      "scaled_q " + pick(d.precision.narrow_scaled_q, {"fp32", "input"}),
-      "row_sum " + pick(d.precision.narrow_row_sum, {"fp32", "input"}),
-      fmt::format("matmul {}", kMatrixProductNames[static_cast<size_t>(d.precision.matmul)]),
-      fmt::format("lanes {}", d.precision.lanes),
-      "empty_row " + pick(c.empty_row, {"zero", "undefined", "refused"}),
-      "masked_nan " + pick(c.masked_nan_may_spread, {"ignored", "may_spread"}),
-      fmt::format("mask {}", fmt::join(names_of(c.mask), " or ")),
-      "products " + pick(d.precision.narrow_products, {"fp32", "input"})};
+  Names all = precision_items(d.precision);
+  all.insert(all.end(), {"empty_row " + pick(c.empty_row, {"zero", "undefined", "refused"}),
+                         "masked_nan " + pick(c.masked_nan_may_spread, {"ignored", "may_spread"}),
+                         fmt::format("mask {}", fmt::join(names_of(c.mask), " or "))});
   Names items;
   std::ranges::copy_if(all, std::back_inserter(items), [&](const std::string& item) {
     return contains(d.op->choices, item.substr(0, item.find(' ')));

@@ -29,6 +29,7 @@ std::string replay_options(Source& source, const Target& target) {
   for (const std::string& flag : target.build.flags)
     words.push_back("--cxxflags=" + shell_word(flag));
   for (const std::string& file : target.build.sources) words.push_back("--source=" + file);
+  for (const std::string& change : target.redeclared) words.push_back("--declare=" + change);
   if (target.device_was_named || target.emulated())
     words.push_back(fmt::format("--device={}", name_of(target.device.kind)));
   for (std::string& word : words) word = source.string(word);

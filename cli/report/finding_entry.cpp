@@ -94,6 +94,7 @@ std::string target_option_words(const Target& target) {
   for (const std::string& source : target.build.sources) words += " --source " + path_word(source);
   if (target.python && !target.python->options.interpreter.empty())
     words += " --python " + path_word(target.python->options.interpreter);
+  for (const std::string& change : target.redeclared) words += " --declare " + shell_word(change);
   // What the emulator finds need not show on a GPU, where the command may be pasted.
   if (target.device_was_named || target.emulated())
     words += fmt::format(" --device {}", name_of(target.device.kind));

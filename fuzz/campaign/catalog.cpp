@@ -7,6 +7,7 @@
 
 #include "core/base/error.hpp"
 #include "fuzz/campaign/escaped_stderr.hpp"
+#include "properties/declare/redeclare.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -79,24 +80,59 @@ Path Catalog::build(const Path& source) const {
   return build_plugin(source, options, prefix_ / "include");
 }
 
+void Catalog::redeclare(Names changes) {
+  for (const std::string& change : changes) {
+    const std::string key = changed_key(change);
+    if (key == "devices") reject("--declare " + change, "use --device to say where a target runs");
+    if (key == "op") reject("--declare " + change, "only the target itself can change its op");
+  }
+  changes_ = std::move(changes);
+}
+
+// A mistake in the target's own declaration is the target's, and one in a change is the user's.
+Declaration Catalog::declaration_of(const Source& source, const TargetEntry& entry) const {
+  const bool gpu_code = entry.device && entry.device->kind != DeviceKind::cpu;
+  const std::string label = source.label_of(entry.name);
+  try {
+    Declaration own = parse_declaration(entry.declaration, gpu_code);
+    if (changes_.empty()) return own;
+  } catch (const InputError& error) {
+    throw TargetError(fmt::format("the declaration of {}: {}", label, error.what()));
+  }
+  for (const std::string& change : changes_) {
+    const std::string key = changed_key(change);
+    if (source.python && is_read_by_python(key)) {
+      reject("--declare " + change, "{} is called as its decorator says, so change {} there", label,
+             key);
+    }
+  }
+  try {
+    return parse_declaration(redeclared(entry.declaration, changes_), gpu_code);
+  } catch (const InputError& error) {
+    reject("--declare, for " + label, "{}", error.what());
+  }
+}
+
 Target Catalog::target_of(const Source& source, const TargetEntry& entry) const {
   DeviceInfo device = entry.device.value_or(DeviceInfo{});
-  Declaration declaration = parse_declaration(entry.declaration, device.kind != DeviceKind::cpu);
+  Declaration declaration = declaration_of(source, entry);
   declaration.sample_above = sample_above_;
   std::map<std::string, std::string>& versions = declaration.versions;
   if (entry.device) versions["device"] = name_of(device.kind);
   if (source.python && versions["device"] == "gpu") device.kind = DeviceKind::gpu;
   if (!device.name.empty()) versions["device_name"] = device.name;
   if (!device.arch.empty()) versions["arch"] = device.arch;
-  return {entry.name,
-          source.label_of(entry.name),
-          source.command,
-          Domain(std::move(declaration)),
-          is_source_file(source.file) ? build_ : BuildOptions{},
-          source.python,
-          source.plugin,
-          device,
-          !python_.device.empty()};
+  Target target{entry.name,
+                source.label_of(entry.name),
+                source.command,
+                Domain(std::move(declaration)),
+                is_source_file(source.file) ? build_ : BuildOptions{},
+                source.python,
+                source.plugin,
+                device,
+                !python_.device.empty()};
+  target.redeclared = changes_;
+  return target;
 }
 
 Catalog::Source Catalog::python_source(const std::string& module, const std::string& file) const {
@@ -126,12 +162,7 @@ void Catalog::load(const Source& source, Search& search, Job& job) const {
       search.others.push_back(entry.name);
       continue;
     }
-    try {
-      search.found.push_back(target_of(source, entry));
-    } catch (const InputError& error) {
-      throw TargetError(
-          fmt::format("the declaration of {}: {}", source.label_of(entry.name), error.what()));
-    }
+    search.found.push_back(target_of(source, entry));
   }
 }
 

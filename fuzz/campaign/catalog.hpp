@@ -45,6 +45,8 @@ class Catalog {
   /// glob of built-in names leaves out, while it matches others, is only a note.
   void record_absences(Outcome& outcome) { outcome_ = &outcome; }
   void sample_above(int64_t scores) { sample_above_ = scores; }
+  /// Changes the declaration of every target, as `--declare` does. Throws InputError.
+  void redeclare(Names changes);
   /// Each pattern is a built-in name, a glob of those, or `FILE[:name]`. Throws InputError if one
   /// matches nothing, and TargetError if all that it matches is absent, or does not build or load.
   /// If absences are recorded, it is enough that one of the patterns has a target.
@@ -56,6 +58,7 @@ class Catalog {
 
   Path worker_program() const { return prefix_ / "lib/kernfuzz/kernfuzz-worker"; }
   Path build(const Path& source) const;
+  Declaration declaration_of(const Source& source, const TargetEntry& entry) const;
   Target target_of(const Source& source, const TargetEntry& entry) const;
   Source plugin_source(const Path& plugin, const std::string& file) const;
   Source python_source(const std::string& module, const std::string& file) const;
@@ -70,6 +73,7 @@ class Catalog {
   BuildOptions build_;
   PythonOptions python_;
   int64_t sample_above_ = kSampleAbove;
+  Names changes_;
   AbsenceListener on_absence_ = [](const Absence&) {};
   Outcome* outcome_ = nullptr;
 };

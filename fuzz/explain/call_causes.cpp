@@ -33,7 +33,8 @@ MaybeCause masked_influence(const Lab& lab) {
   return Cause{
       "zero_times_nan",
       "hidden values are multiplied by zero, not skipped: large numbers there do no harm, and NaN "
-      R"(does. If that is acceptable, declare "conventions": {"masked_nan": "may_spread"}.)"};
+      R"(does. If that is acceptable, declare "conventions": {"masked_nan": "may_spread"} )"
+      "(--declare conventions.masked_nan=may_spread)."};
 }
 
 MaybeCause batch_dependence(const Lab& lab) {
@@ -248,7 +249,8 @@ MaybeCause skipped_output(const Lab& lab) {
   if (!lab.cured_without("empty_row")) return std::nullopt;
   return Cause{
       "skipped_empty_row",
-      R"(it returns early on a row with no key. Write zeros first, or declare "conventions": {"empty_row": "undefined"}.)"};
+      R"(it returns early on a row with no key. Write zeros first, or declare "conventions": {"empty_row": "undefined"} )"
+      "(--declare conventions.empty_row=undefined)."};
 }
 
 MaybeCause mishandled_tail(const Lab& lab) {

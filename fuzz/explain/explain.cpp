@@ -5,6 +5,7 @@
 #include "core/base/words.hpp"
 #include "fuzz/explain/causes.hpp"
 #include "fuzz/explain/error_places.hpp"
+#include "fuzz/explain/looser.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -71,33 +72,6 @@ std::string input_text(const Lab& lab) {
                        runs);
   return fmt::format("common values do: it fails on {} of {} draws of plain random ones", failed,
                      runs);
-}
-
-std::string looser_declaration(const Lab& lab) {
-  const Symptom& symptom = lab.symptom();
-  using Redeclare = void (*)(Declaration&);
-  std::vector<std::pair<const char*, Redeclare>> choices;
-  if (symptom.check == Check::mismatch) {
-    choices = {{R"("precision": {"products": "input"})",
-                [](Declaration& d) { d.precision.narrow_products = true; }},
-               {R"("precision": {"scaled_q": "input"})",
-                [](Declaration& d) { d.precision.narrow_scaled_q = true; }},
-               {R"("precision": {"row_sum": "input"})",
-                [](Declaration& d) { d.precision.narrow_row_sum = true; }},
-               {R"("precision": {"matmul": "tf32x3"})",
-                [](Declaration& d) { d.precision.matmul = MatrixProduct::tf32x3; }},
-               {R"("precision": {"matmul": "tf32"})",
-                [](Declaration& d) { d.precision.matmul = MatrixProduct::tf32; }},
-               {R"("precision": {"lanes": 1})", [](Declaration& d) { d.precision.lanes = 1; }}};
-  }
-  if (symptom.check == Check::non_finite && lab.holds("empty_row"))
-    choices.emplace_back(R"("conventions": {"empty_row": "undefined"})",
-                         [](Declaration& d) { d.conventions.empty_row = EmptyRow::undefined; });
-  for (const auto& [text, redeclare] : choices) {
-    if (lab.passes_if(redeclare))
-      return fmt::format("this case passes if the target declares {}", text);
-  }
-  return "";
 }
 
 void add_remark(std::vector<Remark>& remarks, const char* label, std::string text) {

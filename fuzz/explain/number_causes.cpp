@@ -74,7 +74,8 @@ MaybeCause other_empty_lse(const Lab& lab) {
   return Cause{
       "empty_lse",
       fmt::format(
-          R"(it gives a row with no key an LSE of {}. If that is meant, declare "conventions": {{"empty_lse": {}}}.)",
+          R"(it gives a row with no key an LSE of {0}. If that is meant, declare "conventions": {{"empty_lse": {1}}} )"
+          "(--declare conventions.empty_lse={0}).",
           value, value == 0 ? "0" : fmt::format("\"{}\"", value))};
 }
 

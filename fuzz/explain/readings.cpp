@@ -34,9 +34,10 @@ void add_polarities(const Declaration& declaration, const Case& c, Readings& rea
   for (const Input& input : c.op->inputs) {
     if (input.role == Role::mask && declaration.can(input.name)) masks.emplace_back(input.name);
   }
-  readings.push_back(
-      inverted(masks, fmt::format("it takes true in a mask to mean {}", other),
-               fmt::format(R"(If so, declare "conventions": {{"mask": "{}"}}.)", other)));
+  readings.push_back(inverted(masks, fmt::format("it takes true in a mask to mean {}", other),
+                              fmt::format(R"(If so, declare "conventions": {{"mask": "{0}"}} )"
+                                          "(--declare conventions.mask={0}).",
+                                          other)));
   for (const std::string& name : masks.size() > 1 ? masks : Names{}) {
     readings.push_back(inverted({name}, fmt::format("it takes true in {} to mean {}", name, other),
                                 fmt::format("Invert {} in the adapter.", name)));
@@ -44,19 +45,20 @@ void add_polarities(const Declaration& declaration, const Case& c, Readings& rea
 }
 
 Reading other_lse_base(const Output& output, bool declared_2) {
-  return {
-      "lse_base", fmt::format("it returns the LSE in base {}", declared_2 ? "e" : "2"),
-      fmt::format(R"(If so, declare "conventions": {{"lse_base": "{}"}}.)", declared_2 ? "e" : "2"),
-      [name = std::string(output.name),
-       factor = declared_2 ? std::numbers::ln2 : std::numbers::log2e](const Case& c,
-                                                                      const Precision& precision) {
-        Expected expected = run_oracle(c, precision);
-        Reference& lse = expected.outputs.at(name);
-        for (std::vector<double>* numbers : {&lse.value, &lse.bound, &lse.size}) {
-          for (double& number : *numbers) number *= factor;
-        }
-        return expected;
-      }};
+  return {"lse_base", fmt::format("it returns the LSE in base {}", declared_2 ? "e" : "2"),
+          fmt::format(R"(If so, declare "conventions": {{"lse_base": "{0}"}} )"
+                      "(--declare conventions.lse_base={0}).",
+                      declared_2 ? "e" : "2"),
+          [name = std::string(output.name),
+           factor = declared_2 ? std::numbers::ln2 : std::numbers::log2e](
+              const Case& c, const Precision& precision) {
+            Expected expected = run_oracle(c, precision);
+            Reference& lse = expected.outputs.at(name);
+            for (std::vector<double>* numbers : {&lse.value, &lse.bound, &lse.size}) {
+              for (double& number : *numbers) number *= factor;
+            }
+            return expected;
+          }};
 }
 
 // Anything that can be taken out of a case without a change of shape, the kernel may overlook.

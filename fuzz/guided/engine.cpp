@@ -7,6 +7,7 @@
 
 #include "core/base/json_reader.hpp"
 #include "fuzz/guided/case_bytes.hpp"
+#include "properties/declare/redeclare.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -74,9 +75,9 @@ void GuidedEngine::start(Job& job, Fuzzer& fuzzer) {
   create_directories(folder_, error);
   const Descriptor no_arena(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
   fuzzer = {std::make_unique<Process>(libfuzzer_command(program_, folder_, seed), no_arena.get())};
-  fuzzer.answer =
-      fmt::format(R"({{"declaration":{},"seed":{},"extreme":{}}})", json_string(entry->declaration),
-                  seed >> 16U, options_.inputs == Inputs::extreme);
+  fuzzer.answer = fmt::format(R"({{"declaration":{},"seed":{},"extreme":{}}})",
+                              json_string(redeclared(entry->declaration, target_->redeclared)),
+                              seed >> 16U, options_.inputs == Inputs::extreme);
 }
 
 Case GuidedEngine::next(Job& job) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include "properties/declare/precision_keys.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -59,17 +60,8 @@ Names loosened_between(const Declaration& before, const Declaration& after) {
   for (const auto& [output, over] : after.in_place)
     note(true, before.in_place.contains(output),
          fmt::format("it now writes {} over {}", output, over));
-  note(after.precision.narrow_products, before.precision.narrow_products,
-       "it may now round a norm's products to 16 bits");
-  note(after.precision.narrow_scaled_q, before.precision.narrow_scaled_q,
-       "it may now round the scaled Q to 16 bits");
-  note(after.precision.narrow_row_sum, before.precision.narrow_row_sum,
-       "it may now add up weights that it has rounded to 16 bits");
-  note(after.precision.lanes < before.precision.lanes, false,
-       fmt::format("its lanes went from {} to {}", before.precision.lanes, after.precision.lanes));
-  note(after.precision.matmul > before.precision.matmul, false,
-       fmt::format("its FP32 matrix products are now {}",
-                   kMatrixProductNames[static_cast<size_t>(after.precision.matmul)]));
+  std::ranges::move(precision_loosened(before.precision, after.precision),
+                    std::back_inserter(notes));
   const Conventions& was = before.conventions;
   const Conventions& now = after.conventions;
   note(now.empty_row == EmptyRow::undefined, was.empty_row == EmptyRow::undefined,

@@ -103,7 +103,8 @@ MaybeCause unwritten_tokens(const Lab& lab) {
       return Cause{
           "spare_tokens",
           "nothing writes the tokens past the last cu_seqlens entry. Zero them, or refuse such a "
-          R"(call; if callers must do that, declare "conventions": {"spare_tokens": "untouched"}.)"};
+          R"(call; if callers must do that, declare "conventions": {"spare_tokens": "untouched"} )"
+          "(--declare conventions.spare_tokens=untouched)."};
     }
   }
   const bool keyless = has_keyless_sequence(lab.smallest()) && lab.cured_without("empty_row");

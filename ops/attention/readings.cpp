@@ -123,7 +123,8 @@ void add_alignment_readings(const Case& c, Readings& readings) {
         "causal_alignment",
         fmt::format("it aligns causal masking to the {}",
                     bottom_right ? "top left" : "bottom right"),
-        fmt::format(R"(If so, list "causal_{}" under "takes", in place of "causal_{}".)",
+        fmt::format(R"(If so, list "causal_{0}" under "takes", in place of "causal_{1}" )"
+                    "(--declare takes+=causal_{0} --declare takes-=causal_{1}).",
                     name_of(other), name_of(c.params.causal)),
         [other](Case& e) {
           e.params.causal = e.params.causal == Causal::none ? Causal::none : other;
@@ -143,7 +144,9 @@ void add_alignment_readings(const Case& c, Readings& readings) {
     for (const Causal causal : {Causal::top_left, Causal::bottom_right}) {
       readings.push_back(as_other_case(
           "always_causal", fmt::format("it applies causal masking ({}) unasked", name_of(causal)),
-          fmt::format(R"(If so, list "causal_{}" under "requires".)", name_of(causal)),
+          fmt::format(R"(If so, list "causal_{0}" under "requires" )"
+                      "(--declare requires+=causal_{0}).",
+                      name_of(causal)),
           [causal](Case& e) { e.params.causal = causal; }));
     }
   }

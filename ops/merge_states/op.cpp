@@ -41,7 +41,7 @@ std::vector<Op> merge_states_ops() {
              .usual_most = 520,
              .typical = 128,
              .is_tiled = true}},
-       .choices = {"empty_row", "masked_nan", "products"},
+       .choices = {"empty_row", "masked_nan", "products", "exp"},
        .oracle = merge_states_oracle,
        .generator = merge_generator(),
        .relations = merge_relations(),

@@ -14,7 +14,8 @@ MaybeCause absent_tensor(const Lab& lab) {
     return Cause{
         "absent_tensor",
         fmt::format(
-            R"(it uses {0} even when there is none: with one it runs. Test for null, or list "{0}" under "requires".)",
+            R"(it uses {0} even when there is none: with one it runs. Test for null, or list "{0}" under "requires" )"
+            "(--declare requires+={0}).",
             name)};
   }
   return std::nullopt;

@@ -24,7 +24,7 @@ Op any_norm(std::string_view name, const Words& dims, const Words& channels) {
                         .interesting = {1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10,
                                         1e-11, 1e-12},
                         .weight = 4}},
-        .choices = {"lanes", "products"},
+        .choices = {"lanes", "products", "backward_from"},
         .oracle = norm_oracle,
         .generator = norm_generator(),
         .relations = norm_relations(),
@@ -76,6 +76,7 @@ Op row_norm(std::string_view name) {
               .needs = {"mod_scale", "mod_shift"}},
              {.name = "rows", .is_tiled = true, .is_independent = true},
              {.name = "width", .is_tiled = true}};
+  op.choices.emplace_back("residual_sum");
   op.check_shapes = check_row_norm_shapes;
   op.axes_of = row_norm_axes;
   op.presenter = &presenter;

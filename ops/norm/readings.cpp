@@ -198,10 +198,11 @@ Readings norm_readings(const Declaration& declaration, const Case& c) {
       "other_norm", is_centred(c.op) ? "it does not subtract the mean" : "it subtracts the mean",
       std::string(R"(If so, declare "op": ")") + std::string(name_of(other)) + "\".",
       [other](Case& e) { e.op = other; }));
-  readings.push_back(as_other_case("weight_plus_one", "it multiplies by 1 + weight",
-                                   R"(If so, list "weight_offset" under "requires".)", [](Case& e) {
-                                     e.params.weight_offset += e.has("weight") ? 1 : 0;
-                                   }));
+  readings.push_back(
+      as_other_case("weight_plus_one", "it multiplies by 1 + weight",
+                    R"(If so, list "weight_offset" under "requires" )"
+                    "(--declare requires+=weight_offset).",
+                    [](Case& e) { e.params.weight_offset += e.has("weight") ? 1 : 0; }));
   return readings;
 }
 

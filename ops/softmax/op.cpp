@@ -62,7 +62,7 @@ std::vector<Op> softmax_ops() {
            .axes = {{.name = "rows", .is_tiled = true, .is_independent = true},
                     {.name = "width", .is_tiled = true},
                     {.name = "columns", .is_tiled = true, .needs = {"axis"}, .more_needs = "axis"}},
-           .choices = {"lanes", "empty_row", "masked_nan", "mask", "products"},
+           .choices = {"lanes", "empty_row", "masked_nan", "mask", "products", "exp"},
            .check_shapes = check_softmax_shapes,
            .axes_of = softmax_axes,
            .oracle = softmax_oracle,

@@ -9,6 +9,8 @@
 #include "core/cases/case_file.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/declare/conditions.hpp"
+#include "properties/declare/precision_keys.hpp"
+#include "properties/declare/redeclare.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -82,19 +84,6 @@ SizeRule read_size_rule(const Node& node) {
     reject(node.place(), "must allow a size of 1 or more, and none below");
   }
   return rule;
-}
-
-void read_precision(const Node& node, Precision& precision) {
-  node.allow_keys({"products", "scaled_q", "row_sum", "lanes", "matmul"});
-  precision.narrow_products = read_choice(node, "products", {"fp32", "input"}) == 1;
-  precision.narrow_scaled_q = read_choice(node, "scaled_q", {"fp32", "input"}) == 1;
-  precision.narrow_row_sum = read_choice(node, "row_sum", {"fp32", "input"}) == 1;
-  if (const auto matmul = node.find("matmul"))
-    precision.matmul = matmul->as<MatrixProduct>(kMatrixProductNames);
-  if (const auto lanes = node.find("lanes")) {
-    precision.lanes = lanes->integer();
-    if (precision.lanes < 1) reject(lanes->place(), "must be at least 1");
-  }
 }
 
 Conventions read_conventions(const Node& node) {
@@ -244,11 +233,11 @@ SizeRule Declaration::size_rule(std::string_view axis) const {
 }
 
 Declaration parse_declaration(std::string_view json, bool gpu_code) {
-  const Json document = parse_json(json);
+  const Json document = with_preset(parse_json(json));
   const Node root(document, "");
   root.allow_keys({"op", "dtypes", "takes", "requires", "excludes", "sizes", "options", "backward",
-                   "lse", "outputs", "in_place", "precision", "conventions", "promises", "versions",
-                   "devices"});
+                   "lse", "outputs", "in_place", "preset", "precision", "conventions", "promises",
+                   "versions", "devices"});
   Declaration d{
       read_op(root.at("op")),
       read_enums<DType>(root.at("dtypes"), std::span(kDTypeNames).first(kFloatTypes.size()))};
@@ -274,6 +263,10 @@ Declaration parse_declaration(std::string_view json, bool gpu_code) {
   if (d.conventions.empty_row == EmptyRow::refused) d.excludes.push_back({"empty_row"});
   if (d.conventions.spare_tokens == SpareTokens::refused) d.excludes.push_back({"spare_tokens"});
   return d;
+}
+
+bool is_read_by_python(std::string_view key) {
+  return contains(Choices{"outputs", "lse", "in_place", "options"}, key);
 }
 
 Declaration full_declaration(const Op* op) {
