@@ -1,4 +1,5 @@
-// Masked softmax and log-softmax. A masked entry is 0, or -inf as a logarithm, and has no gradient.
+// Masked softmax and log-softmax of scale x + bias. A masked entry is 0, or -inf as a logarithm,
+// and has no gradient.
 #include <algorithm>
 
 #include "oracles/rounding.hpp"
@@ -86,20 +87,72 @@ void log_backward(const Row& row, const Tensor& grad_out, const Reference& out, 
   }
 }
 
-void gather(const Tensor& x, const std::vector<bool>& live, const Rows& rows, int64_t r, Row& row) {
+/// logit = scale x + bias
+class Logits {
+ public:
+  Logits(const Case& c, const Precision& precision)
+      : x_(c.at("x")),
+        scale_(c.params.scale.value_or(1)),
+        dtype_(precision.narrow_scores ? c.dtype : DType::fp32) {
+    const Tensor* bias = c.find("bias");
+    if (bias == nullptr) return;
+    bias_.resize(x_.values.size());
+    for_each_position(x_.shape, broadcast_strides(bias->shape, x_.shape.size()),
+                      [&](int64_t i, int64_t entry) { bias_[i] = bias->values[entry]; });
+  }
+
+  bool are_given() const { return scale_ == 1 && bias_.empty(); }
+  double limit() const { return largest(dtype_); }
+
+  double value(int64_t i) const { return scale_ * x_.values[i] + (bias_.empty() ? 0 : bias_[i]); }
+  /// Of the product and of the sum, which may cancel.
+  double error(int64_t i) const {
+    return unit_roundoff(dtype_) * (2 * std::abs(scale_ * x_.values[i]) + std::abs(value(i))) +
+           2 * underflow(dtype_);
+  }
+
+  /// Turns the gradients of the logits into those of x.
+  void scale_gradient(Reference& grad_x) const {
+    for (size_t i = 0; scale_ != 1 && i < grad_x.value.size(); ++i) {
+      const double high = std::abs(grad_x.value[i]) + grad_x.bound[i];
+      grad_x.bound[i] =
+          scale_ * (grad_x.bound[i] + unit_roundoff(dtype_) * high + underflow(dtype_));
+      grad_x.value[i] *= scale_;
+      grad_x.size[i] *= scale_;
+    }
+  }
+
+ private:
+  const Tensor& x_;
+  double scale_;
+  DType dtype_;  ///< In which a logit is kept.
+  std::vector<float> bias_;
+};
+
+void gather(const Logits& logits, const std::vector<bool>& live, const Rows& rows, int64_t r,
+            Row& row) {
   row.elements.clear();
   row.logits.clear();
   for (int64_t j = 0; j < rows.width; ++j) {
     const int64_t i = rows.at(r, j);
     if (!live[i]) continue;
     row.elements.push_back(i);
-    row.logits.push_back(x.values[i]);
+    row.logits.push_back(logits.value(i));
   }
   if (row.elements.empty()) return;
   row.top = std::ranges::max(row.logits);
   for (double& logit : row.logits) logit -= row.top;
   row.e_logits.assign(row.logits.size(), row.e_exp);
+  for (size_t j = 0; !logits.are_given() && j < row.elements.size(); ++j)
+    row.e_logits[j] += logits.error(row.elements[j]);
   softmax_weights(row.logits, row.top, row.e_logits, row.e_sum, row.weights);
+}
+
+/// A low logit that overflows has the weight 0 all the same, but not the same logarithm.
+bool may_overflow(const Logits& logits, const Row& row, bool log) {
+  if (logits.are_given()) return false;
+  const double least = row.top + (log ? std::ranges::min(row.logits) : 0);
+  return std::max(row.top, -least) > logits.limit();
 }
 
 }  // namespace
@@ -122,6 +175,12 @@ std::vector<bool> unmasked_logits(const Case& c) {
     for_each_position(x.shape, broadcast_strides(mask->shape, x.shape.size()),
                       [&](int64_t i, int64_t entry) { unmasked[i] = mask->values[entry] != 0; });
   }
+  if (const Tensor* bias = c.find("bias")) {
+    for_each_position(x.shape, broadcast_strides(bias->shape, x.shape.size()),
+                      [&](int64_t i, int64_t entry) {
+                        if (bias->values[entry] == -INFINITY) unmasked[i] = false;
+                      });
+  }
   return unmasked;
 }
 
@@ -135,6 +194,7 @@ std::vector<bool> live_logits(const Case& c) {
 Expected softmax_oracle(const Case& c, const Precision& precision,
                         const OracleRequest& /*request*/) {
   const Tensor& x = c.at("x");
+  const Logits logits(c, precision);
   const Rows rows = softmax_rows(c);
   const std::vector<bool> live = live_logits(c);
   const std::vector<bool> unmasked = unmasked_logits(c);
@@ -146,7 +206,7 @@ Expected softmax_oracle(const Case& c, const Precision& precision,
   Row row{.e_sum = tree(rows.width, rows.step == 1 ? precision.lanes : 1),
           .e_exp = -std::log1p(-precision.exp_error)};
   for (int64_t r = 0; r < rows.count; ++r) {
-    gather(x, live, rows, r, row);
+    gather(logits, live, rows, r, row);
     if (row.elements.empty()) {
       for (int64_t j = 0; j < rows.width; ++j) {
         out.empty.push_back(rows.at(r, j));
@@ -156,6 +216,8 @@ Expected softmax_oracle(const Case& c, const Precision& precision,
       continue;
     }
     extreme_if(expected, !std::isfinite(row.weights.lse), "a logit is not finite");
+    extreme_if(expected, may_overflow(logits, row, c.params.log),
+               "scale x + bias does not fit its dtype");
     if (c.params.log) {
       log_forward(row, out);
       if (grad_x != nullptr) log_backward(row, c.at("grad_out"), out, *grad_x);
@@ -175,6 +237,7 @@ Expected softmax_oracle(const Case& c, const Precision& precision,
     if (!live[i]) out.value[i] = -INFINITY;
   }
   check_squares(expected, c, {"grad_out"});
+  if (grad_x != nullptr) logits.scale_gradient(*grad_x);
   store_or_extreme(expected, grad_x, 1);
   return expected;
 }

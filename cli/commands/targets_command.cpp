@@ -33,6 +33,8 @@ Names declared_choices(const Declaration& d) {
   std::ranges::copy_if(all, std::back_inserter(items), [&](const std::string& item) {
     return contains(d.op->choices, item.substr(0, item.find(' ')));
   });
+  if (c.default_eps != kDefaultEps) items.push_back(fmt::format("default_eps {}", c.default_eps));
+  if (d.out_dtype) items.push_back(fmt::format("out_dtype {}", name_of(*d.out_dtype)));
   if (d.can("packed"))
     items.push_back("spare_tokens " + pick(c.spare_tokens, {"zero", "untouched", "refused"}));
   if (d.lse() != nullptr)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include "properties/declare/out_dtype.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -117,7 +118,8 @@ Assertion failing_elements(const Case& called, const Declaration& declaration,
   // Any tolerance catches a NaN, and a loose one would let a wrong number take its place.
   if (!all_finite(seen) && catches(exact, seen, INFINITY)) return shortest_that_is_as_strict(exact);
   if (!catches(exact, seen)) {
-    const Expected tighter = run_oracle(called, declaration.precision, &results.outputs.at("out"));
+    const Expected tighter = in_written_dtypes(
+        declaration, run_oracle(called, declaration.precision, &results.outputs.at("out")));
     exact = elementwise(output, rule_in(tighter, output, declaration), &seen);
     exact.remark =
         "These tolerances take `out` to be as exact as it was when the test was written.";
@@ -151,7 +153,8 @@ Assertion elementwise(const std::string& output, const OutputRule& rule, const T
 
 std::vector<Assertion> assertions_for(const Case& called, const Declaration& declaration,
                                       const Results* results, const Symptoms& saved) {
-  const Expected expected = run_oracle(called, declaration.precision);
+  const Expected expected =
+      in_written_dtypes(declaration, run_oracle(called, declaration.precision));
   const Verdict verdict = results != nullptr ? judge(called, declaration, *results) : Verdict{};
   const auto fails = [&](const std::string& output, bool in_sums) {
     return std::ranges::any_of(verdict.failures, [&](const Failure& failure) {

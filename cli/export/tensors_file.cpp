@@ -5,6 +5,7 @@
 #include "cli/export/export.hpp"
 #include "core/cases/kernel_inputs.hpp"
 #include "core/cases/safetensors.hpp"
+#include "properties/declare/out_dtype.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -51,7 +52,7 @@ void add_call(const Declaration& declaration, const Case& called, const std::str
     writer.add(input.name + suffix, input.shape, input.values);
   if (called.expect_error) return;
 
-  Expected expected = run_oracle(called, declaration.precision);
+  Expected expected = in_written_dtypes(declaration, run_oracle(called, declaration.precision));
   for (const OutputSpec& spec : output_specs(called, declaration)) {
     const OutputRule rule(declaration.conventions, std::move(expected.outputs.at(spec.name)),
                           !expected.extreme.empty());

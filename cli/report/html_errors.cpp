@@ -7,6 +7,7 @@
 #include "cli/report/html_grid.hpp"
 #include "cli/report/html_parts.hpp"
 #include "core/cases/axes.hpp"
+#include "properties/declare/out_dtype.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -62,7 +63,8 @@ std::optional<OutputErrors> rerun_for_errors(Job& job, const Target& target,
       judge(called, declaration, reply.results).find(symptom) == nullptr) {
     return {};
   }
-  Expected expected = run_oracle(called, declaration.precision, &reply.results.outputs.at("out"));
+  Expected expected = in_written_dtypes(
+      declaration, run_oracle(called, declaration.precision, &reply.results.outputs.at("out")));
   return OutputErrors{
       symptom.output, reply.results.outputs.at(symptom.output).values,
       OutputRule(declaration.conventions, std::move(expected.outputs.at(symptom.output)),

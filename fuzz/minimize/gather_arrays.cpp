@@ -43,9 +43,15 @@ std::string role_of(const Op* op, const std::string& name) {
   return contains(std::array{"grad_output", "dout", "do", "dy", "grad"}, name) ? "grad_out" : "";
 }
 
+/// A mask that parameters describe, as sizes do one of blocks, has no entry for each score.
+bool is_described(const Op* op, const std::string& role) {
+  return !role.empty() && std::ranges::count(op->parameters, role, &Parameter::needs) > 0;
+}
+
 bool is_mask_role(const Op* op, const std::string& role) {
   const Input* input = find_input(op, role);
-  return input != nullptr && input->role == Role::mask && takes_saved_masks(op);
+  return input != nullptr && input->role == Role::mask && takes_saved_masks(op) &&
+         !is_described(op, role);
 }
 
 /// One or two numbers, as `--set` takes them; empty for more.
@@ -193,7 +199,7 @@ class Gatherer {
                                                }));
       if (role.empty() && alone && is_only_data) role = main;
       if (is_mask_role(call_.op, role) && !takes_masks) role.clear();
-      if (takes_masks && is_mask_name(name)) {
+      if (takes_masks && is_mask_name(name) && !is_described(call_.op, role)) {
         arrays_.masks.push_back(saved);
       } else if (!role.empty()) {
         place_tensor(role, saved);

@@ -29,9 +29,10 @@ void describe_masks_in_band(SavedCall& call) {
   if (p.causal == Causal::none && p.window == Window{}) return describe_masks(stack, call);
   if (static_cast<double>(stack.queries) * static_cast<double>(stack.keys) > 0x1p31)
     reject("--mask", "with causal masking it would need over 2^31 entries");
-  stack.add_band(p.window == Window{} ? "causal masking" : "the window",
-                 {p.window.left, p.causal != Causal::none ? 0 : p.window.right},
-                 {p.causal == Causal::bottom_right ? stack.keys - stack.queries : 0});
+  stack.add_band(
+      p.window == Window{} ? "causal masking" : "the window",
+      {p.window.left, p.causal != Causal::none ? 0 : p.window.right},
+      {p.causal == Causal::bottom_right || p.diagonal != 0 ? stack.keys - stack.queries : 0});
   describe_masks(stack, call);
   stack.layers.pop_back();
 }

@@ -1,4 +1,5 @@
 // The targets of cpu.so.
+#include "kernels/cpu/sparse_attention.hpp"
 #include "kernels/cpu/targets.hpp"
 
 namespace kernfuzz::cpu {
@@ -9,6 +10,8 @@ constexpr bool kWithStatistics = true;
 [[maybe_unused]] const bool added =
     add_attention("cpu.attention", attention_forward, attention_backward) &&
     add_softmax("cpu.softmax", softmax_forward, softmax_backward) &&
+    add_sparse_attention("cpu.sparse_attention", sparse_attention_forward,
+                         sparse_attention_backward) &&
     add_merge_states("cpu.merge_states", merge_states_forward, merge_states_backward) &&
     add_layer_norm("cpu.layer_norm", row_norm_forward, row_norm_backward, kWithStatistics) &&
     add_rms_norm("cpu.rms_norm", row_norm_forward, row_norm_backward, kWithStatistics) &&

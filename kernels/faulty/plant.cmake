@@ -6,6 +6,7 @@ cmake_minimum_required(VERSION 3.22)
 
 set(files_of_attention attention_layout.hpp attention_checks.hpp attention_mask.hpp
   attention_tiles.hpp attention_forward.cpp attention_backward.cpp)
+set(files_of_sparse_attention attention_layout.hpp attention_checks.hpp sparse_attention.cpp)
 set(files_of_softmax softmax.cpp)
 set(files_of_merge_states merge_states.cpp)
 set(files_of_layer_norm moments.hpp row_norm.cpp)

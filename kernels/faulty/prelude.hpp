@@ -9,6 +9,7 @@
 
 #include "kernels/cpu/arguments.hpp"
 #include "kernels/cpu/simd.hpp"
+#include "kernels/cpu/sparse_attention.hpp"
 #include "kernels/cpu/targets.hpp"
 
 namespace kernfuzz::cpu {

@@ -1,6 +1,7 @@
 // The axes of an attention case, and how its boundaries and pages follow a cut along one.
 #include <algorithm>
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -33,10 +34,12 @@ void adjust_page_size(Case& c, const Indices& kept) {
 }
 
 void adjust_queries(Case& c, const Indices& kept) {
+  resample_blocks(c, 2, kept);
   for (int64_t& boundary : c.params.cu_seqlens_q) boundary = kept_below(kept, boundary);
 }
 
 void adjust_keys(Case& c, const Indices& kept) {
+  resample_blocks(c, 3, kept);
   Params& p = c.params;
   for (size_t i = 0; i < p.seqused_k.size(); ++i) {
     const int64_t first = is_packed(c) ? p.cu_seqlens_k[i] : 0;
@@ -103,7 +106,11 @@ std::vector<Axis> attention_axes(const Case& c) {
   add_uses(head_dim, c, {"q", "k"}, rank - 1, rank);
   Axis value_dim{"value_dim", s.value_dim};
   add_uses(value_dim, c, {"v", "grad_out"}, rank - 1, rank);
-  if (!is_paged(c)) return {sequences, kv_heads, head_group, queries, keys, head_dim, value_dim};
+  if (!is_paged(c)) {
+    std::vector axes{sequences, kv_heads, head_group, queries, keys, head_dim, value_dim};
+    add_block_axes(c, axes);
+    return axes;
+  }
   Axis pages{"pages", c.at("k").shape[0], {}, adjust_pages};
   add_uses(pages, c, {"k", "v"}, 0, rank);
   Axis page_size{"page_size", s.page_size, {}, adjust_page_size};

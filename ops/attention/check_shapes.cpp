@@ -4,6 +4,7 @@
 #include "core/base/error.hpp"
 #include "core/cases/schema.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -121,6 +122,7 @@ void check_attention_shapes(const Case& c) {
   }
   for (const char* name : {"alibi_slopes", "sinks"}) expect_shape(c, name, {s.heads}, "[H]");
   check_params(c, s);
+  check_sparse_masks(c, s);
   check_work(c, s);
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/cases/schema.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/sparse.hpp"
 #include "oracles/oracle.hpp"
 #include "properties/generate/draw_values.hpp"
 
@@ -271,6 +272,7 @@ Case draw_attention(Recipe& recipe) {
   draw_options(recipe, shape, c.params);
   draw_inputs(recipe, shape, c);
   if (!is_packed(c) && !is_paged(c)) draw_masks(recipe, shape, c);
+  draw_sparse_masks(recipe, c);
   if (recipe.chance(0.35)) ignore_padding(recipe, c);
   thin_gradient(recipe, c);
   return c;

@@ -3,6 +3,7 @@
 #include "ops/attention/mask_forms.hpp"
 #include "ops/attention/packed_scaling.hpp"
 #include "ops/attention/saved.hpp"
+#include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -30,6 +31,14 @@ int64_t saved_size(const SavedCall& call, std::initializer_list<const char*> nam
   return otherwise;
 }
 
+/// A part of a call with a block mask starts at the first query.
+Tensor load_blocks(Array array, const CallPart& part, const Params& p) {
+  if (array.shape[0] > 1) array = sliced(array, 0, part.batch);
+  if (array.shape[1] > 1) array = sliced(array, 1, part.heads);
+  return load_tensor(sliced(array, 2, {0, blocks_in(part.rows.count, p.block_rows)}),
+                     DType::boolean);
+}
+
 Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& part,
                   const Guess& guess, Recipe& recipe) {
   Case c{call.op, guess.dtype, call.params};
@@ -53,6 +62,10 @@ Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& p
                          head_dim, saved_size(call, {"v", "grad_out"}, 3, head_dim)},
                         guess.hard, c);
   for (const auto& [name, array] : call.tensors) {
+    if (name == "block_mask") {
+      c.tensors[name] = load_blocks(array, part, c.params);
+      continue;
+    }
     const DType dtype = dtype_for(d, c, name, array);
     if (array.shape.size() != 4) {
       c.tensors[name] = load_tensor(sliced(array, 0, part.heads), dtype);

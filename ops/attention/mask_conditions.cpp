@@ -18,7 +18,7 @@ bool any_query(const Case& c, Test test) {
 
 // `mask` views the case, so it sees each change.
 void unmask(Case& c, const AttentionMask& mask, const Query& query, int64_t key) {
-  for (const char* name : {"key_mask", "mask", "bias"}) {
+  for (const char* name : {"key_mask", "mask", "block_mask", "bias"}) {
     if (!c.has(name)) continue;
     Tensor& tensor = c.at(name);
     float& entry = tensor.values[mask.entry(name, query, key)];
@@ -42,14 +42,15 @@ void fill_empty_rows(Case& c) {
   if (hopeless.empty()) return;
   Indices kept = index_range(0, mask.shape().queries);
   std::erase_if(kept, [&](int64_t query) { return hopeless.contains(query); });
-  const bool banded =
-      c.params.causal != Causal::none || c.params.window != Window{} || !c.params.seqused_k.empty();
+  const bool banded = c.params.causal != Causal::none || c.params.window != Window{} ||
+                      c.params.chunk > 0 || !c.params.seqused_k.empty();
   if (!kept.empty() || !banded) {
     c = keep(c, "queries", kept);
     return;
   }
   c.params.causal = Causal::none;
   c.params.window = {};
+  c.params.chunk = 0;
   c.params.seqused_k.clear();
 }
 
@@ -93,7 +94,7 @@ bool is_batched(const Tensor* tensor) {
 }
 
 void share_first_mask(Case& c) {
-  for (const char* name : {"mask", "bias"}) {
+  for (const char* name : {"mask", "block_mask", "bias"}) {
     if (!is_batched(c.find(name))) continue;
     Tensor& tensor = c.at(name);
     for (size_t dim = 0; dim + 2 < tensor.shape.size(); ++dim) {
@@ -117,8 +118,9 @@ bool has_masked_key(const Case& c) {
 void drop_masks(Case& c) {
   c.params.causal = Causal::none;
   c.params.window = {};
+  c.params.chunk = 0;
   if (!is_paged(c)) c.params.seqused_k.clear();
-  for (const char* name : {"key_mask", "mask"}) drop_tensor(c, name);
+  for (const char* name : {"key_mask", "mask", "block_mask"}) drop_tensor(c, name);
   if (c.has("bias")) std::ranges::replace(c.at("bias").values, -INFINITY, 0.0F);
 }
 
@@ -150,7 +152,10 @@ std::vector<Case> restate_masks(const Case& c) {
 Condition alignment(Causal own, std::string phrase, Causal other) {
   return {"causal_" + std::string(name_of(own)), std::move(phrase), Kind::feature,
           [own](const Case& c) { return c.params.causal == own; },
-          [other](Case& c) { c.params.causal = other; }};
+          [other](Case& c) {
+            c.params.causal = other;
+            c.params.diagonal = 0;
+          }};
 }
 
 }  // namespace
@@ -178,10 +183,14 @@ Conditions attention_mask_conditions() {
       {"first_key_masked", "a query whose first key is masked", Kind::values,
        [](const Case& c) { return any_query(c, starts_masked); }, unmask_first_keys, true},
       {"batched_mask", "a mask or bias per batch entry or head", Kind::feature,
-       [](const Case& c) { return is_batched(c.find("mask")) || is_batched(c.find("bias")); },
+       [](const Case& c) {
+         return is_batched(c.find("mask")) || is_batched(c.find("bias")) ||
+                is_batched(c.find("block_mask"));
+       },
        share_first_mask},
       {"key_mask"},
       {"mask"},
+      {"block_mask"},
       {"bias"},
       alignment(Causal::top_left, "top-left causal masking", Causal::bottom_right),
       alignment(Causal::bottom_right, "bottom-right causal masking", Causal::top_left),
@@ -189,6 +198,8 @@ Conditions attention_mask_conditions() {
        [](const Case& c) { return c.params.causal != Causal::none; },
        [](Case& c) { c.params.causal = Causal::none; }},
       {"window"},
+      {"chunk"},
+      {"diagonal"},
       {"seqused_k", "seqused_k", Kind::feature,
        [](const Case& c) { return !c.params.seqused_k.empty() && !is_paged(c); },
        [](Case& c) { c.params.seqused_k.clear(); }, false, nullptr, "paged"},

@@ -37,8 +37,7 @@ bool state_padding(const Declaration& declaration, const MaskStructure& s, Case&
     return true;
   }
   // It would move a bottom-right diagonal.
-  if (!declaration.can("seqused_k") || !on_the_right || c.params.causal == Causal::bottom_right)
-    return false;
+  if (!declaration.can("seqused_k") || !on_the_right || is_bottom_right(c.params)) return false;
   c.params.seqused_k = used;
   return true;
 }
@@ -74,6 +73,9 @@ Case with_rules_folded(const Declaration& declaration, Case c, bool with_padding
   if (stack.layers.empty()) return c;
   c.params.causal = Causal::none;
   c.params.window = {};
+  c.params.chunk = 0;
+  if (!c.has("alibi_slopes")) c.params.diagonal = 0;
+  drop_tensor(c, "block_mask");
   c.tensors.erase("mask");
   if (with_padding) c.tensors.erase("key_mask");
   add_dense(declaration, c, joined_mask(stack));
@@ -105,7 +107,9 @@ Case in_a_form_taken(const Domain& domain, Case c) {
 
 bool state_band(const Declaration& declaration, const MaskStructure& s, Params& params) {
   if (!s.ahead && !s.behind) return true;
-  if (params.causal != Causal::none || params.window != Window{}) return false;
+  if (params.causal != Causal::none || params.window != Window{} || params.chunk > 0 ||
+      is_bottom_right(params))
+    return false;
   Causal causal = Causal::none;
   if (s.ahead == s.keys - s.queries && declaration.can("causal_bottom_right"))
     causal = Causal::bottom_right;

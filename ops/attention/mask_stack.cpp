@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include "fuzz/explain/empty_rows.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -15,6 +16,7 @@ void add_band_layers(const Case& c, const AttentionMask& mask, std::span<const S
     diagonals.push_back(mask.diagonal({sequence, 0, 0}));
   if (p.causal != Causal::none) stack.add_band("causal masking", {.right = 0}, diagonals);
   if (p.window != Window{}) stack.add_band("the window", p.window, diagonals);
+  add_sparse_layers(c, diagonals, stack);
   if (!p.seqused_k.empty()) {
     stack.layers.push_back(
         make_layer("seqused_k", {batch, 1, 1, stack.keys},
@@ -51,7 +53,8 @@ std::string empty_text(const Case& c) {
 
 bool is_small_enough_to_stack(const Case& c) {
   const AttentionShape s = attention_shape(c);
-  const int64_t copies = c.params.seqused_k.empty() || s.packed ? 1 : s.sequences;
+  int64_t copies = c.params.seqused_k.empty() || s.packed ? 1 : s.sequences;
+  if (const Tensor* blocks = c.find("block_mask")) copies += blocks->shape[0] * blocks->shape[1];
   return static_cast<double>(copies * s.queries) * static_cast<double>(s.keys) <= 0x1p28;
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/sparse.hpp"
 #include "properties/generate/mutate_steps.hpp"
 
 namespace kernfuzz {
@@ -16,6 +17,8 @@ Exponents attention_range(const Case& c, std::string_view name) {
 
 Tensor draw_attention_input(Recipe& recipe, const Case& c, const Input& input) {
   const AttentionShape s = attention_shape(c);
+  if (input.name == "block_mask" && c.has("block_mask"))
+    return draw_input(recipe, c, input, c.at("block_mask").shape, true);
   if (input.name == "key_mask") return draw_input(recipe, c, input, {s.sequences, s.keys});
   if (input.name != "mask" && input.name != "bias") return draw_input(recipe, c, input, {s.heads});
   Shape shape{recipe.chance(0.8) ? s.queries : 1, s.keys};
@@ -38,7 +41,7 @@ void pack_tokens(Tensor& tensor) {
 void rearrange(Recipe& recipe, Case& c) {
   if (is_packed(c) || is_paged(c)) return;
   const AttentionShape s = attention_shape(c);
-  for (const char* name : {"key_mask", "mask", "bias"}) drop_tensor(c, name);
+  for (const char* name : {"key_mask", "mask", "block_mask", "bias"}) drop_tensor(c, name);
   Params& p = c.params;
   if (recipe.chance(0.4)) {
     for (int64_t i = 0; i < s.sequences; ++i) p.page_table.push_back({i});
@@ -72,6 +75,7 @@ void move_segment_end(Draw& draw, Case& c) {
 
 /// A window's side, a count of keys in use, or the end of a segment.
 void move_boundary(Recipe& recipe, Case& c) {
+  if (mutate_sparse_masks(recipe, c)) return;
   Params& p = c.params;
   const auto weight = [](bool present) { return present ? 1.0 : 0.0; };
   const size_t kind = recipe.weighted({weight(p.window != Window{}), weight(!p.seqused_k.empty()),
@@ -109,19 +113,20 @@ void add_empty_row_traits(const Case& c, const AddTrait& add) {
   }
 }
 
-std::vector<Change> drop_leading_mask_dims(const Case& c) {
+std::vector<Change> simpler_masks(const Case& c) {
   std::vector<Change> changes;
   for (const char* name : {"mask", "bias"}) {
     const Tensor* tensor = c.find(name);
     if (tensor != nullptr && tensor->shape.size() > 2 && tensor->shape[0] == 1)
       changes.emplace_back([name](Case& e) { drop_dim(e.at(name), 0); });
   }
+  add_sparse_simplifications(c, changes);
   return changes;
 }
 
 int64_t size_of_boundaries_and_pages(const Case& c) {
   const Params& p = c.params;
-  int64_t size = std::ssize(p.cu_seqlens_q);
+  int64_t size = std::ssize(p.cu_seqlens_q) + p.chunk + p.block_rows + p.block_columns;
   for (size_t i = 0; i < p.page_table.size(); ++i)
     size += p.seqused_k[i] + std::ssize(p.page_table[i]);
   return size;
@@ -129,6 +134,7 @@ int64_t size_of_boundaries_and_pages(const Case& c) {
 
 Conditions all_attention_conditions(const Op* /*op*/) {
   Conditions all = attention_mask_conditions();
+  std::ranges::move(attention_limits(), std::back_inserter(all));
   std::ranges::move(attention_conditions(), std::back_inserter(all));
   return all;
 }
@@ -165,7 +171,7 @@ const Generator* attention_generator() {
                                .rearrange = rearrange,
                                .move_boundary = move_boundary,
                                .traits = add_empty_row_traits,
-                               .simplifications = drop_leading_mask_dims,
+                               .simplifications = simpler_masks,
                                .size_beside_tensors = size_of_boundaries_and_pages};
   return &hooks;
 }

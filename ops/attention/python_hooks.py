@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernfuzz._buffer import Array, Buffer
-from kernfuzz._errors import Refusal, TargetError
+from kernfuzz._errors import TargetError
 from kernfuzz._schema import Hooks
 from kernfuzz._target import Target
 
@@ -20,6 +20,25 @@ def _lengths(inputs: Mapping[str, Buffer], side: str) -> Array:
     if f"cu_seqlens_{side}" in inputs:
         return np.diff(inputs[f"cu_seqlens_{side}"].array())
     return np.array(inputs[side].shape[2:3])
+
+
+def _settle_diagonal(target: Target, takes: set[str]) -> None:
+    """A function that is not told its diagonal has that of its causal mask, if that is just one."""
+    if "diagonal" in target.parameters:
+        return
+    if target.alignments == ["bottom_right"]:
+        if not takes.isdisjoint(["window", "chunk", "alibi_slopes"]):
+            takes.add("diagonal")
+            target.declaration["excludes"].append(["top_left_diagonal"])
+    elif "diagonal" in [*target.declaration["takes"], *target.declaration["requires"]]:
+        raise TargetError('to take "diagonal" it needs that parameter, or causal="bottom_right"')
+
+
+def _check_block_sizes(target: Target) -> None:
+    for name in ("block_rows", "block_columns") if "block_mask" in target.parameters else ():
+        is_fixed = isinstance(target.declaration["sizes"].get(name), int)
+        if name not in target.parameters and not is_fixed:
+            raise TargetError(f'block_mask needs the parameter "{name}", or one number in sizes')
 
 
 class AttentionHooks(Hooks):
@@ -38,18 +57,19 @@ class AttentionHooks(Hooks):
                 raise TargetError('say how its causal mask is aligned with causal="..."')
         if "causal" in target.parameters:
             takes.update(aligned)
+        _settle_diagonal(target, takes)
+        _check_block_sizes(target)
 
     def may_lack(self, argument: str, features: Collection[str]) -> bool:
+        if argument == "diagonal":  # `_settle_diagonal` has checked it.
+            return True
         return argument == "cu_seqlens_k" and "unequal_lengths" not in features
 
     def adjust_values(
         self, target: Target, inputs: Mapping[str, Buffer], values: dict[str, Any]
     ) -> None:
         causal = None if values["causal"] == "none" else values["causal"]
-        positional = values["window"] != (-1, -1) or "alibi_slopes" in inputs
-        misaligned = positional and causal is None and "top_left" not in target.alignments
-        if misaligned and not np.all(_lengths(inputs, "q") == _lengths(inputs, "k")):
-            raise Refusal("a window or ALiBi with Lq != Lk is top-left unless it is causal")
+        values["diagonal"] = causal or values["diagonal"]
         values["causal"] = causal if len(target.alignments) > 1 else causal is not None
         for side in ("q", "k"):
             if f"max_seqlen_{side}" in target.parameters:

@@ -4,6 +4,7 @@
 
 #include "core/cases/schema.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -28,7 +29,9 @@ struct Score {
   double alibi(int64_t from) const { return -slope * static_cast<double>(std::abs(from - key)); }
   bool allowed(int64_t from) const {
     const Window& w = params->window;
-    return unmasked && (params->causal == Causal::none || key <= from) &&
+    const KeyRange chunk = chunk_around(from, params->chunk);
+    return unmasked && key >= chunk.first && key < chunk.last &&
+           (params->causal == Causal::none || key <= from) &&
            (w.left < 0 || key >= from - w.left) && (w.right < 0 || key <= from + w.right);
   }
   double unless_masked() const {
@@ -53,7 +56,7 @@ Score score_of(const Case& c, const AttentionMask& mask, const Query& query, int
           query.index,
           key,
           mask.diagonal(query),
-          query.index + (c.params.causal == Causal::bottom_right ? s.keys - s.queries : 0),
+          query.index + (is_bottom_right(c.params) ? s.keys - s.queries : 0),
           key < query.sequence.keys && mask.unmasked(query, key),
           scale_of(c) * product,
           mask.bias(query, key),
@@ -81,7 +84,8 @@ std::optional<Expected> rescored(const Case& c, const Precision& precision, cons
   });
   Case other = c;
   other.params = {.scale = c.params.scale, .softcap = c.params.softcap};
-  for (const char* name : {"mask", "key_mask", "alibi_slopes"}) other.tensors.erase(name);
+  for (const char* name : {"mask", "key_mask", "block_mask", "alibi_slopes"})
+    other.tensors.erase(name);
   other.tensors["bias"] = std::move(bias);
   Expected expected = run_oracle(other, precision);
   expected.outputs.erase("grad_bias");
@@ -175,7 +179,8 @@ void add_window_readings(Readings& readings) {
                     shorter ? "add" : "subtract"),
         [step](Score s) {
           const Window own = s.params->window;
-          Params unbounded{.causal = s.params->causal, .softcap = s.params->softcap};
+          Params unbounded{
+              .causal = s.params->causal, .softcap = s.params->softcap, .chunk = s.params->chunk};
           s.params = &unbounded;
           const bool inside = (own.left < 0 || s.key >= s.diagonal - own.left - step.left) &&
                               (own.right < 0 || s.key <= s.diagonal + own.right + step.right);
@@ -185,6 +190,24 @@ void add_window_readings(Readings& readings) {
   readings.push_back(as_other_case(
       "window_sides", "it takes the window as [right, left]", "Swap them in the adapter.",
       [](Case& e) { std::swap(e.params.window.left, e.params.window.right); }));
+}
+
+void add_chunk_readings(Readings& readings) {
+  const auto add = [&](std::string id, std::string text, bool (*sees)(const Score&, int64_t)) {
+    readings.push_back(as_score_rule(std::move(id), std::move(text), "", [sees](Score s) {
+      const int64_t chunk = s.params->chunk;
+      const Params unchunked{
+          .causal = s.params->causal, .window = s.params->window, .softcap = s.params->softcap};
+      s.params = &unchunked;
+      return chunk == 0 || sees(s, chunk) ? s.usual() : -INFINITY;
+    }));
+  };
+  add("chunk_as_window", "it takes the chunk for a window that slides with the query",
+      [](const Score& s, int64_t chunk) { return std::abs(s.key - s.diagonal) < chunk; });
+  add("chunk_origin", "it finds a query's chunk from its index, not from its diagonal",
+      [](const Score& s, int64_t chunk) { return s.key / chunk == s.query / chunk; });
+  add("chunk_origin", "it puts queries that lie just before the first key in the first chunk",
+      [](const Score& s, int64_t chunk) { return s.key / chunk == s.diagonal / chunk; });
 }
 
 void interleave_kv_heads(Case& c) {
@@ -200,6 +223,8 @@ Readings attention_readings(const Declaration& /*declaration*/, const Case& c) {
   Readings readings;
   add_alignment_readings(c, readings);
   if (c.params.window != Window{}) add_window_readings(readings);
+  if (c.params.chunk > 0) add_chunk_readings(readings);
+  add_block_readings(c, readings);
   add_mask_readings(readings);
   readings.push_back(as_other_case(
       "gqa_head", "query head h reads KV head h % Hk, not h / (H / Hk)",

@@ -49,6 +49,7 @@ void add_attention_mistakes(const Case& c, std::vector<Case>& calls) {
   add_resized(calls, c, "v", is_packed(c) ? 0 : 2);
   add_resized(calls, c, "k", c.at("k").shape.size() - 1);
   add_resized(calls, c, "key_mask", 1);
+  add_resized(calls, c, "block_mask", 3);
   if (is_packed(c)) {
     add_malformed(calls, c, [](Case& m) { m.params.cu_seqlens_k.back() = m.at("k").shape[0] + 1; });
     add_malformed(calls, c, [](Case& m) {
@@ -86,13 +87,13 @@ void switch_causal(Case& c) {
 }  // namespace
 
 const Relations* attention_relations() {
-  static const Relations hooks{
-      .values_in_use = tokens_in_use,
-      .dependence = last_query_with_a_key,
-      .mistakes = add_attention_mistakes,
-      .other_settings = {halve_scale, switch_causal},
-      .undefined = undefined_rows,
-      .joint_masks = {"causal", "window", "seqused_k", "key_mask", "mask", "bias"}};
+  static const Relations hooks{.values_in_use = tokens_in_use,
+                               .dependence = last_query_with_a_key,
+                               .mistakes = add_attention_mistakes,
+                               .other_settings = {halve_scale, switch_causal},
+                               .undefined = undefined_rows,
+                               .joint_masks = {"causal", "window", "chunk", "block_mask",
+                                               "seqused_k", "key_mask", "mask", "bias"}};
   return &hooks;
 }
 

@@ -4,6 +4,7 @@
 #include "core/base/words.hpp"
 #include "ops/attention/mask_forms.hpp"
 #include "ops/attention/saved.hpp"
+#include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -61,6 +62,28 @@ void settle_heads(SavedCall& call) {
   }
 }
 
+void settle_blocks(SavedCall& call) {
+  const auto found = call.tensors.find("block_mask");
+  if (found == call.tensors.end()) return;
+  const Params& p = call.params;
+  if (call.packed()) reject("--tensors", "packed attention takes no block_mask");
+  if (std::min(p.block_rows, p.block_columns) < 1 ||
+      std::max(p.block_rows, p.block_columns) > kMaxElements)
+    reject("--set",
+           "block_mask needs its sizes, as in --set block_rows=128 --set block_columns=128");
+  const auto [batch, heads, queries, keys] = call.scores;
+  const Shape whole{batch, heads, blocks_in(queries, p.block_rows),
+                    blocks_in(keys, p.block_columns)};
+  Array& array = found->second;
+  if (array.shape.size() < 4) array = unsqueezed(array, 0, 4);
+  const Shape& n = array.shape;
+  if (n.size() != 4 || (n[0] != 1 && n[0] != batch) || (n[1] != 1 && n[1] != heads) ||
+      n[2] != whole[2] || n[3] != whole[3]) {
+    reject("--tensors", "block_mask is {}, but must be {}; its first two sizes may be 1",
+           shape_text(n), shape_text(whole));
+  }
+}
+
 std::string packed_empty_rows(const Params& p) {
   Indices segments;
   for (size_t s = 1; s < p.cu_seqlens_q.size(); ++s) {
@@ -85,6 +108,7 @@ void settle_attention(const Declaration& declaration, SavedCall& call) {
   if (!call.packed() && keys == 0) keys = queries;
   call.stack.queries = queries;
   call.stack.keys = keys;
+  settle_blocks(call);
   if (call.packed() && !call.masks.empty()) reconcile_packing(declaration, call);
   if (const std::string empty = packed_empty_rows(call.params); !empty.empty())
     call.reading.push_back({"empty", empty});

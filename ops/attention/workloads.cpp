@@ -5,6 +5,7 @@
 #include "core/cases/schema.hpp"
 #include "fuzz/verify/op_workloads.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -59,6 +60,14 @@ void lay_out_attention(const BothKernels& both, const TimedShape& timed, Case& c
     if (both.require(feature) || (both.take(feature) && keys == queries)) p.causal = causal;
   }
   if (both.require("window")) p.window = {128, 0};
+  if (both.require("chunk")) p.chunk = 256;
+  if (both.require("diagonal") && p.causal != Causal::top_left) p.diagonal = kBottomRight;
+  if (both.require("block_mask")) {
+    p.block_rows = both.snap("block_rows", 128);
+    p.block_columns = both.snap("block_columns", 128);
+    c.tensors["block_mask"] = {
+        DType::boolean, {1, 1, blocks_in(queries, p.block_rows), blocks_in(keys, p.block_columns)}};
+  }
   if (both.require("softcap")) p.softcap = 30;
   if (both.require("scale")) p.scale = 0.125F;
 }

@@ -24,6 +24,8 @@ void draw_norm_inputs(Recipe& recipe, const Shape& shape, double hard, Case& c) 
     const int64_t digits = recipe.extreme() ? recipe.between(0, 48) : recipe.between(1, 12);
     c.params.eps = static_cast<float>(std::pow(10.0, -static_cast<double>(digits)));
   }
+  if (const float own = recipe.declaration().conventions.default_eps; own != kDefaultEps)
+    c.params.eps = own;
   const int room = c.dtype == DType::fp16 ? 13 : recipe.one_of({13, 13, 30});
   draw_activations(recipe, shape, {-room, room}, hard, c);
   const DType dtype = recipe.use("mixed_dtypes", 0.2) ? DType::fp32 : c.dtype;

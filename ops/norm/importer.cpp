@@ -11,7 +11,8 @@ void check_norm_tensors(const SavedArrays& arrays, const Import& /*import*/, Sav
   check_activations(arrays, call);
 }
 
-void state_params(const Declaration& /*declaration*/, SavedCall& call) {
+void state_params(const Declaration& declaration, SavedCall& call) {
+  if (call.params.eps == kDefaultEps) call.params.eps = declaration.conventions.default_eps;
   const std::string groups =
       is_grouped(call.op) ? fmt::format(", groups {}", call.params.groups) : "";
   call.reading.push_back({"params", fmt::format("eps {}{} (see --set)", call.params.eps, groups)});

@@ -184,6 +184,11 @@ Readings norm_readings(const Declaration& declaration, const Case& c) {
                                      "rstd", raise_rstd<-2>));
   readings.push_back(as_other_output("other_statistic", "it returns the variance, and not rstd",
                                      "rstd", take_variance));
+  readings.push_back(
+      as_other_case("other_eps", "it uses an eps of 1e-6, whatever the case has",
+                    R"(Pass eps on, or declare "conventions": {"default_eps": 1e-6} )"
+                    "(--declare conventions.default_eps=1e-6).",
+                    [](Case& e) { e.params.eps = 1e-6F; }));
   if (is_grouped(c.op)) return readings;
   if (const auto out = declaration.in_place.find("out");
       out != declaration.in_place.end() && out->second == "x") {

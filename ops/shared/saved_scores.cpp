@@ -8,6 +8,16 @@ namespace {
 
 constexpr int64_t kMostPairs = 8;
 
+/// Whether what a query sees depends on how many come before it,
+bool counts_queries(const Params& p) {
+  return p.causal != Causal::none || p.window != Window{} || p.chunk > 0 || p.block_rows > 0 ||
+         p.diagonal != 0;
+}
+/// and on how many come after it.
+bool counts_from_the_end(const Params& p) {
+  return p.causal == Causal::bottom_right || p.diagonal != 0;
+}
+
 /// Neighbouring queries with all their keys: rows do not depend on each other.
 CallPart some_queries(CallPart part, int64_t around, int64_t count) {
   count = std::min(count, part.rows.count);
@@ -20,7 +30,7 @@ CallPart some_queries(CallPart part, int64_t around, int64_t count) {
 void add_matrix(const SavedCall& call, const CallPart& part, const MaskMatrix* matrix,
                 CallParts& parts) {
   const auto [batch, heads, queries, keys] = call.scores;
-  const bool whole_rows = call.params.causal != Causal::none || call.params.window != Window{};
+  const bool whole_rows = counts_queries(call.params);
   std::set<int64_t> places{0, queries - 1};
   if (matrix != nullptr && !matrix->empty_rows.empty()) places.insert(matrix->empty_rows.back());
   for (const auto& [limit, list] :
@@ -32,7 +42,7 @@ void add_matrix(const SavedCall& call, const CallPart& part, const MaskMatrix* m
     const int64_t count = std::max<int64_t>(limit / keys, 2);
     // A band is measured from the first query, so with one only the start can be cut out.
     for (const int64_t place : places) {
-      if (!whole_rows || (place == 0 && call.params.causal != Causal::bottom_right))
+      if (!whole_rows || (place == 0 && !counts_from_the_end(call.params)))
         list->push_back(some_queries(part, place, count));
     }
   }
@@ -42,9 +52,9 @@ void add_matrix(const SavedCall& call, const CallPart& part, const MaskMatrix* m
 void add_pairs(const SavedCall& call, CallParts& parts) {
   const auto [batch, heads, queries, keys] = call.scores;
   const Stretch some_heads = first_heads(call);
-  const bool banded = call.params.causal != Causal::none || call.params.window != Window{};
+  const bool banded = counts_queries(call.params);
   const int64_t count = std::min(kRowBlock / (some_heads.count * keys), queries);
-  if (count == 0 || (count < queries && call.params.causal == Causal::bottom_right)) return;
+  if (count == 0 || (count < queries && counts_from_the_end(call.params))) return;
   for (int64_t b = 0; b < std::clamp<int64_t>(batch - 1, 1, kMostPairs); ++b) {
     const CallPart pair{{b, std::min<int64_t>(batch, 2)},
                         some_heads,

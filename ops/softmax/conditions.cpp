@@ -23,12 +23,16 @@ void revive_last_logits(Case& c) {
   for (const int64_t row : rows_with_no_logit(c)) {
     const int64_t i = rows.at(row, rows.width - 1);
     if (x.values[i] == -INFINITY) x.values[i] = 0;
-    if (!c.has("mask")) continue;
     const Shape index = unravel(i, x.shape);
-    const Shape strides = broadcast_strides(c.at("mask").shape, index.size());
-    int64_t entry = 0;
-    for (size_t dim = 0; dim < index.size(); ++dim) entry += index[dim] * strides[dim];
-    c.at("mask").values[entry] = 1;
+    for (const char* name : {"mask", "bias"}) {
+      if (!c.has(name)) continue;
+      Tensor& tensor = c.at(name);
+      const Shape strides = broadcast_strides(tensor.shape, index.size());
+      int64_t entry = 0;
+      for (size_t dim = 0; dim < index.size(); ++dim) entry += index[dim] * strides[dim];
+      if (tensor.dtype == DType::boolean) tensor.values[entry] = 1;
+      if (tensor.values[entry] == -INFINITY) tensor.values[entry] = 0;
+    }
   }
 }
 

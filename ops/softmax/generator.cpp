@@ -35,6 +35,23 @@ void draw_softmax_mask(Recipe& recipe, Case& c) {
   }
 }
 
+void draw_softmax_scale(Recipe& recipe, Case& c) {
+  c.params.scale = static_cast<float>(recipe.magnitude(-6, 2));
+}
+
+// Real numbers, an additive mask, or both; of every row, or one that the rows share.
+void draw_softmax_bias(Recipe& recipe, Case& c) {
+  Shape shape = c.at("x").shape;
+  if (recipe.chance(0.3)) shape[0] = 1;
+  const DType dtype = recipe.use("mixed_dtypes", 0.2) ? DType::fp32 : c.dtype;
+  const size_t kind = recipe.weighted({2, 2, 1});
+  Case holder{.op = c.op, .dtype = dtype, .params = c.params};
+  holder.tensors["x"] =
+      kind == 1 ? filled(dtype, shape, 0) : draw_tensor(recipe, dtype, shape, {-4, 6}, 0.4);
+  if (kind != 0) mask_logits(recipe, holder);
+  c.tensors["bias"] = std::move(holder.at("x"));
+}
+
 Case draw_softmax(Recipe& recipe) {
   Case c{recipe.declaration().op, recipe.dtype()};
   c.params.log = recipe.use("log", 0.35);
@@ -54,10 +71,13 @@ Case draw_softmax(Recipe& recipe) {
   } else if (recipe.sometimes(0.25)) {
     mask_logits(recipe, c);
   }
+  if (recipe.use("scale", 0.5)) draw_softmax_scale(recipe, c);
+  if (recipe.use("bias", 0.4)) draw_softmax_bias(recipe, c);
   return c;
 }
 
 Exponents softmax_range(const Case& c, std::string_view name) {
+  if (name == "bias") return {-4, 6};
   return name == "x" ? Exponents{-8, 12} : gradient_range(c.dtype);
 }
 
@@ -81,9 +101,16 @@ const Generator* softmax_generator() {
       .rows = softmax_rows,
       // With no mask, there is no way to say that a row is padding.
       .may_mask_a_row = [](const Case& c) { return c.has("mask"); },
-      .draw_optional = [](Recipe& recipe, const Case& c,
-                          const Input& mask) { return draw_input(recipe, c, mask, shape_of_x(c)); },
-      .rearrange = add_columns};
+      .draw_optional =
+          [](Recipe& recipe, const Case& c, const Input& input) {
+            return draw_input(recipe, c, input, shape_of_x(c));
+          },
+      .rearrange = add_columns,
+      // Not through its row, so that a target with no scale spends no mutation on one.
+      .move_boundary =
+          [](Recipe& recipe, Case& c) {
+            if (recipe.declaration().can("scale")) draw_softmax_scale(recipe, c);
+          }};
   return &hooks;
 }
 

@@ -50,7 +50,12 @@ Case masked_softmax_case(const Declaration& d, const SavedCall& call, const Call
       add_to_bias(c, mask);
     }
   }
-  if (!c.has("bias")) return c;
+  if (!c.has("bias") || d.can("bias")) return c;
+  // The bias goes into x, which is scaled.
+  for (float& value : c.at("bias").values) {
+    if (std::isfinite(value))
+      value = saturate(c.at("bias").dtype, value / static_cast<double>(c.params.scale.value_or(1)));
+  }
   const Tensor bias = c.at("bias");
   add_to_bias(c, c.at("x"));
   c.at("x") = std::move(c.tensors.extract("bias").mapped());
@@ -81,7 +86,7 @@ const Importer* softmax_importer() {
                               .parts = softmax_parts,
                               .case_of = softmax_case,
                               .vary = perhaps_take_logarithm,
-                              .saved_conditions = {"mask", "infinite_logit"}};
+                              .saved_conditions = {"mask", "bias", "infinite_logit"}};
   return &hooks;
 }
 

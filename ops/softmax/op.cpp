@@ -1,4 +1,5 @@
-// out = softmax(x) or log(softmax(x)) along one axis, over the entries that the mask leaves.
+// out = softmax(scale x + bias) or its logarithm, along one axis, over the entries that the mask
+// leaves.
 #include <fmt/ranges.h>
 #include "core/base/error.hpp"
 #include "core/cases/binding.hpp"
@@ -14,7 +15,9 @@ void check_softmax_shapes(const Case& c) {
     reject("params.axis", "is {}, and x has {} dimensions", c.params.axis, shape.size());
   }
   if (shape[softmax_dim(c)] == 0) reject("tensors.x", "shape {} is empty along the axis", shape);
-  expect_broadcast(c, "mask", shape);
+  for (const char* name : {"mask", "bias"}) expect_broadcast(c, name, shape);
+  if (c.params.scale.value_or(1) <= 0)
+    reject("params.scale", "must be above 0, since a logit of -inf masks");
 }
 
 std::vector<Axis> softmax_axes(const Case& c) {
@@ -23,7 +26,7 @@ std::vector<Axis> softmax_axes(const Case& c) {
   std::vector<Axis> axes;
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     Axis axis{dim < reduced ? "rows" : (dim == reduced ? "width" : "columns"), shape[dim]};
-    add_uses(axis, c, {"x", "mask", "grad_out"}, dim, shape.size());
+    add_uses(axis, c, {"x", "mask", "bias", "grad_out"}, dim, shape.size());
     axes.push_back(axis);
   }
   return axes;
@@ -33,6 +36,8 @@ void lay_out_softmax(const BothKernels& both, const TimedShape& timed, Case& c) 
   c.tensors["x"] = {c.dtype, timed.shape};
   c.params.log = both.require("log");
   if (both.require("mask")) c.tensors["mask"] = {DType::boolean, timed.shape};
+  if (both.require("bias")) c.tensors["bias"] = {c.dtype, timed.shape};
+  if (both.require("scale")) c.params.scale = 0.125F;
 }
 
 constexpr Workloads kSoftmaxWorkloads{usual_row_shapes, lay_out_softmax};
@@ -40,7 +45,7 @@ constexpr Workloads kSoftmaxWorkloads{usual_row_shapes, lay_out_softmax};
 }  // namespace
 
 std::vector<Op> softmax_ops() {
-  static const Binding binding{.broadcast = {"mask"}, .aten_operators = {"softmax"}};
+  static const Binding binding{.broadcast = {"mask", "bias"}, .aten_operators = {"softmax"}};
   const Words dims{"rows", "width", "columns"};
   return {{.name = "softmax",
            .inputs = {{.name = "x",
@@ -50,19 +55,29 @@ std::vector<Op> softmax_ops() {
                       {.name = "mask",
                        .role = Role::mask,
                        .dtype = always(DType::boolean),
-                       .phrase = "a mask"}},
+                       .phrase = "a mask"},
+                      {.name = "bias",
+                       .role = Role::constant,
+                       .dtype = kCaseOrFp32,
+                       .phrase = "a bias",
+                       .content = Content::additive_mask}},
            .outputs = {{.name = "out", .dims = dims, .gradient = "grad_out", .shape = shape_of_x}},
-           .parameters = {{.name = "axis",
-                           .field = &Params::axis,
-                           .aliases = {"dim"},
-                           .shapes_the_case = true,
-                           .resolve =
-                               [](const Case& c) { return static_cast<double>(softmax_dim(c)); }},
-                          {.name = "log", .field = &Params::log, .phrase = "log-softmax"}},
+           .parameters =
+               {{.name = "axis",
+                 .field = &Params::axis,
+                 .aliases = {"dim"},
+                 .shapes_the_case = true,
+                 .resolve = [](const Case& c) { return static_cast<double>(softmax_dim(c)); }},
+                {.name = "log", .field = &Params::log, .phrase = "log-softmax"},
+                {.name = "scale",
+                 .field = &Params::scale,
+                 .phrase = "a scale",
+                 .aliases = {"softmax_scale", "scale_factor", "scaling"},
+                 .resolve = [](const Case& c) -> double { return c.params.scale.value_or(1); }}},
            .axes = {{.name = "rows", .is_tiled = true, .is_independent = true},
                     {.name = "width", .is_tiled = true},
                     {.name = "columns", .is_tiled = true, .needs = {"axis"}, .more_needs = "axis"}},
-           .choices = {"lanes", "empty_row", "masked_nan", "mask", "products", "exp"},
+           .choices = {"lanes", "empty_row", "masked_nan", "mask", "products", "scores", "exp"},
            .check_shapes = check_softmax_shapes,
            .axes_of = softmax_axes,
            .oracle = softmax_oracle,

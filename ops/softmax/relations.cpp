@@ -7,7 +7,7 @@ namespace kernfuzz {
 namespace {
 
 std::vector<ValuesInUse> logits_in_use(const Case& c) {
-  if (!c.has("mask")) return {};
+  if (!c.has("mask") && !c.has("bias")) return {};
   return {{"x", unmasked_logits(c)}};
 }
 
@@ -20,7 +20,9 @@ std::optional<Dependence> last_live_logit(const Case& c) {
 }
 
 void add_softmax_mistakes(const Case& c, std::vector<Case>& calls) {
-  if (c.has("mask")) add_resized(calls, c, "mask", c.at("mask").shape.size() - 1);
+  for (const char* name : {"mask", "bias"}) {
+    if (c.has(name)) add_resized(calls, c, name, c.at(name).shape.size() - 1);
+  }
 }
 
 Indices undefined_entries(const Case& c, const Output& /*output*/, const Conventions& conventions) {

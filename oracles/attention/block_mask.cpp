@@ -50,6 +50,9 @@ void BlockMask::load(std::span<const Query> queries) {
           for (int64_t j = 0; j < count; ++j) row[j] = entries[j] != 0 ? row[j] : -INFINITY;
         }
       }
+      for (int64_t j = 0; mask_.has_blocks() && j < count; ++j) {
+        if (!mask_.is_in_live_block(queries[i], band.first + j)) row[j] = -INFINITY;
+      }
       // Only the part that lies outside what earlier queries see can widen it.
       const int64_t origin = band.first;
       const bool any_seen = seen.first < seen.last;

@@ -20,11 +20,17 @@ AttentionMask::AttentionMask(const Case& c)
   if (const Tensor* tensor = c.find("key_mask")) key_mask_ = {tensor, {shape_.keys, 0, 0, 1}};
   if (const Tensor* tensor = c.find("mask")) mask_ = {tensor, broadcast_strides(tensor->shape, 4)};
   if (const Tensor* tensor = c.find("bias")) bias_ = {tensor, broadcast_strides(tensor->shape, 4)};
+  if (const Tensor* tensor = c.find("block_mask"))
+    blocks_ = {tensor, broadcast_strides(tensor->shape, 4)};
+  block_rows_ = p.block_rows;
+  block_columns_ = p.block_columns;
+  bottom_right_ = is_bottom_right(p);
+  chunk_ = p.chunk;
 }
 
 int64_t AttentionMask::diagonal(const Query& query) const {
   const Sequence& sequence = query.sequence;
-  return query.index + (causal_ == Causal::bottom_right ? sequence.keys - sequence.queries : 0);
+  return query.index + (bottom_right_ ? sequence.keys - sequence.queries : 0);
 }
 
 KeyRange AttentionMask::band(const Query& query) const {
@@ -33,6 +39,8 @@ KeyRange AttentionMask::band(const Query& query) const {
   if (window_.left >= 0) range.first = std::max<int64_t>(own - window_.left, 0);
   if (window_.right >= 0) range.last = std::min(range.last, own + window_.right + 1);
   if (causal_ != Causal::none) range.last = std::min(range.last, own + 1);
+  const KeyRange chunk = chunk_around(own, chunk_);
+  range = {std::max(range.first, chunk.first), std::min(range.last, chunk.last)};
   return range.first < range.last ? range : KeyRange{0, 0};
 }
 
@@ -45,6 +53,7 @@ int64_t AttentionMask::first_key(const Query& query) const {
 }
 
 int64_t AttentionMask::entry(std::string_view tensor, const Query& query, int64_t key) const {
+  if (tensor == "block_mask") return block_entry(query, key);
   return (tensor == "key_mask" ? key_mask_ : (tensor == "mask" ? mask_ : bias_)).entry(query, key);
 }
 

@@ -11,6 +11,21 @@
 
 namespace kernfuzz {
 
+/// The second choice of `Params::diagonal`.
+inline constexpr int64_t kBottomRight = 1;
+
+/// Whether the last query's own key is the last key, and not the first query's the first.
+inline bool is_bottom_right(const Params& p) {
+  return p.causal == Causal::none ? p.diagonal == kBottomRight : p.causal == Causal::bottom_right;
+}
+
+/// The chunk that holds a position, which may be negative. Without chunks, every key.
+inline KeyRange chunk_around(int64_t position, int64_t chunk) {
+  if (chunk <= 0) return {0, INT64_MAX};
+  const int64_t first = position - (position % chunk + chunk) % chunk;
+  return {first, first + chunk};
+}
+
 /// One batch entry, or one packed segment.
 struct Sequence {
   int64_t index;
@@ -37,26 +52,32 @@ class AttentionMask {
 
   /// The key at the query's own position, under the case's alignment.
   int64_t diagonal(const Query& query) const;
-  /// What `causal` and `window` leave.
+  /// What `causal`, `window` and `chunk` leave.
   KeyRange band(const Query& query) const;
-  /// Whether `key_mask`, `mask` and `bias` leave this key. A bias of -inf masks.
+  /// Whether the masks and `bias` leave this key. A bias of -inf masks.
   bool unmasked(const Query& query, int64_t key) const {
     return key_mask_.value(query, key, 1) != 0 && mask_.value(query, key, 1) != 0 &&
-           bias(query, key) != -INFINITY;
+           bias(query, key) != -INFINITY && (!has_blocks() || is_in_live_block(query, key));
+  }
+  bool has_blocks() const { return blocks_.tensor != nullptr; }
+  /// For a case that has a `block_mask`.
+  bool is_in_live_block(const Query& query, int64_t key) const {
+    return blocks_.tensor->values[block_entry(query, key)] != 0;
   }
   /// Whether the band is all that masks.
   bool is_band_only() const {
-    return key_mask_.tensor == nullptr && mask_.tensor == nullptr && bias_.tensor == nullptr;
+    return key_mask_.tensor == nullptr && mask_.tensor == nullptr && bias_.tensor == nullptr &&
+           !has_blocks();
   }
   /// Whether `unmasked` is the same for all the queries of one sequence and head.
   bool is_same_for_queries() const {
     return (mask_.tensor == nullptr || mask_.strides[2] == 0) &&
-           (bias_.tensor == nullptr || bias_.strides[2] == 0);
+           (bias_.tensor == nullptr || bias_.strides[2] == 0) && !has_blocks();
   }
   /// The first key that the query may see; -1 for an empty row.
   int64_t first_key(const Query& query) const;
   float bias(const Query& query, int64_t key) const { return bias_.value(query, key, 0); }
-  /// The flat index in `key_mask`, `mask` or `bias` that covers this score.
+  /// The flat index in one of the masks, or in `bias`, that covers this score.
   int64_t entry(std::string_view tensor, const Query& query, int64_t key) const;
 
   /// Rows of q and out, and of k and v, when all but the last dimension are flattened.
@@ -90,6 +111,11 @@ class AttentionMask {
     }
   };
 
+  int64_t block_entry(const Query& query, int64_t key) const {
+    return blocks_.entry({query.sequence, query.head, query.index / block_rows_},
+                         key / block_columns_);
+  }
+
   AttentionShape shape_;
   Causal causal_;
   Window window_;
@@ -98,6 +124,11 @@ class AttentionMask {
   Broadcast key_mask_;
   Broadcast mask_;
   Broadcast bias_;
+  bool bottom_right_ = false;
+  int64_t chunk_ = 0;
+  Broadcast blocks_;
+  int64_t block_rows_ = 0;
+  int64_t block_columns_ = 0;
 };
 
 /// The queries of a case that have no key. Spare tokens are not queries.

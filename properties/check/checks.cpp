@@ -8,6 +8,7 @@
 
 #include "core/base/kernel_name.hpp"
 #include "properties/check/survey.hpp"
+#include "properties/declare/out_dtype.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -240,6 +241,7 @@ Verdict judge(const Case& called, const Declaration& declaration, const Results&
 
 Verdict judge(const Case& called, const Declaration& declaration, const Results& results,
               Expected expected) {
+  expected = in_written_dtypes(declaration, std::move(expected));
   Verdict verdict{.extreme = expected.extreme};
   for (const OutputSpec& spec : output_specs(called, declaration)) {
     const auto reference = expected.outputs.find(spec.name);
@@ -261,7 +263,7 @@ std::vector<int64_t> wrong_elements(const Case& called, const Declaration& decla
     }
     return wrong;
   }
-  Expected expected = expected_of(called, declaration, results);
+  Expected expected = in_written_dtypes(declaration, expected_of(called, declaration, results));
   const OutputRule rule(declaration.conventions, std::move(expected.outputs.at(output)),
                         !expected.extreme.empty());
   const std::vector<float>& seen = results.outputs.at(output).values;

@@ -9,6 +9,7 @@
 #include "core/cases/case_file.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/declare/conditions.hpp"
+#include "properties/declare/out_dtype.hpp"
 #include "properties/declare/precision_keys.hpp"
 #include "properties/declare/redeclare.hpp"
 
@@ -87,7 +88,8 @@ SizeRule read_size_rule(const Node& node) {
 }
 
 Conventions read_conventions(const Node& node) {
-  node.allow_keys({"empty_row", "empty_lse", "lse_base", "spare_tokens", "masked_nan", "mask"});
+  node.allow_keys(
+      {"empty_row", "empty_lse", "lse_base", "default_eps", "spare_tokens", "masked_nan", "mask"});
   Conventions conventions{.empty_row = static_cast<EmptyRow>(
                               read_choice(node, "empty_row", {"zero", "undefined", "refused"})),
                           .lse_base_2 = read_choice(node, "lse_base", {"e", "2"}) == 1,
@@ -167,6 +169,27 @@ void check_lse_base(const Declaration& d) {
       lse->gradient);
 }
 
+/// A kernel that has a default is one that is given no eps, so every case has that one.
+void read_default_eps(const Node& root, Declaration& d) {
+  const std::optional<Node> conventions = root.find("conventions");
+  const std::optional<Node> eps = conventions ? conventions->find("default_eps") : std::nullopt;
+  if (!eps) return;
+  if (find_parameter(d.op, "eps") == nullptr) reject(eps->place(), "{} has no eps", d.op->name);
+  if (!(eps->number() >= 0 && eps->number() <= 1)) reject(eps->place(), "must be from 0 to 1");
+  d.conventions.default_eps = static_cast<float>(eps->number());
+  if (!contains(d.excludes, Names{"eps"})) d.excludes.push_back({"eps"});
+}
+
+void read_out_dtype(const Node& node, Declaration& d) {
+  d.out_dtype = node.as<DType>(std::span(kDTypeNames).first(kFloatTypes.size()));
+  // The bounds of gradients take the stored `out` to be at least as exact as the case's dtype.
+  const auto loses_digits = [&](DType dtype) {
+    return *d.out_dtype != DType::fp32 && *d.out_dtype != dtype;
+  };
+  if (!d.gradients.empty() && std::ranges::any_of(d.dtypes, loses_digits))
+    reject(node.place(), "with a backward pass it must be fp32, or the only one of dtypes");
+}
+
 void read_in_place(const Node& node, Declaration& d) {
   Names written;
   for (const Output& output : d.op->outputs) {
@@ -236,8 +259,8 @@ Declaration parse_declaration(std::string_view json, bool gpu_code) {
   const Json document = with_preset(parse_json(json));
   const Node root(document, "");
   root.allow_keys({"op", "dtypes", "takes", "requires", "excludes", "sizes", "options", "backward",
-                   "lse", "outputs", "in_place", "preset", "precision", "conventions", "promises",
-                   "versions", "devices"});
+                   "lse", "outputs", "in_place", "out_dtype", "preset", "precision", "conventions",
+                   "promises", "versions", "devices"});
   Declaration d{
       read_op(root.at("op")),
       read_enums<DType>(root.at("dtypes"), std::span(kDTypeNames).first(kFloatTypes.size()))};
@@ -250,6 +273,8 @@ Declaration parse_declaration(std::string_view json, bool gpu_code) {
   if (const auto conventions = root.find("conventions"))
     d.conventions = read_conventions(*conventions);
   check_lse_base(d);
+  read_default_eps(root, d);
+  if (const auto dtype = root.find("out_dtype")) read_out_dtype(*dtype, d);
   if (const auto promises = root.find("promises")) {
     d.promises = read_choices(*promises, {"repeatable", "batch_invariant", "validates"});
   }
@@ -285,8 +310,8 @@ std::vector<OutputSpec> output_specs(const Case& called, const Declaration& decl
   std::vector<OutputSpec> specs;
   for (const Output& output : called.op->outputs) {
     if (!declaration.writes(output) || !has_output(called, output)) continue;
-    specs.push_back(
-        {std::string(output.name), output_dtype(called, output), output_shape(called, output)});
+    specs.push_back({std::string(output.name), written_dtype(declaration, called, output),
+                     output_shape(called, output)});
   }
   Names gradients = called.call.gradients.value_or(Names{});
   std::ranges::stable_partition(gradients, [&](const std::string& name) {

@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "core/cases/schema.hpp"
+#include "properties/declare/limits.hpp"
+#include "properties/declare/out_dtype.hpp"
 #include "properties/relations.hpp"
 
 namespace kernfuzz {
@@ -20,6 +22,19 @@ Condition option_condition(const std::string& option, const std::string& value) 
           [option](Case& c) { c.call.options.erase(option); }};
 }
 
+void fit_conditions(const Declaration& d, Conditions& conditions) {
+  std::erase_if(conditions, [&](const Condition& condition) {
+    const auto names_it = [&](const Names& names) { return contains(names, condition.name); };
+    return is_limit(condition) && std::ranges::none_of(d.excludes, names_it);
+  });
+  const float own = d.conventions.default_eps;
+  const auto eps = std::ranges::find(conditions, "eps", &Condition::name);
+  if (own == kDefaultEps || eps == conditions.end()) return;
+  eps->phrase = fmt::format("an eps other than {}", own);
+  eps->holds = [own](const Case& c) { return c.params.eps != own; };
+  eps->remove = [own](Case& c) { c.params.eps = own; };
+}
+
 std::string in_place_objection(const Declaration& d, const Case& c) {
   for (const auto& [name, over] : d.in_place) {
     const Tensor* tensor = c.find(over);
@@ -28,7 +43,7 @@ std::string in_place_objection(const Declaration& d, const Case& c) {
     if (tensor == nullptr || (output != nullptr ? !has_output(c, *output) : input == nullptr))
       continue;
     if (tensor->shape != (output != nullptr ? output_shape(c, *output) : input->shape) ||
-        tensor->dtype != (output != nullptr ? output_dtype(c, *output) : input->dtype))
+        tensor->dtype != (output != nullptr ? written_dtype(d, c, *output) : input->dtype))
       return fmt::format("it writes {} over {}, which has another shape or dtype", name, over);
   }
   return "";
@@ -57,6 +72,7 @@ Domain::Domain(Declaration declaration) : declaration_(std::move(declaration)) {
   }
   const Conditions general = conditions_of(declaration_.op);
   conditions_.insert(conditions_.end(), general.begin(), general.end());
+  fit_conditions(declaration_, conditions_);
 }
 
 const Condition* Domain::condition(std::string_view name) const {

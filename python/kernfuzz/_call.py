@@ -66,7 +66,8 @@ class Call:
         self.values = self._values()
 
     def _order(self, name: str, rank: int) -> list[int]:
-        return self.target.op.order(self.target.layout, name, rank)
+        layout = self.target.out_layout if name in ("out", "grad_out") else self.target.layout
+        return self.target.op.order(layout, name, rank)
 
     def _as_taken(self, name: str, buffer: Buffer) -> Buffer:
         op = self.target.op

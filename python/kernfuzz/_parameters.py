@@ -96,5 +96,9 @@ def pinned_params(op: Op, parameters: Parameters) -> tuple[list[list[str]], dict
     lacked = {n: row for n, row in op.params.items() if n not in parameters and not row["feature"]}
     return (
         [[name] for name, row in lacked.items() if row["is_condition"]],
-        {name: row["default"] for name, row in lacked.items() if name in op.axes},
+        {
+            name: row["default"]
+            for name, row in lacked.items()
+            if name in op.axes and row["default"]
+        },
     )

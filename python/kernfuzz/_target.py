@@ -36,6 +36,7 @@ class Target:
     in_place: dict[str, str]
     framework: str
     layout: str | None
+    out_layout: str | None
     alignments: list[str]
     options: dict[str, dict[str, Any]]  # the value for each word that a case may hold
     refuses: list[Excuse]
@@ -122,6 +123,22 @@ def _check_framework(framework: str, backward: object, in_place: object) -> None
         raise TargetError("in_place is a dict, from each result to the input that it overwrites")
 
 
+def _layouts(
+    op: Op, layout: str | None, out_layout: str | None, in_place: Mapping[str, str]
+) -> tuple[str | None, str | None]:
+    """Both are None, or neither is. An op's first layout is that of its cases."""
+    if layout is None and out_layout is None:
+        return None, None
+    if not op.layouts:
+        raise TargetError(f"{op.name} has no layouts")
+    layout = next(iter(op.layouts)) if layout is None else layout
+    out_layout = layout if out_layout is None else out_layout
+    _choices("layout", [layout, out_layout], list(op.layouts))
+    if out_layout != layout and ("out" in in_place or "grad_out" in in_place.values()):
+        raise TargetError("what is written in place has its input's layout, and no out_layout")
+    return layout, out_layout
+
+
 def _with_signature(target: Target) -> dict[str, Any]:
     """The declaration, with what the function's parameters imply."""
     op, declaration, parameters = target.op, target.declaration, target.parameters
@@ -160,6 +177,8 @@ def target(
     framework: Literal["torch", "jax", "numpy"] = "torch",
     name: str | None = None,
     layout: str | None = None,
+    out_layout: str | None = None,
+    out_dtype: str | None = None,
     causal: Alignment | Sequence[Alignment] = "top_left",
     backward: bool | Sequence[str] | None = None,
     outputs: str | Sequence[str] | None = None,
@@ -186,6 +205,7 @@ def target(
     outputs in the order that `kernfuzz ops` shows.
 
     layout: the order of its dimensions, such as "BLHD" or "channels_last".
+    out_layout, out_dtype: those of `out`, if they are not its inputs'.
     causal: how its causal mask is aligned. `causal` is then a bool; with both, a word or None.
     backward: whether gradients are checked, or whose. The default is True, but for NumPy.
     outputs: those that it gives besides `out`, such as "residual_out" and "rstd".
@@ -201,9 +221,7 @@ def target(
     _choices("op", [op], list(all_ops()))
     schema = all_ops()[op]
     _check_framework(framework, backward, in_place or {})
-    if layout is not None and not schema.layouts:
-        raise TargetError(f"{op} has no layouts")
-    _choices("layout", layout or (), list(schema.layouts))
+    layout, out_layout = _layouts(schema, layout, out_layout, in_place or {})
     if backward is None:
         backward = framework != "numpy"
     words = {option: _option_words(values) for option, values in (options or {}).items()}
@@ -219,6 +237,7 @@ def target(
         "excludes": [_listed(names) for names in _listed(excludes)],
         "sizes": sizes or {},
         "options": {option: list(values) for option, values in words.items()},
+        **({} if out_dtype is None else {"out_dtype": out_dtype}),
         **({} if preset is None else {"preset": preset}),
         "precision": precision or {},
         "conventions": conventions or {},
@@ -237,6 +256,7 @@ def target(
             in_place=dict(in_place or {}),
             framework=framework,
             layout=layout,
+            out_layout=out_layout,
             alignments=_choices("alignment", causal, ["top_left", "bottom_right"]),
             options=words,
             refuses=_excuses(refuses),

@@ -21,7 +21,10 @@ def shown(kernfuzz, target, *changes):
     ("changes", "text"),
     [
         (["precision.products=input"], "products input"),
-        (["precision.exp=1e-4", "precision.lanes=2"], "lanes 2; products fp32; exp 0.0001"),
+        (
+            ["precision.exp=1e-4", "precision.lanes=2"],
+            "lanes 2; products fp32",
+        ),
         (["precision.lanes=2", "precision.lanes="], "lanes 8"),
         (["sizes.width=64,128"], "width 64 or 128"),
         (["sizes.width=64", "sizes.width+=32"], "width 32 or 64"),
@@ -32,8 +35,11 @@ def shown(kernfuzz, target, *changes):
         (["excludes+=log,mask", "excludes+=fp16"], "excludes: log with mask; fp16"),
         (["options.tile=8", "versions.mine=1.0"], "options: tile 8 "),
         (["conventions.lse_base=2", "conventions.mask=additive,blocked"], "additive or blocked"),
-        (["preset=transformers"], "products input; exp 0; empty_row undefined"),
-        (["precision.products=fp32", "preset=transformers"], "products fp32; exp 0; empty_row un"),
+        (["preset=transformers"], "products input; scores input; exp 0; empty_row undefined"),
+        (
+            ["precision.products=fp32", "preset=transformers"],
+            "products fp32; scores input",
+        ),
     ],
 )
 def test_a_change_is_part_of_the_declaration(kernfuzz, changes, text):

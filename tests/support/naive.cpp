@@ -57,14 +57,24 @@ Shape key_token(const Case& c, const Row& row, int64_t key, int64_t d) {
 }
 
 int64_t distance(const Params& p, const Row& row, int64_t key) {
-  return key - row.query - (p.causal == Causal::bottom_right ? row.keys - row.queries : 0);
+  const bool at_the_end = p.causal == Causal::bottom_right || p.diagonal == 1;
+  return key - row.query - (at_the_end ? row.keys - row.queries : 0);
+}
+
+bool is_in_chunk_and_block(const Operands& in, const Row& row, int64_t key) {
+  const Params& p = in.c.params;
+  const int64_t own = key - distance(p, row, key);
+  if (p.chunk > 0 && (own < 0 || own / p.chunk != key / p.chunk)) return false;
+  return !in.c.has("block_mask") ||
+         in.get("block_mask",
+                {row.batch, row.head, row.query / p.block_rows, key / p.block_columns}) != Wide(0);
 }
 
 bool is_allowed(const Operands& in, const Row& row, int64_t key) {
   const Params& p = in.c.params;
   const int64_t ahead = distance(p, row, key);
   const Shape index{row.batch, row.head, row.query, key};
-  return (p.causal == Causal::none || ahead <= 0) &&
+  return (p.causal == Causal::none || ahead <= 0) && is_in_chunk_and_block(in, row, key) &&
          (p.window.left < 0 || -ahead <= p.window.left) &&
          (p.window.right < 0 || ahead <= p.window.right) && in.get("mask", index, 1) != Wide(0) &&
          in.get("key_mask", {row.batch, key}, 1) != Wide(0) &&
@@ -176,7 +186,12 @@ std::vector<Wide> softmax(const Operands& in, const std::vector<Shape>& row) {
   std::vector<Wide> scores;
   scores.reserve(row.size());
   for (const Shape& index : row) {
-    scores.push_back(in.get("mask", index, 1) != Wide(0) ? in.get("x", index) : kMinusInfinity);
+    const Wide x = in.get("x", index);
+    const Wide bias = in.get("bias", index);
+    const bool live = in.get("mask", index, 1) != Wide(0) && x.real() != kMinusInfinity &&
+                      bias.real() != kMinusInfinity;
+    scores.push_back(live ? x * static_cast<long double>(in.c.params.scale.value_or(1)) + bias
+                          : kMinusInfinity);
   }
   normalise(scores);
   for (Wide& score : scores) score = in.c.params.log ? score : std::exp(score);

@@ -37,8 +37,9 @@ at::Tensor torch_forward(const Case& c, TorchTensors& t) {
   if (c.op->name == "attention") return torch_attention(c, t);
   if (c.op->name == "merge_states")
     return t["parts"].mul(t["part_lse"].softmax(0).unsqueeze(-1)).sum(0);
-  const at::Tensor x =
-      c.has("mask") ? t["x"].masked_fill(t["mask"].logical_not(), -INFINITY) : t["x"];
+  at::Tensor x = t["x"].mul(p.scale.value_or(1));
+  if (c.op->name == "softmax" && c.has("bias")) x = x.add(t["bias"]);
+  if (c.has("mask")) x = x.masked_fill(t["mask"].logical_not(), -INFINITY);
   if (c.op->name == "softmax") return p.log ? x.log_softmax(p.axis) : x.softmax(p.axis);
   if (c.op->name == "rms_norm") return at::rms_norm(x, {x.size(1)}, optional("weight"), p.eps);
   if (c.op->name == "layer_norm")
@@ -53,6 +54,7 @@ Declaration what_torch_has(const Op* op) {
                            "grad_lse", op->name == "rms_norm" ? "bias" : ""}) {
     std::erase(d.takes, name);
   }
+  for (const char* name : {"chunk", "block_mask", "diagonal"}) std::erase(d.takes, name);
   // FP64 loses a score beside a bias of -1e38, and softmax has no answer for an empty row.
   d.excludes = {{op->name == "attention" ? "biased_row" : "empty_row"}};
   return d;

@@ -58,8 +58,7 @@ def _masking(
     takes=[*_TAKES, "strides"],
     sizes={"batch": 1, "head_dim": shared.SINGLE_HEAD_DIM},
     conventions=shared.CONVENTIONS,
-    refuses="kv_len must be greater than or equal to qo_len",
-    **_PREFILL,
+    **{**_PREFILL, "excludes": [*_PREFILL["excludes"], ["causal_bottom_right", "fewer_keys"]]},
 )
 def single(
     q: Tensor,
