@@ -78,6 +78,11 @@ UsualTest::UsualTest(Job& job, const Target& correct) {
                   R"({{"format": 1, "op": "{}", "dtype": "{}", "params": {{{}}}, "tensors": {{{}}}}})",
                   name_of(op), name_of(dtype), params, tensors))
               .content;
+      if (const auto& ways = correct.domain.declaration().quantize; !ways.empty())
+        c.params.quantize = ways[examples_.size() % ways.size()];
+      if (c.params.quantize.format != QuantFormat::none &&
+          c.params.quantize.block == Quantize::kGiven)
+        c.tensors["given_scale"] = filled(DType::fp32, {1}, 0.0625F);
       if (!correct.domain.admits(c)) drop_backward(c);
       if (!correct.domain.admits(c)) continue;
       const Case called = correct.domain.as_called(c);

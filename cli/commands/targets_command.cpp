@@ -3,6 +3,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/target_options.hpp"
 #include "cli/report/text.hpp"
+#include "core/cases/quantize.hpp"
 #include "properties/declare/precision_keys.hpp"
 
 namespace kernfuzz {
@@ -52,6 +53,8 @@ std::string details(const Declaration& d) {
   for (const Output& output : d.op->outputs) {
     if (d.writes(output)) outputs.emplace_back(output.name);
   }
+  Names quantize;
+  for (const Quantize& q : d.quantize) quantize.push_back(quantize_phrase(q));
   Names in_place;
   for (const auto& [output, over] : d.in_place)
     in_place.push_back(fmt::format("{} over {}", output, over));
@@ -64,9 +67,10 @@ std::string details(const Declaration& d) {
     versions.push_back(fmt::format("{} {}", name, version));
   return list_field("takes", d.takes) + list_field("requires", d.required) +
          list_field("excludes", excludes, "; ") + list_field("outputs", outputs) +
-         list_field("in place", in_place, "; ") + list_field("sizes", sizes, "; ") +
-         list_field("options", options, "; ") + list_field("declares", declared_choices(d), "; ") +
-         list_field("promises", d.promises) + list_field("versions", versions);
+         list_field("quantize", quantize, "; ") + list_field("in place", in_place, "; ") +
+         list_field("sizes", sizes, "; ") + list_field("options", options, "; ") +
+         list_field("declares", declared_choices(d), "; ") + list_field("promises", d.promises) +
+         list_field("versions", versions);
 }
 
 int list_targets(Catalog catalog, const Names& patterns) {

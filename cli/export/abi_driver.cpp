@@ -114,8 +114,9 @@ class AbiDriver : public Driver {
   }
 
   static std::string type_name(DType dtype) {
-    constexpr std::array kNames{"FP32", "FP16", "BF16", "BOOL"};
-    return kNames.at(static_cast<size_t>(dtype));
+    std::string name(name_of(dtype));
+    for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
+    return name;
   }
 
   /// Of a dict or a map.

@@ -108,8 +108,9 @@ OutputRule rule_in(const Expected& expected, const std::string& output,
   return {declaration.conventions, expected.outputs.at(output), !expected.extreme.empty()};
 }
 
-/// The bounds of gradients are tighter when the kernel's own `out` is known. They hold only for a
-/// kernel with that `out`, so they are the last resort.
+/// The bounds of gradients are tighter when the kernel's own `out` is known, and those of codes
+/// when its scales are. They hold only for a kernel with those results, so they are the last
+/// resort.
 Assertion failing_elements(const Case& called, const Declaration& declaration,
                            const Results& results, const std::string& output,
                            const OutputRule& rule) {
@@ -119,10 +120,11 @@ Assertion failing_elements(const Case& called, const Declaration& declaration,
   if (!all_finite(seen) && catches(exact, seen, INFINITY)) return shortest_that_is_as_strict(exact);
   if (!catches(exact, seen)) {
     const Expected tighter = in_written_dtypes(
-        declaration, run_oracle(called, declaration.precision, &results.outputs.at("out")));
+        declaration,
+        run_oracle(called, declaration.precision, {&results.outputs.at("out"), &results.outputs}));
     exact = elementwise(output, rule_in(tighter, output, declaration), &seen);
     exact.remark =
-        "These tolerances take `out` to be as exact as it was when the test was written.";
+        "These tolerances take the other results to be as they were when the test was written.";
   }
   return shortest_that_catches(exact, seen);
 }

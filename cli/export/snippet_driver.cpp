@@ -151,8 +151,12 @@ class SnippetDriver : public Driver {
 
   void add_input(const Case& called, const std::string& name, const std::string& suffix,
                  CallCode& code) {
-    constexpr std::array kPython{"float32", "float16", "bfloat16", "bool"};
-    constexpr std::array kCpp{"kFloat", "kHalf", "kBFloat16", "kBool"};
+    constexpr std::array kPython{"float32",     "float16",          "bfloat16", "bool",
+                                 "int32",       "float4_e2m1fn_x2", "int8",     "float8_e4m3fn",
+                                 "float8_e5m2", "float8_e8m0fnu"};
+    constexpr std::array kCpp{
+        "kFloat", "kHalf",          "kBFloat16",    "kBool",          "kInt", "kFloat4_e2m1fn_x2",
+        "kChar",  "kFloat8_e4m3fn", "kFloat8_e5m2", "kFloat8_e8m0fnu"};
     Tensor tensor = called.at(name);
     if (tensor.dtype == DType::boolean) {
       const MaskEncoding encoding = *called.call.mask_encoding;

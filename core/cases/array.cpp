@@ -13,7 +13,7 @@ struct ElementFormat {
   int bytes;
 };
 
-constexpr std::array<ElementFormat, 13> kElementFormats{{{"bool", 1},
+constexpr std::array<ElementFormat, 16> kElementFormats{{{"bool", 1},
                                                          {"int8", 1},
                                                          {"int16", 2},
                                                          {"int32", 4},
@@ -25,7 +25,10 @@ constexpr std::array<ElementFormat, 13> kElementFormats{{{"bool", 1},
                                                          {"fp16", 2},
                                                          {"bf16", 2},
                                                          {"fp32", 4},
-                                                         {"fp64", 8}}};
+                                                         {"fp64", 8},
+                                                         {"fp8_e4m3", 1},
+                                                         {"fp8_e5m2", 1},
+                                                         {"fp8_e8m0", 1}}};
 
 /// Elements that are evenly spaced in memory.
 struct MemoryRun {
@@ -67,6 +70,12 @@ void read_stretch_of(const MemoryRun& stretch) {
   }
 }
 
+template <DType kDType>
+void read_stretch_of_fp8(const MemoryRun& stretch) {
+  read_stretch_of<uint8_t>(stretch);
+  for (double& value : stretch.values) value = decode(kDType, static_cast<uint32_t>(value));
+}
+
 // In the order of Element.
 constexpr std::array kStretchReaders{read_stretch_of<uint8_t, decoded_value<DType::boolean>>,
                                      read_stretch_of<int8_t>,
@@ -80,7 +89,10 @@ constexpr std::array kStretchReaders{read_stretch_of<uint8_t, decoded_value<DTyp
                                      read_stretch_of<uint16_t, decoded_value<DType::fp16>>,
                                      read_stretch_of<uint16_t, decoded_value<DType::bf16>>,
                                      read_stretch_of<float>,
-                                     read_stretch_of<double>};
+                                     read_stretch_of<double>,
+                                     read_stretch_of_fp8<DType::fp8_e4m3>,
+                                     read_stretch_of_fp8<DType::fp8_e5m2>,
+                                     read_stretch_of_fp8<DType::fp8_e8m0>};
 
 }  // namespace
 
@@ -97,6 +109,8 @@ std::optional<DType> dtype_of(Element element) {
   if (element == Element::f16) return DType::fp16;
   if (element == Element::bf16) return DType::bf16;
   if (element == Element::f32) return DType::fp32;
+  if (element == Element::fp8_e4m3) return DType::fp8_e4m3;
+  if (element == Element::fp8_e5m2) return DType::fp8_e5m2;
   return std::nullopt;
 }
 

@@ -12,7 +12,24 @@
 
 namespace kernfuzz {
 
-enum class Element : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64 };
+enum class Element : uint8_t {
+  boolean,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  f16,
+  bf16,
+  f32,
+  f64,
+  fp8_e4m3,
+  fp8_e5m2,
+  fp8_e8m0
+};
 
 struct Array {
   std::string name;  ///< Within its file; empty if the file is one bare tensor.
@@ -37,7 +54,7 @@ struct Scalar {
 std::string_view name_of(Element element);
 int bytes_of(Element element);
 bool is_floating(Element element);
-/// The dtype of a case that holds these elements exactly, if there is one.
+/// The dtype of a tensor that holds these elements exactly, if there is one.
 std::optional<DType> dtype_of(Element element);
 
 /// Decodes `values.size()` elements, in row-major order from flat index `first`. True reads as 1.

@@ -25,7 +25,10 @@ std::vector<Quantize> common_quantizations();
 DType code_dtype(const Quantize& q);
 DType scale_dtype(const Quantize& q);
 
-/// Where the scales of a matrix of codes lie. A last block that is not whole has one too.
+/// The output that holds the scales of a quantised one.
+inline std::string scales_of(std::string_view output) { return std::string(output) + "_scale"; }
+
+/// Where the scales of a matrix of codes lie.
 struct ScaleGrid {
   ScaleGrid(const Quantize& q, int64_t rows, int64_t width);
 

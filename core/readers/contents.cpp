@@ -67,9 +67,10 @@ Array view_of(const Held& storage, Element element, Shape shape, Shape strides, 
 }
 
 std::optional<Element> element_named(std::string_view name) {
-  static constexpr std::array<std::string_view, 13> kNames{
-      "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
-      "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
+  static constexpr std::array<std::string_view, 16> kNames{
+      "bool",    "int8",          "int16",       "int32",         "int64",    "uint8",
+      "uint16",  "uint32",        "uint64",      "float16",       "bfloat16", "float32",
+      "float64", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"};
   const auto* const found = std::ranges::find(kNames, name);
   if (found == kNames.end()) return std::nullopt;
   return static_cast<Element>(found - kNames.begin());

@@ -41,8 +41,9 @@ bool is_safetensors(std::string_view bytes) {
 
 Contents read_safetensors_file(const Held& file) {
   // In the order of Element.
-  static constexpr std::array<std::string_view, 13> kNames{
-      "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
+  static constexpr std::array<std::string_view, 16> kNames{
+      "BOOL", "I8",  "I16",  "I32", "I64", "U8",      "U16",     "U32",
+      "U64",  "F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2", "F8_E8M0"};
   Contents contents{"safetensors"};
   for (const StoredTensor& stored : list_safetensors(file.bytes)) {
     const auto* const found = std::ranges::find(kNames, stored.dtype);

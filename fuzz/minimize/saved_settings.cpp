@@ -26,6 +26,8 @@ std::string setting_json(const Op* op, const std::string& name, std::string valu
     std::erase_if(value, [](char c) { return contains(std::string_view("[]() "), c); });
     return fmt::format("[{}]", value);
   }
+  if (parameter != nullptr && has_type<Quantize>(*parameter) && !value.starts_with('{'))
+    return fmt::format(R"({{"format": {}}})", json_string(value));
   const bool is_word = std::isalpha(static_cast<unsigned char>(value[0])) != 0 && value != "true" &&
                        value != "false";
   return is_word ? json_string(value) : value;
@@ -44,7 +46,7 @@ std::string param_called(const Op* op, std::string_view name) {
   for (const Parameter& parameter : op->parameters) {
     for (const std::string_view side :
          has_type<Window>(parameter) ? Words{"", "_left", "_right"} : Words{""}) {
-      if (is_list(parameter) || !name.ends_with(side)) continue;
+      if (is_list(parameter) || has_type<Quantize>(parameter) || !name.ends_with(side)) continue;
       const std::string_view stem = name.substr(0, name.size() - side.size());
       if (stem == parameter.name || contains(parameter.aliases, stem))
         return fmt::format("{}{}", parameter.name, side);

@@ -50,7 +50,7 @@ void read_tensors(const SavedArrays& arrays, const Import& import, SavedCall& ca
     const Input* input = find_input(call.op, name);
     report_bad_values(saved, input != nullptr && input->takes_minus_infinity(), call);
     if (input != nullptr && input->dtype.kind == DTypeRule::Kind::of_case && saved.array.typed &&
-        !call.dtype)
+        !call.dtype && saved.array.element < Element::fp8_e4m3)
       call.dtype = dtype_of(saved.array.element);
   }
 }

@@ -57,6 +57,9 @@ Workload workload_of(const BothKernels& both, const Plan& plan) {
   for (auto& [name, tensor] : c.tensors) {
     tensor = tensor.dtype == DType::boolean ? filled(tensor.dtype, tensor.shape, 1)
                                             : fixed_fill(name, tensor.dtype, tensor.shape);
+    const Input* input = find_input(c.op, name);
+    if (input != nullptr && input->content == Content::slopes)
+      std::ranges::fill(tensor.values, 0.0625F);
   }
   return {fmt::format("{}{} {}{}, forward{}", shape_text(plan.shape),
                       plan.other_length > 0 ? fmt::format(" with {} keys", plan.other_length) : "",

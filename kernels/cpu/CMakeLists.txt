@@ -8,12 +8,12 @@ endfunction()
 kernfuzz_cpu_library(kernfuzz_cpu_base arguments.cpp simd.cpp tensor.cpp)
 target_link_libraries(kernfuzz_cpu_base PRIVATE hwy::hwy)
 
-kernfuzz_cpu_library(kernfuzz_cpu_targets targets.cpp)
+kernfuzz_cpu_library(kernfuzz_cpu_targets targets.cpp quantize_targets.cpp)
 target_sources(kernfuzz_cpu_targets PRIVATE sparse_attention_targets.cpp)
 target_link_libraries(kernfuzz_cpu_targets PUBLIC kernfuzz_cpu_base PRIVATE kernfuzz_abi)
 
 set(algorithms attention_backward.cpp attention_forward.cpp group_norm.cpp merge_states.cpp
-  row_norm.cpp softmax.cpp sparse_attention.cpp)
+  quantize.cpp row_norm.cpp softmax.cpp sparse_attention.cpp)
 kernfuzz_cpu_library(kernfuzz_cpu_kernels ${algorithms})
 target_link_libraries(kernfuzz_cpu_kernels PUBLIC kernfuzz_cpu_base)
 

@@ -1,4 +1,5 @@
 // The targets of cpu.so.
+#include "kernels/cpu/quantize.hpp"
 #include "kernels/cpu/sparse_attention.hpp"
 #include "kernels/cpu/targets.hpp"
 
@@ -17,6 +18,8 @@ constexpr bool kWithStatistics = true;
     add_rms_norm("cpu.rms_norm", row_norm_forward, row_norm_backward, kWithStatistics) &&
     add_fused_add_layer_norm("cpu.fused_add_layer_norm", row_norm_forward, row_norm_backward) &&
     add_fused_add_rms_norm("cpu.fused_add_rms_norm", row_norm_forward, row_norm_backward) &&
+    add_quantize("cpu.quantized_rms_norm", quantize_forward) &&
+    add_quantize("cpu.quantized_layer_norm", quantize_forward, true) &&
     add_group_norm("cpu.group_norm", group_norm_forward, group_norm_backward, kWithStatistics);
 
 }  // namespace

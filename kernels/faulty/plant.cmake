@@ -8,6 +8,7 @@ set(files_of_attention attention_layout.hpp attention_checks.hpp attention_mask.
   attention_tiles.hpp attention_forward.cpp attention_backward.cpp)
 set(files_of_sparse_attention attention_layout.hpp attention_checks.hpp sparse_attention.cpp)
 set(files_of_softmax softmax.cpp)
+set(files_of_quantize quantize.cpp)
 set(files_of_merge_states merge_states.cpp)
 set(files_of_layer_norm moments.hpp row_norm.cpp)
 set(files_of_rms_norm moments.hpp row_norm.cpp)
@@ -24,8 +25,12 @@ foreach(file IN LISTS files_of_${op})
   string(APPEND source "${text}\n")
 endforeach()
 string(REGEX REPLACE "^.*(layer|rms)_" "row_" kernel ${op})
+set(passes ${kernel}_forward)
+if(source MATCHES "${kernel}_backward")
+  string(APPEND passes ", ${kernel}_backward")
+endif()
 file(WRITE ${OUTPUT} "${source}namespace kernfuzz::cpu::${name} {
 [[maybe_unused]] static const bool added =
-    add_${op}(\"faulty.${name}\", ${kernel}_forward, ${kernel}_backward);
+    add_${op}(\"faulty.${name}\", ${passes});
 }
 ")

@@ -5,9 +5,11 @@
 #include <array>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #include "kernels/cpu/arguments.hpp"
+#include "kernels/cpu/quantize.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/cpu/sparse_attention.hpp"
 #include "kernels/cpu/targets.hpp"

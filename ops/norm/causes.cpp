@@ -1,6 +1,7 @@
 // The causes of a failure that are particular to the norms.
 #include <fmt/format.h>
 #include "ops/norm/hooks.hpp"
+#include "ops/norm/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -42,8 +43,9 @@ MaybeCause one_pass_variance(const Lab& lab) {
 }  // namespace
 
 const Causes* norm_causes() {
-  static const Causes hooks{
-      .of_call = {absent_tensor}, .exact = {one_pass_variance}, .readings = norm_readings};
+  static const Causes hooks{.of_call = {absent_tensor, clamped_nan},
+                            .exact = {one_pass_variance, unsaturated_code, zero_scale},
+                            .readings = norm_readings};
   return &hooks;
 }
 

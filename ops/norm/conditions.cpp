@@ -1,6 +1,7 @@
 // Conditions on a norm case.
 #include <cmath>
 #include "ops/norm/hooks.hpp"
+#include "ops/norm/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -43,6 +44,7 @@ Conditions norm_conditions(const Op* op) {
                       [](const Case& c) { return c.has("residual"); }, add_residual_to_x},
                      {"mod_scale"},
                      {"mod_shift"}});
+  std::ranges::move(quantize_conditions(), std::back_inserter(conditions));
   return conditions;
 }
 

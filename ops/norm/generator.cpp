@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include "ops/norm/hooks.hpp"
+#include "ops/norm/quantize.hpp"
 #include "properties/generate/draw_inputs.hpp"
 
 namespace kernfuzz {
@@ -48,7 +49,9 @@ Case draw_row_norm(Recipe& recipe) {
                                     {"width", kMostWidth}},
                                    kLeastRowBits, kMostRowBits);
   const int64_t batch = scaled || shifted ? sizes[0] : 1;
-  const Shape shape{recipe.use("zero_size", 0.01) ? 0 : batch * sizes[1], sizes[2]};
+  c.params.quantize = draw_quantize(recipe);
+  const Shape shape{recipe.use("zero_size", 0.01) ? 0 : batch * sizes[1],
+                    whole_blocks(recipe.declaration(), c.params.quantize, sizes[2])};
   // Rounding x + residual to 16 bits leaves nothing of a near-constant row.
   const bool residual = recipe.use("residual", 0.2);
   const double hard = residual && c.dtype != DType::fp32 ? 0.2 : 0.7;
@@ -58,6 +61,7 @@ Case draw_row_norm(Recipe& recipe) {
   const DType dtype = recipe.use("mixed_dtypes", 0.15) ? DType::fp32 : c.dtype;
   if (scaled) c.tensors["mod_scale"] = draw_tensor(recipe, dtype, {batch, shape[1]}, {-6, 2}, 0.3);
   if (shifted) c.tensors["mod_shift"] = draw_tensor(recipe, dtype, {batch, shape[1]}, {-6, 4}, 0.3);
+  draw_quantize_inputs(recipe, c);
   return c;
 }
 
@@ -107,13 +111,14 @@ Exponents norm_range(const Case& c, std::string_view name) {
 
 Tensor draw_norm_input(Recipe& recipe, const Case& c, const Input& input) {
   Shape shape{c.at("x").shape[1]};
+  if (input.content == Content::slopes) shape = {1};
   if (input.name == "residual") shape = shape_of_x(c);
   if (input.name.starts_with("mod_")) shape.insert(shape.begin(), size_of(axes_of(c), "batch"));
   return draw_input(recipe, c, input, shape);
 }
 
-std::vector<Change> drop_single_positions(const Case& c) {
-  std::vector<Change> changes;
+std::vector<Change> simpler_shapes(const Case& c) {
+  std::vector<Change> changes = fewer_blocks(c);
   for (size_t dim = 2; dim < c.at("x").shape.size(); ++dim) {
     if (c.at("x").shape[dim] != 1) continue;
     changes.emplace_back([dim](Case& e) {
@@ -132,7 +137,7 @@ const Generator* norm_generator() {
                                .ordinary_range = norm_range,
                                .rows = norm_rows,
                                .draw_optional = draw_norm_input,
-                               .simplifications = drop_single_positions};
+                               .simplifications = simpler_shapes};
   return &hooks;
 }
 

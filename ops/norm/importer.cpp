@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include "core/base/error.hpp"
 #include "ops/norm/hooks.hpp"
+#include "ops/norm/quantize.hpp"
 #include "ops/shared/saved_parts.hpp"
 
 namespace kernfuzz {
@@ -39,6 +40,9 @@ Case norm_case(const Domain& domain, const SavedCall& call, const CallPart& part
     const DType dtype = dtype_for(d, c, name, array);
     const int64_t count = element_count(array.shape);
     if (name == "weight" || name == "bias") c.tensors[name] = load_tensor(array, dtype, {count});
+    if (const Input* input = find_input(c.op, name);
+        input != nullptr && input->content == Content::slopes)
+      c.tensors[name] = load_tensor(array, dtype, {count});
     if (!name.starts_with("mod_")) continue;
     if (count != part.batches * width || element_count(saved_shape) % count != 0)
       reject("--tensors", "{} must have one row of {} for each batch entry", name, width);
@@ -50,6 +54,7 @@ Case norm_case(const Domain& domain, const SavedCall& call, const CallPart& part
     if (!c.has(name) && shape.size() > 1 && contains(d.required, name))
       c.tensors[name] = filled(c.dtype, {shape[1]}, std::string_view(name) == "weight" ? 1 : 0);
   }
+  add_required_quantize(d, c);
   return c;
 }
 

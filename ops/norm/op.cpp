@@ -4,6 +4,7 @@
 #include "core/cases/binding.hpp"
 #include "fuzz/explain/presenter.hpp"
 #include "ops/norm/hooks.hpp"
+#include "ops/norm/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -42,6 +43,7 @@ Op any_norm(std::string_view name, const Words& dims, const Words& channels) {
 bool is_statistic(const std::string& output) { return output == "mean" || output == "rstd"; }
 
 Words row_nouns(const Case& /*c*/, const std::string& output, size_t /*rank*/) {
+  if (output == "out_scale") return {"row", "block"};
   return is_statistic(output) ? Words{"row"} : Words{"row", "column"};
 }
 
@@ -77,6 +79,7 @@ Op row_norm(std::string_view name) {
              {.name = "rows", .is_tiled = true, .is_independent = true},
              {.name = "width", .is_tiled = true}};
   op.choices.emplace_back("residual_sum");
+  add_quantize_schema(op);
   op.check_shapes = check_row_norm_shapes;
   op.axes_of = row_norm_axes;
   op.presenter = &presenter;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include "core/cases/op.hpp"
 #include "ops/norm/hooks.hpp"
+#include "ops/norm/quantize.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
@@ -38,6 +39,7 @@ class Rescaler {
  public:
   Rescaler(Case c, const Precision& precision) : rows_(rows_of(c)) {
     drop_backward(c);
+    drop_quantize(c);
     expected_ = run_oracle(c, precision);
     std::ranges::fill(c.at("x").values, 0.0F);
     drop_tensor(c, "residual");
@@ -89,7 +91,9 @@ Reading as_other_rstd(std::string id, std::string text, double (*rstd)(const Row
               if (!std::isfinite(rstd(s) / s.rstd())) return std::nullopt;
               rescaler.rescale(row, rstd(s) / s.rstd());
             }
-            return rescaler.expected();
+            Expected expected = rescaler.expected();
+            if (is_quantized(c)) quantize_output(c, precision, nullptr, expected);
+            return expected;
           }};
 }
 
@@ -196,6 +200,7 @@ Readings norm_readings(const Declaration& declaration, const Case& c) {
                         "it adds x to the residual after it has written out over x",
                         "Store residual_out first.", residual_from_out});
   }
+  add_quantize_readings(c, readings);
   if (c.has("residual")) add_residual_readings(readings);
   const Op* other =
       &*std::ranges::find(all_ops(), is_centred(c.op) ? "rms_norm" : "layer_norm", &Op::name);
@@ -212,6 +217,7 @@ Readings norm_readings(const Declaration& declaration, const Case& c) {
 }
 
 bool fits_one_pass_variance(const Case& called, const Precision& precision, const Tensor& out) {
+  if (is_quantized(called)) return false;  // codes are too coarse to tell the variance
   Rescaler rescaler(called, precision);
   const Rows rows = rescaler.rows();
   for (int64_t row = 0; row < rows.count; ++row) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "core/base/error.hpp"
 #include "ops/norm/hooks.hpp"
+#include "ops/norm/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -29,6 +30,7 @@ void check_row_norm_shapes(const Case& c) {
   check_eps(c);
   for (const char* name : {"weight", "bias"}) expect_shape(c, name, {shape[1]}, "[width]");
   expect_shape(c, "residual", shape, "that of x");
+  check_quantize_shapes(c);
   if (c.params.weight_offset != 0 && !c.has("weight")) {
     reject("params.weight_offset", "there is no weight to add it to");
   }

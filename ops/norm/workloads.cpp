@@ -2,6 +2,7 @@
 #include <numeric>
 #include "core/base/error.hpp"
 #include "ops/norm/hooks.hpp"
+#include "ops/norm/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -25,6 +26,7 @@ void lay_out_norm(const BothKernels& both, const TimedShape& timed, Case& c) {
   for (const char* name : {"mod_scale", "mod_shift"}) {
     if (both.require(name)) c.tensors[name] = {c.dtype, {1, shape[1]}};
   }
+  add_required_quantize(both.after, c);
 }
 
 }  // namespace

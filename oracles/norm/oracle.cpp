@@ -1,4 +1,5 @@
 #include "oracles/norm/oracle.hpp"
+#include "oracles/quantize.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
@@ -17,6 +18,8 @@ void store_norm_outputs(const Case& c, Expected& expected) {
   for (auto& [name, output] : expected.outputs) {
     const int64_t terms =
         std::ssize(c.at("x").values) / std::max<int64_t>(std::ssize(output.value), 1);
+    // What is quantised need not have been rounded to the case's dtype.
+    if (name == "out" && is_quantized(c)) output.dtype = DType::fp32;
     // Few targets write the other outputs, and where one does not fit, the input is extreme
     // already.
     if (name == "out" || name.starts_with("grad_")) {
@@ -31,6 +34,7 @@ Expected norm_oracle(const Case& c, const Precision& precision, const OracleRequ
   std::optional<Expected> tuned =
       request.method == Method::fastest ? tuned_norm_oracle(c, precision) : std::nullopt;
   Expected expected = tuned ? std::move(*tuned) : plain_norm_oracle(c, precision);
+  if (is_quantized(c)) quantize_output(c, precision, request.kernel_outputs, expected);
   if (!precision.exact_residual_sum || !c.has("residual") || !c.has("grad_out")) return expected;
   // Even a kernel that normalises the exact sum has only the stored one for its backward pass.
   Precision rounded = precision;

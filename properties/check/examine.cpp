@@ -6,6 +6,7 @@
 
 #include "core/cases/schema.hpp"
 #include "properties/check/rerun_judge.hpp"
+#include "properties/check/unwritten_codes.hpp"
 #include "properties/check/variants.hpp"
 
 namespace kernfuzz {
@@ -104,6 +105,8 @@ Verdict examine(const Domain& domain, const Subject& subject, const Case& c,
 Verdict examine_reply(const Domain& domain, const Subject& subject, const Case& c,
                       const Case& called, const Reply& reply, const Checks& properties) {
   Verdict verdict = verdict_of(domain.declaration(), called, reply);
+  if (const auto marked = with_unwritten_codes_marked(subject, called, reply, verdict))
+    verdict = verdict_of(domain.declaration(), called, *marked);
   confirm_suspicion(domain, subject, c, reply, verdict);
   if (!reply.has_results() || !verdict.extreme.empty()) return verdict;
   Checks wanted;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/cases/quantize.hpp"
 #include "core/cases/schema.hpp"
 
 namespace kernfuzz {
@@ -96,6 +97,12 @@ class RerunJudge {
     const Tensor& out = reply.results.outputs.at("out");
     const int64_t element = rerun.elements.front();
     if (!std::isfinite(out.values[element])) return std::nullopt;
+    if (const auto scales = reply.results.outputs.find(scales_of("out"));
+        scales != reply.results.outputs.end()) {
+      const ScaleGrid grid(case_.params.quantize, out.shape[0], out.shape[1]);
+      const int64_t place = grid.at(element / out.shape[1], element % out.shape[1] / grid.block);
+      if (!std::isfinite(scales->second.values[place])) return std::nullopt;
+    }
     // An element that is wrong with no NaN may ignore its input for that reason.
     if (contains(wrong_in_out(), element)) return std::nullopt;
     return Failure{

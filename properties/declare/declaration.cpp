@@ -7,6 +7,7 @@
 #include <numeric>
 #include "core/base/json_reader.hpp"
 #include "core/cases/case_file.hpp"
+#include "core/cases/quantize.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/declare/conditions.hpp"
 #include "properties/declare/out_dtype.hpp"
@@ -88,13 +89,16 @@ SizeRule read_size_rule(const Node& node) {
 }
 
 Conventions read_conventions(const Node& node) {
-  node.allow_keys(
-      {"empty_row", "empty_lse", "lse_base", "default_eps", "spare_tokens", "masked_nan", "mask"});
+  node.allow_keys({"empty_row", "empty_lse", "lse_base", "default_eps", "spare_tokens",
+                   "masked_nan", "mask", "scale_padding"});
   Conventions conventions{.empty_row = static_cast<EmptyRow>(
                               read_choice(node, "empty_row", {"zero", "undefined", "refused"})),
                           .lse_base_2 = read_choice(node, "lse_base", {"e", "2"}) == 1,
                           .spare_tokens = static_cast<SpareTokens>(
                               read_choice(node, "spare_tokens", {"zero", "untouched", "refused"}))};
+  // The padding of a tile of scales is as spare as a token past the last segment.
+  if (read_choice(node, "scale_padding", {"zero", "untouched"}) == 1)
+    conventions.spare_tokens = SpareTokens::untouched;
   conventions.masked_nan_may_spread =
       read_choice(node, "masked_nan", {"ignored", "may_spread"}) == 1;
   if (const auto lse = node.find("empty_lse")) conventions.empty_lse = lse->number();
@@ -156,6 +160,26 @@ void read_outputs(const Node& root, Declaration& d) {
     if (!output.gradient.empty() && !d.gradients.empty() && !d.can(output.gradient))
       d.takes.emplace_back(output.gradient);
   }
+}
+
+/// One way or a list. Every call is quantised, unless "quantize" is under "takes".
+void read_quantizations(const Node& root, Declaration& d) {
+  const std::optional<Node> node = root.find("quantize");
+  if (!node) {
+    if (d.can("quantize"))
+      reject("quantize", R"(say how it quantises, as in {{"format": "fp8_e4m3", "scale": "row"}})");
+    return;
+  }
+  if (find_parameter(d.op, "quantize") == nullptr)
+    reject(node->place(), "{} has no quantised output", d.op->name);
+  for (size_t i = 0; i < (node->is_list() ? node->size() : 1); ++i)
+    d.quantize.push_back(read_quantize(node->is_list() ? node->item(i) : *node));
+  if (d.quantize.empty()) reject(node->place(), "is empty");
+  if (!d.can("quantize")) {
+    d.takes.emplace_back("quantize");
+    d.required.emplace_back("quantize");
+  }
+  if (!contains(d.outputs, scales_of("out"))) d.outputs.push_back(scales_of("out"));
 }
 
 void check_lse_base(const Declaration& d) {
@@ -259,14 +283,15 @@ Declaration parse_declaration(std::string_view json, bool gpu_code) {
   const Json document = with_preset(parse_json(json));
   const Node root(document, "");
   root.allow_keys({"op", "dtypes", "takes", "requires", "excludes", "sizes", "options", "backward",
-                   "lse", "outputs", "in_place", "out_dtype", "preset", "precision", "conventions",
-                   "promises", "versions", "devices"});
+                   "lse", "outputs", "in_place", "out_dtype", "quantize", "preset", "precision",
+                   "conventions", "promises", "versions", "devices"});
   Declaration d{
       read_op(root.at("op")),
       read_enums<DType>(root.at("dtypes"), std::span(kDTypeNames).first(kFloatTypes.size()))};
   read_inputs(root, d);
   if (const auto backward = root.find("backward")) d.gradients = read_gradients(*backward, d.op);
   read_outputs(root, d);
+  read_quantizations(root, d);
   if (const auto in_place = root.find("in_place")) read_in_place(*in_place, d);
   if (gpu_code) d.precision.lanes = kWarpLanes;
   if (const auto precision = root.find("precision")) read_precision(*precision, d.precision);
@@ -302,6 +327,7 @@ Declaration full_declaration(const Op* op) {
   for (const Output& output : op->outputs) {
     if (output.presence != Presence::always) d.outputs.emplace_back(output.name);
   }
+  if (d.can("quantize")) d.quantize = common_quantizations();
   d.conventions.mask = {MaskEncoding::allowed, MaskEncoding::blocked, MaskEncoding::additive};
   return d;
 }

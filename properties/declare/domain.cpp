@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/cases/quantize.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/declare/limits.hpp"
 #include "properties/declare/out_dtype.hpp"
@@ -127,6 +128,8 @@ std::string Domain::objection(const Case& c) const {
       return fmt::format("it does not take {}", fmt::join(phrases, " together with "));
     }
   }
+  if (c.params.quantize != Quantize{} && !contains(d.quantize, c.params.quantize))
+    return "it does not take " + quantize_phrase(c.params.quantize);
   const std::vector<Axis> axes = d.sizes.empty() ? std::vector<Axis>{} : axes_of(c);
   for (const auto& [axis, rule] : d.sizes) {
     const bool applies = std::ranges::find(axes, axis, &Axis::name) != axes.end();

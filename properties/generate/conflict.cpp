@@ -1,6 +1,7 @@
 #include "properties/generate/conflict.hpp"
 #include <fmt/ranges.h>
 #include "core/base/words.hpp"
+#include "core/cases/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -36,8 +37,14 @@ std::vector<Limit> limits_of(const Domain& domain) {
   }
   for (const std::string& name : full.takes) {
     if (!d.can(name))
-      limits.push_back({"it does not take " + phrase(name),
-                        [name](Declaration& e) { e.takes.push_back(name); }});
+      limits.push_back({"it does not take " + phrase(name), [name, full](Declaration& e) {
+                          e.takes.push_back(name);
+                          if (name == "quantize") e.quantize = full.quantize;
+                        }});
+  }
+  if (d.quantize.size() == 1) {
+    limits.push_back({"it gives only " + quantize_phrase(d.quantize.front()),
+                      [full](Declaration& e) { e.quantize = full.quantize; }});
   }
   for (const auto& [output, over] : d.in_place) {
     limits.push_back({fmt::format("it writes {} over {}", output, over),

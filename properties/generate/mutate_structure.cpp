@@ -115,7 +115,8 @@ void change_a_param(Recipe& recipe, Case& c) {
   std::vector<const Parameter*> parameters;
   std::vector<double> weights;
   for (const Parameter& parameter : c.op->parameters) {
-    if (!can_draw(parameter)) continue;
+    const bool is_feature = parameter.is_feature && !parameter.phrase.empty();
+    if (!can_draw(parameter) || (is_feature && !recipe.declaration().can(parameter.name))) continue;
     parameters.push_back(&parameter);
     weights.push_back(parameter.weight);
   }

@@ -11,15 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _codes
+
 Array = NDArray[Any]
 
-# NumPy has no BF16, so its elements are held as their bits.
+# NumPy has no BF16, FP8 or FP4, so their elements are held as their bits.
 STORAGE: dict[str, np.dtype[Any]] = {
     "fp32": np.dtype(np.float32),
     "fp16": np.dtype(np.float16),
     "bf16": np.dtype(np.uint16),
     "bool": np.dtype(np.bool_),
     "int32": np.dtype(np.int32),
+    "int8": np.dtype(np.int8),
+    **dict.fromkeys(_codes.LIBRARY_NAMES, np.dtype(np.uint8)),
 }
 
 # NaNs in each float type. The harness reports a result with the first's bits as never written.
@@ -46,11 +50,12 @@ class Buffer(NamedTuple):
     memory: Array  # bytes: the tensor, and the poison around and between its elements
 
     def array(self) -> Array:
-        dtype = STORAGE[self.dtype]
-        if 0 in self.shape:
-            return np.empty(self.shape, dtype)
-        strides = [stride * dtype.itemsize for stride in self.strides]
-        return np.ndarray(self.shape, dtype, self.memory, self.offset * dtype.itemsize, strides)
+        dtype, shape = STORAGE[self.dtype], _codes.stored_shape(self.dtype, self.shape)
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        steps = self.strides if shape == self.shape else contiguous_strides(shape)
+        strides = [step * dtype.itemsize for step in steps]
+        return np.ndarray(shape, dtype, self.memory, self.offset * dtype.itemsize, strides)
 
     def is_contiguous(self) -> bool:
         usual = contiguous_strides(self.shape)
@@ -71,6 +76,10 @@ class Buffer(NamedTuple):
 
 def encode(values: Array, dtype: str) -> Array:
     """Numbers as the storage of `dtype`, rounded to the nearest."""
+    if dtype in _codes.LIBRARY_NAMES:
+        return _codes.encode(values, dtype)
+    if dtype == "int8" and values.dtype.kind == "f":
+        values = np.rint(values)
     with np.errstate(over="ignore", invalid="ignore"):
         if dtype != "bf16":
             return values.astype(STORAGE[dtype], copy=False)
@@ -80,8 +89,10 @@ def encode(values: Array, dtype: str) -> Array:
     return np.where(np.isnan(floats), (bits >> 16) | 0x40, rounded).astype(np.uint16)
 
 
-def decode(stored: Array) -> Array:
-    """Any float storage as FP32."""
-    if stored.dtype == STORAGE["bf16"]:
+def decode(stored: Array, dtype: str) -> Array:
+    """The storage of `dtype` as FP32."""
+    if dtype in _codes.LIBRARY_NAMES:
+        return _codes.decode(stored, dtype)
+    if dtype == "bf16":
         return (stored.astype(np.uint32) << 16).view(np.float32)
     return stored.astype(np.float32)

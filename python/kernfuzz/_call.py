@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ._buffer import Array, Buffer, contiguous_strides
+from ._codes import is_stored_as_bits, stored_shape
 from ._errors import BadResult
 from ._target import Target
 
@@ -170,8 +172,14 @@ class Call:
         shape, wanted = tuple(result.shape), self.outputs[name].shape
         if self.target.layout:
             wanted = tuple(wanted[dim] for dim in self._order(name, len(wanted)))
+        dtype = self.outputs[name].dtype
+        if is_stored_as_bits(name, str(result.dtype), dtype):
+            wanted = stored_shape(dtype, wanted)
         if shape == wanted:
             return result
+        # Scales may come as one flat list, and those in tiles have no true shape.
+        if name == self.target.op.scales and math.prod(shape) == math.prod(wanted):
+            return result.reshape(wanted)
         # A statistic often keeps the dimensions that it was reduced over.
         if name != "out" and shape == wanted + (1,) * (len(shape) - len(wanted)):
             return result.reshape(wanted)

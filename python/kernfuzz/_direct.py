@@ -158,4 +158,5 @@ def call(
     # For an empty output, a GPU would have no kernel to run either.
     if substitute and all(output.size for output in results.outputs.values()):
         raise TargetError(substitute)
-    return {name: decode(array) for name, array in {**results.extras, **results.outputs}.items()}
+    outputs = {name: decode(a, made.outputs[name].dtype) for name, a in results.outputs.items()}
+    return {**{name: decode(array, "fp32") for name, array in results.extras.items()}, **outputs}

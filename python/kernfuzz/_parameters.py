@@ -16,7 +16,7 @@ Parameters = Mapping[str, inspect.Parameter]
 def _optional_tensors(op: Op) -> dict[str, str | None]:
     """Those that a case may lack, each with the feature that brings it."""
     return {
-        **{name: name for name in op.inputs if name not in op.data},
+        **{n: n if n in op.features else None for n in op.inputs if n not in op.data},
         **{name: row["feature"] for name, row in op.params.items() if row["type"] == "indices"},
     }
 
@@ -26,7 +26,8 @@ def _arguments(op: Op) -> dict[str, str | None]:
     return {
         **dict.fromkeys(op.data),
         **_optional_tensors(op),
-        **{name: row["feature"] for name, row in op.params.items()},
+        # The keyword of that name says how it quantises, and the parameter only tells it which way.
+        **{n: row["feature"] if n != "quantize" else None for n, row in op.params.items()},
         **dict.fromkeys(op.hooks.arguments),
         **dict.fromkeys(["mask_encoding"] if op.masks else []),
         "inference": "inference",

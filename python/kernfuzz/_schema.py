@@ -53,6 +53,9 @@ class Op:
         self.masks = [name for name, row in self.inputs.items() if row["dtype"] == "bool"]
         self.broadcast = {name for name, row in self.inputs.items() if row["is_broadcast"]}
         self.windows = [name for name, row in self.params.items() if row["type"] == "window"]
+        # The output that holds the scales of a quantised `out`, if the op has one.
+        self.scales = f"{next(iter(self.outputs))}_scale"
+        self.features: list[str] = schema["features"]
         # From each differentiable output to the tensor that holds its upstream gradient.
         self.upstream: dict[str, str] = {
             name: row["gradient"] for name, row in self.outputs.items() if row["gradient"]

@@ -24,6 +24,7 @@ from ._schema import Op, all_ops
 Function = TypeVar("Function", bound=Callable[..., Any])
 Alignment = Literal["top_left", "bottom_right"]
 Excuse = Union[type[BaseException], str]
+Quantize = Mapping[str, Union[str, float]]
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ def _written_outputs(op: Op, declaration: Mapping[str, Any]) -> list[str]:
         name
         for name, row in op.outputs.items()
         if row["presence"] == "always"
+        or (name == op.scales and "quantize" in declaration)
         or (declaration.get("lse", name in listed) if row["is_lse"] else name in listed)
     ]
 
@@ -183,6 +185,7 @@ def target(
     backward: bool | Sequence[str] | None = None,
     outputs: str | Sequence[str] | None = None,
     in_place: Mapping[str, str] | None = None,
+    quantize: Quantize | Sequence[Quantize] | None = None,
     lse: bool | None = None,
     takes: Sequence[str] = (),
     requires: Sequence[str] = (),
@@ -207,9 +210,10 @@ def target(
     layout: the order of its dimensions, such as "BLHD" or "channels_last".
     out_layout, out_dtype: those of `out`, if they are not its inputs'.
     causal: how its causal mask is aligned. `causal` is then a bool; with both, a word or None.
-    backward: whether gradients are checked, or whose. The default is True, but for NumPy.
+    backward: whether gradients are checked, or whose. The default is True, but for NumPy and codes.
     outputs: those that it gives besides `out`, such as "residual_out" and "rstd".
     in_place: the input that each result is written over. Such a result need not be returned.
+    quantize: how `out` is stored as codes, such as {"format": "nvfp4"}; or a list of such ways.
     refuses: exception classes, or patterns of messages, with which it rejects an input.
     devices: where it can run, the best first: "gpu", "emulated" or "cpu".
     jit: whether a JAX function and its backward pass are compiled as one, where they can be.
@@ -223,7 +227,7 @@ def target(
     _check_framework(framework, backward, in_place or {})
     layout, out_layout = _layouts(schema, layout, out_layout, in_place or {})
     if backward is None:
-        backward = framework != "numpy"
+        backward = framework != "numpy" and quantize is None
     words = {option: _option_words(values) for option, values in (options or {}).items()}
     declaration = {
         "op": op,
@@ -231,6 +235,7 @@ def target(
         "backward": backward if isinstance(backward, bool) else _listed(backward),
         **({} if outputs is None else {"outputs": _listed(outputs)}),
         **({} if lse is None else {"lse": lse}),
+        **({} if quantize is None else {"quantize": quantize}),
         "in_place": in_place or {},
         "takes": _listed(takes),
         "requires": _listed(requires),

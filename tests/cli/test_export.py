@@ -37,7 +37,7 @@ TOY_CHECKS = {
     "in_place_changes_weight": "input_modified",
 }
 # Between them: each op and dtype, gradients, the LSE, masks, packing, paging, malformed calls,
-# several outputs and outputs in place.
+# several outputs, outputs in place and codes.
 FAULTS = [
     "empty_row_nan_gradient",
     "lse_in_base_2",
@@ -51,6 +51,10 @@ FAULTS = [
     "fused_add_gradient_through_norm",
     "fused_add_out_taken_as_dense",
     "fused_add_returns_old_residual",
+    "quantize_given_scale_inverted",
+    "quantize_int8_wraps",
+    "quantize_mx_scale_floored",
+    "quantize_unrounded_scale",
 ]
 
 HOSTILE = 'a"b\\\n""" */ ??/\r\x0c\u2028é $(touch made) \\'
@@ -85,6 +89,7 @@ def exports(tmp_path_factory):
         case = found_case(folder, fault)
         op = json.loads(case.read_text())["op"]
         kernel = f"fused_add_{op}" if fault.startswith("fused_add_") else op
+        kernel = f"quantized_{op}" if fault.startswith("quantize_") else kernel
         jobs[fault] = (f"faulty.{fault}", case, CPU, f"cpu.{kernel}")
     made = {}
     for name, (target, case, *fixed) in jobs.items():

@@ -110,7 +110,7 @@ def test_a_checkpoint_with_other_things_in_it(save):
         "objects": np.array([{}, None]),
         "complex": torch.ones(2, dtype=torch.complex64),
         "sparse": BASE.to_sparse(),
-        "fp8": BASE.to(torch.float8_e4m3fn),
+        "fp8": BASE.to(torch.float8_e4m3fnuz),
     }
     checkpoint["itself"] = checkpoint
     file = read(save(checkpoint))
@@ -252,13 +252,28 @@ def test_an_archive_that_would_unpack_to_too_much(path):
     assert "over 8 GiB" in refusal(path)
 
 
+def test_every_code_of_fp8(path, save):
+    codes = torch.arange(256, dtype=torch.uint8)
+    tensors = {
+        name: codes.clone().view(getattr(torch, name))
+        for name in ("float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu")
+    }
+    values = {name: tensor.float() for name, tensor in tensors.items()}
+    assert_same(read(save(tensors))["arrays"], values)
+    safetensors.save_file(tensors, path)
+    arrays = read(path)["arrays"]
+    assert_same({name: arrays[name] for name in tensors}, values)
+
+
 def test_safetensors(path):
     tensors = {dtype: sample(dtype) for dtype in TORCH_ELEMENTS}
-    safetensors.save_file(tensors | {"fp8": BASE.to(torch.float8_e5m2)}, path, {"by": "test"})
+    safetensors.save_file(
+        tensors | {"complex": torch.ones(2, dtype=torch.complex64)}, path, {"by": "test"}
+    )
     file = read(path)
     assert_same({name: file["arrays"][name] for name in tensors}, tensors)
     assert {name: array["element"] for name, array in file["arrays"].items()} == TORCH_ELEMENTS
-    assert "fp8 was left out" in file["notes"]
+    assert "complex was left out" in file["notes"]
 
 
 WRITERS = {

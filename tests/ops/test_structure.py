@@ -19,15 +19,17 @@ EXCEPTIONS = {
     "minimize reads saved masks and their boundaries for any op that has them": {
         "fuzz/minimize/*": {"mask", "attention", "cu_seqlens_q"},
     },
-    "a declaration has the keys mask and lse for the conventions that masked ops share": {
+    "masked ops share the role mask, and the keys mask and lse of a declaration": {
         "properties/declare/declaration.cpp": {"mask", "lse"},
         "python/kernfuzz/_target.py": {"lse"},
+        "cli/report/op_schema.cpp": {"mask"},
     },
     "the lists that mask packed and paged keys are stored with every other parameter": {
         "core/cases/params.hpp": {"cu_seqlens_q", "cu_seqlens_k", "seqused_k", "page_table"},
     },
-    "the emulator's set-up of PyTorch calls PyTorch's own operator for masked attention": {
+    "the emulator's set-up uses the names that PyTorch and FlashAttention give their own things": {
         "python/kernfuzz/_emulator/host_operators.py": {"attention"},
+        "python/kernfuzz/_emulator/cute.py": {"attention"},
     },
     "the word means something else: times, the bias of an error, or a part of PTX": {
         "cli/commands/verify_command.cpp": {"x"},

@@ -8,7 +8,15 @@
 namespace kernfuzz {
 namespace {
 
-using Oracle = EveryOp;
+/// Codes are steps, with no formula to compare; quantize_test.cpp has them.
+class Oracle : public EveryOp {
+ protected:
+  Oracle() {
+    Declaration declaration = domain.declaration();
+    std::erase(declaration.takes, "quantize");
+    domain = Domain(declaration);
+  }
+};
 
 // The oracle must be far more exact than the kernels that it judges.
 double tolerance(const Reference& reference, size_t i) {

@@ -38,19 +38,22 @@ TEST_P(Mutator, LeadsFromOneTinyCaseToEveryFeatureAndToLargeSizes) {
   std::vector<Case> kept{sample(1, 0)};
   std::set<std::string> seen;
   double largest_bulk = 0;
-  for (int i = 0; i < 1500; ++i) {
+  Names unseen = domain.declaration().takes;
+  for (const std::string& name : impossible_conditions(GetParam())) std::erase(unseen, name);
+  std::erase(unseen, "zero_size");  // no step empties a tensor
+  for (int i = 0; i < 6000 && (!unseen.empty() || largest_bulk <= 0.25); ++i) {
     const Case c = mutate(domain, draw.one_of(kept), draw);
     largest_bulk = std::max(largest_bulk, bulk_of(c));
     const size_t known = seen.size();
     if (bulk_of(c) > 0.002) continue;
-    for (const std::string& name : domain.held(c)) seen.insert(name);
+    for (const std::string& name : domain.held(c)) {
+      seen.insert(name);
+      std::erase(unseen, name);
+    }
     if (seen.size() > known) kept.push_back(c);
   }
   EXPECT_GT(largest_bulk, 0.25);
-  Names out_of_reach = impossible_conditions(GetParam());
-  out_of_reach.emplace_back("zero_size");  // no step empties a tensor
-  for (const std::string& feature : domain.declaration().takes)
-    EXPECT_TRUE(seen.contains(feature) || contains(out_of_reach, feature)) << feature;
+  EXPECT_EQ(unseen, Names{});
 }
 
 TEST_P(Mutator, RepeatsForASeed) {

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include "core/cases/case_file.hpp"
 #include "core/cases/outputs.hpp"
+#include "core/cases/quantize.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/generate/generators.hpp"
 
@@ -65,6 +66,37 @@ inline Case corpus_case(const std::string& name) {
   return read_case_file(Path(KERNFUZZ_CORPUS_DIR) / name).content;
 }
 
+/// The codes and scales of the exact result, by each format's own rule.
+inline void quantize_ideally(const Case& called, Tensors& outputs) {
+  const Quantize& q = called.params.quantize;
+  Case plain = called;
+  plain.params.quantize = {};
+  const std::vector<double> y = run_oracle(plain, {}).outputs.at("out").value;
+  const auto number = [&](const char* name, double absent) {
+    return called.has(name) ? called.at(name).values[0] : absent;
+  };
+  const double global = number("global_scale", 1);
+  Tensor& codes = outputs.at("out");
+  const ScaleGrid grid(q, codes.shape[0], codes.shape[1]);
+  for (int64_t n = 0; n * grid.block < std::ssize(y); ++n) {
+    double scale = number("given_scale", 0);
+    double amax = 0;
+    for (const double value : std::span(y).subspan(n * grid.block, grid.block)) {
+      if (std::isnan(value) || std::abs(value) > amax) amax = std::abs(value);
+    }
+    if (q.block != Quantize::kGiven) {
+      scale = std::min(amax, number("amax_limit", INFINITY)) * global / largest(codes.dtype);
+      if (q.rounding == ScaleRounding::up)
+        scale = std::max(std::exp2(std::ceil(std::log2(scale))), 0x1p-127);
+      scale = saturate(scale_dtype(q), scale);
+      outputs.at("out_scale").values[grid.at(n / grid.per_row, n % grid.per_row)] =
+          static_cast<float>(scale);
+    }
+    for (int64_t i = n * grid.block; i < (n + 1) * grid.block; ++i)
+      codes.values[i] = scale == 0 ? 0 : saturate(codes.dtype, y[i] * global / scale);
+  }
+}
+
 /// What a perfect kernel would return: the oracle's values, rounded once.
 inline Results ideal_results(const Case& called) {
   const Expected expected = run_oracle(called, {});
@@ -76,6 +108,7 @@ inline Results ideal_results(const Case& called) {
     for (const double value : expected.outputs.at(spec.name).value)
       tensor.values.push_back(round_to(spec.dtype, value));
   }
+  if (called.params.quantize != Quantize{}) quantize_ideally(called, results.outputs);
   return results;
 }
 

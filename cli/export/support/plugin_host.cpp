@@ -27,15 +27,49 @@ using Shape = std::vector<int64_t>;
 using Results = std::map<std::string, Values>;
 constexpr DLDataType FP32{kDLFloat, 32, 1}, FP16{kDLFloat, 16, 1}, BF16{kDLBfloat, 16, 1};
 constexpr DLDataType BOOL{KERNFUZZ_DL_BOOL, 8, 1};
-[[maybe_unused]] constexpr DLDataType INT32{kDLInt, 32, 1};
+[[maybe_unused]] constexpr DLDataType INT32{kDLInt, 32, 1}, INT8{kDLInt, 8, 1};
+constexpr DLDataType FP8_E4M3{KERNFUZZ_DL_FP8_E4M3, 8, 1}, FP8_E5M2{KERNFUZZ_DL_FP8_E5M2, 8, 1};
+constexpr DLDataType FP8_E8M0{KERNFUZZ_DL_FP8_E8M0, 8, 1}, FP4_E2M1{KERNFUZZ_DL_FP4_E2M1, 4, 1};
 
 struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The value of a code of a small format, whose least number is 2^least.
+double small_float(uint32_t code, int bits, int fraction_bits, int least) {
+  const int magnitude = code & ((1 << (bits - 1)) - 1);
+  const int binade = std::max((magnitude >> fraction_bits) - 1, 0);
+  const double sign = code >> (bits - 1) ? -1 : 1;
+  return sign * std::ldexp(magnitude - (binade << fraction_bits), binade + least);
+}
+
+double decode(DLDataType type, uint32_t bits) {
+  if (type.code == kDLInt) return type.bits == 8 ? int8_t(bits) : int32_t(bits);
+  if (type.code == BOOL.code) return bits != 0;
+  if (type.code == FP4_E2M1.code) return small_float(bits, 4, 1, -1);
+  if (type.code == FP8_E8M0.code) return bits == 255 ? NAN : std::ldexp(1, int(bits) - 127);
+  if (type.code == FP8_E4M3.code) return (bits & 127) == 127 ? NAN : small_float(bits, 8, 3, -9);
+  if (type.code == FP8_E5M2.code) return decode(FP16, bits << 8);
+  if (type.bits == FP32.bits || type.code == BF16.code) {
+    bits <<= 32 - type.bits;
+    float single = 0;
+    std::memcpy(&single, &bits, sizeof(bits));
+    return single;
+  }
+  const double value = small_float(bits, 16, 10, -24);
+  if (std::abs(value) > 65536) return NAN;
+  return std::abs(value) == 65536 ? value * INFINITY : value;
+}
+
 // Every input is exact in its dtype. FP16's exponent bias is 112 less than FP32's.
 uint32_t encode(DLDataType type, double value) {
   if (type.code == kDLInt || type.code == BOOL.code) return static_cast<int32_t>(value);
+  if (type.bits == 8) {
+    for (uint32_t code = 0; code < 256; ++code) {
+      if (decode(type, code) == value) return code;
+    }
+    return 0x7f;  // NaN
+  }
   const float single = static_cast<float>(value);
   uint32_t bits = 0;
   std::memcpy(&bits, &single, sizeof(bits));
@@ -44,19 +78,6 @@ uint32_t encode(DLDataType type, double value) {
   if (!std::isfinite(value)) return sign | (std::isnan(value) ? 0x7e00 : 0x7c00);
   if (std::abs(value) < 0x1p-14) return sign | static_cast<uint32_t>(std::abs(value) * 0x1p24);
   return sign | (((bits & 0x7fffffff) >> 13) - (112 << 10));
-}
-
-double decode(DLDataType type, uint32_t bits) {
-  if (type.bits == FP32.bits || type.code == BF16.code) {
-    bits <<= 32 - type.bits;
-    float single = 0;
-    std::memcpy(&single, &bits, sizeof(bits));
-    return single;
-  }
-  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  const double sign = bits >> 15 ? -1 : 1;
-  if (exponent == 31) return fraction != 0 ? NAN : sign * INFINITY;
-  return sign * std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
 }
 
 Shape contiguous(const Shape& shape) {
@@ -84,6 +105,12 @@ std::vector<char*> addresses(const DLTensor& tensor) {
 
 Values values_in(const DLTensor& tensor) {
   Values values;
+  if (tensor.dtype.bits == 4) {  // it is contiguous, and the first of a pair has the low bits
+    const auto* bytes = static_cast<const uint8_t*>(tensor.data);
+    for (size_t i = 0, count = addresses(tensor).size(); i < count; ++i)
+      values.push_back(decode(tensor.dtype, bytes[i / 2] >> i % 2 * 4 & 15));
+    return values;
+  }
   for (const char* address : addresses(tensor)) {
     uint32_t bits = 0;
     std::memcpy(&bits, address, tensor.dtype.bits / 8);
@@ -108,14 +135,14 @@ struct Buffer {
   std::string before = {};
 
   void place(uint16_t poison, bool guard_after) {
-    const int64_t guard = 1 << 16, page = sysconf(_SC_PAGESIZE), width = dtype.bits / 8;
+    const int64_t guard = 1 << 16, page = sysconf(_SC_PAGESIZE), width = (dtype.bits + 7) / 8;
     if (strides.empty()) strides = contiguous(shape);
     int64_t count = 1, last = 0;
     for (size_t dim = 0; dim < shape.size(); ++dim) {
       count *= shape[dim];
       last += (shape[dim] - 1) * strides[dim];
     }
-    size = count == 0 ? 0 : (last + 1) * width;
+    size = count == 0 ? 0 : (last + 1) * dtype.bits / 8;
     const int64_t room = (offset * width + size + page - 1) / page * page;
     void* pages = mmap(nullptr, room + 2 * guard, PROT_NONE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

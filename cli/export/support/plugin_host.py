@@ -30,9 +30,31 @@ CALLBACKS = {
 }
 # By DLPack's code and bits: the format that struct packs it in. BF16 is the top half of FP32.
 FP32, FP16, BF16, BOOL, INT32 = (2, 32), (2, 16), (4, 16), (6, 8), (0, 32)
-FORMATS = {FP32: "f", FP16: "e", BF16: "f", BOOL: "?", INT32: "i"}
+INT8, FP8_E4M3, FP8_E5M2, FP8_E8M0, FP4_E2M1 = (0, 8), (10, 8), (12, 8), (14, 8), (17, 4)
+FORMATS = {FP32: "f", FP16: "e", BF16: "f", BOOL: "?", INT32: "i", INT8: "b"}
 GUARD = 1 << 16
 NO_RESERVE = 0x4000  # memory that a huge stride skips then costs nothing
+
+
+def codes(fraction_bits: int, least: int, finite: int, *others: float) -> list[float]:
+    """The value of each code of a small format. Its least number is 2^least."""
+    binades = [max((code >> fraction_bits) - 1, 0) for code in range(finite)]
+    values = [math.ldexp(i - (n << fraction_bits), n + least) for i, n in enumerate(binades)]
+    return [sign * value for sign in (1, -1) for value in (*values, *others)]
+
+
+CODES = {
+    FP8_E4M3: codes(3, -9, 127, math.nan),
+    FP8_E5M2: codes(2, -16, 124, math.inf, *[math.nan] * 3),
+    FP8_E8M0: [*(2.0 ** (code - 127) for code in range(255)), math.nan],
+    FP4_E2M1: codes(1, -1, 8),
+}
+
+
+def packed(dtype: tuple[int, int], value: float) -> bytes:
+    if dtype in CODES:
+        return bytes([0x7F if math.isnan(value) else CODES[dtype].index(value)])
+    return struct.pack(FORMATS[dtype], int(value) if dtype == INT8 else value)[-dtype[1] // 8 :]
 
 
 class Refusal(Exception):
@@ -79,7 +101,10 @@ class DLTensor(ctypes.Structure):
         return [first + sum(index) * self.dtype[1] // 8 for index in itertools.product(*steps)]
 
     def values(self) -> list[float]:
-        items = (ctypes.string_at(at, self.dtype[1] // 8) for at in self.addresses())
+        bits = self.dtype[1]
+        items = [ctypes.string_at(at, -(-bits // 8)) for at in self.addresses()]
+        if table := CODES.get(tuple(self.dtype)):  # the first of two in a byte has its low bits
+            return [table[(item[0] >> i * bits % 8) % len(table)] for i, item in enumerate(items)]
         code = FORMATS[tuple(self.dtype)]
         return [struct.unpack(code, item.rjust(struct.calcsize(code), b"\0"))[0] for item in items]
 
@@ -103,10 +128,10 @@ class Buffer:
         self.strides = strides or contiguous(shape)
 
     def place(self, poison: int, guard_after: bool, overwritten: bool = False) -> "Buffer":
-        width, count = self.dtype[1] // 8, math.prod(self.shape)
+        width, count = -(-self.dtype[1] // 8), math.prod(self.shape)
         longs = ctypes.c_int64 * len(self.shape)
         last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides))
-        size = (last + 1) * width if count else 0
+        size = (last + 1) * self.dtype[1] // 8 if count else 0
         room = -(-(self.offset * width + size) // mmap.PAGESIZE) * mmap.PAGESIZE
         self.memory = mmap.mmap(-1, room + 2 * GUARD, mmap.MAP_PRIVATE | NO_RESERVE)
         start = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
@@ -122,7 +147,7 @@ class Buffer:
         if self.values is not None:
             self.watched = [slice(GUARD, end)]
             for address, value in zip(self.tensor.addresses(), self.values):
-                ctypes.memmove(address, struct.pack(FORMATS[self.dtype], value)[-width:], width)
+                ctypes.memmove(address, packed(self.dtype, value), width)
         if overwritten and end > GUARD:  # only the gaps between its elements are watched
             places = sorted(address - start for address in self.tensor.addresses())
             gaps = zip([GUARD, *(place + width for place in places)], [*places, end])

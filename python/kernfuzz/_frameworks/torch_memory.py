@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._buffer import STORAGE, UNWRITTEN, Array, Buffer, extent
+from .._buffer import STORAGE, UNWRITTEN, Array, Buffer, encode, extent
+from .._codes import is_stored_as_bits
 from .._errors import TargetError
 
 DTYPES = {
@@ -21,6 +22,9 @@ DTYPES = {
     "bf16": torch.bfloat16,
     "bool": torch.bool,
     "int32": torch.int32,
+    "int8": torch.int8,
+    "fp8_e4m3": torch.float8_e4m3fn,
+    "fp8_e5m2": torch.float8_e5m2,
 }
 
 _FILL_FLAG_SYMBOL = "FLAGS_caffe2_cpu_allocator_do_junk_fill"
@@ -154,8 +158,19 @@ def _is_plain(tensor: Any, dtype: str) -> bool:
     )
 
 
+def _codes_of(tensor: Any, dtype: str) -> Array:
+    """In so few bits, the allocator's poison may just as well be a result."""
+    if is_stored_as_bits("a result", str(tensor.dtype), dtype):
+        return np.array(tensor.view(torch.uint8).numpy())
+    return np.array(
+        encode((tensor.float() if tensor.is_floating_point() else tensor).numpy(), dtype)
+    )
+
+
 def to_storage(tensor: Any, dtype: str) -> Array:
     """A copy, in which the allocator's poison has become the harness's, which means unwritten."""
+    if dtype not in _CPU_POISON_BYTES:
+        return _codes_of(tensor.detach().cpu(), dtype)
     if _is_plain(tensor, dtype):
         data = ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
         if _CPU_POISON_BYTES[dtype] not in data:

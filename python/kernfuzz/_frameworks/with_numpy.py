@@ -12,6 +12,7 @@ import numpy as np
 
 from .._buffer import STORAGE, UNWRITTEN, Array, Buffer, encode
 from .._call import Call, Results
+from .._codes import LIBRARY_NAMES, is_stored_as_bits
 
 
 def versions() -> dict[str, str]:
@@ -27,8 +28,8 @@ def gpu_works() -> bool:
 
 
 def as_array(buffer: Buffer) -> Array:
-    if buffer.dtype == "bf16":
-        return buffer.array().view(importlib.import_module("ml_dtypes").bfloat16)
+    if name := {"bf16": "bfloat16", **LIBRARY_NAMES}.get(buffer.dtype):
+        return buffer.array().view(getattr(importlib.import_module("ml_dtypes"), name))
     return buffer.array()
 
 
@@ -41,6 +42,8 @@ def collect(call: Call, returned: dict[str, Any]) -> Results:
             results.extras[name] = encode(array, "fp32")
         elif call.outputs[name].dtype == "bf16" and array.dtype.name == "bfloat16":
             results.outputs[name] = array.view(STORAGE["bf16"])
+        elif is_stored_as_bits(name, array.dtype.name, call.outputs[name].dtype):
+            results.outputs[name] = array.view(np.uint8)
         else:
             results.outputs[name] = encode(array, call.outputs[name].dtype)
     return results
