@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include "core/base/error.hpp"
 #include "core/base/words.hpp"
+#include "core/cases/schema.hpp"
 #include "ops/attention/mask_forms.hpp"
 #include "ops/attention/saved.hpp"
 #include "ops/attention/sparse.hpp"

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/base/error.hpp"
+#include "core/cases/schema.hpp"
 #include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
