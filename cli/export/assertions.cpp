@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+
+#include "oracles/dropout.hpp"
 #include "properties/declare/out_dtype.hpp"
 
 namespace kernfuzz {
@@ -129,6 +131,40 @@ Assertion failing_elements(const Case& called, const Declaration& declaration,
   return shortest_that_catches(exact, seen);
 }
 
+/// The right values depend on the mask, so a test of them starts with that. The fix of an unfair
+/// mask changes it, so its test asserts only what any fair mask passes.
+void settle_mask(std::vector<Assertion>& assertions, const Case& drawn,
+                 const Declaration& declaration, const Expected& expected, const Symptoms& saved) {
+  const std::string name(kKeptOutput);
+  const Reference& mask = expected.outputs.at(name);
+  const double p = drawn.params.dropout_p;
+  const std::optional<MaskFlaw> flaw = mask_flaw(mask, drawn.at(name), p, declaration.precision);
+  if (flaw || std::ranges::count(saved, name, &Symptom::output) > 0) {
+    const KeptCount count = flaw ? flaw->count : kept_count(mask, p, declaration.precision);
+    assertions = {{Assertion::Kind::sum_within,
+                   name,
+                   count.elements,
+                   {count.expected},
+                   {count.tolerance},
+                   {},
+                   "Each is kept with a chance of 1 - p. A fair mask fails this once in 10^9."}};
+    if (count.elements.empty()) assertions.clear();
+    return;
+  }
+  Assertion same{
+      Assertion::Kind::within,
+      name,
+      {},
+      mask.value,
+      {0},
+      mask.shape,
+      "The values below hold for this mask. If the seed now gives another, export again."};
+  for (size_t i = 0; i < mask.bound.size(); ++i) {
+    if (std::isinf(mask.bound[i])) same.expected[i] = NAN;
+  }
+  assertions.insert(assertions.begin(), std::move(same));
+}
+
 }  // namespace
 
 Assertion elementwise(const std::string& output, const OutputRule& rule, const Tensor* seen) {
@@ -155,8 +191,11 @@ Assertion elementwise(const std::string& output, const OutputRule& rule, const T
 
 std::vector<Assertion> assertions_for(const Case& called, const Declaration& declaration,
                                       const Results* results, const Symptoms& saved) {
+  const Case drawn = results != nullptr ? with_kernel_mask(called, results->outputs) : called;
+  // A call that gave no mask has no right values, and must only return.
+  if (has_dropout(called) && results == nullptr) return {};
   const Expected expected =
-      in_written_dtypes(declaration, run_oracle(called, declaration.precision));
+      in_written_dtypes(declaration, run_oracle(drawn, declaration.precision));
   const Verdict verdict = results != nullptr ? judge(called, declaration, *results) : Verdict{};
   const auto fails = [&](const std::string& output, bool in_sums) {
     return std::ranges::any_of(verdict.failures, [&](const Failure& failure) {
@@ -170,9 +209,10 @@ std::vector<Assertion> assertions_for(const Case& called, const Declaration& dec
   const bool with_sums = std::ranges::count(saved, Check::weights_sum_to_one, &Symptom::check) > 0;
   std::vector<Assertion> assertions;
   for (const OutputSpec& spec : output_specs(called, declaration)) {
+    if (spec.name == kKeptOutput) continue;
     const OutputRule rule = rule_in(expected, spec.name, declaration);
     if (fails(spec.name, false)) {
-      assertions.push_back(failing_elements(called, declaration, *results, spec.name, rule));
+      assertions.push_back(failing_elements(drawn, declaration, *results, spec.name, rule));
     } else if (is_wanted(spec.name)) {
       assertions.push_back(shortest_that_is_as_strict(elementwise(spec.name, rule)));
     }
@@ -182,7 +222,9 @@ std::vector<Assertion> assertions_for(const Case& called, const Declaration& dec
       add_sums(assertions, spec.name, rule, nullptr);
     }
   }
-  if (results == nullptr || !expected.extreme.empty()) return assertions;
+  if (results == nullptr) return assertions;
+  if (has_dropout(called)) settle_mask(assertions, drawn, declaration, expected, saved);
+  if (!expected.extreme.empty()) return assertions;
   for (const auto& [name, tensor] : results->extras) {
     if (fails(name, false) || is_wanted(name))
       assertions.push_back({Assertion::Kind::finite, name});

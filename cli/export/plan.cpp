@@ -7,6 +7,7 @@
 #include "core/cases/fill.hpp"
 #include "core/cases/schema.hpp"
 #include "fuzz/findings/investigate.hpp"
+#include "oracles/dropout.hpp"
 #include "properties/shrink/shrink.hpp"
 
 namespace kernfuzz {
@@ -69,6 +70,7 @@ class Planner {
       throw TargetError(fmt::format("{} refuses this case, so there is nothing to test: {}", label,
                                     own.verdict.refusal));
     }
+    expect_seeded_mask(label, own.reply);
     const bool can_rerun = !case_.expect_error && own.verdict.extreme.empty();
     if (own.verdict.failures.empty() && can_rerun) add_first_failing_property();
     if (plan_.tests.empty()) add_call(case_, own, "");
@@ -100,6 +102,21 @@ class Planner {
     };
     Verdict verdict = examine(domain_, {call, worker_.restart}, c, properties);
     return {std::move(verdict), std::move(first).value_or(Reply{})};
+  }
+
+  /// A small mask may come out the same by chance, so it is drawn many times.
+  void expect_seeded_mask(const std::string& label, const Reply& first) {
+    if (case_.expect_error || !first.results.outputs.contains(kKeptOutput)) return;
+    const size_t elements = first.results.outputs.find(kKeptOutput)->second.values.size();
+    const size_t calls = std::max<size_t>(1024 / std::max<size_t>(elements, 1), 1);
+    for (size_t i = 0; i < calls; ++i) {
+      const Reply again = worker_.call(domain_.as_called(case_), {});
+      if (same_kernel_mask(first.results.outputs, again.results.outputs)) continue;
+      throw TargetError(fmt::format(
+          "{} draws another dropout mask in each call, so no fixed values can test it. Seed its "
+          "generator with dropout_seed",
+          label));
+    }
   }
 
   /// The failure that the tests so far have for a saved symptom; null if they have none.

@@ -64,7 +64,8 @@ std::optional<OutputErrors> rerun_for_errors(Job& job, const Target& target,
     return {};
   }
   Expected expected = in_written_dtypes(
-      declaration, run_oracle(called, declaration.precision, &reply.results.outputs.at("out")));
+      declaration, run_oracle(called, declaration.precision,
+                              {&reply.results.outputs.at("out"), &reply.results.outputs}));
   return OutputErrors{
       symptom.output, reply.results.outputs.at(symptom.output).values,
       OutputRule(declaration.conventions, std::move(expected.outputs.at(symptom.output)),

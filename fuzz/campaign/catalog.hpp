@@ -29,7 +29,8 @@ inline constexpr std::array kFamilies{Family{"torch", "torch.", "LibTorch"},
                                       Family{"flash_attn4", "flash_attn4."},
                                       Family{"quack", "quack."},
                                       Family{"flashinfer", "flashinfer."},
-                                      Family{"liger", "liger."}};
+                                      Family{"liger", "liger."},
+                                      Family{"fla", "fla."}};
 
 /// Hears of built-in targets that a glob would match if they could run here.
 using AbsenceListener = std::function<void(const Absence&)>;

@@ -2,6 +2,7 @@
 
 #include "core/cases/schema.hpp"
 #include "fuzz/explain/causes.hpp"
+#include "oracles/dropout.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -11,7 +12,8 @@ std::optional<double> greatest_error(const Lab& lab, const Case& c) {
   const std::optional<Trial> trial = lab.observe(c);
   const std::string& name = lab.symptom().output;
   if (!trial || trial->output(name) == nullptr) return std::nullopt;
-  const std::vector<double> right = run_oracle(trial->called, {}).outputs.at(name).value;
+  const Case drawn = with_kernel_mask(trial->called, trial->reply.results.outputs);
+  const std::vector<double> right = run_oracle(drawn, {}).outputs.at(name).value;
   double greatest = 0;
   for (size_t i = 0; i < right.size(); ++i) {
     const double error = std::abs(trial->output(name)->values[i] - right[i]);

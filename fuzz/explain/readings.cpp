@@ -6,6 +6,7 @@
 #include <numbers>
 #include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
+#include "oracles/dropout.hpp"
 #include "properties/generate/generators.hpp"
 #include "properties/generate/mutate.hpp"
 
@@ -105,10 +106,14 @@ struct Example {
   Expected usual;   ///< If it fails: the right answer, with that output alone.
 };
 
+Case as_drawn(const Trial& trial) {
+  return with_kernel_mask(trial.called, trial.reply.results.outputs);
+}
+
 /// With this output alone. Empty if the reading says nothing of it.
 std::optional<Expected> answer_of(const Lab& lab, const Reading& reading, const Trial& trial,
                                   const std::string& output) {
-  std::optional<Expected> expected = reading.answer(trial.called, lab.declared().precision);
+  std::optional<Expected> expected = reading.answer(as_drawn(trial), lab.declared().precision);
   if (!expected || !expected->extreme.empty()) return std::nullopt;
   std::erase_if(expected->outputs, [&](const auto& entry) {
     return entry.first != output || entry.second.shape != trial.output(output)->shape;
@@ -129,7 +134,7 @@ std::vector<Example> gather_examples(const Lab& lab, const Case* original,
     if (!trial || trial->output(output) == nullptr || !trial->verdict.extreme.empty()) return;
     const bool fails = std::ranges::any_of(
         trial->verdict.failures, [&](const Failure& f) { return f.symptom.output == output; });
-    Expected usual = fails ? run_oracle(trial->called, lab.declared().precision) : Expected{};
+    Expected usual = fails ? run_oracle(as_drawn(*trial), lab.declared().precision) : Expected{};
     std::erase_if(usual.outputs, [&](const auto& entry) { return entry.first != output; });
     examples.push_back({std::move(*trial), fails, is_variant, std::move(usual)});
   };
@@ -211,7 +216,9 @@ Reading as_other_case(std::string id, std::string text, std::string advice, cons
   return {std::move(id), std::move(text), std::move(advice),
           [change](const Case& c, const Precision& precision) {
             const Case other = changed(c, change);
-            return is_valid(other) ? std::optional(run_oracle(other, precision)) : std::nullopt;
+            return is_valid(without_kernel_mask(other))
+                       ? std::optional(run_oracle(other, precision))
+                       : std::nullopt;
           }};
 }
 

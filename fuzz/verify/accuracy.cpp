@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "oracles/dropout.hpp"
+
 namespace kernfuzz {
 namespace {
 
@@ -34,6 +36,7 @@ void add_shares(ErrorShares& total, const ErrorShares& more) {
 }  // namespace
 
 Accuracy measure_accuracy(const Pair& pair, const Case& c, const PairVerdict& both) {
+  if (has_dropout(c)) return {};  // each kernel may draw its own mask
   const Declaration& old = pair.before.domain().declaration();
   const Case called = pair.before.domain().as_called(c);
   // Where conventions leave an output undefined for only one, their gradients differ by right.

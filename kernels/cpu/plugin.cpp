@@ -1,6 +1,7 @@
 // The targets of cpu.so.
 #include "kernels/cpu/quantize.hpp"
 #include "kernels/cpu/sparse_attention.hpp"
+#include "kernels/cpu/stages.hpp"
 #include "kernels/cpu/targets.hpp"
 
 namespace kernfuzz::cpu {
@@ -21,6 +22,11 @@ constexpr bool kWithStatistics = true;
     add_quantize("cpu.quantized_rms_norm", quantize_forward) &&
     add_quantize("cpu.quantized_layer_norm", quantize_forward, true) &&
     add_group_norm("cpu.group_norm", group_norm_forward, group_norm_backward, kWithStatistics);
+
+[[maybe_unused]] const bool added_with_stages =
+    add_staged_norm("cpu.staged_layer_norm", staged_norm_forward, staged_norm_backward, true) &&
+    add_staged_norm("cpu.staged_rms_norm", staged_norm_forward, staged_norm_backward) &&
+    add_group_norm_silu("cpu.group_norm_silu", group_norm_silu_forward, group_norm_silu_backward);
 
 }  // namespace
 }  // namespace kernfuzz::cpu

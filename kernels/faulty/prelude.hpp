@@ -12,6 +12,7 @@
 #include "kernels/cpu/quantize.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/cpu/sparse_attention.hpp"
+#include "kernels/cpu/stages.hpp"
 #include "kernels/cpu/targets.hpp"
 
 namespace kernfuzz::cpu {

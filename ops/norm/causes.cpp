@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include "ops/norm/hooks.hpp"
 #include "ops/norm/quantize.hpp"
+#include "ops/norm/stages.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -32,7 +33,8 @@ MaybeCause one_pass_variance(const Lab& lab) {
   const std::string& output = trial.verdict.failures.front().symptom.output;
   if (output != "out" && output != "rstd") return std::nullopt;
   const auto fits = output == "out" ? fits_one_pass_variance : fits_one_pass_rstd;
-  if (!fits(trial.called, lab.declared().precision, *trial.output(output))) return std::nullopt;
+  const Case called = with_kernel_mask(trial.called, trial.reply.results.outputs);
+  if (!fits(called, lab.declared().precision, *trial.output(output))) return std::nullopt;
   return Cause{
       "one_pass_variance",
       "the variance is taken as E[x^2] - mean^2: it is off by about the rounding of mean^2, and "
@@ -43,9 +45,10 @@ MaybeCause one_pass_variance(const Lab& lab) {
 }  // namespace
 
 const Causes* norm_causes() {
-  static const Causes hooks{.of_call = {absent_tensor, clamped_nan},
-                            .exact = {one_pass_variance, unsaturated_code, zero_scale},
-                            .readings = norm_readings};
+  static const Causes hooks{
+      .of_call = {absent_tensor, clamped_nan, unfair_mask},
+      .exact = {one_pass_variance, unsaturated_code, zero_scale, other_backward_mask},
+      .readings = norm_readings};
   return &hooks;
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include "ops/norm/hooks.hpp"
 #include "ops/norm/quantize.hpp"
+#include "ops/norm/stages.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -45,6 +46,7 @@ Conditions norm_conditions(const Op* op) {
                      {"mod_scale"},
                      {"mod_shift"}});
   std::ranges::move(quantize_conditions(), std::back_inserter(conditions));
+  std::ranges::move(stage_conditions(), std::back_inserter(conditions));
   return conditions;
 }
 

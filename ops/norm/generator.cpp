@@ -3,6 +3,7 @@
 #include <cmath>
 #include "ops/norm/hooks.hpp"
 #include "ops/norm/quantize.hpp"
+#include "ops/norm/stages.hpp"
 #include "properties/generate/draw_inputs.hpp"
 
 namespace kernfuzz {
@@ -44,11 +45,14 @@ Case draw_row_norm(Recipe& recipe) {
   Case c{recipe.declaration().op, recipe.dtype()};
   const bool scaled = recipe.use("mod_scale", 0.2);
   const bool shifted = recipe.use("mod_shift", scaled ? 0.8 : 0.03);
-  const Shape sizes = recipe.sizes({{"batch", scaled || shifted ? 1 << 10 : 1, 0.2},
-                                    {"rows", kMostRows, scaled || shifted ? 0.4 : 0.1},
-                                    {"width", kMostWidth}},
-                                   kLeastRowBits, kMostRowBits);
-  const int64_t batch = scaled || shifted ? sizes[0] : 1;
+  const bool rotated = recipe.use("cos", 0.15);
+  const bool batched = scaled || shifted || rotated;
+  Shape sizes = recipe.sizes({{"batch", batched ? 1 << 10 : 1, 0.2},
+                              {"rows", kMostRows, batched ? 0.4 : 0.1},
+                              {"width", kMostWidth}},
+                             kLeastRowBits, kMostRowBits);
+  if (rotated) sizes[2] = width_to_rotate(recipe, sizes[2]);
+  const int64_t batch = batched ? sizes[0] : 1;
   c.params.quantize = draw_quantize(recipe);
   const Shape shape{recipe.use("zero_size", 0.01) ? 0 : batch * sizes[1],
                     whole_blocks(recipe.declaration(), c.params.quantize, sizes[2])};
@@ -61,6 +65,7 @@ Case draw_row_norm(Recipe& recipe) {
   const DType dtype = recipe.use("mixed_dtypes", 0.15) ? DType::fp32 : c.dtype;
   if (scaled) c.tensors["mod_scale"] = draw_tensor(recipe, dtype, {batch, shape[1]}, {-6, 2}, 0.3);
   if (shifted) c.tensors["mod_shift"] = draw_tensor(recipe, dtype, {batch, shape[1]}, {-6, 4}, 0.3);
+  draw_stages(recipe, rotated ? std::optional(batch) : std::nullopt, c);
   draw_quantize_inputs(recipe, c);
   return c;
 }
@@ -83,6 +88,7 @@ Case draw_group_norm(Recipe& recipe) {
   }
   if (sizes[3] == 1 && recipe.chance(0.5)) shape.resize(2);
   draw_norm_inputs(recipe, shape, 0.7, c);
+  draw_stages(recipe, std::nullopt, c);
   return c;
 }
 
@@ -106,13 +112,17 @@ Exponents norm_range(const Case& c, std::string_view name) {
     return {std::min(-10, 2 * most - 2), most};
   }
   if (name == "x") return {-13, narrow ? 13 : 30};
+  if (name == "cos" || name == "sin") return {-4, 0};
+  if (name == "gate") return {-6, 5};
   return name == "residual" ? Exponents{-8, 8} : Exponents{-6, 4};
 }
 
 Tensor draw_norm_input(Recipe& recipe, const Case& c, const Input& input) {
   Shape shape{c.at("x").shape[1]};
   if (input.content == Content::slopes) shape = {1};
-  if (input.name == "residual") shape = shape_of_x(c);
+  if (input.name == "residual" || input.name == "gate") shape = shape_of_x(c);
+  if (input.name == "cos" || input.name == "sin")
+    shape = {size_of(axes_of(c), "batch"), std::max<int64_t>(rotated_pairs(c), 1)};
   if (input.name.starts_with("mod_")) shape.insert(shape.begin(), size_of(axes_of(c), "batch"));
   return draw_input(recipe, c, input, shape);
 }
@@ -137,6 +147,7 @@ const Generator* norm_generator() {
                                .ordinary_range = norm_range,
                                .rows = norm_rows,
                                .draw_optional = draw_norm_input,
+                               .move_boundary = move_rotation,
                                .simplifications = simpler_shapes};
   return &hooks;
 }

@@ -3,6 +3,7 @@
 #include "core/base/error.hpp"
 #include "ops/norm/hooks.hpp"
 #include "ops/norm/quantize.hpp"
+#include "ops/norm/stages.hpp"
 #include "ops/shared/saved_parts.hpp"
 
 namespace kernfuzz {
@@ -19,7 +20,14 @@ void state_params(const Declaration& declaration, SavedCall& call) {
   call.reading.push_back({"params", fmt::format("eps {}{} (see --set)", call.params.eps, groups)});
 }
 
-// A batch entry is what one row of a modulation serves, or one image.
+int64_t saved_tokens(const Shape& cos, const Shape& x) {
+  const int64_t tokens = cos.empty() || cos.back() == 0 ? 0 : element_count(cos) / cos.back();
+  if (tokens == 0 || element_count(x) / x.back() % tokens != 0)
+    reject("--tensors", "cos must have one row for each token, and x a run of rows for each");
+  return tokens;
+}
+
+// A batch entry is what one row of a modulation or a rotation serves, or one image.
 CallParts norm_parts(const SavedCall& call) {
   const Shape& shape = call.tensors.at("x").shape;
   int64_t batch = is_grouped(call.op) ? shape[0] : 1;
@@ -27,6 +35,8 @@ CallParts norm_parts(const SavedCall& call) {
     if (call.tensors.contains(name))
       batch = std::max<int64_t>(element_count(call.tensors.at(name).shape) / shape.back(), 1);
   }
+  if (const auto cos = call.tensors.find("cos"); cos != call.tensors.end())
+    batch = saved_tokens(cos->second.shape, shape);
   return row_parts(call, batch, is_grouped(call.op));
 }
 
@@ -43,6 +53,12 @@ Case norm_case(const Domain& domain, const SavedCall& call, const CallPart& part
     if (const Input* input = find_input(c.op, name);
         input != nullptr && input->content == Content::slopes)
       c.tensors[name] = load_tensor(array, dtype, {count});
+    if (name == "cos" || name == "sin") {
+      if (count % part.batches != 0) reject("--tensors", "sin must have the shape of cos");
+      const int64_t pairs = count / part.batches;
+      c.tensors[name] =
+          load_tensor(array, dtype, {part.batch.count, pairs}, part.batch.first * pairs);
+    }
     if (!name.starts_with("mod_")) continue;
     if (count != part.batches * width || element_count(saved_shape) % count != 0)
       reject("--tensors", "{} must have one row of {} for each batch entry", name, width);
@@ -55,6 +71,7 @@ Case norm_case(const Domain& domain, const SavedCall& call, const CallPart& part
       c.tensors[name] = filled(c.dtype, {shape[1]}, std::string_view(name) == "weight" ? 1 : 0);
   }
   add_required_quantize(d, c);
+  set_required_stages([&](std::string_view name) { return contains(d.required, name); }, c);
   return c;
 }
 

@@ -1,10 +1,12 @@
 // LayerNorm, RMSNorm and GroupNorm:
 //   h = (x + residual - mean) rstd,  y = h (weight + offset) + bias,  out = y (1 + scale) + shift
 // A target may also write residual_out = x + residual, and the mean and rstd of each row.
+// oracles/norm/stages.hpp has the stages that may come before and after.
 #include "core/cases/binding.hpp"
 #include "fuzz/explain/presenter.hpp"
 #include "ops/norm/hooks.hpp"
 #include "ops/norm/quantize.hpp"
+#include "ops/norm/stages.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -37,6 +39,7 @@ Op any_norm(std::string_view name, const Words& dims, const Words& channels) {
                           .dtype = always(DType::fp32),
                           .presence = Presence::if_declared,
                           .shape = statistics_shape});
+  add_activation(op);
   return op;
 }
 
@@ -75,11 +78,12 @@ Op row_norm(std::string_view name) {
   op.axes = {{.name = "batch",
               .usual_most = 70,
               .is_independent = true,
-              .needs = {"mod_scale", "mod_shift"}},
+              .needs = {"mod_scale", "mod_shift", "cos"}},
              {.name = "rows", .is_tiled = true, .is_independent = true},
              {.name = "width", .is_tiled = true}};
   op.choices.emplace_back("residual_sum");
   add_quantize_schema(op);
+  add_row_stages(op);
   op.check_shapes = check_row_norm_shapes;
   op.axes_of = row_norm_axes;
   op.presenter = &presenter;

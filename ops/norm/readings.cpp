@@ -2,6 +2,7 @@
 #include "core/cases/op.hpp"
 #include "ops/norm/hooks.hpp"
 #include "ops/norm/quantize.hpp"
+#include "ops/norm/stages.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
@@ -16,12 +17,10 @@ struct RowStatistics {
   double rstd() const { return 1 / std::sqrt(variance + eps); }
 };
 
-RowStatistics statistics_of(const Case& c, const Rows& rows, int64_t row) {
-  const auto value = [&](int64_t j) {
-    const int64_t i = rows.at(row, j);
-    return static_cast<double>(c.at("x").values[i]) +
-           (c.has("residual") ? c.at("residual").values[i] : 0);
-  };
+/// `input` is the case's `normalised_input`.
+RowStatistics statistics_of(const Case& c, std::span<const double> input, int64_t row) {
+  const Rows rows = rows_of(c);
+  const auto value = [&](int64_t j) { return input[rows.at(row, j)]; };
   RowStatistics s{.count = static_cast<double>(rows.width), .eps = c.params.eps};
   for (int64_t j = 0; j < (is_centred(c.op) ? rows.width : 0); ++j) s.mean += value(j) / s.count;
   for (int64_t j = 0; j < rows.width; ++j)
@@ -34,7 +33,8 @@ double one_pass_slip(const RowStatistics& s, const Precision& precision) {
   return kMargin * tree(static_cast<int64_t>(s.count), precision.lanes) * s.mean * s.mean;
 }
 
-/// `out` is what a constant row gives, plus a part in proportion to rstd.
+/// `out` is what a constant row gives, plus a part in proportion to rstd. That holds through every
+/// stage but the activation.
 class Rescaler {
  public:
   Rescaler(Case c, const Precision& precision) : rows_(rows_of(c)) {
@@ -85,9 +85,11 @@ class Rescaler {
 Reading as_other_rstd(std::string id, std::string text, double (*rstd)(const RowStatistics&)) {
   return {std::move(id), std::move(text), "",
           [rstd](const Case& c, const Precision& precision) -> std::optional<Expected> {
+            if (has_activation(c)) return std::nullopt;
             Rescaler rescaler(c, precision);
+            const std::vector<double> input = normalised_input(c);
             for (int64_t row = 0; row < rescaler.rows().count; ++row) {
-              const RowStatistics s = statistics_of(c, rescaler.rows(), row);
+              const RowStatistics s = statistics_of(c, input, row);
               if (!std::isfinite(rstd(s) / s.rstd())) return std::nullopt;
               rescaler.rescale(row, rstd(s) / s.rstd());
             }
@@ -202,6 +204,7 @@ Readings norm_readings(const Declaration& declaration, const Case& c) {
   }
   add_quantize_readings(c, readings);
   if (c.has("residual")) add_residual_readings(readings);
+  add_stage_readings(c, readings);
   const Op* other =
       &*std::ranges::find(all_ops(), is_centred(c.op) ? "rms_norm" : "layer_norm", &Op::name);
   readings.push_back(as_other_case(
@@ -218,10 +221,12 @@ Readings norm_readings(const Declaration& declaration, const Case& c) {
 
 bool fits_one_pass_variance(const Case& called, const Precision& precision, const Tensor& out) {
   if (is_quantized(called)) return false;  // codes are too coarse to tell the variance
+  if (has_activation(called)) return false;
   Rescaler rescaler(called, precision);
+  const std::vector<double> input = normalised_input(called);
   const Rows rows = rescaler.rows();
   for (int64_t row = 0; row < rows.count; ++row) {
-    const RowStatistics s = statistics_of(called, rows, row);
+    const RowStatistics s = statistics_of(called, input, row);
     const double slip = one_pass_slip(s, precision);
     const double least = s.variance + s.eps - slip;
     const double fitted = rescaler.fit(row, out);
@@ -244,8 +249,9 @@ bool fits_one_pass_rstd(const Case& called, const Precision& precision, const Te
   Reference squared = run_oracle(called, precision).outputs.at("rstd");
   raise_rstd<-2>(called, squared);
   const Rows rows = rows_of(called);
+  const std::vector<double> input = normalised_input(called);
   for (int64_t row = 0; row < rows.count; ++row) {
-    const double slip = one_pass_slip(statistics_of(called, rows, row), precision);
+    const double slip = one_pass_slip(statistics_of(called, input, row), precision);
     const double seen = std::isnan(rstd.values[row]) ? 0 : std::pow(rstd.values[row], -2);
     if (std::abs(seen - squared.value[row]) > slip + kMargin * squared.bound[row]) return false;
   }

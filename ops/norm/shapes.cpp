@@ -4,6 +4,7 @@
 #include "core/base/error.hpp"
 #include "ops/norm/hooks.hpp"
 #include "ops/norm/quantize.hpp"
+#include "ops/norm/stages.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -12,10 +13,13 @@ void check_eps(const Case& c) {
   if (c.params.eps < 0) reject("params.eps", "is negative");
 }
 
-// The rows of a modulation: each serves an equal run of the rows of x. 0 if there is none.
+// The rows of a modulation or a rotation: each serves an equal run of the rows of x. 0 if there is
+// none.
 int64_t modulation_rows(const Case& c) {
-  const Tensor* modulation = c.has("mod_scale") ? c.find("mod_scale") : c.find("mod_shift");
-  return modulation == nullptr ? 0 : modulation->shape[0];
+  for (const char* name : {"cos", "mod_scale", "mod_shift"}) {
+    if (c.has(name)) return c.at(name).shape[0];
+  }
+  return 0;
 }
 
 void adjust_groups(Case& c, const Indices& kept) { c.params.groups = std::ssize(kept); }
@@ -34,9 +38,11 @@ void check_row_norm_shapes(const Case& c) {
   if (c.params.weight_offset != 0 && !c.has("weight")) {
     reject("params.weight_offset", "there is no weight to add it to");
   }
+  check_row_stages(c);
   const int64_t batch = modulation_rows(c);
   for (const char* name : {"mod_scale", "mod_shift"}) {
-    expect_shape(c, name, {batch, shape[1]}, "[batch, width], the same for scale and shift");
+    expect_shape(c, name, {batch, shape[1]},
+                 "[batch, width], with one batch for scale, shift and cos");
     if (c.has(name) && (batch == 0 ? shape[0] != 0 : shape[0] % batch != 0)) {
       reject(fmt::format("tensors.{}", name), "its {} rows do not divide the {} of x", batch,
              shape[0]);
@@ -60,17 +66,21 @@ std::vector<Axis> row_norm_axes(const Case& c) {
   const Shape& shape = c.at("x").shape;
   const int64_t batches = std::max<int64_t>(modulation_rows(c), 1);
   Axis rows{"rows", shape[0] / batches};
-  add_uses(rows, c, {"x", "residual", "grad_out", "grad_residual_out"}, 0, 2, batches);
+  add_uses(rows, c, {"x", "residual", "gate", "grad_out", "grad_residual_out"}, 0, 2, batches);
   Axis width{"width", shape[1]};
   add_uses(width, c,
-           {"x", "weight", "bias", "residual", "mod_scale", "mod_shift", "grad_out",
+           {"x", "weight", "bias", "residual", "mod_scale", "mod_shift", "gate", "grad_out",
             "grad_residual_out"},
            1, 2);
-  if (modulation_rows(c) == 0) return {rows, width};
+  std::vector<Axis> axes{rows, width};
+  add_rotation_axis(c, axes);
+  if (modulation_rows(c) == 0) return axes;
   Axis batch{.name = "batch", .size = batches, .part_of = "rows"};
-  add_uses(batch, c, {"x", "residual", "grad_out", "grad_residual_out"}, 0, 2, 1, rows.size);
-  add_uses(batch, c, {"mod_scale", "mod_shift"}, 0, 2);
-  return {batch, rows, width};
+  add_uses(batch, c, {"x", "residual", "gate", "grad_out", "grad_residual_out"}, 0, 2, 1,
+           rows.size);
+  add_uses(batch, c, {"mod_scale", "mod_shift", "cos", "sin"}, 0, 2);
+  axes.insert(axes.begin(), batch);
+  return axes;
 }
 
 std::vector<Axis> group_norm_axes(const Case& c) {

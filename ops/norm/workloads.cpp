@@ -3,6 +3,7 @@
 #include "core/base/error.hpp"
 #include "ops/norm/hooks.hpp"
 #include "ops/norm/quantize.hpp"
+#include "ops/norm/stages.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -27,6 +28,14 @@ void lay_out_norm(const BothKernels& both, const TimedShape& timed, Case& c) {
     if (both.require(name)) c.tensors[name] = {c.dtype, {1, shape[1]}};
   }
   add_required_quantize(both.after, c);
+  if (both.require("gate")) c.tensors["gate"] = {c.dtype, shape};
+  const int64_t pairs =
+      both.snap("rotated_pairs", shape[1] / (both.require("partial_rotation") ? 4 : 2));
+  const int64_t tokens = c.has("mod_scale") || c.has("mod_shift") ? 1 : shape[0];
+  for (const char* name : {"cos", "sin"}) {
+    if (both.require(name)) c.tensors[name] = {c.dtype, {tokens, pairs}};
+  }
+  set_required_stages([&](std::string_view name) { return both.require(name); }, c);
 }
 
 }  // namespace

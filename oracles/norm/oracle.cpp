@@ -1,4 +1,5 @@
 #include "oracles/norm/oracle.hpp"
+#include "oracles/norm/stages.hpp"
 #include "oracles/quantize.hpp"
 #include "oracles/rounding.hpp"
 
@@ -16,6 +17,7 @@ Shape statistics_shape(const Case& c) {
 
 void store_norm_outputs(const Case& c, Expected& expected) {
   for (auto& [name, output] : expected.outputs) {
+    if (name == kKeptOutput) continue;
     const int64_t terms =
         std::ssize(c.at("x").values) / std::max<int64_t>(std::ssize(output.value), 1);
     // What is quantised need not have been rounded to the case's dtype.
@@ -31,11 +33,13 @@ void store_norm_outputs(const Case& c, Expected& expected) {
 }
 
 Expected norm_oracle(const Case& c, const Precision& precision, const OracleRequest& request) {
-  std::optional<Expected> tuned =
-      request.method == Method::fastest ? tuned_norm_oracle(c, precision) : std::nullopt;
-  Expected expected = tuned ? std::move(*tuned) : plain_norm_oracle(c, precision);
+  std::optional<Expected> tuned = request.method == Method::fastest && !has_stages(c)
+                                      ? tuned_norm_oracle(c, precision)
+                                      : std::nullopt;
+  Expected expected = tuned ? std::move(*tuned) : plain_norm_oracle(c, precision, request);
   if (is_quantized(c)) quantize_output(c, precision, request.kernel_outputs, expected);
-  if (!precision.exact_residual_sum || !c.has("residual") || !c.has("grad_out")) return expected;
+  if (!precision.exact_residual_sum || !(c.has("residual") || has_dropout(c)) || !c.has("grad_out"))
+    return expected;
   // Even a kernel that normalises the exact sum has only the stored one for its backward pass.
   Precision rounded = precision;
   rounded.exact_residual_sum = false;

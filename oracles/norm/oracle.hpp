@@ -23,7 +23,7 @@ Expected norm_oracle(const Case& c, const Precision& precision, const OracleRequ
 void store_norm_outputs(const Case& c, Expected& expected);
 
 // The two that it picks from.
-Expected plain_norm_oracle(const Case& c, const Precision& precision);
+Expected plain_norm_oracle(const Case& c, const Precision& precision, const OracleRequest& request);
 /// Empty for input that is not finite, or otherwise extreme in a way that it does not follow.
 std::optional<Expected> tuned_norm_oracle(const Case& c, const Precision& precision);
 

@@ -1,10 +1,11 @@
 // LayerNorm, RMSNorm and GroupNorm:
 //   h = (x + residual - mean) rstd,  y = h (weight + offset) + bias,  out = y (1 + scale) + shift
-// and residual_out = x + residual.
+// and residual_out = x + residual. stages.hpp has what may come before and after that.
 #include <algorithm>
 
 #include "oracles/norm/oracle.hpp"
 #include "oracles/norm/residual_sum.hpp"
+#include "oracles/norm/stages.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
@@ -24,8 +25,8 @@ struct Element {
   double h, e_h;
   double w, e_w;
   double y, e_y, y_size;
-  double m, e_m;  ///< 1 + mod_scale
-  double t, e_t;  ///< The gradient of h.
+  double m, e_m;          ///< 1 + mod_scale
+  double t, e_t, t_size;  ///< The gradient of h.
 };
 
 double value_or_zero(const Tensor* tensor, int64_t i) {
@@ -34,8 +35,9 @@ double value_or_zero(const Tensor* tensor, int64_t i) {
 
 class NormOracle {
  public:
-  NormOracle(const Case& c, const Precision& precision)
+  NormOracle(const Case& c, const Precision& precision, const OracleRequest& request)
       : case_(c),
+        stages_(c, precision, request, expected_),
         rows_(norm_rows(c)),
         centred_(is_centred(c.op)),
         e_sum_(tree(rows_.width, precision.lanes)),
@@ -51,8 +53,9 @@ class NormOracle {
       load(r);
       normalise(r);
       for (Element& e : row_) forward(e);
-      if (grad_out_ == nullptr) continue;
       for (Element& e : std::span(row_).first(from_output_ ? row_.size() : 0)) recover(e);
+      stages_.finish_row(r, out_);
+      if (grad_out_ == nullptr) continue;
       for (Element& e : row_) backward_to_h(e);
       backward_to_x();
     }
@@ -87,14 +90,20 @@ class NormOracle {
       e.channel =
           x_.shape.size() == 2 && channels == rows_.width ? j : e.index / positions % channels;
       e.modulation = batch * rows_.width + j;
-      e.x = x_.values[e.index] + value_or_zero(residual_, e.index);
-      e.e_x = 0;
-      if (residual_ == nullptr) continue;
-      add_term(*residual_out_, e.index, e.x, kUnit * abs(e.x),
-               abs(x_.values[e.index]) + abs(value_or_zero(residual_, e.index)));
-      e.e_x = sum_.unit * abs(e.x) + sum_.floor;
-      extreme_if(expected_, abs(e.x) > sum_.limit, "x + residual does not fit its dtype");
+      const Bounded input = stages_.gated_sum(e.index, sum_at(e.index));
+      e.x = input.value;
+      e.e_x = input.error;
     }
+  }
+
+  Bounded sum_at(int64_t i) {
+    const Bounded x = stages_.dropped(i);
+    if (residual_ == nullptr && !has_dropout(case_)) return x;
+    const double sum = x.value + value_or_zero(residual_, i);
+    const double size = x.size + abs(value_or_zero(residual_, i));
+    if (residual_ != nullptr) add_term(*residual_out_, i, sum, x.error + kUnit * abs(sum), size);
+    extreme_if(expected_, abs(sum) > sum_.limit, "x + residual does not fit its dtype");
+    return {sum, x.error + sum_.unit * abs(sum) + sum_.floor, size};
   }
 
   // The variance may err by the mean's error times the spread, as in two passes or Welford's
@@ -172,18 +181,22 @@ class NormOracle {
   }
 
   void backward_to_h(Element& e) {
-    const double g = grad_out_->values[e.index];
-    reduce(grad_mod_shift_, e.modulation, g, 0, abs(g));
+    const auto [g, e_g, g_size] = stages_.upstream(e.index);
+    reduce(grad_mod_shift_, e.modulation, g, e_g, g_size);
     reduce(grad_mod_scale_, e.modulation, g * e.y,
-           abs(g) * (e.e_y + unit_mid_ * abs(e.y)) + floor_mid_, abs(g) * e.y_size);
+           abs(g) * (e.e_y + unit_mid_ * abs(e.y)) + e_g * (abs(e.y) + e.e_y) + floor_mid_,
+           g_size * e.y_size);
     const double gy = g * e.m;
+    const double gy_size = g_size * abs(e.m);
     const double e_gy =
-        mod_scale_ != nullptr ? abs(g) * e.e_m + unit_mid_ * abs(gy) + floor_mid_ : 0;
-    reduce(grad_bias_, e.channel, gy, e_gy, abs(gy));
+        e_g * (abs(e.m) + e.e_m) +
+        (mod_scale_ != nullptr ? abs(g) * e.e_m + unit_mid_ * abs(gy) + floor_mid_ : 0);
+    reduce(grad_bias_, e.channel, gy, e_gy, gy_size);
     reduce(grad_weight_, e.channel, gy * e.h,
            abs(gy) * (e.e_h + unit_mid_ * abs(e.h)) + e_gy * (abs(e.h) + e.e_h) + floor_mid_,
-           abs(gy) * natural(e));
+           gy_size * natural(e));
     e.t = gy * e.w;
+    e.t_size = gy_size * abs(e.w);
     e.e_t = e_gy * abs(e.w) + abs(gy) * e.e_w + unit_mid_ * abs(e.t) + floor_mid_;
     extreme_if(expected_, std::max(abs(gy), abs(e.t)) * natural(e) > limit_mid_,
                "a product does not fit its dtype");
@@ -192,7 +205,7 @@ class NormOracle {
   // grad_x = rstd (t - mean(t) - h mean(t h)) + grad_residual_out
   void backward_to_x() {
     const double slope = mean([](const Element& e) { return e.t * e.h; });
-    const double slope_size = mean([](const Element& e) { return abs(e.t) * natural(e); });
+    const double slope_size = mean([](const Element& e) { return e.t_size * natural(e); });
     // r * kFlush: some kernels add up t x, and scale it afterwards.
     const double e_slope =
         r_ * kFlush + mean([&](const Element& e) {
@@ -207,12 +220,15 @@ class NormOracle {
       const double e_inner = 4 * kUnit * abs(e.t) + e.e_t + e_level + e.e_h * abs(slope) +
                              (abs(e.h) + e.e_h) * e_slope;
       const double skip = value_or_zero(grad_residual_out_, e.index);
-      double error = (r_ + e_r_) * e_inner + e_r_ * abs(inner) + kFlush * abs(e.x);
+      auto [value, error, size] = stages_.back_to_sum(
+          e.index, {r_ * inner, (r_ + e_r_) * e_inner + e_r_ * abs(inner) + kFlush * abs(e.x),
+                    r_ * (e.t_size + natural(e) * slope_size)});
       // Where the add is not fused, each of its two terms has been stored in the case's dtype.
-      if (skip != 0) error += unit * (abs(r_ * inner) + error + abs(skip)) + underflow(case_.dtype);
-      const double value = r_ * inner + skip;
-      const double size = r_ * (abs(e.t) + natural(e) * slope_size) + abs(skip);
-      add_term(*grad_x_, e.index, value, error, size);
+      if (skip != 0) error += unit * (abs(value) + error + abs(skip)) + underflow(case_.dtype);
+      value += skip;
+      size += abs(skip);
+      const Bounded to_x = stages_.back_to_x(e.index, {value, error, size});
+      add_term(*grad_x_, e.index, to_x.value, to_x.error, to_x.size);
       if (grad_residual_ == nullptr) continue;
       // The residual's gradient is that of x, perhaps as stored in a narrower dtype.
       const double e_copy = unit * abs(value) + underflow(case_.dtype);
@@ -246,6 +262,7 @@ class NormOracle {
   Reference* grad_residual_ = add_gradient(expected_, case_, "residual");
   Reference* grad_mod_scale_ = add_gradient(expected_, case_, "mod_scale");
   Reference* grad_mod_shift_ = add_gradient(expected_, case_, "mod_shift");
+  NormStages stages_;
 
   Rows rows_;
   bool centred_;
@@ -262,8 +279,9 @@ class NormOracle {
 
 }  // namespace
 
-Expected plain_norm_oracle(const Case& c, const Precision& precision) {
-  return NormOracle(c, precision).run();
+Expected plain_norm_oracle(const Case& c, const Precision& precision,
+                           const OracleRequest& request) {
+  return NormOracle(c, precision, request).run();
 }
 
 }  // namespace kernfuzz

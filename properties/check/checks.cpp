@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/base/kernel_name.hpp"
+#include "oracles/dropout.hpp"
 #include "properties/check/survey.hpp"
 #include "properties/declare/out_dtype.hpp"
 
@@ -246,6 +247,14 @@ Verdict judge(const Case& called, const Declaration& declaration, const Results&
   for (const OutputSpec& spec : output_specs(called, declaration)) {
     const auto reference = expected.outputs.find(spec.name);
     if (reference == expected.outputs.end()) continue;
+    if (spec.name == kKeptOutput) {
+      const std::optional<MaskFlaw> flaw =
+          mask_flaw(reference->second, results.outputs.at(spec.name), called.params.dropout_p,
+                    declaration.precision);
+      if (flaw)
+        verdict.failures.push_back({{Check::mismatch, spec.name}, flaw->detail, flaw->excess});
+      continue;
+    }
     const OutputRule rule(declaration.conventions, std::move(reference->second),
                           !expected.extreme.empty());
     OutputJudge(spec.name, results.outputs.at(spec.name), rule, verdict).run();

@@ -6,6 +6,7 @@
 
 #include "core/cases/quantize.hpp"
 #include "core/cases/schema.hpp"
+#include "oracles/dropout.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -40,6 +41,9 @@ class RerunJudge {
     if (rerun.demand != Demand::right_answer_next && rerun.demand != Demand::stays_in_bounds) {
       if (MaybeFailure fault = fault_in(reply)) return given(rerun, fault);
     }
+    // A kernel that draws a new mask in each call may be wrong in this one for that reason alone.
+    const bool compares = rerun.demand == Demand::same_answer || rerun.demand == Demand::same_bits;
+    if (compares && !same_kernel_mask(results_.outputs, reply.results.outputs)) return std::nullopt;
     switch (rerun.demand) {
       case Demand::same_answer:
         return given(rerun, same_answer(rerun, reply));

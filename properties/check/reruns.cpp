@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/cases/schema.hpp"
+#include "oracles/dropout.hpp"
 #include "properties/check/variants.hpp"
 
 namespace kernfuzz {
@@ -30,6 +31,7 @@ void add_no_influence(const Domain& domain, const Case& c, Reruns& reruns) {
                       fmt::format("with {} in what no query or row may see", filler),
                       std::move(*spoiled)});
   }
+  if (has_dropout(c)) return;  // an entry that runs alone has another mask
   for (const bool last : {false, true}) {
     std::optional<Entry> entry = pick_entry(c, last, with_nan);
     if (!entry) return;
@@ -52,7 +54,7 @@ void add_nan_propagates(const Domain& /*domain*/, const Case& c, Reruns& reruns)
 }
 
 void add_batch_invariant(const Domain& domain, const Case& c, Reruns& reruns) {
-  if (!contains(domain.declaration().promises, "batch_invariant")) return;
+  if (!contains(domain.declaration().promises, "batch_invariant") || has_dropout(c)) return;
   std::optional<Entry> entry = pick_entry(c, true, false);
   if (!entry || !domain.admits(entry->alone)) return;
   Case whole = c;

@@ -9,6 +9,7 @@
 #include "core/cases/case_file.hpp"
 #include "core/cases/quantize.hpp"
 #include "core/cases/schema.hpp"
+#include "oracles/dropout.hpp"
 #include "properties/declare/conditions.hpp"
 #include "properties/declare/out_dtype.hpp"
 #include "properties/declare/precision_keys.hpp"
@@ -152,6 +153,8 @@ void read_outputs(const Node& root, Declaration& d) {
     if (flag->boolean()) d.outputs.emplace_back(lse->name);
   }
   for (const Output& output : std::span(all).subspan(1)) {
+    if (output.name == kKeptOutput && d.can("dropout_p") && !d.writes(output))
+      reject("outputs", R"(dropout is judged given the kernel's own mask; list "{}")", output.name);
     if (!d.writes(output)) continue;
     if (!output.needs.empty() && !d.can(output.needs)) {
       reject("outputs", R"(there is no {} without "{}"; list that under "takes")", output.name,

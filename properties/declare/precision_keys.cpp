@@ -56,7 +56,7 @@ std::string_view matmul_word(const Precision& precision) {
 }  // namespace
 
 void read_precision(const Node& node, Precision& precision) {
-  Words keys{"lanes", "matmul", "exp"};
+  Words keys{"lanes", "matmul", "exp", "dropout_levels"};
   for (const Switch& row : kSwitches) keys.push_back(row.key);
   node.allow_keys(keys);
   for (const Switch& row : kSwitches) {
@@ -67,6 +67,10 @@ void read_precision(const Node& node, Precision& precision) {
   if (const auto lanes = node.find("lanes")) {
     precision.lanes = lanes->integer();
     if (precision.lanes < 1) reject(lanes->place(), "must be at least 1");
+  }
+  if (const auto levels = node.find("dropout_levels")) {
+    precision.dropout_levels = levels->integer();
+    if (precision.dropout_levels < 16) reject(levels->place(), "must be at least 16");
   }
   if (const auto exp = node.find("exp")) {
     precision.exp_error = exp->number();
@@ -81,6 +85,8 @@ Names precision_items(const Precision& precision) {
     items.push_back(fmt::format("{} {}", row.key, row.words[precision.*row.field ? 1 : 0]));
   items.push_back(fmt::format("matmul {}", matmul_word(precision)));
   items.push_back(fmt::format("exp {}", precision.exp_error));
+  if (precision.dropout_levels > 0)
+    items.push_back(fmt::format("dropout_levels {}", precision.dropout_levels));
   return items;
 }
 
@@ -96,6 +102,9 @@ Names precision_loosened(const Precision& before, const Precision& after) {
     notes.push_back(fmt::format("its FP32 matrix products are now {}", matmul_word(after)));
   if (after.exp_error > before.exp_error)
     notes.push_back(fmt::format("its exp may now have a relative error of {}", after.exp_error));
+  if (after.dropout_levels > 0 &&
+      (before.dropout_levels == 0 || after.dropout_levels < before.dropout_levels))
+    notes.push_back(fmt::format("its dropout may now have only {} levels", after.dropout_levels));
   return notes;
 }
 

@@ -117,6 +117,7 @@ void change_a_param(Recipe& recipe, Case& c) {
   for (const Parameter& parameter : c.op->parameters) {
     const bool is_feature = parameter.is_feature && !parameter.phrase.empty();
     if (!can_draw(parameter) || (is_feature && !recipe.declaration().can(parameter.name))) continue;
+    if (!parameter.needs.empty() && !c.has(parameter.needs)) continue;
     parameters.push_back(&parameter);
     weights.push_back(parameter.weight);
   }

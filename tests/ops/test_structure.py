@@ -35,7 +35,7 @@ EXCEPTIONS = {
         "cli/commands/verify_command.cpp": {"x"},
         "core/cases/tensor.cpp": {"x"},
         "cli/report/comparison_*.cpp": {"bias"},
-        "emulator/instructions/*.cpp": {"k", "mask"},
+        "emulator/instructions/*.cpp": {"k", "mask", "cos", "sin"},
     },
 }
 

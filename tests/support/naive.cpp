@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include "oracles/attention/shape.hpp"
+#include "oracles/norm/stages.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -23,6 +24,12 @@ int64_t flat(const Shape& shape, const Shape& index) {
 struct Operands {
   const Case& c;
   const WideTensors& values;
+  Reference kept;  ///< Any dropout mask is right, so this is the oracle's.
+
+  Wide dropout(const Shape& index) const {
+    if (!has_dropout(c)) return 1;
+    return kept.value[flat(kept.shape, index)] / (1.0L - c.params.dropout_p);
+  }
 
   Wide get(const std::string& name, const Shape& index, Wide absent = 0) const {
     return c.has(name) ? values.at(name)[flat(c.at(name).shape, index)] : absent;
@@ -198,21 +205,46 @@ std::vector<Wide> softmax(const Operands& in, const std::vector<Shape>& row) {
   return scores;
 }
 
+Wide logistic(Wide g) {
+  return g.real() > 0 ? Wide(1) / (Wide(1) + std::exp(-g)) : std::exp(g) / (Wide(1) + std::exp(g));
+}
+
+Wide gate_factor(const Operands& in, const Shape& index, bool first) {
+  if (!in.c.has("gate") || in.c.params.gate_first != first) return 1;
+  const Wide gate = in.get("gate", index);
+  return logistic(gate) * (in.c.params.gate_activation == 0 ? gate : 1);
+}
+
+std::vector<Wide> rotated(const Operands& in, int64_t row, const std::vector<Wide>& y) {
+  std::vector<Wide> out = y;
+  const int64_t pairs = rotated_pairs(in.c);
+  const bool interleaved = in.c.params.rotary_style != 0;
+  for (int64_t j = 0; j < 2 * pairs; ++j) {
+    const Shape angle{row * in.c.at("cos").shape[0] / in.c.at("x").shape[0],
+                      interleaved ? j / 2 : j % pairs};
+    const int64_t partner = interleaved ? j + 1 - 2 * (j % 2) : (j + pairs) % (2 * pairs);
+    out[j] = y[j] * in.get("cos", angle) +
+             (partner > j ? -y[partner] : y[partner]) * in.get("sin", angle);
+  }
+  return out;
+}
+
 /// Adds the row to the other outputs, and returns its `out`.
 std::vector<Wide> norm(const Operands& in, const std::vector<Shape>& row, WideTensors& others) {
   const Case& c = in.c;
   std::vector<Wide> x;
   Wide mean = 0;
-  for (const Shape& index : row)
-    mean += x.emplace_back(in.get("x", index) + in.get("residual", index));
+  for (const Shape& index : row) {
+    const Wide sum = in.get("x", index) * in.dropout(index) + in.get("residual", index);
+    if (c.has("residual")) others["residual_out"].push_back(sum);
+    mean += x.emplace_back(sum * gate_factor(in, index, true));
+  }
   mean = c.op->name == "rms_norm" ? 0 : mean / real(std::ssize(x));
   Wide squares = 0;
   for (const Wide value : x) squares += (value - mean) * (value - mean);
   const Wide deviation = std::sqrt(squares / real(std::ssize(x)) + Wide(c.params.eps));
   if (c.op->name != "rms_norm") others["mean"].push_back(mean);
   others["rstd"].push_back(Wide(1) / deviation);
-  if (c.has("residual"))
-    others["residual_out"].insert(others["residual_out"].end(), x.begin(), x.end());
   for (size_t j = 0; j < x.size(); ++j) {
     const auto modulation = [&](const std::string& name) {
       return c.has(name)
@@ -222,8 +254,10 @@ std::vector<Wide> norm(const Operands& in, const std::vector<Shape>& row, WideTe
     const Wide weight = in.get("weight", {row[j][1]}, 1) + Wide(c.params.weight_offset);
     const Wide y = (x[j] - mean) / deviation * weight + in.get("bias", {row[j][1]});
     x[j] = y * (Wide(1) + modulation("mod_scale")) + modulation("mod_shift");
+    x[j] *= gate_factor(in, row[j], false);
+    if (has_activation(c)) x[j] *= logistic(x[j]);
   }
-  return x;
+  return rotated(in, row[0][0], x);
 }
 
 }  // namespace
@@ -236,7 +270,8 @@ WideTensors widen(const Case& c) {
 }
 
 WideTensors naive_forward(const Case& c, const WideTensors& inputs) {
-  const Operands in{c, inputs};
+  Operands in{c, inputs};
+  if (has_dropout(c)) in.kept = run_oracle(c, {}).outputs.at("dropout_mask");
   if (c.op->name == "attention") return attention(in);
   if (c.op->name == "merge_states") return merge_states(in);
   WideTensors outputs;

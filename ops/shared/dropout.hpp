@@ -1,0 +1,23 @@
+// What the ops with dropout have in common.
+#pragma once
+
+#include "fuzz/explain/readings.hpp"
+#include "oracles/dropout.hpp"
+
+namespace kernfuzz {
+
+/// Adds `dropout_p`, `dropout_seed` and the output `dropout_mask`. The seed is stored in a member
+/// for which the op has no other use.
+void add_dropout(Op& op, Shape (*mask_shape)(const Case&), int64_t Params::* seed);
+/// Throws InputError.
+void check_dropout(const Case& c);
+
+/// Gives the case a probability and a seed.
+void draw_dropout(Recipe& recipe, Case& c);
+Condition dropout_condition();
+
+void add_dropout_readings(const Case& c, Readings& readings);
+MaybeCause unfair_mask(const Lab& lab);
+MaybeCause other_backward_mask(const Lab& lab);
+
+}  // namespace kernfuzz
