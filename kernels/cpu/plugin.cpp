@@ -1,4 +1,5 @@
 // The targets of cpu.so.
+#include "kernels/cpu/dropout_attention.hpp"
 #include "kernels/cpu/quantize.hpp"
 #include "kernels/cpu/sparse_attention.hpp"
 #include "kernels/cpu/stages.hpp"
@@ -24,6 +25,8 @@ constexpr bool kWithStatistics = true;
     add_group_norm("cpu.group_norm", group_norm_forward, group_norm_backward, kWithStatistics);
 
 [[maybe_unused]] const bool added_with_stages =
+    add_dropout_attention("cpu.dropout_attention", dropout_attention_forward,
+                          dropout_attention_backward) &&
     add_staged_norm("cpu.staged_layer_norm", staged_norm_forward, staged_norm_backward, true) &&
     add_staged_norm("cpu.staged_rms_norm", staged_norm_forward, staged_norm_backward) &&
     add_group_norm_silu("cpu.group_norm_silu", group_norm_silu_forward, group_norm_silu_backward);

@@ -15,6 +15,8 @@ set(files_of_rms_norm moments.hpp row_norm.cpp)
 set(files_of_fused_add_layer_norm moments.hpp row_norm.cpp)
 set(files_of_fused_add_rms_norm moments.hpp row_norm.cpp)
 set(files_of_group_norm moments.hpp group_norm.cpp)
+set(files_of_dropout_attention attention_layout.hpp attention_checks.hpp attention_mask.hpp
+  dropout.hpp dropout_attention.cpp)
 set(files_of_staged_norm activation.hpp dropout.hpp staged_norm.cpp)
 set(files_of_group_norm_silu activation.hpp group_norm_silu.cpp)
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/cpu/arguments.hpp"
+#include "kernels/cpu/dropout_attention.hpp"
 #include "kernels/cpu/quantize.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/cpu/sparse_attention.hpp"

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include "ops/attention/hooks.hpp"
+#include "ops/shared/dropout.hpp"
 #include "ops/shared/scores.hpp"
 
 namespace kernfuzz {
@@ -221,8 +222,8 @@ std::vector<Case> longer_sequences(const Case& c) {
 }  // namespace
 
 const Causes* attention_causes() {
-  static const Causes hooks{.of_call = {unwritten_tokens},
-                            .exact = {mask_before_scale, masked_tile},
+  static const Causes hooks{.of_call = {unfair_mask, unwritten_tokens},
+                            .exact = {other_backward_mask, mask_before_scale, masked_tile},
                             .before_tail = {leaking_key},
                             .last = {wrong_score_maximum, running_maximum},
                             .readings = attention_readings,

@@ -5,6 +5,8 @@
 #include "core/cases/schema.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
+#include "ops/shared/dropout.hpp"
+#include "oracles/attention/dropout.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -81,6 +83,18 @@ void check_work(const Case& c, const AttentionShape& s) {
   }
 }
 
+void check_weight_dropout(const Case& c) {
+  constexpr int64_t kMostMaskElements = int64_t{1} << 26;
+  check_dropout(c);
+  if (!has_dropout(c)) return;
+  if (is_paged(c)) reject("params.dropout_p", "paged attention takes no dropout");
+  const Shape shape = dropout_mask_shape(c);
+  if (element_count(shape) > kMostMaskElements) {
+    reject("params.dropout_p", "its mask would be {}, and holds at most {} elements",
+           shape_text(shape), kMostMaskElements);
+  }
+}
+
 }  // namespace
 
 void check_attention_shapes(const Case& c) {
@@ -124,6 +138,7 @@ void check_attention_shapes(const Case& c) {
   check_params(c, s);
   check_sparse_masks(c, s);
   check_work(c, s);
+  check_weight_dropout(c);
 }
 
 }  // namespace kernfuzz

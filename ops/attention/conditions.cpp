@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include "ops/attention/hooks.hpp"
+#include "ops/shared/dropout.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -192,6 +193,7 @@ Conditions attention_conditions() {
        {"softcap"},
        {"alibi_slopes"},
        {"sinks"},
+       dropout_condition(),
        {"equal_inputs", "K equal to Q or to V", Kind::structure,
         [](const Case& c) { return same(c, "k", "q") || same(c, "k", "v"); }, change_keys},
        {"large_scores", "large scores", Kind::values,

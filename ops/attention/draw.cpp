@@ -4,6 +4,7 @@
 #include "core/cases/schema.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
+#include "ops/shared/dropout.hpp"
 #include "oracles/oracle.hpp"
 #include "properties/generate/draw_values.hpp"
 
@@ -275,6 +276,7 @@ Case draw_attention(Recipe& recipe) {
   draw_sparse_masks(recipe, c);
   if (recipe.chance(0.35)) ignore_padding(recipe, c);
   thin_gradient(recipe, c);
+  if (!is_paged(c) && recipe.use("dropout_p", 0.12)) draw_dropout(recipe, c);
   return c;
 }
 

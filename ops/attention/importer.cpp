@@ -4,6 +4,7 @@
 #include "ops/attention/packed_scaling.hpp"
 #include "ops/attention/saved.hpp"
 #include "ops/attention/sparse.hpp"
+#include "ops/shared/dropout.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -115,6 +116,8 @@ void meet_requirements(const Declaration& declaration, Case& c) {
 
 Case as_the_target_takes_it(const Domain& domain, Case c) {
   meet_requirements(domain.declaration(), c);
+  if (contains(domain.declaration().required, "dropout_p") && !has_dropout(c))
+    c.params.dropout_p = kUsualDropout;
   return in_a_form_taken(domain, std::move(c));
 }
 

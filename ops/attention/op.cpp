@@ -1,6 +1,8 @@
 // out = softmax(softcap(scale q.k) + bias + alibi, over the keys that the masks leave) v
 #include "core/cases/binding.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/shared/dropout.hpp"
+#include "oracles/attention/dropout.hpp"
 #include "oracles/attention/oracle.hpp"
 
 namespace kernfuzz {
@@ -150,23 +152,26 @@ const Binding* attention_binding() {
 }  // namespace
 
 std::vector<Op> attention_ops() {
-  return {{.name = "attention",
-           .inputs = attention_inputs(),
-           .outputs = attention_outputs(),
-           .parameters = attention_parameters(),
-           .axes = attention_axis_list(),
-           .choices = {"scaled_q", "scaled_k", "scores", "products", "row_sum", "matmul",
-                       "accumulator", "exp", "empty_row", "masked_nan", "mask"},
-           .check_shapes = check_attention_shapes,
-           .axes_of = attention_axes,
-           .oracle = attention_oracle,
-           .generator = attention_generator(),
-           .relations = attention_relations(),
-           .causes = attention_causes(),
-           .importer = attention_importer(),
-           .workloads = attention_workloads(),
-           .presenter = attention_presenter(),
-           .binding = attention_binding()}};
+  Op op{.name = "attention",
+        .inputs = attention_inputs(),
+        .outputs = attention_outputs(),
+        .parameters = attention_parameters(),
+        .axes = attention_axis_list(),
+        .choices = {"scaled_q", "scaled_k", "scores", "products", "row_sum", "matmul",
+                    "accumulator", "exp", "empty_row", "masked_nan", "mask"},
+        .check_shapes = check_attention_shapes,
+        .axes_of = attention_axes,
+        .oracle = attention_oracle,
+        .generator = attention_generator(),
+        .relations = attention_relations(),
+        .causes = attention_causes(),
+        .importer = attention_importer(),
+        .workloads = attention_workloads(),
+        .presenter = attention_presenter(),
+        .binding = attention_binding()};
+  // `Params` is storage that all ops share, and attention has no other use for this member.
+  add_dropout(op, dropout_mask_shape, &Params::gate_activation);
+  return {op};
 }
 
 }  // namespace kernfuzz

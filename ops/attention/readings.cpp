@@ -5,6 +5,7 @@
 #include "core/cases/schema.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
+#include "ops/shared/dropout.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -83,7 +84,8 @@ std::optional<Expected> rescored(const Case& c, const Precision& precision, cons
       bias.values[mask.query_row(query) * s.keys + key] = static_cast<float>(row[key] - shift);
   });
   Case other = c;
-  other.params = {.scale = c.params.scale, .softcap = c.params.softcap};
+  other.params = {
+      .scale = c.params.scale, .softcap = c.params.softcap, .dropout_p = c.params.dropout_p};
   for (const char* name : {"mask", "key_mask", "block_mask", "alibi_slopes"})
     other.tensors.erase(name);
   other.tensors["bias"] = std::move(bias);
@@ -226,6 +228,7 @@ Readings attention_readings(const Declaration& /*declaration*/, const Case& c) {
   if (c.params.chunk > 0) add_chunk_readings(readings);
   add_block_readings(c, readings);
   add_mask_readings(readings);
+  add_dropout_readings(c, readings);
   readings.push_back(as_other_case(
       "gqa_head", "query head h reads KV head h % Hk, not h / (H / Hk)",
       "Repeat each KV head in place (repeat_interleave, not repeat).", interleave_kv_heads));

@@ -2,6 +2,7 @@
 #include "properties/relations.hpp"
 #include <algorithm>
 #include "ops/attention/hooks.hpp"
+#include "ops/shared/dropout.hpp"
 #include "properties/check/variants.hpp"
 
 namespace kernfuzz {
@@ -33,6 +34,7 @@ std::vector<ValuesInUse> tokens_in_use(const Case& c) {
 }
 
 std::optional<Dependence> last_query_with_a_key(const Case& c) {
+  if (has_dropout(c)) return std::nullopt;  // all its keys may be dropped
   // With a scale of 0, BLAS does not read its operands at all, and that is no fault.
   if (c.params.scale == 0.0F) return std::nullopt;
   const AttentionMask mask(c);

@@ -6,6 +6,7 @@
 #include "fuzz/verify/op_workloads.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
+#include "ops/shared/dropout.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -68,6 +69,7 @@ void lay_out_attention(const BothKernels& both, const TimedShape& timed, Case& c
     c.tensors["block_mask"] = {
         DType::boolean, {1, 1, blocks_in(queries, p.block_rows), blocks_in(keys, p.block_columns)}};
   }
+  if (both.require("dropout_p")) p.dropout_p = kUsualDropout;
   if (both.require("softcap")) p.softcap = 30;
   if (both.require("scale")) p.scale = 0.125F;
 }

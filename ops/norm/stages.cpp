@@ -107,7 +107,7 @@ void set_required_stages(const std::function<bool(std::string_view)>& is_require
   if (is_required("gate_activation") && c.has("gate")) c.params.gate_activation = 1;
   if (is_required("gate_first") && c.has("gate")) c.params.gate_first = true;
   if (is_required("rotary_style") && c.has("cos")) c.params.rotary_style = 1;
-  if (is_required("dropout_p") && !has_dropout(c)) c.params.dropout_p = 0.1F;
+  if (is_required("dropout_p") && !has_dropout(c)) c.params.dropout_p = kUsualDropout;
 }
 
 Conditions stage_conditions() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/base/vectorised.hpp"
+#include "oracles/attention/dropout.hpp"
 #include "oracles/attention/mask.hpp"
 #include "oracles/attention/narrow_steps.hpp"
 #include "oracles/rounding.hpp"
@@ -192,6 +193,7 @@ struct AttentionFrame {
   Reference* grad_v = add_gradient(expected, c, "v");
   Reference* grad_bias = add_gradient(expected, c, "bias");
   Reference* grad_sinks = add_gradient(expected, c, "sinks");
+  std::optional<WeightDropout> dropout;
   /// How many scores share one element of the bias.
   const int64_t bias_terms =
       grad_bias == nullptr

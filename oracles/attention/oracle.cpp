@@ -34,9 +34,10 @@ bool suits_blocks(const AttentionShape& shape, const HeadGroup& group) {
 std::optional<Expected> attend(const Case& c, const Precision& precision,
                                const OracleRequest& request, std::optional<BoundType> type) {
   AttentionFrame frame(c, precision, request.kernel_out);
+  if (has_dropout(c)) frame.dropout.emplace(c, frame.mask, request, frame.expected);
   Sample sample(frame, request);
   const BlockAttention in_blocks =
-      type && !frame.narrow.any() ? attention_in_blocks(frame, *type) : nullptr;
+      type && !frame.narrow.any() && !frame.dropout ? attention_in_blocks(frame, *type) : nullptr;
   HeadGroup group;
   for (const Sequence& sequence : frame.mask.sequences()) {
     for (int64_t kv_head = 0; kv_head < frame.shape.kv_heads; ++kv_head) {
@@ -53,6 +54,7 @@ std::optional<Expected> attend(const Case& c, const Precision& precision,
     }
   }
   sample.mark_skipped_gradients();
+  if (frame.dropout) drop_sum_rules(frame.expected);
   return frame.finish();
 }
 

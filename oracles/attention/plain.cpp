@@ -45,7 +45,8 @@ struct Key {
   int64_t row;       ///< Of k and v.
   double slope = 1;  ///< The derivative of the softcap.
   double e_slope = 0;
-  double dw = 0;  ///< grad_out . v
+  double kept = 1;  ///< The factor of its dropout.
+  double dw = 0;    ///< grad_out . v, times that.
   double e_dw = 0;
 };
 
@@ -90,6 +91,8 @@ class PlainAttention {
     const int64_t row = f_.mask.query_row(query);
     f_.check_scaled_q(row);
     for (Key& key : keys_) score(query, row_of(f_.q, row), key);
+    for (Key& key : std::span(keys_).first(f_.dropout ? keys_.size() : 0))
+      key.kept = f_.dropout->factor(query, key.index);
     if (sink == -INFINITY) return;
     scores_.push_back(sink - shift_);
     e_scores_.push_back(narrow_.e_exp + (narrow_.scores ? narrow_.stored(sink, 0) : 0));
@@ -164,12 +167,21 @@ class PlainAttention {
     return weights_.e_w[j] + (f_.unit + e_sum) * (weights_.w[j] + weights_.e_w[j]) + f_.floor;
   }
 
+  /// Adds a vector times weight j after dropout, which may round the weight once more.
+  void add_weighted(Reference& output, int64_t row, const float* vector, size_t j,
+                    double e_sum) const {
+    const double kept = keys_[j].kept;
+    const double e_dropout = f_.dropout ? Dropout::kError + f_.unit : 0;
+    const double w = kept * weights_.w[j];
+    add_scaled(output, row, vector, w, kept * e_factor(j, e_sum + e_dropout), w);
+  }
+
   void forward(int64_t row) {
     least_.assign(f_.shape.value_dim, INFINITY);
     most_.assign(f_.shape.value_dim, -INFINITY);
     for (size_t j = 0; j < keys_.size(); ++j) {
       const float* v = row_of(f_.v, keys_[j].row);
-      add_scaled(f_.out, row, v, weights_.w[j], e_factor(j, group_.e_across), weights_.w[j]);
+      add_weighted(f_.out, row, v, j, group_.e_across);
       for (int64_t d = 0; d < f_.shape.value_dim; ++d) {
         least_[d] = std::min(least_[d], v[d]);
         most_[d] = std::max(most_[d], v[d]);
@@ -195,6 +207,11 @@ class PlainAttention {
       if (narrow_.products) key.e_dw = narrow_.stored(key.dw, key.e_dw);
       extreme_if(f_.expected, (narrow_.products || narrow_.accumulator) && dw.size > narrow_.limit,
                  "grad_out times V may not fit its dtype");
+      if (f_.dropout) {
+        key.dw *= key.kept;
+        key.e_dw = key.kept * key.e_dw + Dropout::kError * abs(key.dw);
+        if (narrow_.products) key.e_dw = narrow_.stored(key.dw, key.e_dw);
+      }
       sums.from_weights += (weights_.e_w[j] + group_.e_across * w_high) * abs(key.dw);
       sums.from_dw += w_high * key.e_dw;
       sums.size += weights_.w[j] * abs(key.dw);
@@ -207,7 +224,8 @@ class PlainAttention {
     const Delta delta = delta_of(row);
     const double scale = f_.scale;
     const double e_sum = f_.unit + std::max(group_.e_across, group_.e_down);
-    const double stretch = std::max(abs(scale), 1.0);  // dS is rounded before or after scaling
+    // dS is rounded before or after scaling, and before or after dividing by 1 - p.
+    const double stretch = std::max(abs(scale), 1.0) * (f_.dropout ? f_.dropout->scale() : 1);
     for (size_t j = 0; j < keys_.size(); ++j) {
       const Key& key = keys_[j];
       const double w = weights_.w[j];
@@ -227,7 +245,7 @@ class PlainAttention {
       if (narrow_.scaled_k) allow_for_scaled_k(row, key, abs(ds) + e_ds);
       add_scaled(*f_.grad_q, row, row_of(f_.k, key.row), scale * raw, e_raw, abs(scale) * size);
       add_scaled(*f_.grad_k, key.row, row_of(f_.q, row), scale * raw, e_raw, abs(scale) * size);
-      add_scaled(*f_.grad_v, key.row, row_of(*f_.grad_out, row), w, e_factor(j, group_.e_down), w);
+      add_weighted(*f_.grad_v, key.row, row_of(*f_.grad_out, row), j, group_.e_down);
     }
     if (summary_.has_sink) f_.add_sink_gradient(query, summary_, delta);
     f_.add_to_columns(group_, row, summary_);

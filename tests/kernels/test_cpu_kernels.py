@@ -9,7 +9,7 @@ pytestmark = pytest.mark.skipif(
 def test_the_correct_kernels_raise_no_alarm(kernfuzz):
     result = kernfuzz("fuzz", "cpu.*", "--cases", 2000, "--seed", 1)
     assert result.returncode == 0, result.stdout
-    assert (len(result.report["targets"]), result.report["refused"]) == (14, 0)
+    assert (len(result.report["targets"]), result.report["refused"]) == (15, 0)
 
 
 def test_they_pass_every_small_case_in_the_corpus(kernfuzz):
@@ -19,4 +19,6 @@ def test_they_pass_every_small_case_in_the_corpus(kernfuzz):
         reasons = {"it requires a residual"} if "fused_add" in target["target"] else set()
         if target["target"] == "cpu.group_norm_silu":
             reasons = {"it requires SiLU of the result"}
+        if target["target"] == "cpu.dropout_attention":
+            reasons = {"it requires dropout"}
         assert set(target["refusals"]) <= reasons

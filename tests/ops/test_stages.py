@@ -38,6 +38,7 @@ GENERATOR = np.random.default_rng(1)
         ("dropout_backward_new_mask", "dropout_p", "backward_mask"),
         ("dropout_not_scaled", "dropout_p", "dropout_unscaled"),
         ("dropout_same_mask_in_each_row", "dropout_p", "repeated_mask"),
+        ("dropped_weights_backward_new_mask", "dropout_p", "backward_mask"),
     ],
 )
 def test_a_fault_is_found_explained_and_exported(kernfuzz, tmp_path, fault, feature, cause):
@@ -45,8 +46,9 @@ def test_a_fault_is_found_explained_and_exported(kernfuzz, tmp_path, fault, feat
     finding = result.report["findings"][0]
     assert finding["cause"] == cause
     case = tmp_path / finding["case"]
-    assert kernfuzz("replay", CORRECT, case).returncode == 0
-    for target, passes in [(f"faulty.{fault}", False), (CORRECT, True)]:
+    correct = "cpu.dropout_attention" if fault.startswith("dropped_weights") else CORRECT
+    assert kernfuzz("replay", correct, case).returncode == 0
+    for target, passes in [(f"faulty.{fault}", False), (correct, True)]:
         test = tmp_path / f"test_{passes}.py"
         export(target, case, "pytest", test)
         assert python_passes(test) == passes

@@ -122,9 +122,11 @@ void attend(const Operands& in, const Row& row, const Shape& out_shape, WideTens
                           : (row.batch * out_shape[1] + row.head) * out_shape[2] + row.query;
   result["lse"][lse] = shift + normalise(scores);
   for (int64_t key = 0; key < row.keys; ++key) {
+    const Wide kept = in.dropout(is_packed(c) ? Shape{row.head, row.first_query + row.query, key}
+                                              : Shape{row.batch, row.head, row.query, key});
     for (int64_t d = 0; d < out_shape.back(); ++d) {
       result["out"][flat(out_shape, token(c, row, row.head, row.first_query, row.query, d))] +=
-          std::exp(scores[key]) * in.get("v", key_token(c, row, key, d));
+          kept * std::exp(scores[key]) * in.get("v", key_token(c, row, key, d));
     }
   }
 }
