@@ -40,6 +40,13 @@ void fit_rotated_part(Case& c, const Indices& kept) {
   set_pairs(c, std::min(rotated_pairs(c), std::ssize(kept) / 2));
 }
 
+// An even width stays as it is, since a target or a block of codes may need it.
+void rotate_the_rest(Case& c) {
+  const int64_t pairs = c.at("x").shape[1] / 2;
+  c = resized(c, "width", 2 * pairs);
+  set_pairs(c, pairs);
+}
+
 Condition rotation_table(const char* name, const char* phrase) {
   return {name, phrase, Kind::feature, [name](const Case& c) { return c.has(name); },
           [](Case& c) {
@@ -116,7 +123,7 @@ Conditions stage_conditions() {
           {"gate"},
           {"rotary_style"},
           {"partial_rotation", "a rotation of part of a row", Kind::feature, is_partly_rotated,
-           [](Case& c) { c = resized(c, "width", 2 * rotated_pairs(c)); }},
+           rotate_the_rest},
           rotation_table("cos", "a rotation"),
           rotation_table("sin", "a rotation's sines"),
           dropout_condition()};
