@@ -21,4 +21,6 @@ def test_they_pass_every_small_case_in_the_corpus(kernfuzz):
             reasons = {"it requires SiLU of the result"}
         if target["target"] == "cpu.dropout_attention":
             reasons = {"it requires dropout"}
+        if target["target"].endswith(("quantized_rms_norm", "quantized_layer_norm")):
+            reasons = {"it requires a quantised output"}
         assert set(target["refusals"]) <= reasons
