@@ -34,7 +34,17 @@ std::vector<Sketch> attention_sketches() {
           {R"("cu_seqlens_q": [0, 128, 384], "cu_seqlens_k": [0, 128, 384])",
            qkv("[384, 2, 64]", "[384, 2, 64]")},
           {R"("page_table": [[2, 0], [1, 3]], "seqused_k": [256, 192])",
-           qkv("[2, 2, 1, 64]", "[4, 2, 128, 64]")}};
+           qkv("[2, 2, 1, 64]", "[4, 2, 128, 64]")},
+          {R"("page_table": [[2, 0], [1, 3]], "seqused_k": [256, 192], "cu_seqlens_q": [0, 64, 65],
+              "causal": "bottom_right")",
+           qkv("[65, 2, 64]", "[4, 2, 128, 64]")},
+          {R"("page_table": [[2, 0], [1, 3]], "seqused_k": [256, 192])",
+           R"("q": {"shape": [2, 2, 1, 64]}, "k": {"shape": [4, 2, 128, 64], "dtype": "fp8_e4m3"},
+              "v": {"shape": [4, 2, 128, 64], "dtype": "fp8_e4m3"},
+              "k_scale": {"shape": [1], "values": [0.5]}, "v_scale": {"shape": [1], "values": [0.5]})"},
+          {R"("page_table": [[2, 0], [1, 3]], "seqused_k": [128, 96], "shared_kv": true)",
+           R"("q": {"shape": [2, 16, 1, 576]}, "k": {"shape": [4, 1, 64, 576]},
+              "v": {"shape": [4, 1, 64, 512]})"}};
 }
 
 std::vector<Sketch> sketches_of(const Op* op) {

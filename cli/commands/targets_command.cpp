@@ -36,7 +36,7 @@ Names declared_choices(const Declaration& d) {
   });
   if (c.default_eps != kDefaultEps) items.push_back(fmt::format("default_eps {}", c.default_eps));
   if (d.out_dtype) items.push_back(fmt::format("out_dtype {}", name_of(*d.out_dtype)));
-  if (d.can("packed"))
+  if (d.can("packed") || d.can("paged_prefill"))
     items.push_back("spare_tokens " + pick(c.spare_tokens, {"zero", "untouched", "refused"}));
   if (d.lse() != nullptr)
     items.push_back(
@@ -63,14 +63,17 @@ std::string details(const Declaration& d) {
   for (const auto& [axis, rule] : d.sizes) sizes.push_back(size_rule_text(axis, rule));
   for (const auto& [name, values] : d.options)
     options.push_back(fmt::format("{} {}", name, fmt::join(values, " or ")));
+  Names dtypes;
+  for (const auto& [key, listed] : d.input_dtypes)
+    dtypes.push_back(fmt::format("{} {}", key, fmt::join(names_of(listed), " or ")));
   for (const auto& [name, version] : d.versions)
     versions.push_back(fmt::format("{} {}", name, version));
   return list_field("takes", d.takes) + list_field("requires", d.required) +
-         list_field("excludes", excludes, "; ") + list_field("outputs", outputs) +
-         list_field("quantize", quantize, "; ") + list_field("in place", in_place, "; ") +
-         list_field("sizes", sizes, "; ") + list_field("options", options, "; ") +
-         list_field("declares", declared_choices(d), "; ") + list_field("promises", d.promises) +
-         list_field("versions", versions);
+         list_field("excludes", excludes, "; ") + list_field("dtypes", dtypes, "; ") +
+         list_field("outputs", outputs) + list_field("quantize", quantize, "; ") +
+         list_field("in place", in_place, "; ") + list_field("sizes", sizes, "; ") +
+         list_field("options", options, "; ") + list_field("declares", declared_choices(d), "; ") +
+         list_field("promises", d.promises) + list_field("versions", versions);
 }
 
 int list_targets(Catalog catalog, const Names& patterns) {

@@ -4,6 +4,7 @@
 
 #include "cli/export/driver.hpp"
 #include "cli/report/text.hpp"
+#include "core/cases/input_views.hpp"
 #include "core/cases/kernel_inputs.hpp"
 
 namespace kernfuzz {
@@ -60,13 +61,16 @@ class AbiDriver : public Driver {
                     source_.enclosed(source_.pick("outputs={", "{"), outputs, "}")};
     add_params(arguments, called);
     // C++ cannot skip an argument.
-    const bool has_setup = setup.guard_after || setup.finite_poison;
+    const Names views = views_of(called);
+    const bool has_poison = setup.finite_poison || (!views.empty() && !source_.python());
+    const bool has_setup = setup.guard_after || has_poison;
     if (!in_place.empty() || (has_setup && !source_.python()))
       arguments.push_back(source_.keyword("in_place", source_.enclosed("{", in_place, "}")));
     if (has_setup)
       arguments.push_back(source_.keyword("guard_after", source_.boolean(setup.guard_after)));
-    if (setup.finite_poison)
-      arguments.push_back(source_.keyword("poison", fmt::format("{:#x}", kFinitePoison)));
+    const uint16_t poison = setup.finite_poison ? kFinitePoison : kGapPoison;
+    if (has_poison) arguments.push_back(source_.keyword("poison", fmt::format("{:#x}", poison)));
+    if (!views.empty()) arguments.push_back(source_.keyword("views", source_.list(views)));
     const std::string run =
         source_.enclosed(source_.pick("run(", "run({"), arguments, source_.pick(")", "})"));
     return {{}, {source_.define("results" + suffix, run)}, source_.statement(run)};
@@ -151,6 +155,17 @@ class AbiDriver : public Driver {
           buffer(input.name, {"INT32", source_.integers(input.shape), source_.integers(values)}));
     }
     return inputs;
+  }
+
+  Names views_of(const Case& called) const {
+    Names views;
+    for (const InputView& view : input_views(called)) {
+      Shape strides = strides_of(called.at(view.of));
+      strides[0] = view.first_stride;
+      views.push_back(source_.list({source_.string(view.name), source_.string(view.of),
+                                    source_.integers(view.shape), source_.integers(strides)}));
+    }
+    return views;
   }
 
   void add_params(Names& arguments, const Case& called) {

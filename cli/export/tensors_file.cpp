@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/export/export.hpp"
+#include "core/cases/input_views.hpp"
 #include "core/cases/kernel_inputs.hpp"
 #include "core/cases/safetensors.hpp"
 #include "properties/declare/out_dtype.hpp"
@@ -48,7 +49,10 @@ void add_call(const Declaration& declaration, const Case& called, const std::str
     if (!tensor.strides.empty()) metadata["strides." + name] = json_text(tensor.strides);
     if (tensor.offset != 0) metadata["offset." + name] = std::to_string(tensor.offset);
   }
-  for (const IntegerInput& input : integer_inputs(called))
+  if (const std::vector<InputView> views = input_views(called); !views.empty())
+    metadata["views" + suffix] = json_text(views_json(views));
+  // Lists count along the tensors as the file has them, not along their views.
+  for (const IntegerInput& input : stored_integer_inputs(called))
     writer.add(input.name + suffix, input.shape, input.values);
   if (called.expect_error) return;
 

@@ -6,6 +6,7 @@
 
 #include "cli/report/text.hpp"
 #include "core/cases/binding.hpp"
+#include "core/cases/input_views.hpp"
 #include "core/cases/kernel_inputs.hpp"
 #include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
@@ -188,8 +189,15 @@ Json call_json(const Domain& domain, const Case& c) {
       all[slot.name] = {{"dtype", name_of(slot.dtype)}, {"shape", slot.shape}};
     return all;
   };
+  Json inputs = tensors(layout.inputs);
+  for (const IntegerInput& list : integer_inputs(called)) inputs[list.name]["values"] = list.values;
+  const std::vector<InputView> views = input_views(called);
+  for (const InputView& view : views) {
+    if (view.of == view.name) inputs[view.name]["strides"] = strides_of(called.at(view.name));
+  }
   return {{"params", kernel_params(called)},
-          {"inputs", tensors(layout.inputs)},
+          {"inputs", inputs},
+          {"views", views_json(views)},
           {"outputs", tensors(layout.outputs)}};
 }
 

@@ -1,4 +1,5 @@
-// How a function in PyTorch, JAX or NumPy takes an op, where the op's schema does not tell.
+// How a kernel, or a function in PyTorch, JAX or NumPy, takes an op, where the op's schema does not
+// tell.
 #pragma once
 
 #include "core/cases/op.hpp"
@@ -22,7 +23,9 @@ struct ArgumentRule {
   std::string_view comes_with;  ///< Another parameter, without which it is of no use.
 };
 
-/// Rules that need code are in the file python_hooks.py of the op's folder.
+struct InputView;
+
+/// Python's rules that need code are in the file python_hooks.py of the op's folder.
 struct Binding {
   std::vector<Layout> layouts;
   Words laid_out;   ///< The inputs and outputs that follow a layout, as their gradients do.
@@ -30,6 +33,13 @@ struct Binding {
   std::vector<ArgumentRule> arguments;
   /// Parts of the names of PyTorch's operators that are, or hold, a kernel of this op.
   Words aten_operators;
+
+  // core/cases/input_views.hpp describes these three.
+  void (*settle)(Case&) = nullptr;
+  void (*make_room)(Case&) = nullptr;
+  std::vector<InputView> (*views)(const Case&) = nullptr;
+  /// What the entries of a list are multiplied by, if they count along a view.
+  int64_t (*list_step)(const Case&, std::string_view list) = nullptr;
 };
 
 }  // namespace kernfuzz

@@ -1,6 +1,7 @@
 #include "core/cases/kernel_inputs.hpp"
 
 #include <nlohmann/json.hpp>
+#include "core/cases/binding.hpp"
 #include "core/cases/parameters.hpp"
 #include "core/cases/quantize.hpp"
 
@@ -54,7 +55,7 @@ Tensor encoded_mask(Tensor mask, MaskEncoding encoding, DType dtype) {
   return mask;
 }
 
-std::vector<IntegerInput> integer_inputs(const Case& c) {
+std::vector<IntegerInput> stored_integer_inputs(const Case& c) {
   std::vector<IntegerInput> inputs;
   for (const Parameter& parameter : c.op->parameters) {
     if (!is_list(parameter) || !is_set(parameter, c.params)) continue;
@@ -69,6 +70,16 @@ std::vector<IntegerInput> integer_inputs(const Case& c) {
     input.shape = {std::ssize(table), std::ssize(table[0])};
     for (const Indices& row : table)
       input.values.insert(input.values.end(), row.begin(), row.end());
+  }
+  return inputs;
+}
+
+std::vector<IntegerInput> integer_inputs(const Case& c) {
+  std::vector<IntegerInput> inputs = stored_integer_inputs(c);
+  const auto step_of = hooks_or_none(c.op->binding).list_step;
+  for (IntegerInput& input : inputs) {
+    const int64_t step = step_of != nullptr ? step_of(c, input.name) : 1;
+    for (int32_t& entry : input.values) entry = static_cast<int32_t>(entry * step);
   }
   return inputs;
 }

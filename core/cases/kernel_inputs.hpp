@@ -18,6 +18,8 @@ struct IntegerInput {
 };
 
 /// The parameters of the case that are lists or tables.
+std::vector<IntegerInput> stored_integer_inputs(const Case& c);
+/// The same, as a kernel gets them: an index into an `InputView` counts along that view.
 std::vector<IntegerInput> integer_inputs(const Case& c);
 
 /// The other parameters and the options, with every default worked out, so that no kernel needs to

@@ -7,6 +7,7 @@
 #include "core/cases/case_file.hpp"
 #include "core/cases/check.hpp"
 #include "core/cases/fill.hpp"
+#include "core/cases/input_views.hpp"
 #include "core/cases/parameters.hpp"
 #include "core/cases/safetensors.hpp"
 #include "core/cases/schema.hpp"
@@ -151,6 +152,18 @@ void read_shapes(const Node& tensors, Case& c) {
   }
 }
 
+/// What a file says of a view would be ignored.
+void check_views(const Node& tensors, const Case& c) {
+  for (const InputView& view : c.expect_error ? std::vector<InputView>{} : input_views(c)) {
+    const Node node = tensors.at(view.name);
+    if (node.find("strides")) reject(node.place(), "the case's params set its strides");
+    for (const char* key : {"values", "runs", "file"}) {
+      if (view.of != view.name && node.find(key))
+        reject(node.place(), "it is a part of {}, so give only its shape and dtype", view.of);
+    }
+  }
+}
+
 Case read_case(const Node& root, const Path& folder) {
   const int64_t format = root.at("format").integer();
   if (format > kCaseFormat) {
@@ -171,10 +184,12 @@ Case read_case(const Node& root, const Path& folder) {
   read_shapes(root.at("tensors"), c);
   if (const auto call = root.find("call")) read_call(*call, c);
   validate_structure(c);
+  check_views(root.at("tensors"), c);
 
   const auto tensors = root.at("tensors").members();
   for (const auto& [name, node] : tensors) read_literal_values(node, name, c.at(name), folder);
   for (const auto& [name, node] : tensors) expand_values(node, name, c.at(name));
+  settle(c);
   if (!c.has("grad_out") && !c.forward_only()) {
     c.tensors["grad_out"] = fixed_fill("grad_out", c.dtype, out_shape(c));
   }

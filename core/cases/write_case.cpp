@@ -6,6 +6,7 @@
 
 #include "core/base/json_reader.hpp"
 #include "core/cases/case_file.hpp"
+#include "core/cases/input_views.hpp"
 #include "core/cases/parameters.hpp"
 #include "core/cases/safetensors.hpp"
 #include "core/cases/schema.hpp"
@@ -100,6 +101,7 @@ Members content_of(const std::string& name, const Tensor& tensor, Sidecar* sidec
 }
 
 Members tensors_of(const Case& c, Sidecar* sidecar) {
+  const std::vector<InputView> views = input_views(c);
   Members tensors;
   for (const std::string_view name : tensor_names(c.op)) {
     const Tensor* tensor = c.find(name);
@@ -108,9 +110,12 @@ Members tensors_of(const Case& c, Sidecar* sidecar) {
     if (tensor->dtype != c.dtype && tensor->dtype != DType::boolean) {
       members.emplace_back("dtype", json_string(name_of(tensor->dtype)));
     }
-    if (!tensor->strides.empty()) members.emplace_back("strides", list_text(tensor->strides));
-    for (auto& member : content_of(std::string(name), *tensor, sidecar))
-      members.push_back(std::move(member));
+    const auto view = std::ranges::find(views, name, &InputView::name);
+    if (!tensor->strides.empty() && view == views.end())
+      members.emplace_back("strides", list_text(tensor->strides));
+    if (view == views.end() || view->of == name)
+      std::ranges::move(content_of(std::string(name), *tensor, sidecar),
+                        std::back_inserter(members));
     tensors.emplace_back(name, object_text(members));
   }
   return tensors;

@@ -3,7 +3,9 @@
 #include <fmt/compile.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
+#include "core/cases/input_views.hpp"
 #include "core/cases/kernel_inputs.hpp"
 #include "core/cases/schema.hpp"
 
@@ -42,6 +44,11 @@ std::string options_text(const CallOptions& options, Seconds timeout) {
       options.log && options.log->wants_idle_modules() ? R"(,"idle_modules":true)" : "");
 }
 
+std::string views_text(const Case& called) {
+  const std::vector<InputView> views = input_views(called);
+  return views.empty() ? "" : R"(,"views":)" + json_text(views_json(views));
+}
+
 }  // namespace
 
 double warp_budget_of(Seconds timeout) {
@@ -55,7 +62,8 @@ void append_request(std::string& frame, const std::string& target, const CallReq
           R"({{"target":{},"params":{},"arena_bytes":{},"poison":{},"isolate":{},"guard_after":{}{}}})"),
       json_string(target), kernel_params_text(*request.called), arena_bytes,
       request.setup.finite_poison ? kFinitePoison : kGapPoison, request.called->expect_error,
-      request.setup.guard_after, options_text(options, request.timeout));
+      request.setup.guard_after,
+      options_text(options, request.timeout) + views_text(*request.called));
   const WireCall call{std::ssize(json), std::ssize(layout.inputs) + std::ssize(layout.outputs),
                       layout.queued_at};
   frame.append(reinterpret_cast<const char*>(&call), sizeof call);

@@ -58,6 +58,23 @@ SharedTensor shared_tensor(const Request& request, const WireSlot& slot, char* a
   return shared;
 }
 
+/// Each of the request's "views" takes the place of an input. See `InputView`.
+void apply_input_views(const Json& described, Views& views) {
+  const auto input = [&](std::string_view name) {
+    return std::ranges::find_if(views, [&](const View& view) {
+      return view.slot.is_output == 0 && name == view.slot.name.data();
+    });
+  };
+  for (const auto& [name, how] : described.items()) {
+    View& view = *input(name);
+    const View& of = *input(how.at("of").get<std::string>());
+    view.tensor.data = of.tensor.data;
+    view.slot.strides = of.slot.strides;
+    how.at("first_stride").get_to(view.slot.strides[0]);
+    std::ranges::copy(how.at("shape").get<Shape>(), view.slot.shape.begin());
+  }
+}
+
 Views views_of(const Request& request, char* arena, CallDevice& device) {
   Views views;
   views.reserve(request.slots().size());
@@ -74,6 +91,7 @@ Views views_of(const Request& request, char* arena, CallDevice& device) {
         slot.strides.data(),
         0};
   }
+  if (request.json().contains("views")) apply_input_views(request.json().at("views"), views);
   return views;
 }
 

@@ -30,7 +30,8 @@ inline constexpr std::array kFamilies{Family{"torch", "torch.", "LibTorch"},
                                       Family{"quack", "quack."},
                                       Family{"flashinfer", "flashinfer."},
                                       Family{"liger", "liger."},
-                                      Family{"fla", "fla."}};
+                                      Family{"fla", "fla."},
+                                      Family{"vllm", "vllm."}};
 
 /// Hears of built-in targets that a glob would match if they could run here.
 using AbsenceListener = std::function<void(const Absence&)>;

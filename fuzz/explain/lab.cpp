@@ -27,12 +27,15 @@ Case with_plain_values(Case c, uint64_t seed) {
   for (auto& [name, tensor] : c.tensors) {
     const Input* input = find_input(c.op, name);
     const Content content = input != nullptr ? input->content : Content::numbers;
-    if (!is_float(tensor.dtype) || content == Content::slopes) continue;
+    if (tensor.dtype == DType::boolean || content == Content::slopes) continue;
+    // Codes keep their magnitude, which their scale makes up for.
+    const double spread = is_float(tensor.dtype) ? 1 : std::max(peak(tensor) / 4, 1.0);
     const bool may_mask = input != nullptr && input->may_mask();
     const double masked = content == Content::additive_mask ? -kMaskLike : -INFINITY;
     for (size_t i = 0; i < tensor.values.size(); ++i) {
       if (may_mask && tensor.values[i] <= masked) continue;
-      tensor.values[i] = round_to(tensor.dtype, bell(split_mix(hash_text(name) + seed, i)));
+      tensor.values[i] =
+          saturate(tensor.dtype, spread * bell(split_mix(hash_text(name) + seed, i)));
     }
   }
   return c;

@@ -4,6 +4,7 @@
 
 #include "core/base/error.hpp"
 #include "core/cases/case_file.hpp"
+#include "core/cases/schema.hpp"
 
 namespace kernfuzz {
 
@@ -18,7 +19,11 @@ std::string bytes_of_case(Case c) {
   for (auto& [name, tensor] : c.tensors) {
     values.append(reinterpret_cast<const char*>(tensor.values.data()),
                   std::span(tensor.values).size_bytes());
-    std::ranges::fill(tensor.values, 0.0F);
+    // The text must still be a valid case, in which a scale is positive.
+    const Input* input = find_input(c.op, name);
+    const bool is_positive = input != nullptr && input->content == Content::slopes &&
+                             input->dtype.kind == DTypeRule::Kind::always;
+    std::ranges::fill(tensor.values, is_positive ? 1.0F : 0.0F);
   }
   return case_text(c) + values;
 }

@@ -5,6 +5,8 @@
 
 #include "core/base/error.hpp"
 #include "core/base/words.hpp"
+#include "core/cases/array_views.hpp"
+#include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
 #include "core/readers/tensor_file.hpp"
 #include "fuzz/minimize/saved_parts.hpp"
@@ -34,11 +36,16 @@ bool is_lengths_name(const std::string& name) {
   return name.ends_with("lens") || name.ends_with("lengths");
 }
 
-/// The tensor of a case that people call by this name; empty if there is none.
+/// The tensor or the list of a case that people call by this name; empty if there is none.
 std::string role_of(const Op* op, const std::string& name) {
   if (contains(tensor_names(op), name)) return name;
   for (const Input& input : op->inputs) {
     if (contains(input.aliases, name)) return std::string(input.name);
+  }
+  for (const Parameter& list : op->parameters) {
+    if (is_list(list) && !is_boundary_name(name) &&
+        (name == list.name || contains(list.aliases, name)))
+      return std::string(list.name);
   }
   return contains(std::array{"grad_output", "dout", "do", "dy", "grad"}, name) ? "grad_out" : "";
 }
@@ -108,8 +115,15 @@ class Gatherer {
       call_.reading.push_back({"note", file.path + ": " + note});
     Names unused;
     for (const Scalar& scalar : file.scalars) {
-      if (!take_setting(scalar.name, label_of(scalar.name), scalar.text))
+      const Input* input =
+          find_input(call_.op, role_of(call_.op, last_part_in_lower_case(scalar.name)));
+      const bool is_number = scalar.text.find_first_not_of("0123456789+-.e") == std::string::npos;
+      if (input != nullptr && input->role == Role::constant && is_number) {
+        file.arrays.push_back(parse_typed_array("[" + scalar.text + "]"));
+        file.arrays.back().name = scalar.name;
+      } else if (!take_setting(scalar.name, label_of(scalar.name), scalar.text)) {
         unused.push_back(scalar.name);
+      }
     }
     if (!unused.empty())
       call_.reading.push_back({"note", fmt::format("{}: not used: {}", file.path, listed(unused))});
@@ -157,10 +171,13 @@ class Gatherer {
 
   void place_tensor(const std::string& role, NamedArray saved) {
     const Input* input = find_input(call_.op, role);
+    auto& placed = find_parameter(call_.op, role) != nullptr ? arrays_.lists : arrays_.tensors;
+    if (input != nullptr && input->role == Role::constant && saved.array.shape.empty())
+      saved.array = unsqueezed(saved.array, 0, 1);
     if (is_mask_role(call_.op, role) ||
         (input != nullptr && input->content == Content::additive_mask)) {
       arrays_.masks.push_back(std::move(saved));
-    } else if (const auto [old, added] = arrays_.tensors.try_emplace(role, saved); !added) {
+    } else if (const auto [old, added] = placed.try_emplace(role, saved); !added) {
       reject("--tensors",
              "both {} and {} could be {}; name each tensor that you mean, as in --tensors {}={}",
              old->second.label, saved.label, role, role, saved.label);

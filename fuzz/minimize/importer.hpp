@@ -16,6 +16,7 @@ struct SavedArrays {
   std::vector<NamedArray> cu_seqlens;
   std::vector<NamedArray> lengths;
   std::map<std::string, NamedArray> tensors;  ///< By their names in a case.
+  std::map<std::string, NamedArray> lists;    ///< Other parameters that are lists, likewise.
   std::vector<SavedSetting> settings;
 };
 
@@ -83,6 +84,15 @@ struct Importer {
 inline DType dtype_for(const Declaration& declaration, const Case& c, std::string_view name,
                        const Array& array) {
   const DTypeRule& rule = dtype_rule(c.op, name);
+  if (rule.kind == DTypeRule::Kind::declared && array.typed) {
+    // Codes stay codes, even for a target that then does not take them.
+    const DType saved =
+        array.element == Element::i8 ? DType::int8 : dtype_of(array.element).value_or(c.dtype);
+    const auto listed = declaration.input_dtypes.find(rule.input);
+    const bool is_listed =
+        listed != declaration.input_dtypes.end() && contains(listed->second, saved);
+    if (is_listed || (!is_float(saved) && saved != DType::boolean)) return saved;
+  }
   const bool is_free =
       rule.kind == DTypeRule::Kind::case_or_fp32 || rule.kind == DTypeRule::Kind::any_float;
   const bool stays =

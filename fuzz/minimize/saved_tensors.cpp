@@ -36,8 +36,10 @@ void read_tensors(const SavedArrays& arrays, const Import& import, SavedCall& ca
       reject(saved.label, "its shape is {}, which leaves nothing to run", saved.array.shape);
     if (element_count(saved.array.shape) > int64_t{1} << 32)
       reject(saved.label, "it has over 2^32 elements");
-    if (saved.array.typed && !is_floating(saved.array.element) &&
-        is_float(dtype_rule(call.op, name).dtype))
+    const DTypeRule& rule = dtype_rule(call.op, name);
+    const bool is_code =
+        rule.kind == DTypeRule::Kind::declared && saved.array.element == Element::i8;
+    if (saved.array.typed && !is_floating(saved.array.element) && is_float(rule.dtype) && !is_code)
       reject(saved.label, "it holds {}, and {} must be floating-point",
              name_of(saved.array.element), name);
     call.tensors[name] = saved.array;
@@ -52,6 +54,15 @@ void read_tensors(const SavedArrays& arrays, const Import& import, SavedCall& ca
     if (input != nullptr && input->dtype.kind == DTypeRule::Kind::of_case && saved.array.typed &&
         !call.dtype && saved.array.element < Element::fp8_e4m3)
       call.dtype = dtype_of(saved.array.element);
+  }
+  // Of the inputs that may have a dtype of their own, the first that holds no codes tells the
+  // case's.
+  for (const Input& input : call.op->inputs) {
+    const auto saved = call.tensors.find(input.name);
+    if (call.dtype || input.dtype.kind != DTypeRule::Kind::declared || saved == call.tensors.end())
+      continue;
+    if (saved->second.typed && bytes_of(saved->second.element) > 1)
+      call.dtype = dtype_of(saved->second.element);
   }
 }
 

@@ -5,17 +5,20 @@ function(kernfuzz_cpu_library name)
 endfunction()
 
 # What any build of the algorithms stands on.
-kernfuzz_cpu_library(kernfuzz_cpu_base arguments.cpp simd.cpp tensor.cpp)
+kernfuzz_cpu_library(kernfuzz_cpu_base arguments.cpp cached_attention_checks.cpp simd.cpp
+  tensor.cpp)
 target_link_libraries(kernfuzz_cpu_base PRIVATE hwy::hwy)
 
 kernfuzz_cpu_library(kernfuzz_cpu_targets targets.cpp quantize_targets.cpp
   dropout_attention_target.cpp stage_targets.cpp)
-target_sources(kernfuzz_cpu_targets PRIVATE sparse_attention_targets.cpp)
+target_sources(kernfuzz_cpu_targets PRIVATE cached_attention_targets.cpp
+  sparse_attention_targets.cpp)
 target_link_libraries(kernfuzz_cpu_targets PUBLIC kernfuzz_cpu_base PRIVATE kernfuzz_abi)
 
 set(algorithms attention_backward.cpp attention_forward.cpp group_norm.cpp merge_states.cpp
   quantize.cpp row_norm.cpp softmax.cpp sparse_attention.cpp)
-list(APPEND algorithms dropout_attention.cpp group_norm_silu.cpp staged_norm.cpp)
+list(APPEND algorithms dropout_attention.cpp group_norm_silu.cpp staged_norm.cpp
+  cached_attention.cpp)
 kernfuzz_cpu_library(kernfuzz_cpu_kernels ${algorithms})
 target_link_libraries(kernfuzz_cpu_kernels PUBLIC kernfuzz_cpu_base)
 

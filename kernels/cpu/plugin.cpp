@@ -1,4 +1,5 @@
 // The targets of cpu.so.
+#include "kernels/cpu/cached_attention.hpp"
 #include "kernels/cpu/dropout_attention.hpp"
 #include "kernels/cpu/quantize.hpp"
 #include "kernels/cpu/sparse_attention.hpp"
@@ -12,6 +13,9 @@ constexpr bool kWithStatistics = true;
 
 [[maybe_unused]] const bool added =
     add_attention("cpu.attention", attention_forward, attention_backward) &&
+    add_paged_prefill("cpu.paged_prefill", cached_attention_forward) &&
+    add_quantized_cache("cpu.quantized_cache", cached_attention_forward) &&
+    add_mla("cpu.mla", cached_attention_forward) &&
     add_softmax("cpu.softmax", softmax_forward, softmax_backward) &&
     add_sparse_attention("cpu.sparse_attention", sparse_attention_forward,
                          sparse_attention_backward) &&

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/cpu/arguments.hpp"
+#include "kernels/cpu/cached_attention.hpp"
 #include "kernels/cpu/dropout_attention.hpp"
 #include "kernels/cpu/quantize.hpp"
 #include "kernels/cpu/simd.hpp"

@@ -1,5 +1,6 @@
 // The axes of an attention case, and how its boundaries and pages follow a cut along one.
 #include <algorithm>
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
 
@@ -19,6 +20,10 @@ void adjust_batch(Case& c, const Indices& kept) {
   std::vector<Indices> table;
   for (const int64_t sequence : kept) table.push_back(c.params.page_table[sequence]);
   c.params.page_table = table;
+  if (c.params.leftpad_k.empty()) return;
+  Indices padding;
+  for (const int64_t sequence : kept) padding.push_back(c.params.leftpad_k[sequence]);
+  c.params.leftpad_k = padding;
 }
 
 // A sequence that loses a page reads another in its place.
@@ -31,6 +36,7 @@ void adjust_pages(Case& c, const Indices& kept) {
 void adjust_page_size(Case& c, const Indices& kept) {
   const int64_t capacity = std::ssize(kept) * std::ssize(c.params.page_table[0]);
   for (int64_t& used : c.params.seqused_k) used = std::min(used, capacity);
+  for (int64_t& padding : c.params.leftpad_k) padding = std::min(padding, capacity);
 }
 
 void adjust_queries(Case& c, const Indices& kept) {
@@ -42,10 +48,11 @@ void adjust_keys(Case& c, const Indices& kept) {
   resample_blocks(c, 3, kept);
   Params& p = c.params;
   for (size_t i = 0; i < p.seqused_k.size(); ++i) {
-    const int64_t first = is_packed(c) ? p.cu_seqlens_k[i] : 0;
+    const int64_t first = has_packed_keys(c) ? p.cu_seqlens_k[i] : 0;
     p.seqused_k[i] = kept_below(kept, first + p.seqused_k[i]) - kept_below(kept, first);
   }
   for (int64_t& boundary : p.cu_seqlens_k) boundary = kept_below(kept, boundary);
+  for (int64_t& padding : p.leftpad_k) padding = kept_below(kept, padding);
   for (Indices& row : p.page_table) {
     const int64_t page_size = c.at("k").shape[2];
     row.resize(
@@ -71,7 +78,7 @@ void keep_segments(Case& c, Indices& boundaries, std::initializer_list<const cha
 
 void adjust_segments(Case& c, const Indices& kept) {
   keep_segments(c, c.params.cu_seqlens_q, {"q", "grad_out"}, kept);
-  keep_segments(c, c.params.cu_seqlens_k, {"k", "v"}, kept);
+  if (has_packed_keys(c)) keep_segments(c, c.params.cu_seqlens_k, {"k", "v"}, kept);
   adjust_batch(c, kept);
 }
 
@@ -91,12 +98,16 @@ std::vector<Axis> attention_axes(const Case& c) {
     add_uses(sequences, c, {"key_mask"}, 0, 2);
   }
   Axis kv_heads{"kv_heads", s.kv_heads};
-  add_uses(kv_heads, c, {"k", "v"}, 1, rank);
+  add_uses(kv_heads, c, {"k", "v"}, 1, c.at("k").shape.size());
   add_uses(kv_heads, c, {"q", "grad_out", "mask", "bias"}, 1, rank, 1, group);
   add_uses(kv_heads, c, {"alibi_slopes", "sinks"}, 0, 1, 1, group);
   Axis head_group{"head_group", group};
   add_uses(head_group, c, {"q", "grad_out", "mask", "bias"}, 1, rank, s.kv_heads);
   add_uses(head_group, c, {"alibi_slopes", "sinks"}, 0, 1, s.kv_heads);
+  // One scale for all heads stays one.
+  if (s.kv_heads > 1) add_uses(kv_heads, c, {"k_scale", "v_scale"}, 0, 1);
+  if (s.heads > 1) add_uses(kv_heads, c, {"q_scale"}, 0, 1, 1, group);
+  if (s.heads > 1) add_uses(head_group, c, {"q_scale"}, 0, 1, s.kv_heads);
   Axis queries{"queries", s.queries, {}, adjust_queries};
   add_uses(queries, c, {"q", "grad_out", "mask", "bias"}, tokens, rank);
   Axis keys{"keys", s.keys, {}, adjust_keys};
@@ -112,9 +123,9 @@ std::vector<Axis> attention_axes(const Case& c) {
     return axes;
   }
   Axis pages{"pages", c.at("k").shape[0], {}, adjust_pages};
-  add_uses(pages, c, {"k", "v"}, 0, rank);
+  add_uses(pages, c, {"k", "v"}, 0, 4);
   Axis page_size{"page_size", s.page_size, {}, adjust_page_size};
-  add_uses(page_size, c, {"k", "v"}, 2, rank);
+  add_uses(page_size, c, {"k", "v"}, 2, 4);
   return {sequences, kv_heads, head_group, queries, keys, head_dim, value_dim, pages, page_size};
 }
 

@@ -1,6 +1,7 @@
 // The causes of a failure that are particular to attention.
 #include <fmt/format.h>
 #include <algorithm>
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/shared/dropout.hpp"
 #include "ops/shared/scores.hpp"
@@ -222,8 +223,9 @@ std::vector<Case> longer_sequences(const Case& c) {
 }  // namespace
 
 const Causes* attention_causes() {
-  static const Causes hooks{.of_call = {unfair_mask, unwritten_tokens},
-                            .exact = {other_backward_mask, mask_before_scale, masked_tile},
+  static const Causes hooks{.of_call = {unfair_mask, narrow_page_offset, unwritten_tokens},
+                            .exact = {other_backward_mask, mask_before_scale, masked_tile,
+                                      misplaced_keys, other_sequence},
                             .before_tail = {leaking_key},
                             .last = {wrong_score_maximum, running_maximum},
                             .readings = attention_readings,

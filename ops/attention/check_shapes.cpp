@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "core/base/error.hpp"
 #include "core/cases/schema.hpp"
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
 #include "ops/shared/dropout.hpp"
@@ -29,6 +30,7 @@ void check_boundaries(std::string_view name, const Indices& boundaries, int64_t 
 void check_packing(const Case& c, const AttentionShape& s) {
   const Params& p = c.params;
   check_boundaries("cu_seqlens_q", p.cu_seqlens_q, s.queries);
+  if (is_paged(c)) return;
   check_boundaries("cu_seqlens_k", p.cu_seqlens_k, s.keys);
   if (p.cu_seqlens_k.size() != p.cu_seqlens_q.size()) {
     reject("params.cu_seqlens_k", "has {} entries, and cu_seqlens_q has {}", p.cu_seqlens_k.size(),
@@ -98,11 +100,13 @@ void check_weight_dropout(const Case& c) {
 }  // namespace
 
 void check_attention_shapes(const Case& c) {
-  if (c.params.cu_seqlens_q.empty() != c.params.cu_seqlens_k.empty()) {
-    reject("params", "cu_seqlens_q and cu_seqlens_k must be given together");
+  if (!is_paged(c) && is_packed(c) != has_packed_keys(c)) {
+    reject(
+        "params",
+        "cu_seqlens_q and cu_seqlens_k must be given together, unless the keys have a page_table");
   }
-  if (is_paged(c) && (is_packed(c) || c.params.seqused_k.empty())) {
-    reject("params.page_table", "needs seqused_k, and does not go with cu_seqlens");
+  if (is_paged(c) && (has_packed_keys(c) || c.params.seqused_k.empty())) {
+    reject("params.page_table", "needs seqused_k, and does not go with cu_seqlens_k");
   }
   for (const char* name : {"key_mask", "mask", "bias"}) {
     if (c.has(name) && (is_packed(c) || is_paged(c))) {
@@ -110,9 +114,10 @@ void check_attention_shapes(const Case& c) {
     }
   }
   for (const char* name : {"q", "k", "v"}) {
-    if (c.at(name).shape.size() != (is_packed(c) ? 3 : 4)) {
-      reject(fmt::format("tensors.{}", name),
-             "shape is {}, but must be [B,H,L,D], or [T,H,D] with cu_seqlens", c.at(name).shape);
+    const bool is_pool = is_paged(c) && name != std::string_view("q");
+    if (c.at(name).shape.size() != (is_packed(c) && !is_pool ? 3 : 4)) {
+      reject(fmt::format("tensors.{}", name), "shape is {}, but must be {}", c.at(name).shape,
+             is_pool ? "[pages,H,page size,D]" : "[B,H,L,D], or [T,H,D] with cu_seqlens");
     }
   }
   const AttentionShape s = attention_shape(c);
@@ -137,6 +142,7 @@ void check_attention_shapes(const Case& c) {
   for (const char* name : {"alibi_slopes", "sinks"}) expect_shape(c, name, {s.heads}, "[H]");
   check_params(c, s);
   check_sparse_masks(c, s);
+  check_cache(c, s);
   check_work(c, s);
   check_weight_dropout(c);
 }

@@ -1,6 +1,7 @@
 // Conditions on the shapes, options and values of an attention case.
 #include <algorithm>
 #include <cmath>
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/shared/dropout.hpp"
 
@@ -24,7 +25,8 @@ double longest_row(const Tensor& tensor) {
 
 // No score is larger, by Cauchy-Schwarz.
 double score_limit(const Case& c) {
-  return std::abs(scale_of(c)) * longest_row(c.at("q")) * longest_row(c.at("k"));
+  return std::abs(scale_of(c)) * longest_row(c.at("q")) * longest_row(c.at("k")) *
+         peak_scale(c, "q") * peak_scale(c, "k");
 }
 
 void shrink_scores(Case& c) {
@@ -52,9 +54,9 @@ Indices filled_segments(const Case& c) {
   const AttentionMask mask(c);
   for (const Sequence& sequence : mask.sequences()) {
     const Indices& keys = c.params.cu_seqlens_k;
-    if (sequence.queries > 0 && keys[sequence.index + 1] > keys[sequence.index]) {
-      kept.push_back(sequence.index);
-    }
+    const bool has_keys =
+        is_paged(c) ? sequence.keys > 0 : keys[sequence.index + 1] > keys[sequence.index];
+    if (sequence.queries > 0 && has_keys) kept.push_back(sequence.index);
   }
   return kept;
 }
@@ -64,20 +66,27 @@ void drop_empty_segments(Case& c) {
     c = keep(c, "segments", kept);
     return;
   }
+  if (is_paged(c)) c = keep(c, "segments", {0});
   fill_empty_axes(c);
   c.params.cu_seqlens_q = {0, c.at("q").shape[0]};
+  if (is_paged(c)) {
+    c.params.seqused_k = {1};
+    c.params.leftpad_k.clear();
+    return;
+  }
   c.params.cu_seqlens_k = {0, c.at("k").shape[0]};
   c.params.seqused_k.clear();
 }
 
 bool has_spare_tokens(const Case& c) {
-  return is_packed(c) && (c.params.cu_seqlens_q.back() < c.at("q").shape[0] ||
-                          c.params.cu_seqlens_k.back() < c.at("k").shape[0]);
+  return is_packed(c) &&
+         (c.params.cu_seqlens_q.back() < c.at("q").shape[0] ||
+          (has_packed_keys(c) && c.params.cu_seqlens_k.back() < c.at("k").shape[0]));
 }
 
 void drop_spare_tokens(Case& c) {
-  c = resized(resized(c, "queries", c.params.cu_seqlens_q.back()), "keys",
-              c.params.cu_seqlens_k.back());
+  c = resized(c, "queries", c.params.cu_seqlens_q.back());
+  if (has_packed_keys(c)) c = resized(c, "keys", c.params.cu_seqlens_k.back());
 }
 
 // The segment with the most scores becomes a batch of one.
@@ -90,7 +99,7 @@ void unpack(Case& c) {
   c.params.cu_seqlens_q.clear();
   c.params.cu_seqlens_k.clear();
   for (const char* name : {"q", "k", "v", "grad_out"}) {
-    if (!c.has(name)) continue;
+    if (!c.has(name) || c.at(name).shape.size() != 3) continue;
     const Tensor& packed = c.at(name);
     const Shape& shape = packed.shape;
     Tensor dense = filled(packed.dtype, {1, shape[1], shape[0], shape[2]}, 0);
@@ -101,6 +110,8 @@ void unpack(Case& c) {
 }
 
 void gather_pages(Case& c) {
+  c.params.leftpad_k.clear();
+  c.params.*kHugePool = false;
   const AttentionMask mask(c);
   const AttentionShape& s = mask.shape();
   for (const char* name : {"k", "v"}) {
@@ -149,7 +160,7 @@ void repeat_kv_heads(Case& c) {
   const AttentionShape s = attention_shape(c);
   Indices heads;
   for (int64_t head = 0; head < s.heads; ++head) heads.push_back(head / (s.heads / s.kv_heads));
-  for (const char* name : {"k", "v"}) c.at(name) = take(c.at(name), 1, heads);
+  take_kv_heads(c, heads);
 }
 
 Conditions shape_conditions() {
@@ -161,9 +172,17 @@ Conditions shape_conditions() {
          return is_packed(c) && filled_segments(c).size() + 1 < c.params.cu_seqlens_q.size();
        },
        drop_empty_segments},
-      {"packed", "packed sequences", Kind::feature, [](const Case& c) { return is_packed(c); },
-       unpack},
-      {"paged", "paged KV", Kind::feature, [](const Case& c) { return is_paged(c); }, gather_pages},
+      // A kernel that takes packed sequences, and also pages, need not take both at once.
+      {"packed", "packed sequences", Kind::feature,
+       [](const Case& c) { return has_packed_keys(c); }, unpack, false, nullptr, "paged_prefill"},
+      {"paged", "paged KV", Kind::feature,
+       [](const Case& c) { return is_paged(c) && !is_packed(c); }, gather_pages, false, nullptr,
+       "paged_prefill"},
+      {"paged_prefill", "packed queries over pages", Kind::feature, is_paged_prefill,
+       [](Case& c) {
+         unpack(c);
+         gather_pages(c);
+       }},
       {"gqa", "fewer KV heads than Q heads", Kind::feature,
        [](const Case& c) { return c.at("q").shape[1] != c.at("k").shape[1]; }, repeat_kv_heads},
       {"unequal_lengths", "Lq != Lk", Kind::feature,
@@ -183,21 +202,24 @@ Conditions shape_conditions() {
 }  // namespace
 
 Conditions attention_conditions() {
-  Conditions conditions = shape_conditions();
-  conditions.insert(
-      conditions.end(),
-      {{"nonpositive_scale", "a scale of 0 or less", Kind::structure,
-        [](const Case& c) { return scale_of(c) <= 0; },
-        [](Case& c) { c.params.scale = scale_of(c) == 0 ? 0.125F : -scale_of(c); }},
-       {"scale"},
-       {"softcap"},
-       {"alibi_slopes"},
-       {"sinks"},
-       dropout_condition(),
-       {"equal_inputs", "K equal to Q or to V", Kind::structure,
-        [](const Case& c) { return same(c, "k", "q") || same(c, "k", "v"); }, change_keys},
-       {"large_scores", "large scores", Kind::values,
-        [](const Case& c) { return score_limit(c) > kLargeScore; }, shrink_scores}});
+  Conditions conditions = cache_conditions();
+  std::ranges::move(shape_conditions(), std::back_inserter(conditions));
+  conditions.insert(conditions.end(),
+                    {{"nonpositive_scale", "a scale of 0 or less", Kind::structure,
+                      [](const Case& c) { return scale_of(c) <= 0; },
+                      [](Case& c) { c.params.scale = scale_of(c) == 0 ? 0.125F : -scale_of(c); }},
+                     {"scale"},
+                     {"softcap"},
+                     {"alibi_slopes"},
+                     {"sinks"},
+                     dropout_condition(),
+                     {"equal_inputs", "K equal to Q or to V", Kind::structure,
+                      [](const Case& c) {
+                        return same(c, "k", "q") || (same(c, "k", "v") && !c.params.shared_kv);
+                      },
+                      change_keys},
+                     {"large_scores", "large scores", Kind::values,
+                      [](const Case& c) { return score_limit(c) > kLargeScore; }, shrink_scores}});
   return conditions;
 }
 

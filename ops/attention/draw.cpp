@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/cases/schema.hpp"
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
 #include "ops/shared/dropout.hpp"
@@ -22,12 +23,13 @@ SizeRule rule_for(const Declaration& d, std::string_view axis) {
 
 AttentionShape draw_shape(Recipe& recipe) {
   const Declaration& d = recipe.declaration();
-  const bool packed = recipe.use("packed", 0.25);
-  const bool paged = !packed && recipe.use("paged", 0.15);
+  const bool prefill = draws_paged_prefill(recipe);
+  const bool packed = prefill || recipe.use("packed", 0.25);
+  const bool paged = prefill || (!packed && recipe.use("paged", 0.15));
   const bool gqa = recipe.use("gqa", 0.3);
   const bool unequal = paged || recipe.use("unequal_lengths", 0.5);
   // Decoding has one query, or a few, against a long cache.
-  const bool decode = unequal && recipe.chance(paged ? 0.7 : 0.05);
+  const bool decode = unequal && recipe.chance(paged && !prefill ? 0.7 : 0.05);
   const bool many = recipe.sometimes(0.05);
   const Shape sizes =
       recipe.sizes({{packed ? "segments" : "batch", many ? 70 : 5, packed ? 0.1 : 0.5},
@@ -127,7 +129,7 @@ void draw_options(Recipe& recipe, const AttentionShape& s, Params& p) {
         static_cast<float>(recipe.one_of({magnitude, magnitude, magnitude, 1.0, -magnitude, 0.0}));
   }
   if (recipe.use("softcap", 0.15)) p.softcap = round_to(DType::bf16, recipe.magnitude(-1, 6));
-  if (recipe.use("seqused_k", 0.15)) {
+  if (!(s.packed && s.page_size > 0) && recipe.use("seqused_k", 0.15)) {
     for (int64_t i = 0; i < s.sequences; ++i) {
       p.seqused_k.push_back(
           recipe.cut(s.packed ? p.cu_seqlens_k[i + 1] - p.cu_seqlens_k[i] : s.keys));
@@ -264,14 +266,16 @@ void draw_attention_values(Recipe& recipe, const AttentionShape& s, double hard,
 Case draw_attention(Recipe& recipe) {
   Case c{recipe.declaration().op, recipe.dtype()};
   AttentionShape shape = draw_shape(recipe);
+  c.params.shared_kv = draw_latent_shape(recipe, shape);
   if (const AttentionShape longest = shape; shape.packed) {
-    draw_packing(recipe, shape, c.params);
+    (shape.page_size > 0 ? draw_prefill_queries : draw_packing)(recipe, shape, c.params);
     const Declaration& d = recipe.declaration();
     fit_total(rule_for(d, "queries"), longest.queries, shape.queries, c.params.cu_seqlens_q);
     fit_total(rule_for(d, "keys"), longest.keys, shape.keys, c.params.cu_seqlens_k);
   }
   draw_options(recipe, shape, c.params);
   draw_inputs(recipe, shape, c);
+  draw_cache(recipe, c);
   if (!is_packed(c) && !is_paged(c)) draw_masks(recipe, shape, c);
   draw_sparse_masks(recipe, c);
   if (recipe.chance(0.35)) ignore_padding(recipe, c);

@@ -1,4 +1,5 @@
 // Makes a case of one part of a saved attention call.
+#include "core/cases/input_views.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/mask_forms.hpp"
 #include "ops/attention/packed_scaling.hpp"
@@ -69,7 +70,8 @@ Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& p
     }
     const DType dtype = dtype_for(d, c, name, array);
     if (array.shape.size() != 4) {
-      c.tensors[name] = load_tensor(sliced(array, 0, part.heads), dtype);
+      c.tensors[name] = load_tensor(
+          sliced(array, 0, name == "k_scale" || name == "v_scale" ? kv_heads : part.heads), dtype);
       continue;
     }
     const bool of_keys = name == "k" || name == "v";
@@ -85,9 +87,11 @@ Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& p
 Case attention_case(const Domain& domain, const SavedCall& call, const CallPart& part,
                     const Guess& guess, Recipe& recipe) {
   const Declaration& d = domain.declaration();
-  Case c = saved_inputs(d, call, part, guess, recipe);
+  Case c = call.params.page_table.empty() ? saved_inputs(d, call, part, guess, recipe)
+                                          : paged_case(d, call, part, guess.dtype);
+  settle(c);
   drop_strides_unless_taken(d, c);
-  if (is_packed(c) && !d.can("packed") && part.batch.count == 1)
+  if (has_packed_keys(c) && !d.can("packed") && part.batch.count == 1)
     domain.condition("packed")->remove(c);
   if (call.masks.empty()) return c;
   const MaskStack stack = split_masks(call, part, guess.as_boolean || !d.can("bias"), c);
@@ -107,7 +111,7 @@ Case attention_case(const Domain& domain, const SavedCall& call, const CallPart&
 void meet_requirements(const Declaration& declaration, Case& c) {
   if (contains(declaration.required, "scale")) c.params.scale = scale_of(c);
   const AttentionShape s = attention_shape(c);
-  if (is_packed(c)) return;
+  if (is_packed(c) || is_paged(c)) return;
   if (contains(declaration.required, "key_mask"))
     c.tensors.try_emplace("key_mask", filled(DType::boolean, {s.sequences, s.keys}, 1));
   if (contains(declaration.required, "mask"))
@@ -153,6 +157,7 @@ void vary_settings(const Domain& domain, const SavedCall& call, Recipe& recipe, 
 }
 
 CallParts attention_parts(const SavedCall& call) {
+  if (!call.params.page_table.empty()) return paged_parts(call);
   return call.packed() ? packed_parts(call) : dense_parts(call);
 }
 

@@ -1,6 +1,7 @@
 // How an attention case is mutated and shrunk, beyond what its schema tells.
 #include <algorithm>
 #include <bit>
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
 #include "properties/generate/mutate_steps.hpp"
@@ -8,11 +9,26 @@
 namespace kernfuzz {
 namespace {
 
-Exponents attention_range(const Case& c, std::string_view name) {
+Exponents range_of_numbers(const Case& c, std::string_view name) {
   const int room = c.dtype == DType::fp16 ? 5 : 16;
   if (name == "v") return {-2 * room, room};
   if (name == "grad_out") return {-2 * room, room / 2};
   return {-8, name == "alibi_slopes" ? 0 : 6};
+}
+
+// Codes and their scales share the range of the numbers that they stand for.
+Exponents attention_range(const Case& c, std::string_view name) {
+  const bool is_scale = name.ends_with("_scale");
+  const std::string_view operand = is_scale ? name.substr(0, 1) : name;
+  const Exponents range = range_of_numbers(c, operand);
+  const Tensor* codes = c.find(operand);
+  if (codes == nullptr || codes->dtype == c.dtype || codes->dtype == DType::boolean ||
+      !contains(Words{"q", "k", "v"}, operand))
+    return range;
+  const int top = std::ilogb(largest(codes->dtype));
+  const int most = is_scale ? range.most - std::ilogb(std::max(peak(*codes), 1.0))
+                            : std::clamp(range.most - std::ilogb(peak_scale(c, operand)), 1, top);
+  return {is_scale ? most - 12 : std::min(range.least, most - 1), most};
 }
 
 Tensor draw_attention_input(Recipe& recipe, const Case& c, const Input& input) {
@@ -20,6 +36,10 @@ Tensor draw_attention_input(Recipe& recipe, const Case& c, const Input& input) {
   if (input.name == "block_mask" && c.has("block_mask"))
     return draw_input(recipe, c, input, c.at("block_mask").shape, true);
   if (input.name == "key_mask") return draw_input(recipe, c, input, {s.sequences, s.keys});
+  if (input.name.ends_with("_scale")) {
+    const int64_t heads = input.name == "q_scale" ? s.heads : s.kv_heads;
+    return draw_input(recipe, c, input, {recipe.use("head_scales", 0.5) ? heads : 1});
+  }
   if (input.name != "mask" && input.name != "bias") return draw_input(recipe, c, input, {s.heads});
   Shape shape{recipe.chance(0.8) ? s.queries : 1, s.keys};
   if (recipe.use("batched_mask", 0.5))
@@ -27,19 +47,9 @@ Tensor draw_attention_input(Recipe& recipe, const Case& c, const Input& input) {
   return draw_input(recipe, c, input, shape, true);
 }
 
-// [B,H,L,D] becomes [B*L,H,D].
-void pack_tokens(Tensor& tensor) {
-  const Shape s = tensor.shape;
-  const Shape strides = contiguous_strides(s);
-  Tensor packed{tensor.dtype, {s[0] * s[2], s[1], s[3]}};
-  for_each_position({s[0], s[2], s[1], s[3]}, {strides[0], strides[2], strides[1], strides[3]},
-                    [&](int64_t, int64_t i) { packed.values.push_back(tensor.values[i]); });
-  tensor = std::move(packed);
-}
-
 /// To packed or paged attention.
 void rearrange(Recipe& recipe, Case& c) {
-  if (is_packed(c) || is_paged(c)) return;
+  if (change_cache(recipe, c) || is_packed(c) || is_paged(c)) return;
   const AttentionShape s = attention_shape(c);
   for (const char* name : {"key_mask", "mask", "block_mask", "bias"}) drop_tensor(c, name);
   Params& p = c.params;
@@ -61,7 +71,7 @@ void rearrange(Recipe& recipe, Case& c) {
 void move_segment_end(Draw& draw, Case& c) {
   Params& p = c.params;
   const bool tied = p.cu_seqlens_q == p.cu_seqlens_k && draw.chance(0.7);
-  const bool of_keys = !tied && draw.chance(0.5);
+  const bool of_keys = !tied && has_packed_keys(c) && draw.chance(0.5);
   Indices& ends = of_keys ? p.cu_seqlens_k : p.cu_seqlens_q;
   const int64_t i = draw.between(1, std::ssize(ends) - 1);
   const int64_t tokens = c.at(of_keys ? "k" : "q").shape[0];
@@ -113,8 +123,15 @@ void add_empty_row_traits(const Case& c, const AddTrait& add) {
   }
 }
 
-std::vector<Change> simpler_masks(const Case& c) {
+std::vector<Change> simpler_masks_and_padding(const Case& c) {
   std::vector<Change> changes;
+  for (size_t i = 0; i < c.params.leftpad_k.size(); ++i) {
+    const int64_t padding = c.params.leftpad_k[i];
+    for (const int64_t less : {int64_t{0}, padding / 2, padding - 1}) {
+      if (less >= 0 && less < padding)
+        changes.emplace_back([i, less](Case& e) { e.params.leftpad_k[i] = less; });
+    }
+  }
   for (const char* name : {"mask", "bias"}) {
     const Tensor* tensor = c.find(name);
     if (tensor != nullptr && tensor->shape.size() > 2 && tensor->shape[0] == 1)
@@ -128,7 +145,7 @@ int64_t size_of_boundaries_and_pages(const Case& c) {
   const Params& p = c.params;
   int64_t size = std::ssize(p.cu_seqlens_q) + p.chunk + p.block_rows + p.block_columns;
   for (size_t i = 0; i < p.page_table.size(); ++i)
-    size += p.seqused_k[i] + std::ssize(p.page_table[i]);
+    size += p.seqused_k[i] + left_padding(c, static_cast<int64_t>(i)) + std::ssize(p.page_table[i]);
   return size;
 }
 
@@ -171,7 +188,7 @@ const Generator* attention_generator() {
                                .rearrange = rearrange,
                                .move_boundary = move_boundary,
                                .traits = add_empty_row_traits,
-                               .simplifications = simpler_masks,
+                               .simplifications = simpler_masks_and_padding,
                                .size_beside_tensors = size_of_boundaries_and_pages};
   return &hooks;
 }

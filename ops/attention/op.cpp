@@ -1,5 +1,6 @@
 // out = softmax(softcap(scale q.k) + bias + alibi, over the keys that the masks leave) v
 #include "core/cases/binding.hpp"
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/shared/dropout.hpp"
 #include "oracles/attention/dropout.hpp"
@@ -9,15 +10,26 @@ namespace kernfuzz {
 namespace {
 
 std::vector<Input> attention_inputs() {
+  const auto scale = [](std::string_view name, std::string_view phrase, std::string_view alias) {
+    return Input{.name = name,
+                 .role = Role::constant,
+                 .dtype = always(DType::fp32),
+                 .phrase = phrase,
+                 .aliases = {alias},
+                 .content = Content::slopes};
+  };
   return {{.name = "q",
+           .dtype = declared_under("q_dtypes"),
            .dims = {"batch", "kv_heads", "head_group", "queries", "head_dim"},
            .aliases = {"query", "queries", "query_states", "xq"}},
           {.name = "k",
+           .dtype = declared_under("kv_dtypes"),
            .dims = {"batch", "kv_heads", "keys", "head_dim"},
-           .aliases = {"key", "keys", "key_states", "xk"}},
+           .aliases = {"key", "keys", "key_states", "xk", "k_cache", "key_cache"}},
           {.name = "v",
+           .dtype = declared_under("kv_dtypes"),
            .dims = {"batch", "kv_heads", "keys", "value_dim"},
-           .aliases = {"value", "values", "value_states", "xv"},
+           .aliases = {"value", "values", "value_states", "xv", "v_cache", "value_cache"},
            .gradient_first = true},
           {.name = "key_mask",
            .role = Role::mask,
@@ -43,7 +55,10 @@ std::vector<Input> attention_inputs() {
            .role = Role::modifier,
            .dtype = usually(DType::fp32),
            .phrase = "sinks",
-           .content = Content::extra_logits}};
+           .content = Content::extra_logits},
+          scale("q_scale", "a scale of Q", "q_descale"),
+          scale("k_scale", "a scale of K", "k_descale"),
+          scale("v_scale", "a scale of V", "v_descale")};
 }
 
 std::vector<Output> attention_outputs() {
@@ -98,8 +113,28 @@ std::vector<Parameter> attention_parameters() {
            .shapes_the_case = true},
           {.name = "cu_seqlens_q", .field = &Params::cu_seqlens_q},
           {.name = "cu_seqlens_k", .field = &Params::cu_seqlens_k},
-          {.name = "seqused_k", .field = &Params::seqused_k, .draw = draw_seqused_k},
-          {.name = "page_table", .field = &Params::page_table}};
+          {.name = "seqused_k",
+           .field = &Params::seqused_k,
+           .aliases = {"cache_seqlens", "seq_lens", "context_lens"},
+           .draw = draw_seqused_k},
+          {.name = "page_table",
+           .field = &Params::page_table,
+           .aliases = {"block_table", "block_tables"}},
+          {.name = "leftpad_k",
+           .field = &Params::leftpad_k,
+           .phrase = "left padding of the cache",
+           .aliases = {"cache_leftpad"}},
+          // `change_cache` mutates these two.
+          {.name = "huge_pool",
+           .field = kHugePool,
+           .phrase = "a pool of pages past 4 GiB",
+           .shapes_the_case = true,
+           .weight = 0},
+          {.name = "shared_kv",
+           .field = &Params::shared_kv,
+           .phrase = "a V that is part of K",
+           .shapes_the_case = true,
+           .weight = 0}};
 }
 
 std::vector<AxisInfo> attention_axis_list() {
@@ -108,7 +143,7 @@ std::vector<AxisInfo> attention_axis_list() {
            .usual_most = 70,
            .is_independent = true,
            .is_ragged = true,
-           .needs = {"packed"}},
+           .needs = {"packed", "paged_prefill"}},
           {.name = "kv_heads", .usual_most = 70, .is_independent = true, .factor_of = "heads"},
           {.name = "head_group",
            .usual_most = 70,
@@ -130,7 +165,10 @@ std::vector<AxisInfo> attention_axis_list() {
            .follows_twin = true},
           {.name = "block_rows", .usual_most = 256, .is_ragged = true, .needs = {"block_mask"}},
           {.name = "block_columns", .usual_most = 256, .is_ragged = true, .needs = {"block_mask"}},
-          {.name = "page_size", .usual_most = 70, .is_ragged = true, .needs = {"paged"}}};
+          {.name = "page_size",
+           .usual_most = 70,
+           .is_ragged = true,
+           .needs = {"paged", "paged_prefill"}}};
 }
 
 const Binding* attention_binding() {
@@ -145,7 +183,11 @@ const Binding* attention_binding() {
                                .arguments = {{"cu_seqlens_q", "packed"},
                                              {"cu_seqlens_k", "packed", "cu_seqlens_q"},
                                              {"page_table", "paged", "seqused_k"}},
-                               .aten_operators = {"attention", "softmax"}};
+                               .aten_operators = {"attention", "softmax"},
+                               .settle = settle_cache,
+                               .make_room = spread_pages,
+                               .views = cache_views,
+                               .list_step = page_number_step};
   return &binding;
 }
 
@@ -157,8 +199,8 @@ std::vector<Op> attention_ops() {
         .outputs = attention_outputs(),
         .parameters = attention_parameters(),
         .axes = attention_axis_list(),
-        .choices = {"scaled_q", "scaled_k", "scores", "products", "row_sum", "matmul",
-                    "accumulator", "exp", "empty_row", "masked_nan", "mask"},
+        .choices = {"scaled_q", "scaled_k", "scores", "products", "row_sum", "dequantized",
+                    "matmul", "accumulator", "exp", "empty_row", "masked_nan", "mask"},
         .check_shapes = check_attention_shapes,
         .axes_of = attention_axes,
         .oracle = attention_oracle,

@@ -106,6 +106,7 @@ Words attention_nouns(const Case& c, const std::string& output, size_t /*rank*/)
   if (output == "lse")
     return is_packed(c) ? Words{"head", "token"} : Words{"batch", "head", "query"};
   if (!is_of_keys(output) && !is_of_queries(output)) return {};
+  if (is_paged(c) && is_of_keys(output)) return {"page", "head", "slot", "column"};
   if (is_packed(c)) return {"token", "head", "column"};
   return {"batch", "head", is_of_keys(output) ? "key" : "query", "column"};
 }

@@ -13,10 +13,29 @@ from kernfuzz._schema import Hooks
 from kernfuzz._target import Target
 
 
+def _settle_forms(target: Target, takes: set[str], requires: set[str]) -> None:
+    """Packed queries over pages are a form of their own, which both parameters make together."""
+    stated = {*target.declaration["takes"], *target.declaration["requires"]}
+    parameters = target.parameters
+    if {"packed", "paged"} <= requires and "cu_seqlens_k" not in parameters:
+        takes.difference_update(["packed", "paged"])
+        requires.difference_update(["packed", "paged"])
+        requires.add("paged_prefill")
+    elif "paged_prefill" in stated:
+        for name in ("cu_seqlens_q", "page_table"):
+            if name not in parameters:
+                raise TargetError(f'to take "paged_prefill" it needs the parameter "{name}"')
+        if "paged" in requires:
+            takes.discard("packed")
+    if "huge_pool" in stated | takes and target.framework == "jax":
+        raise TargetError('JAX copies its inputs, so it cannot take "huge_pool"')
+
+
 def _lengths(inputs: Mapping[str, Buffer], side: str) -> Array:
     """Of each sequence's queries ("q") or keys ("k")."""
     if side == "k" and "seqused_k" in inputs:
-        return inputs["seqused_k"].array()
+        used: Array = inputs["seqused_k"].array()
+        return used - inputs["leftpad_k"].array() if "leftpad_k" in inputs else used
     if f"cu_seqlens_{side}" in inputs:
         return np.diff(inputs[f"cu_seqlens_{side}"].array())
     return np.array(inputs[side].shape[2:3])
@@ -48,6 +67,7 @@ class AttentionHooks(Hooks):
         if "page_table" in target.parameters:
             # Paged KV brings its own lengths, and those do not count as the feature.
             requires.discard("seqused_k")
+        _settle_forms(target, takes, requires)
         aligned = {f"causal_{alignment}" for alignment in target.alignments}
         stated = [*target.declaration["takes"], *target.declaration["requires"]]
         for feature in ("causal_top_left", "causal_bottom_right"):
@@ -62,6 +82,8 @@ class AttentionHooks(Hooks):
 
     def may_lack(self, argument: str, features: Collection[str]) -> bool:
         if argument == "diagonal":  # `_settle_diagonal` has checked it.
+            return True
+        if argument in ("huge_pool", "shared_kv"):  # Its tensors show these.
             return True
         return argument == "cu_seqlens_k" and "unequal_lengths" not in features
 

@@ -3,9 +3,11 @@
 #include <numeric>
 
 #include "core/cases/schema.hpp"
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
 #include "ops/shared/dropout.hpp"
+#include "oracles/attention/scales.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -59,7 +61,8 @@ Score score_of(const Case& c, const AttentionMask& mask, const Query& query, int
           mask.diagonal(query),
           query.index + (is_bottom_right(c.params) ? s.keys - s.queries : 0),
           key < query.sequence.keys && mask.unmasked(query, key),
-          scale_of(c) * product,
+          scale_of(c) * head_scale(c, "q", query.head) * head_scale(c, "k", mask.kv_head(query)) *
+              product,
           mask.bias(query, key),
           c.has("alibi_slopes") ? c.at("alibi_slopes").values[query.head] : 0};
 }
@@ -86,6 +89,7 @@ std::optional<Expected> rescored(const Case& c, const Precision& precision, cons
   Case other = c;
   other.params = {
       .scale = c.params.scale, .softcap = c.params.softcap, .dropout_p = c.params.dropout_p};
+  other.params.shared_kv = c.params.shared_kv;
   for (const char* name : {"mask", "key_mask", "block_mask", "alibi_slopes"})
     other.tensors.erase(name);
   other.tensors["bias"] = std::move(bias);
@@ -216,7 +220,7 @@ void interleave_kv_heads(Case& c) {
   const AttentionShape s = attention_shape(c);
   Indices heads;
   for (int64_t head = 0; head < s.heads; ++head) heads.push_back(head % s.kv_heads);
-  for (const char* name : {"k", "v"}) c.at(name) = take(c.at(name), 1, heads);
+  take_kv_heads(c, heads);
 }
 
 }  // namespace
@@ -229,6 +233,7 @@ Readings attention_readings(const Declaration& /*declaration*/, const Case& c) {
   add_block_readings(c, readings);
   add_mask_readings(readings);
   add_dropout_readings(c, readings);
+  add_cache_readings(c, readings);
   readings.push_back(as_other_case(
       "gqa_head", "query head h reads KV head h % Hk, not h / (H / Hk)",
       "Repeat each KV head in place (repeat_interleave, not repeat).", interleave_kv_heads));

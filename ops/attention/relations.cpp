@@ -1,6 +1,7 @@
 // Which inputs of attention reach which results, and the ways to get a call of it wrong.
 #include "properties/relations.hpp"
 #include <algorithm>
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/shared/dropout.hpp"
 #include "properties/check/variants.hpp"
@@ -36,7 +37,7 @@ std::vector<ValuesInUse> tokens_in_use(const Case& c) {
 std::optional<Dependence> last_query_with_a_key(const Case& c) {
   if (has_dropout(c)) return std::nullopt;  // all its keys may be dropped
   // With a scale of 0, BLAS does not read its operands at all, and that is no fault.
-  if (c.params.scale == 0.0F) return std::nullopt;
+  if (c.params.scale == 0.0F || !has_nan(c.at("q").dtype)) return std::nullopt;
   const AttentionMask mask(c);
   std::optional<Dependence> last;
   mask.for_each_query([&](const Query& query) {
@@ -48,12 +49,16 @@ std::optional<Dependence> last_query_with_a_key(const Case& c) {
 }
 
 void add_attention_mistakes(const Case& c, std::vector<Case>& calls) {
-  add_resized(calls, c, "v", is_packed(c) ? 0 : 2);
+  if (!c.params.shared_kv) add_resized(calls, c, "v", has_packed_keys(c) ? 0 : 2);
+  for (const char* name : {"q_scale", "k_scale", "v_scale"}) add_resized(calls, c, name, 0);
+  if (!c.params.leftpad_k.empty())
+    add_malformed(calls, c, [](Case& m) { m.params.leftpad_k[0] = m.params.seqused_k[0] + 1; });
   add_resized(calls, c, "k", c.at("k").shape.size() - 1);
   add_resized(calls, c, "key_mask", 1);
   add_resized(calls, c, "block_mask", 3);
-  if (is_packed(c)) {
+  if (has_packed_keys(c))
     add_malformed(calls, c, [](Case& m) { m.params.cu_seqlens_k.back() = m.at("k").shape[0] + 1; });
+  if (is_packed(c)) {
     add_malformed(calls, c, [](Case& m) {
       Indices& ends = m.params.cu_seqlens_q;
       ends.back() = ends[ends.size() - 2] - 1;
@@ -63,8 +68,10 @@ void add_attention_mistakes(const Case& c, std::vector<Case>& calls) {
     add_malformed(calls, c,
                   [](Case& m) { m.params.seqused_k[0] = std::ssize(m.at("k").values) + 1; });
   }
-  if (is_paged(c) && c.params.seqused_k[0] > 0) {
-    add_malformed(calls, c, [](Case& m) { m.params.page_table[0][0] = m.at("k").shape[0]; });
+  if (is_paged(c) && c.params.seqused_k[0] > left_padding(c, 0)) {
+    const Shape& pool = c.at("k").shape;
+    add_malformed(calls, c,
+                  [&](Case& m) { m.params.page_table[0][left_padding(c, 0) / pool[2]] = pool[0]; });
   }
   if (c.has("mask")) add_resized(calls, c, "mask", c.at("mask").shape.size() - 1);
 }

@@ -13,4 +13,10 @@ void settle_attention(const Declaration& declaration, SavedCall& call);
 
 CallParts packed_parts(const SavedCall& call);
 
+// With a page table, K and V are [pages,H,page size,D], and only the queries may be packed.
+void read_paged_tensors(const SavedArrays& arrays, const Import& import, SavedCall& call);
+void settle_pages(SavedCall& call);
+CallParts paged_parts(const SavedCall& call);
+Case paged_case(const Declaration& d, const SavedCall& call, const CallPart& part, DType dtype);
+
 }  // namespace kernfuzz

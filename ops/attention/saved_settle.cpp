@@ -61,6 +61,13 @@ void settle_heads(SavedCall& call) {
     if (call.tensors.contains(name) && call.tensors.at(name).shape != Shape{heads})
       reject("--tensors", "{} must have one value for each of the {} heads", name, heads);
   }
+  for (const char* name : {"q_scale", "k_scale", "v_scale"}) {
+    if (!call.tensors.contains(name)) continue;
+    const Shape& shape = call.tensors.at(name).shape;
+    const int64_t own = name == std::string_view("q_scale") ? heads : kv_heads;
+    if (shape != Shape{1} && shape != Shape{own})
+      reject("--tensors", "{} must be one number, or one for each of the {} heads", name, own);
+  }
 }
 
 void settle_blocks(SavedCall& call) {
@@ -104,6 +111,7 @@ std::string packed_empty_rows(const Params& p) {
 
 void settle_attention(const Declaration& declaration, SavedCall& call) {
   settle_heads(call);
+  if (!call.params.page_table.empty()) return settle_pages(call);
   auto& [batch, heads, queries, keys] = call.scores;
   if (!call.packed() && queries == 0) queries = keys;
   if (!call.packed() && keys == 0) keys = queries;

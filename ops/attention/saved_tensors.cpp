@@ -60,6 +60,9 @@ std::pair<Array, const char*> as_heads_and_tokens(const NamedArray& saved, bool 
 }  // namespace
 
 void read_attention_tensors(const SavedArrays& arrays, const Import& import, SavedCall& call) {
+  if (arrays.lists.contains("page_table")) return read_paged_tensors(arrays, import, call);
+  for (const auto& [name, list] : arrays.lists)
+    call.reading.push_back({"note", list.label + ": not used, since there is no page table"});
   const bool packed = !arrays.cu_seqlens.empty() || !arrays.lengths.empty();
   std::optional<bool> tokens_first;
   int64_t head_dim = 0;

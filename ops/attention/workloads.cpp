@@ -4,6 +4,7 @@
 #include "core/base/error.hpp"
 #include "core/cases/schema.hpp"
 #include "fuzz/verify/op_workloads.hpp"
+#include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/sparse.hpp"
 #include "ops/shared/dropout.hpp"
@@ -22,6 +23,25 @@ std::array<TimedShape, 2> training_and_decoding(const BothKernels& both) {
   return {TimedShape{main}, other};
 }
 
+void lay_out_cache(const BothKernels& both, Case& c) {
+  Params& p = c.params;
+  if (both.require("leftpad_k")) p.leftpad_k.assign(p.seqused_k.size(), 0);
+  p.shared_kv = both.require("shared_kv");
+  int64_t& value_dim = c.at("v").shape.back();
+  if (p.shared_kv) value_dim = both.snap("value_dim", value_dim);
+  for (const std::string operand : {"q", "k", "v"}) {
+    const char* key = operand == "q" ? "q_dtypes" : "kv_dtypes";
+    const bool is_scaled = both.require(operand + "_scale");
+    if (is_scaled) c.tensors[operand + "_scale"] = {DType::fp32, {1}};
+    if (!both.take(key) || !(is_scaled || both.require(key))) continue;
+    for (const DType dtype : both.before.input_dtypes.at(key)) {
+      if (dtype != c.dtype && (!is_scaled || is_eight_bit(dtype)) &&
+          contains(both.after.input_dtypes.at(key), dtype))
+        c.at(operand).dtype = dtype;
+    }
+  }
+}
+
 void lay_out_attention(const BothKernels& both, const TimedShape& timed, Case& c) {
   if (timed.shape.size() != 4)
     reject("q", "it needs four sizes: batch, heads, length and head size");
@@ -34,14 +54,15 @@ void lay_out_attention(const BothKernels& both, const TimedShape& timed, Case& c
     reject("q", "it is too large");
   Shape kv{batch, both.require("gqa") ? heads / std::gcd<int64_t>(heads, 4) : heads, keys, q[3]};
   Params& p = c.params;
-  if (both.require("packed")) {
+  const bool prefill = both.require("paged_prefill");
+  if (prefill || both.require("packed")) {
     q = {batch * queries, heads, q[3]};
+    for (int64_t i = 0; i <= batch; ++i) p.cu_seqlens_q.push_back(i * queries);
+  }
+  if (!prefill && both.require("packed")) {
     kv = {batch * keys, kv[1], kv[3]};
-    for (int64_t i = 0; i <= batch; ++i) {
-      p.cu_seqlens_q.push_back(i * queries);
-      p.cu_seqlens_k.push_back(i * keys);
-    }
-  } else if (both.require("paged")) {
+    for (int64_t i = 0; i <= batch; ++i) p.cu_seqlens_k.push_back(i * keys);
+  } else if (prefill || both.require("paged")) {
     kv[2] = both.snap("page_size", 16);
     const int64_t pages = (keys + kv[2] - 1) / kv[2];
     kv[0] *= pages;
@@ -50,6 +71,7 @@ void lay_out_attention(const BothKernels& both, const TimedShape& timed, Case& c
   }
   if (is_paged(c) || both.require("seqused_k")) p.seqused_k.assign(batch, keys);
   c.tensors = {{"q", {c.dtype, q}}, {"k", {c.dtype, kv}}, {"v", {c.dtype, kv}}};
+  lay_out_cache(both, c);
   if (both.require("key_mask")) c.tensors["key_mask"] = {DType::boolean, {batch, keys}};
   if (both.require("mask")) c.tensors["mask"] = {DType::boolean, {queries, keys}};
   if (both.require("bias")) c.tensors["bias"] = {c.dtype, {queries, keys}};

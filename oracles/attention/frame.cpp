@@ -12,8 +12,10 @@ void mark_spare_tokens(AttentionFrame& f) {
   const int64_t queries = f.c.params.cu_seqlens_q.back();
   mark(&f.out, queries);
   mark(f.grad_q, queries);
-  mark(f.grad_k, f.c.params.cu_seqlens_k.back());
-  mark(f.grad_v, f.c.params.cu_seqlens_k.back());
+  if (has_packed_keys(f.c)) {
+    mark(f.grad_k, f.c.params.cu_seqlens_k.back());
+    mark(f.grad_v, f.c.params.cu_seqlens_k.back());
+  }
   for (int64_t head = 0; head < f.shape.heads; ++head) {
     for (int64_t i = queries; i < f.shape.queries; ++i)
       f.lse.spare.push_back(head * f.shape.queries + i);

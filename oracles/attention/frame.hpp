@@ -178,11 +178,12 @@ struct AttentionFrame {
   const Tensor* sinks = c.find("sinks");
   const Tensor* grad_out = c.find("grad_out");
   const bool q_is_finite = all_finite(q);
-  const double scale = scale_of(c);
-  const double unit = unit_roundoff(c.dtype);
-  const double floor = underflow(c.dtype);
+  // Only `CodeScales` changes these four.
+  double scale = scale_of(c);
+  double unit = unit_roundoff(c.dtype);
+  double floor = underflow(c.dtype);
   /// The relative error of q.k times the scale.
-  const double e_product =
+  double e_product =
       e_matmul(shape.head_dim) + unit_roundoff(scaled_q) + (narrow.scaled_k ? unit : 0);
 
   Expected expected;

@@ -12,9 +12,13 @@ AttentionMask::AttentionMask(const Case& c)
     Sequence sequence{i, 0, shape_.queries, 0, shape_.keys};
     if (shape_.packed) {
       sequence = {i, p.cu_seqlens_q[i], p.cu_seqlens_q[i + 1] - p.cu_seqlens_q[i],
-                  p.cu_seqlens_k[i], p.cu_seqlens_k[i + 1] - p.cu_seqlens_k[i]};
+                  has_packed_keys(c) ? p.cu_seqlens_k[i] : 0, stored_keys(c, shape_, i)};
     }
     if (!p.seqused_k.empty()) sequence.keys = p.seqused_k[i];
+    if (!p.leftpad_k.empty()) {
+      sequence.first_key = p.leftpad_k[i];
+      sequence.keys -= p.leftpad_k[i];
+    }
     sequences_.push_back(sequence);
   }
   if (const Tensor* tensor = c.find("key_mask")) key_mask_ = {tensor, {shape_.keys, 0, 0, 1}};
@@ -63,8 +67,9 @@ int64_t AttentionMask::query_row(const Query& query) const {
 }
 
 int64_t AttentionMask::key_row(const Sequence& sequence, int64_t kv_head, int64_t key) const {
-  if (shape_.packed) return (sequence.first_key + key) * shape_.kv_heads + kv_head;
   const int64_t size = shape_.page_size;
+  key += sequence.first_key;
+  if (size == 0 && shape_.packed) return key * shape_.kv_heads + kv_head;
   if (size == 0) return (sequence.index * shape_.kv_heads + kv_head) * shape_.keys + key;
   return ((*page_table_)[sequence.index][key / size] * shape_.kv_heads + kv_head) * size +
          key % size;

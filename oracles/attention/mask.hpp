@@ -31,8 +31,8 @@ struct Sequence {
   int64_t index;
   int64_t first_query;  ///< A token of the packed tensors; 0 when dense.
   int64_t queries;
-  int64_t first_key;
-  int64_t keys;  ///< Those in use: `seqused_k`, if given.
+  int64_t first_key;  ///< Likewise; when paged, the slot after its left padding.
+  int64_t keys;       ///< Those in use: up to `seqused_k`, if given.
 };
 
 /// One row of scores. `index` counts within the sequence.

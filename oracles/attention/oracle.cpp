@@ -3,6 +3,7 @@
 
 #include "oracles/attention/oracle.hpp"
 #include "oracles/attention/sample.hpp"
+#include "oracles/attention/scales.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -35,21 +36,26 @@ std::optional<Expected> attend(const Case& c, const Precision& precision,
                                const OracleRequest& request, std::optional<BoundType> type) {
   AttentionFrame frame(c, precision, request.kernel_out);
   if (has_dropout(c)) frame.dropout.emplace(c, frame.mask, request, frame.expected);
+  std::optional<CodeScales> scales;
+  if (has_codes(c)) scales.emplace(frame, precision);
   Sample sample(frame, request);
   const BlockAttention in_blocks =
       type && !frame.narrow.any() && !frame.dropout ? attention_in_blocks(frame, *type) : nullptr;
+  const auto compute = [&](HeadGroup& group) {
+    if (!in_blocks || !suits_blocks(frame.shape, group)) {
+      attend_plainly(frame, group);
+      return true;
+    }
+    frame.expected.tuned = true;
+    return in_blocks(group);
+  };
   HeadGroup group;
   for (const Sequence& sequence : frame.mask.sequences()) {
     for (int64_t kv_head = 0; kv_head < frame.shape.kv_heads; ++kv_head) {
       frame.open(group, sequence, kv_head);
+      if (scales) scales->open(group);
       sample.choose_queries(group);
-      if (!in_blocks || !suits_blocks(frame.shape, group)) {
-        attend_plainly(frame, group);
-      } else if (!in_blocks(group)) {
-        return std::nullopt;
-      } else {
-        frame.expected.tuned = true;
-      }
+      if (!(scales ? scales->compute(group, compute) : compute(group))) return std::nullopt;
       frame.close(group);
     }
   }

@@ -10,7 +10,7 @@
 namespace kernfuzz {
 
 struct AttentionShape {
-  bool packed;
+  bool packed;        ///< The queries are; so are the keys, unless they are paged.
   int64_t sequences;  ///< Batch entries, or segments.
   int64_t heads;
   int64_t kv_heads;
@@ -23,6 +23,9 @@ struct AttentionShape {
 
 inline bool is_packed(const Case& c) { return !c.params.cu_seqlens_q.empty(); }
 inline bool is_paged(const Case& c) { return !c.params.page_table.empty(); }
+/// Packed queries over pages.
+inline bool is_paged_prefill(const Case& c) { return is_packed(c) && is_paged(c); }
+inline bool has_packed_keys(const Case& c) { return !c.params.cu_seqlens_k.empty(); }
 
 AttentionShape attention_shape(const Case& c);
 /// `params.scale`, or its default, as the FP32 number that a kernel is given.

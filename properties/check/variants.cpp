@@ -18,10 +18,12 @@ void spoil(Case& c, const std::string& name, const std::vector<bool>& in_use, si
            bool with_nan) {
   // Each has its own, or spoiling could make two inputs equal, which is another kind of case.
   const Input* input = find_input(c.op, name);
-  const float filler =
-      kLargeFiller -
-      (input != nullptr ? 32.0F * static_cast<float>(input - c.op->inputs.data()) : 0);
+  float filler = kLargeFiller -
+                 (input != nullptr ? 32.0F * static_cast<float>(input - c.op->inputs.data()) : 0);
   Tensor& tensor = c.at(name);
+  // An 8-bit code has less room, and its scale is still to come.
+  if (!is_float(tensor.dtype)) filler = saturate(tensor.dtype, filler / 32);
+  with_nan = with_nan && has_nan(tensor.dtype);
   for (size_t i = 0; i < tensor.values.size(); ++i) {
     if (!in_use[i / width]) tensor.values[i] = with_nan ? NAN : (i % 3 == 2 ? -filler : filler);
   }
@@ -68,7 +70,7 @@ std::optional<Entry> pick_entry(const Case& c, bool last, bool with_nan) {
   for (const float bits : own.at("grad_out").values)
     entry.out.push_back(std::bit_cast<uint32_t>(bits));
   for (const Input& input : c.op->inputs) {
-    if (input.role != Role::data || !is_float(c.find(input.name)->dtype)) continue;
+    if (input.role != Role::data) continue;
     const std::string name(input.name);
     std::vector<bool> in_use(c.at(name).values.size());
     for (const float bits : own.at(name).values) in_use[std::bit_cast<uint32_t>(bits)] = true;

@@ -49,14 +49,13 @@ AxisSizes completed(const AxisSizes& given, const Op* op) {
 
 void require(Declaration& d, std::string_view name, const char* option) {
   const Conditions conditions = conditions_of(d.op);
-  const auto condition = std::ranges::find(conditions, name, &Condition::name);
-  const bool impossible =
-      condition == conditions.end() ||
-      (condition->kind == Kind::feature && !d.can(name) && !d.can(condition->implied_by)) ||
-      (name == "backward" && d.gradients.empty());
-  if (impossible) reject(option, "it does not take {}", name);
-  d.required.emplace_back(condition->kind == Kind::feature && !d.can(name) ? condition->implied_by
-                                                                           : name);
+  auto condition = std::ranges::find(conditions, name, &Condition::name);
+  while (condition != conditions.end() && condition->kind == Kind::feature &&
+         !d.can(condition->name))
+    condition = std::ranges::find(conditions, condition->implied_by, &Condition::name);
+  if (condition == conditions.end() || (name == "backward" && d.gradients.empty()))
+    reject(option, "it does not take {}", name);
+  d.required.push_back(condition->name);
 }
 
 // Some sizes can be had only with a feature.

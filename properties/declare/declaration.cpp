@@ -138,6 +138,33 @@ void read_inputs(const Node& root, Declaration& d) {
   }
 }
 
+/// What an input may have in place of the case's dtype.
+constexpr std::array kInputDTypes{DType::fp32, DType::fp16,     DType::bf16,
+                                  DType::int8, DType::fp8_e4m3, DType::fp8_e5m2};
+
+/// The keys under which a target lists the dtypes of some inputs. Each is also a feature.
+Choices dtype_keys(const Op* op) {
+  Choices keys;
+  for (const Input& input : op->inputs) {
+    if (input.dtype.kind == DTypeRule::Kind::declared && !contains(keys, input.dtype.input))
+      keys.push_back(input.dtype.input);
+  }
+  return keys;
+}
+
+void read_input_dtypes(const Node& root, Declaration& d) {
+  Choices names;
+  for (const DType dtype : kInputDTypes) names.push_back(name_of(dtype));
+  for (const std::string_view key : dtype_keys(d.op)) {
+    const std::optional<Node> list = root.find(key);
+    if (!list && d.can(key)) reject("takes", R"(list the dtypes under the key "{}")", key);
+    if (!list) continue;
+    for (const size_t index : read_enums<size_t>(*list, names))
+      d.input_dtypes[std::string(key)].push_back(kInputDTypes.at(index));
+    if (!d.can(key)) d.takes.emplace_back(key);
+  }
+}
+
 void read_outputs(const Node& root, Declaration& d) {
   const std::vector<Output>& all = d.op->outputs;
   Choices names;
@@ -285,13 +312,18 @@ SizeRule Declaration::size_rule(std::string_view axis) const {
 Declaration parse_declaration(std::string_view json, bool gpu_code) {
   const Json document = with_preset(parse_json(json));
   const Node root(document, "");
-  root.allow_keys({"op", "dtypes", "takes", "requires", "excludes", "sizes", "options", "backward",
-                   "lse", "outputs", "in_place", "out_dtype", "quantize", "preset", "precision",
-                   "conventions", "promises", "versions", "devices"});
+  Choices keys{"op",          "dtypes",    "takes",    "requires", "excludes",
+               "sizes",       "options",   "backward", "lse",      "outputs",
+               "in_place",    "out_dtype", "quantize", "preset",   "precision",
+               "conventions", "promises",  "versions", "devices"};
+  if (const auto op = root.find("op"))
+    std::ranges::copy(dtype_keys(read_op(*op)), std::back_inserter(keys));
+  root.allow_keys(keys);
   Declaration d{
       read_op(root.at("op")),
       read_enums<DType>(root.at("dtypes"), std::span(kDTypeNames).first(kFloatTypes.size()))};
   read_inputs(root, d);
+  read_input_dtypes(root, d);
   if (const auto backward = root.find("backward")) d.gradients = read_gradients(*backward, d.op);
   read_outputs(root, d);
   read_quantizations(root, d);
@@ -331,6 +363,8 @@ Declaration full_declaration(const Op* op) {
     if (output.presence != Presence::always) d.outputs.emplace_back(output.name);
   }
   if (d.can("quantize")) d.quantize = common_quantizations();
+  for (const std::string_view key : dtype_keys(op))
+    d.input_dtypes[std::string(key)] = {kInputDTypes.begin(), kInputDTypes.end()};
   d.conventions.mask = {MaskEncoding::allowed, MaskEncoding::blocked, MaskEncoding::additive};
   return d;
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/cases/input_views.hpp"
 #include "core/cases/quantize.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/declare/limits.hpp"
@@ -48,6 +49,24 @@ std::string in_place_objection(const Declaration& d, const Case& c) {
       return fmt::format("it writes {} over {}, which has another shape or dtype", name, over);
   }
   return "";
+}
+
+std::string input_dtype_objection(const Declaration& d, const Case& c) {
+  for (const Input& input : c.op->inputs) {
+    const Tensor* tensor =
+        input.dtype.kind == DTypeRule::Kind::declared ? c.find(input.name) : nullptr;
+    if (tensor == nullptr || tensor->dtype == c.dtype) continue;
+    const auto listed = d.input_dtypes.find(input.dtype.input);
+    if (listed == d.input_dtypes.end() || !contains(listed->second, tensor->dtype))
+      return fmt::format("it does not take {} in {}", input.name, name_of(tensor->dtype));
+  }
+  return "";
+}
+
+/// Whether the condition holds, or one that brings it.
+bool is_met(const Domain& domain, const Condition* condition, const Case& c) {
+  return condition != nullptr &&
+         (condition->holds(c) || is_met(domain, domain.condition(condition->implied_by), c));
 }
 
 /// Makes it zero where the case has none, and where no loss depends on the output.
@@ -113,11 +132,10 @@ std::string Domain::objection(const Case& c) const {
   for (const Condition& condition : conditions_) {
     if (condition.kind == Kind::feature && !d.can(condition.name) && condition.holds(c))
       return "it does not take " + condition.phrase;
-    if (contains(d.required, condition.name) && !condition.holds(c) &&
-        (condition.implied_by.empty() || !this->condition(condition.implied_by)->holds(c))) {
+    if (contains(d.required, condition.name) && !is_met(*this, &condition, c))
       return "it requires " + condition.phrase;
-    }
   }
+  if (std::string dtype = input_dtype_objection(d, c); !dtype.empty()) return dtype;
   for (const Names& names : d.excludes) {
     Names phrases;
     for (const std::string& name : names) {
@@ -152,6 +170,7 @@ std::optional<Case> Domain::without(const Case& c, const Condition& condition) c
       return admitted ? std::optional(std::move(result)) : std::nullopt;
     }
     condition.remove(result);
+    settle(result);
     if (is_valid(result)) continue;
     store_broadcast_tensors(result);
     if (!is_valid(result)) break;
@@ -160,6 +179,8 @@ std::optional<Case> Domain::without(const Case& c, const Condition& condition) c
 }
 
 Case Domain::as_called(Case c) const {
+  settle(c);
+  make_room_for_views(c);
   Names gradients;
   for (const std::string& name : declaration_.gradients) {
     const bool wanted =

@@ -5,6 +5,7 @@
 
 #include "core/base/error.hpp"
 #include "core/cases/case_file.hpp"
+#include "core/cases/input_views.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/generate/conflict.hpp"
 #include "properties/generate/draw_call.hpp"
@@ -33,7 +34,9 @@ Case draw_candidate(const Domain& domain, Recipe& recipe) {
   const auto own = hooks_or_none(domain.declaration().op->generator).draw;
   Case c = own != nullptr ? own(recipe) : draw_from_schema(recipe);
   draw_call(recipe, c);
+  settle(c);
   remove_excluded(recipe, domain, c);
+  settle(c);
   return c;
 }
 

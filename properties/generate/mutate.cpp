@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "core/cases/input_views.hpp"
 #include "core/cases/kernel_inputs.hpp"
 #include "core/cases/parameters.hpp"
 #include "core/cases/schema.hpp"
@@ -43,6 +44,7 @@ void any_step(Recipe& recipe, const Domain& domain, Case& c) {
 
 /// Makes the rest of the case agree with what a step changed.
 void repair(Case& c) {
+  settle(c);
   if (!is_valid(c)) store_broadcast_tensors(c);
   if (!has_mask(c)) c.call.mask_encoding.reset();
 }
@@ -58,7 +60,10 @@ std::optional<Case> take_step(const Domain& domain, const Case& c, Draw& draw,
     step(recipe, next);
     repair(next);
     if (next == c || !is_valid(next) || bulk_of(next) > most_bulk) continue;
-    if (overshoot_of(next) > most_overshoot) rein_in(next);
+    if (overshoot_of(next) > most_overshoot) {
+      rein_in(next);
+      settle(next);
+    }
     if (next != c && domain.objection(next).empty()) return next;
   }
   return std::nullopt;

@@ -1,6 +1,7 @@
 #include "properties/shrink/shrink.hpp"
 
 #include <algorithm>
+#include "core/cases/input_views.hpp"
 #include "core/cases/parameters.hpp"
 #include "properties/generator.hpp"
 
@@ -38,6 +39,7 @@ Simplifier::Complexity Simplifier::complexity(const Domain& domain, const Case& 
 
 std::optional<Case> Simplifier::apply(const Edit& edit) const {
   std::optional<Case> result = edit(case_);
+  if (result) settle(*result);
   if (!result || !domain_->admits(*result)) return std::nullopt;
   const Names held = domain_->held(*result);
   const auto is_gained = [&](const std::string& name) {

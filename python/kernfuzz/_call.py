@@ -29,7 +29,7 @@ class Results:
 
 
 class Call:
-    """`inputs`, `outputs` and `params` are as in a request of the worker protocol.
+    """`inputs`, `outputs`, `params` and `views` are as in a request of the worker protocol.
 
     Of an output, only the dtype and the shape are used.
     """
@@ -41,11 +41,13 @@ class Call:
         outputs: Mapping[str, Buffer],
         params: Mapping[str, Any],
         ends_at_guard: bool = False,
+        views: Mapping[str, Any] | None = None,
     ) -> None:
         op = target.op
         self.target = target
         self.outputs = outputs
         self.params = params
+        self._views = views or {}
         # The inputs to differentiate.
         self.gradients = [name[len("grad_") :] for name in outputs if name not in op.outputs]
         self.ends_at_guard = ends_at_guard
@@ -83,7 +85,25 @@ class Call:
         taken = buffer.permuted(order)
         if buffer.is_contiguous():
             return taken._replace(strides=contiguous_strides(taken.shape))
+        # The entries of a pool lie far apart, and each is rearranged where it lies.
+        if order[0] == 0 and self._views.get(name, {}).get("of") == name:
+            return taken._replace(strides=(taken.strides[0], *contiguous_strides(taken.shape[1:])))
         return taken
+
+    def _viewed(self, name: str, view: Mapping[str, Any], tensors: Mapping[str, Any]) -> Any:
+        whole = tensors[view["of"]]
+        order = self._order(name, len(view["shape"]))
+        shape = [view["shape"][dim] for dim in order]
+        if all(size <= most for size, most in zip(shape, whole.shape)):
+            return whole[tuple(slice(size) for size in shape)]
+        strides = list(self.inputs[view["of"]].strides)
+        strides[order.index(0)] = view["first_stride"]
+        if isinstance(whole, np.ndarray):
+            # NumPy cannot take a stride trick through every dtype, but it can through bits.
+            bits = whole.view(f"u{whole.itemsize}")
+            steps = [stride * whole.itemsize for stride in strides]
+            return np.lib.stride_tricks.as_strided(bits, shape, steps).view(whole.dtype)
+        return whole.as_strided(shape, strides)
 
     @contextmanager
     def laid_out(self) -> Iterator[None]:
@@ -95,7 +115,10 @@ class Call:
         moved = []
         for name, given in self._given.items():
             order = self._order(name, len(given.shape))
-            if order != sorted(order) and given.is_contiguous():
+            if (
+                order != sorted(order)
+                and self.inputs[name].strides != given.permuted(order).strides
+            ):
                 moved.append((given.permuted(order).array(), self.inputs[name].array()))
         for given_array, taken_array in moved:
             taken_array[...] = given_array.copy()
@@ -137,6 +160,8 @@ class Call:
     def invoke(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """Calls the function, and returns its results by name."""
         known = {**tensors, **self.values}
+        for name, view in self._views.items():
+            known[name] = self._viewed(name, view, tensors)
         positional, named = [], {}
         for name, parameter in self.target.parameters.items():
             value = known.get(

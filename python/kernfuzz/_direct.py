@@ -78,7 +78,7 @@ def _input(
 ) -> Buffer:
     dtype, shape = (described["inputs"][name][key] for key in ("dtype", "shape"))
     if name in target.op.params:
-        return _buffer(np.asarray(case["params"][name]), dtype)
+        return _buffer(np.reshape(described["inputs"][name]["values"], shape), dtype)
     # Only an upstream gradient can be missing.
     tensor = case["tensors"].get(name) or {"values": np.zeros(shape)}
     values = np.asarray(tensor["values"], np.int32 if dtype == "int32" else np.float32)
@@ -87,7 +87,7 @@ def _input(
         values = np.where(values != 0, 0, -np.inf)
     elif name in target.op.masks:
         values = (values != 0) == (encoding == "allowed")
-    strides = tensor.get("strides") or ()
+    strides = described["inputs"][name].get("strides") or tensor.get("strides") or ()
     if 0 in strides and name in target.in_place.values():
         strides = ()  # Elements that share an address cannot each be overwritten.
     return _buffer(values, dtype, strides, case.get("call", {}).get("offsets", {}).get(name, 0))
@@ -102,7 +102,7 @@ def _call_of(target: Target, case: Mapping[str, Any]) -> Call:
         name: Buffer(output["dtype"], tuple(output["shape"]), (), 0, np.empty(0, np.uint8))
         for name, output in described["outputs"].items()
     }
-    return Call(target, inputs, outputs, described["params"])
+    return Call(target, inputs, outputs, described["params"], views=described["views"])
 
 
 def _placed(target: str | Callable[..., Any], device: str | None) -> tuple[Target, str]:

@@ -26,6 +26,7 @@ FAMILIES = {
     "flashinfer": "flashinfer",
     "liger": "liger_kernel",
     "fla": "fla",
+    "vllm": "vllm",
 }
 
 
@@ -120,7 +121,7 @@ def load_family(family: str, device: str | None = None) -> Loaded:
     if not _is_installed(FAMILIES[family]):
         reason = f"{sys.executable} has no {FAMILIES[family]}; --python picks another interpreter"
         return Loaded([], {f"{family}.*": reason})
-    uses_triton = family in ("liger", "fla")
+    uses_triton = family in ("liger", "fla", "vllm")
     with _triton.loading(device, uses_triton) if uses_triton else nullcontext():
         importlib.import_module(f"{__package__}._ready.{family}")
     targets = [target for target in declared if target.name.startswith(f"{family}.")]

@@ -176,6 +176,8 @@ def target(
     op: str,
     *,
     dtypes: str | Sequence[str] = ("fp32",),
+    q_dtypes: str | Sequence[str] = (),
+    kv_dtypes: str | Sequence[str] = (),
     framework: Literal["torch", "jax", "numpy"] = "torch",
     name: str | None = None,
     layout: str | None = None,
@@ -232,6 +234,8 @@ def target(
     declaration = {
         "op": op,
         "dtypes": _listed(dtypes),
+        **({"q_dtypes": _listed(q_dtypes)} if q_dtypes else {}),
+        **({"kv_dtypes": _listed(kv_dtypes)} if kv_dtypes else {}),
         "backward": backward if isinstance(backward, bool) else _listed(backward),
         **({} if outputs is None else {"outputs": _listed(outputs)}),
         **({} if lse is None else {"lse": lse}),

@@ -25,7 +25,13 @@ EXCEPTIONS = {
         "cli/report/op_schema.cpp": {"mask"},
     },
     "the lists that mask packed and paged keys are stored with every other parameter": {
-        "core/cases/params.hpp": {"cu_seqlens_q", "cu_seqlens_k", "seqused_k", "page_table"},
+        "core/cases/params.hpp": {
+            "cu_seqlens_q",
+            "cu_seqlens_k",
+            "seqused_k",
+            "page_table",
+            "leftpad_k",
+        },
     },
     "the emulator's set-up uses the names that PyTorch and FlashAttention give their own things": {
         "python/kernfuzz/_emulator/host_operators.py": {"attention"},

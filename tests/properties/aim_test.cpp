@@ -63,7 +63,7 @@ TEST(Aim, AShapeIsMetExactlyInEveryLayout) {
               (Shape{6, 2, 37, 37, 5, 5}));
     layouts.emplace(is_packed(c) && s.sequences > 1, is_paged(c));
   }
-  EXPECT_EQ(layouts.size(), 3);
+  EXPECT_EQ(layouts.size(), 4);
   for (const Case& c : aimed_cases(op_named("rms_norm"), aim))
     EXPECT_EQ(c.at("x").shape, (Shape{3, 7}));
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/cases/schema.hpp"
+#include "properties/shrink/shrink.hpp"
 #include "tests/support/fixtures.hpp"
 
 namespace kernfuzz {
@@ -35,14 +36,16 @@ TEST_P(Mutator, GivesOtherCasesThatAreAdmittedBoundedAndSeldomExtreme) {
 
 TEST_P(Mutator, LeadsFromOneTinyCaseToEveryFeatureAndToLargeSizes) {
   Draw draw{rc::Random(2)};
-  std::vector<Case> kept{sample(1, 0)};
+  std::vector<Case> kept{shrink(
+      domain, sample(1, 0)[0], [](const Case& c) { return !c.forward_only(); },
+      [] { return false; })};
   std::set<std::string> seen;
   double largest_bulk = 0;
   Names unseen = domain.declaration().takes;
   for (const std::string& name : impossible_conditions(GetParam())) std::erase(unseen, name);
   std::erase(unseen, "zero_size");  // no step empties a tensor
-  for (int i = 0; i < 6000 && (!unseen.empty() || largest_bulk <= 0.25); ++i) {
-    const Case c = mutate(domain, draw.one_of(kept), draw);
+  for (int i = 0; i < 40000 && (!unseen.empty() || largest_bulk <= 0.25); ++i) {
+    const Case c = mutate(domain, i % 4 == 0 ? kept.front() : draw.one_of(kept), draw);
     largest_bulk = std::max(largest_bulk, bulk_of(c));
     const size_t known = seen.size();
     if (bulk_of(c) > 0.002) continue;

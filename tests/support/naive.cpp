@@ -59,8 +59,16 @@ Shape token(const Case& c, const Row& row, int64_t head, int64_t first, int64_t 
 Shape key_token(const Case& c, const Row& row, int64_t key, int64_t d) {
   const Shape& k = c.at("k").shape;
   const int64_t head = row.head * k[1] / c.at("q").shape[1];
-  return is_paged(c) ? Shape{c.params.page_table[row.batch][key / k[2]], head, key % k[2], d}
+  const int64_t slot = row.first_key + key;
+  return is_paged(c) ? Shape{c.params.page_table[row.batch][slot / k[2]], head, slot % k[2], d}
                      : token(c, row, head, row.first_key, key, d);
+}
+
+/// An element of "k" or "v", times its scale.
+Wide cached(const Operands& in, std::string name, const Row& row, int64_t key, int64_t d) {
+  if (in.c.params.shared_kv) name = "k";
+  const Shape index = key_token(in.c, row, key, d);
+  return in.get(name, index) * in.get(name + "_scale", {index[1]}, 1);
 }
 
 int64_t distance(const Params& p, const Row& row, int64_t key) {
@@ -94,7 +102,7 @@ Wide unbiased_score(const Operands& in, const Row& row, int64_t key) {
   Wide score = 0;
   for (int64_t d = 0; d < dim; ++d) {
     score += in.get("q", token(c, row, row.head, row.first_query, row.query, d)) *
-             in.get("k", key_token(c, row, key, d));
+             in.get("q_scale", {row.head}, 1) * cached(in, "k", row, key, d);
   }
   score *= c.params.scale.value_or(static_cast<float>(1 / std::sqrt(static_cast<double>(dim))));
   if (const long double cap = c.params.softcap; cap > 0) score = cap * std::tanh(score / cap);
@@ -126,7 +134,7 @@ void attend(const Operands& in, const Row& row, const Shape& out_shape, WideTens
                                               : Shape{row.batch, row.head, row.query, key});
     for (int64_t d = 0; d < out_shape.back(); ++d) {
       result["out"][flat(out_shape, token(c, row, row.head, row.first_query, row.query, d))] +=
-          kept * std::exp(scores[key]) * in.get("v", key_token(c, row, key, d));
+          kept * std::exp(scores[key]) * cached(in, "v", row, key, d);
     }
   }
 }
@@ -139,15 +147,17 @@ WideTensors attention(const Operands& in) {
       {"out", std::vector<Wide>(element_count(shape))},
       {"lse", std::vector<Wide>(element_count(shape) / shape.back(), kMinusInfinity)}};
   for (int64_t b = 0; b < (is_packed(in.c) ? std::ssize(p.cu_seqlens_q) - 1 : shape[0]); ++b) {
-    Row row = is_packed(in.c) ? Row{b,
-                                    0,
-                                    0,
-                                    p.cu_seqlens_q[b],
-                                    p.cu_seqlens_k[b],
-                                    p.cu_seqlens_q[b + 1] - p.cu_seqlens_q[b],
-                                    p.cu_seqlens_k[b + 1] - p.cu_seqlens_k[b]}
-                              : Row{b, 0, 0, 0, 0, shape[2], in.c.at("k").shape[2]};
+    Row row{b, 0, 0, 0, 0, shape[2], in.c.at("k").shape[2]};
+    if (is_packed(in.c)) {
+      row.first_query = p.cu_seqlens_q[b];
+      row.queries = p.cu_seqlens_q[b + 1] - row.first_query;
+    }
+    if (!p.cu_seqlens_k.empty()) {
+      row.first_key = p.cu_seqlens_k[b];
+      row.keys = p.cu_seqlens_k[b + 1] - row.first_key;
+    }
     if (!p.seqused_k.empty()) row.keys = p.seqused_k[b];
+    if (!p.leftpad_k.empty()) row.keys -= row.first_key = p.leftpad_k[b];
     for (row.head = 0; row.head < shape[1]; ++row.head) {
       for (row.query = 0; row.query < row.queries; ++row.query) attend(in, row, shape, result);
     }

@@ -174,6 +174,13 @@ struct Buffer {
   }
 };
 
+// An input that is handed over in the memory of one, with a shape and strides of its own.
+struct View {
+  std::string name, of;
+  Shape shape, strides;
+  DLTensor tensor = {nullptr, {kDLCPU, 0}, 0, {}, nullptr, nullptr, 0};
+};
+
 struct Call {
   std::deque<Buffer> inputs, outputs;
   std::map<std::string, double> numbers;
@@ -182,6 +189,7 @@ struct Call {
       {};  // from an output to the input that it overwrites
   bool guard_after = false;
   uint16_t poison = 0x7fd3;  // NaN in every dtype
+  std::deque<View> views = {};
 
   std::deque<Buffer> scratch = {};
   Results results = {};
@@ -195,6 +203,17 @@ const DLTensor* find(const std::deque<Buffer>& buffers, const std::string& name)
     if (buffer.name == name) return &buffer.tensor;
   }
   return nullptr;
+}
+
+const DLTensor* find_input(Call& self, const std::string& name) {
+  for (View& view : self.views) {
+    if (view.name != name) continue;
+    view.tensor = *find(self.inputs, view.of);
+    view.tensor.shape = view.shape.data();
+    view.tensor.strides = view.strides.data();
+    return &view.tensor;
+  }
+  return find(self.inputs, name);
 }
 
 const DLTensor* find_output(const Call& self, const std::string& name) {
@@ -227,7 +246,7 @@ Results run(Call self) {
   call.size = sizeof(call);
   call.device = {kDLCPU, 0};
   call.host = &self;
-  call.input = [](C c, const char* name) { return find(host(c).inputs, name); };
+  call.input = [](C c, const char* name) { return find_input(host(c), name); };
   call.output = [](C c, const char* name) { return find_output(host(c), name); };
   call.number = [](C c, const char* name) -> double {
     return host(c).numbers.count(name) ? host(c).numbers[name] : NAN;

@@ -177,10 +177,12 @@ def run(
     in_place: Any = (),
     poison: int = 0x7FD3,
     guard_after: bool = False,
+    views: Any = (),
 ) -> dict[str, list[float]]:
     """Returns the values of the outputs and extras.
 
     `in_place` maps an output to the input that it overwrites. The usual poison is NaN in any dtype.
+    In `views`, an input is handed over in the memory of one, with a shape and strides of its own.
     """
     target = load_target()
     results: dict[str, list[float]] = {}
@@ -190,11 +192,17 @@ def run(
         for name, buffer in {**inputs, **outputs}.items()
     ]
     outputs = {**outputs, **{name: inputs[over] for name, over in dict(in_place).items()}}
+    viewed = {name: DLTensor.from_buffer_copy(inputs[of].tensor) for name, of, _, _ in views}
+    for name, _, shape, strides in views:
+        longs = ctypes.c_int64 * len(shape)
+        viewed[name].shape, viewed[name].strides = longs(*shape), longs(*strides)
     numbers = {k.encode(): v for k, v in params.items() if not isinstance(v, str)}
     texts = {k.encode(): TEXT(v.encode()) for k, v in params.items() if isinstance(v, str)}
 
     def finder(tensors: dict[str, Buffer]) -> Any:
         addresses = {name.encode(): ctypes.addressof(b.tensor) for name, b in tensors.items()}
+        if tensors is inputs:
+            addresses.update({name.encode(): ctypes.addressof(t) for name, t in viewed.items()})
         return lambda _, name: addresses.get(name)
 
     def scratch(_: int, size: int) -> Any:

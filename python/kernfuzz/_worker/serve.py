@@ -140,7 +140,8 @@ class Server:
         call = None
         fields: dict[str, Any]
         try:
-            call = Call(target, inputs, outputs, request["params"], request["guard_after"])
+            views = request.get("views")
+            call = Call(target, inputs, outputs, request["params"], request["guard_after"], views)
             call.sanitizer = request.get("sanitizer", "")
             with self._watch, self._cute.counted(call, emulation):
                 results = _devices.run(call, device, emulation)

@@ -49,10 +49,17 @@ at::Tensor torch_forward(const Case& c, TorchTensors& t) {
 
 Declaration what_torch_has(const Op* op) {
   Declaration d = full_declaration(op);
-  for (const char* name :
-       {"packed", "softcap", "alibi_slopes", "sinks", "seqused_k", "paged", "zero_size", "residual",
-        "mod_scale", "mod_shift", "weight_offset", "grad_lse", "gate", "cos", "activation",
-        "dropout_p", "quantize", op->name == "rms_norm" ? "bias" : ""}) {
+  for (const char* name : {"packed",        "softcap",
+                           "alibi_slopes",  "sinks",
+                           "seqused_k",     "paged",
+                           "paged_prefill", "kv_dtypes",
+                           "q_dtypes",      "shared_kv",
+                           "zero_size",     "residual",
+                           "mod_scale",     "mod_shift",
+                           "weight_offset", "grad_lse",
+                           "gate",          "cos",
+                           "activation",    "dropout_p",
+                           "quantize",      op->name == "rms_norm" ? "bias" : ""}) {
     std::erase(d.takes, name);
   }
   for (const char* name : {"chunk", "block_mask", "diagonal"}) std::erase(d.takes, name);
