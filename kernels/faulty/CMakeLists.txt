@@ -23,6 +23,7 @@ endforeach()
 
 kernfuzz_plugin(faulty ${KERNFUZZ_PARTS_DIR} ${sources} ${kernels}/untraced.cpp)
 target_link_libraries(plugin_faulty PRIVATE kernfuzz_cpu_targets kernfuzz_cpu_kernels)
+set_target_properties(plugin_faulty PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 target_precompile_headers(plugin_faulty PRIVATE prelude.hpp)
 # The hot loops are in the shared primitives, so -O1 costs little. An edit may orphan a variable.
 target_compile_options(plugin_faulty PRIVATE -O1 -Wno-unused -Wno-unused-parameter
