@@ -25,14 +25,14 @@ inline constexpr std::array<std::string_view, 3> kMatrixProductNames{"fp32", "tf
 
 /// What a kernel says about its own arithmetic. Sums and statistics are otherwise FP32.
 struct Precision {
-  bool narrow_products = false;  ///< A norm rounds its normalised row and products to the dtype.
+  bool narrow_products = false;  ///< The products between its steps are rounded to the dtype.
   bool narrow_scaled_q = false;  ///< Attention rounds Q times the scale to the dtype.
   int64_t lanes = 8;             ///< A row is added up in at least this many separate chains.
   MatrixProduct matmul = MatrixProduct::fp32;
   /// Attention adds a row's weights after rounding them to the dtype.
   bool narrow_row_sum = false;
   bool narrow_scaled_k = false;     ///< Attention rounds K times the scale to the dtype.
-  bool narrow_scores = false;       ///< It rounds each score to the dtype.
+  bool narrow_scores = false;       ///< Attention or softmax rounds each score to the dtype.
   bool narrow_accumulator = false;  ///< Its matrix products add up in FP16.
   bool narrow_dequantized = false;  ///< It rounds a code times its scale to the dtype.
   double exp_error = 0;             ///< The relative error of an `exp` that is coarser than usual.

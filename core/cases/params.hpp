@@ -72,9 +72,11 @@ struct Params {
   int64_t groups = 1;
   int64_t gate_activation = 0;  ///< A choice.
   bool gate_first = false;
+  int64_t activation = 0;  ///< A choice.
 
   int64_t rotary_style = 0;  ///< A choice.
   float dropout_p = 0;
+  int64_t dropout_seed = 0;
   Quantize quantize;
 
   bool operator==(const Params&) const = default;

@@ -1,5 +1,4 @@
 // The forms of attention that many kernels lack, for "excludes".
-#include "properties/declare/limits.hpp"
 
 #include <algorithm>
 
@@ -49,6 +48,16 @@ void drop_extra_queries(Case& c) {
 bool counts_from_top_left(const Case& c) {
   return has_free_diagonal(c) && !is_bottom_right(c.params) &&
          any_sequence(c, [](const Sequence& s) { return s.keys != s.queries; });
+}
+
+Condition limit(std::string name, std::string phrase, bool (*holds)(const Case&),
+                void (*remove)(Case&)) {
+  return {.name = std::move(name),
+          .phrase = std::move(phrase),
+          .kind = Kind::limit,
+          .holds = holds,
+          .remove = remove,
+          .incidental = true};
 }
 
 }  // namespace

@@ -211,8 +211,7 @@ std::vector<Op> attention_ops() {
         .workloads = attention_workloads(),
         .presenter = attention_presenter(),
         .binding = attention_binding()};
-  // `Params` is storage that all ops share, and attention has no other use for this member.
-  add_dropout(op, dropout_mask_shape, &Params::gate_activation);
+  add_dropout(op, dropout_mask_shape);
   return {op};
 }
 

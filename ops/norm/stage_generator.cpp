@@ -72,7 +72,7 @@ int64_t width_to_rotate(Recipe& recipe, int64_t width) {
 }
 
 void draw_stages(Recipe& recipe, std::optional<int64_t> tokens, Case& c) {
-  if (recipe.use("activation", is_grouped(c.op) ? 0.25 : 0.08)) c.params.*kActivation = 1;
+  if (recipe.use("activation", is_grouped(c.op) ? 0.25 : 0.08)) c.params.activation = 1;
   if (recipe.use("gate", 0.15)) draw_gate(recipe, c);
   if (tokens) draw_rotation(recipe, *tokens, c);
   if (recipe.use("dropout_p", 0.12)) draw_dropout(recipe, c);

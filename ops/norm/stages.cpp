@@ -59,7 +59,7 @@ Condition rotation_table(const char* name, const char* phrase) {
 
 void add_activation(Op& op) {
   op.parameters.push_back({.name = "activation",
-                           .field = kActivation,
+                           .field = &Params::activation,
                            .phrase = "SiLU of the result",
                            .choices = {"none", "silu"}});
   op.choices.emplace_back("exp");
@@ -88,7 +88,7 @@ void add_row_stages(Op& op) {
                                               .needs = "cos"}});
   // As a ragged axis, it adds no work, and `--shape` leaves it free.
   op.axes.push_back({.name = "rotated_pairs", .is_ragged = true, .needs = {"cos"}});
-  add_dropout(op, shape_of_x, &Params::chunk);
+  add_dropout(op, shape_of_x);
 }
 
 void check_row_stages(const Case& c) {
@@ -110,7 +110,7 @@ void add_rotation_axis(const Case& c, std::vector<Axis>& axes) {
 }
 
 void set_required_stages(const std::function<bool(std::string_view)>& is_required, Case& c) {
-  if (is_required("activation")) c.params.*kActivation = 1;
+  if (is_required("activation")) c.params.activation = 1;
   if (is_required("gate_activation") && c.has("gate")) c.params.gate_activation = 1;
   if (is_required("gate_first") && c.has("gate")) c.params.gate_first = true;
   if (is_required("rotary_style") && c.has("cos")) c.params.rotary_style = 1;

@@ -10,12 +10,8 @@ namespace {
 constexpr int64_t kMostSeed = (int64_t{1} << 31) - 1;
 constexpr std::string_view kDropoutPhrase = "dropout";
 
-int64_t Params::* seed_of(const Op* op) {
-  return std::get<int64_t Params::*>(find_parameter(op, "dropout_seed")->field);
-}
-
 void draw_seed(Recipe& recipe, Case& c) {
-  if (has_dropout(c)) c.params.*seed_of(c.op) = recipe.between(0, kMostSeed);
+  if (has_dropout(c)) c.params.dropout_seed = recipe.between(0, kMostSeed);
 }
 
 /// A reading in which the oracle is handed another mask. It takes any number as a factor.
@@ -72,7 +68,7 @@ Case with_square_mask(const Lab& lab) {
 
 }  // namespace
 
-void add_dropout(Op& op, Shape (*mask_shape)(const Case&), int64_t Params::* seed) {
+void add_dropout(Op& op, Shape (*mask_shape)(const Case&)) {
   op.outputs.push_back({.name = kKeptOutput,
                         .dtype = always(DType::boolean),
                         .presence = Presence::if_declared,
@@ -83,14 +79,14 @@ void add_dropout(Op& op, Shape (*mask_shape)(const Case&), int64_t Params::* see
                            .phrase = kDropoutPhrase,
                            .draw = draw_dropout});
   op.parameters.push_back(
-      {.name = "dropout_seed", .field = seed, .draw = draw_seed, .weight = 0.5});
+      {.name = "dropout_seed", .field = &Params::dropout_seed, .draw = draw_seed, .weight = 0.5});
   op.choices.emplace_back("dropout_levels");
 }
 
 void check_dropout(const Case& c) {
   if (c.params.dropout_p < 0 || c.params.dropout_p >= 1)
     reject("params.dropout_p", "is {}, but must be at least 0 and below 1", c.params.dropout_p);
-  const int64_t seed = c.params.*seed_of(c.op);
+  const int64_t seed = c.params.dropout_seed;
   if (seed < 0 || seed > kMostSeed)
     reject("params.dropout_seed", "is {}, but must be between 0 and {}", seed, kMostSeed);
   if (seed != 0 && !has_dropout(c)) reject("params.dropout_seed", "there is no dropout_p");
@@ -104,7 +100,7 @@ void draw_dropout(Recipe& recipe, Case& c) {
 Condition dropout_condition() {
   return {"dropout_p", std::string(kDropoutPhrase), Kind::feature, has_dropout, [](Case& c) {
             c.params.dropout_p = 0;
-            c.params.*seed_of(c.op) = 0;
+            c.params.dropout_seed = 0;
           }};
 }
 
@@ -147,7 +143,7 @@ MaybeCause other_backward_mask(const Lab& lab) {
   c.params.dropout_p = 0.5;
   c.call.gradients.reset();
   for (int64_t seed = 1; seed <= kSeeds; ++seed) {
-    c.params.*seed_of(c.op) = seed;
+    c.params.dropout_seed = seed;
     const std::optional<Trial> trial = lab.observe(c);
     const auto reaches = [&](const Failure& failure) {
       return reaches_a_dropped_element(*trial, failure.symptom.output);

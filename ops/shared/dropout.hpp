@@ -9,9 +9,8 @@ namespace kernfuzz {
 /// For a target that requires dropout, in a case that was not generated.
 inline constexpr float kUsualDropout = 0.1F;
 
-/// Adds `dropout_p`, `dropout_seed` and the output `dropout_mask`. The seed is stored in a member
-/// for which the op has no other use.
-void add_dropout(Op& op, Shape (*mask_shape)(const Case&), int64_t Params::* seed);
+/// Adds `dropout_p`, `dropout_seed` and the output `dropout_mask`.
+void add_dropout(Op& op, Shape (*mask_shape)(const Case&));
 /// Throws InputError.
 void check_dropout(const Case& c);
 

@@ -11,10 +11,7 @@
 
 namespace kernfuzz {
 
-/// `Params` is storage that all ops share, and a norm has no other use for this member.
-inline constexpr auto kActivation = &Params::diagonal;
-
-inline bool has_activation(const Case& c) { return c.params.*kActivation != 0; }
+inline bool has_activation(const Case& c) { return c.params.activation != 0; }
 inline bool has_stages(const Case& c) {
   return has_dropout(c) || has_activation(c) || c.has("gate") || c.has("cos");
 }

@@ -14,6 +14,9 @@ enum class Kind : uint8_t {
   structure,  ///< Any target may meet this.
   values,     ///< A matter of degree: removing it can cure a numerical failure by chance.
   dtype,      ///< One exact dtype. Converting rounds the values, which can also cure by chance.
+  /// It exists only for a target that names it under "excludes", so it is never a finding's need.
+  /// Its `remove` should leave a case that is still worth running.
+  limit,
 };
 
 /// A condition is something that can be true of a case, such as "a query with no key", with a way

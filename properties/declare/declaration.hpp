@@ -39,7 +39,7 @@ struct Conventions {
   bool lse_base_2 = false;
   SpareTokens spare_tokens = SpareTokens::zero;
   bool masked_nan_may_spread = false;
-  float default_eps = kDefaultEps;  ///< What it uses, if it cannot be given one.
+  float default_eps = kDefaultEps;  ///< Every case has it, if the kernel cannot be given one.
   std::vector<MaskEncoding> mask{MaskEncoding::allowed};  ///< The first is the usual one.
 };
 

@@ -8,7 +8,6 @@
 #include "core/cases/input_views.hpp"
 #include "core/cases/quantize.hpp"
 #include "core/cases/schema.hpp"
-#include "properties/declare/limits.hpp"
 #include "properties/declare/out_dtype.hpp"
 #include "properties/relations.hpp"
 
@@ -27,7 +26,7 @@ Condition option_condition(const std::string& option, const std::string& value) 
 void fit_conditions(const Declaration& d, Conditions& conditions) {
   std::erase_if(conditions, [&](const Condition& condition) {
     const auto names_it = [&](const Names& names) { return contains(names, condition.name); };
-    return is_limit(condition) && std::ranges::none_of(d.excludes, names_it);
+    return condition.kind == Kind::limit && std::ranges::none_of(d.excludes, names_it);
   });
   const float own = d.conventions.default_eps;
   const auto eps = std::ranges::find(conditions, "eps", &Condition::name);
