@@ -59,6 +59,7 @@ struct Params {
   std::vector<std::vector<int64_t>> page_table;  ///< The pages of each batch entry, in order.
   std::vector<int64_t> leftpad_k;                ///< Unused keys before each sequence's first.
   bool shared_kv = false;
+  bool huge_pool = false;  ///< The pages lie far apart, in a pool of over 4 GiB.
   int64_t diagonal = 0;    ///< A choice: where distances count from, with no causal mask.
   int64_t chunk = 0;       ///< 0 is off.
   int64_t block_rows = 0;  ///< With the next: the scores that one entry of a block mask covers.

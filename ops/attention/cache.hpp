@@ -9,9 +9,6 @@
 
 namespace kernfuzz {
 
-/// The flag `huge_pool`. Attention has no other use for this member.
-inline constexpr bool Params::* kHugePool = &Params::log;
-
 inline int64_t left_padding(const Case& c, int64_t sequence) {
   return c.params.leftpad_k.empty() ? 0 : c.params.leftpad_k[sequence];
 }

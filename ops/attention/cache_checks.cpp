@@ -53,7 +53,7 @@ void check_cache(const Case& c, const AttentionShape& s) {
   const Params& p = c.params;
   if (!p.leftpad_k.empty()) check_left_padding(c, s);
   const int64_t pages = is_paged(c) ? c.at("k").shape[0] : 0;
-  if (p.*kHugePool && (pages < 2 || pages > kMostSpreadPages))
+  if (p.huge_pool && (pages < 2 || pages > kMostSpreadPages))
     reject("params.huge_pool", "needs page_table, and from 2 to {} pages", kMostSpreadPages);
   if (c.at("v").dtype != c.at("k").dtype) {
     reject("tensors.v", "its dtype is {}, but must be that of k, {}", name_of(c.at("v").dtype),

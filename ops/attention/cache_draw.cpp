@@ -48,7 +48,7 @@ bool draw_padding_and_pool(Recipe& recipe, Case& c, double huge_chance) {
   if (padded) draw_left_padding(recipe, c);
   const int64_t pages = c.at("k").shape[0];
   const bool huge = pages > 1 && pages <= kMostPages && recipe.use("huge_pool", huge_chance);
-  if (huge) c.params.*kHugePool = true;
+  if (huge) c.params.huge_pool = true;
   return padded || huge;
 }
 

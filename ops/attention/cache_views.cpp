@@ -22,7 +22,7 @@ bool v_lies_in_k(const Case& c) {
 
 /// The last page of K starts 2^32 elements in, or as far as page numbers and addresses have room.
 int64_t pool_step(const Case& c) {
-  if (!(c.params.*kHugePool)) return 1;
+  if (!c.params.huge_pool) return 1;
   const Tensor& k = c.at("k");
   const int64_t gaps = k.shape[0] - 1;
   if (gaps < 1 || page_elements(k) == 0 || c.at("v").shape[0] != k.shape[0]) return 1;
@@ -35,7 +35,7 @@ int64_t pool_step(const Case& c) {
 }  // namespace
 
 void settle_cache(Case& c) {
-  if (c.params.*kHugePool) {
+  if (c.params.huge_pool) {
     for (const char* name : {"k", "v"}) c.at(name).strides.clear();
   }
   if ((c.params.shared_kv || has_codes(c)) && !c.forward_only()) drop_backward(c);

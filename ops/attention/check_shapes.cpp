@@ -89,7 +89,8 @@ void check_weight_dropout(const Case& c) {
   constexpr int64_t kMostMaskElements = int64_t{1} << 26;
   check_dropout(c);
   if (!has_dropout(c)) return;
-  if (is_paged(c)) reject("params.dropout_p", "paged attention takes no dropout");
+  if (is_paged(c) || has_codes(c))
+    reject("params.dropout_p", "attention over pages or quantised tensors takes no dropout");
   const Shape shape = dropout_mask_shape(c);
   if (element_count(shape) > kMostMaskElements) {
     reject("params.dropout_p", "its mask would be {}, and holds at most {} elements",

@@ -111,7 +111,7 @@ void unpack(Case& c) {
 
 void gather_pages(Case& c) {
   c.params.leftpad_k.clear();
-  c.params.*kHugePool = false;
+  c.params.huge_pool = false;
   const AttentionMask mask(c);
   const AttentionShape& s = mask.shape();
   for (const char* name : {"k", "v"}) {

@@ -280,7 +280,7 @@ Case draw_attention(Recipe& recipe) {
   draw_sparse_masks(recipe, c);
   if (recipe.chance(0.35)) ignore_padding(recipe, c);
   thin_gradient(recipe, c);
-  if (!is_paged(c) && recipe.use("dropout_p", 0.12)) draw_dropout(recipe, c);
+  if (!is_paged(c) && !has_codes(c) && recipe.use("dropout_p", 0.12)) draw_dropout(recipe, c);
   return c;
 }
 

@@ -126,7 +126,7 @@ std::vector<Parameter> attention_parameters() {
            .aliases = {"cache_leftpad"}},
           // `change_cache` mutates these two.
           {.name = "huge_pool",
-           .field = kHugePool,
+           .field = &Params::huge_pool,
            .phrase = "a pool of pages past 4 GiB",
            .shapes_the_case = true,
            .weight = 0},

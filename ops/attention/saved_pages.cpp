@@ -214,8 +214,8 @@ Case paged_case(const Declaration& d, const SavedCall& call, const CallPart& par
   // Pages that lay 2 GiB or more into the pool stay far from its start.
   const Array& pool = call.tensors.at("k");
   const bool far = pages.back() * pool.strides[0] * bytes_of(pool.element) > INT32_MAX;
-  c.params.*kHugePool = c.params.*kHugePool || (far && d.can("huge_pool"));
-  if (c.params.*kHugePool && pages.size() == 1) {
+  c.params.huge_pool = c.params.huge_pool || (far && d.can("huge_pool"));
+  if (c.params.huge_pool && pages.size() == 1) {
     c = keep(c, "pages", {0, 0});
     for (Indices& row : c.params.page_table) std::ranges::fill(row, 1);
   }

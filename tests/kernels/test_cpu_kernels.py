@@ -25,6 +25,8 @@ def test_they_pass_every_small_case_in_the_corpus(kernfuzz):
             reasons = {"it requires dropout"}
         if target["target"].endswith(("quantized_rms_norm", "quantized_layer_norm")):
             reasons = {"it requires a quantised output"}
+        if target["target"] == "cpu.sparse_attention":
+            reasons = {f"it does not take {what}" for what in ("a mask", "a bias", "a key mask")}
         if target["target"] in ("cpu.paged_prefill", "cpu.quantized_cache", "cpu.mla"):
             continue  # they take only pages
         reasons |= {
