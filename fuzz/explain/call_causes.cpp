@@ -41,6 +41,9 @@ MaybeCause batch_dependence(const Lab& lab) {
   const std::optional<Entry> entry = pick_entry(lab.smallest(), true, false);
   const std::optional<Trial> alone = entry ? lab.observe(entry->alone) : std::nullopt;
   if (!alone || !alone->verdict.failures.empty()) return std::nullopt;
+  // Shrinking can bring a real leak between entries down to within rounding. Other values show it.
+  const std::optional<Trial> plain = lab.observe(with_plain_values(lab.smallest(), 1));
+  if (!plain || !plain->verdict.failures.empty()) return std::nullopt;
   return Cause{
       "sum_order",
       "the order of a sum depends on the batch, since both results are right to within rounding. "

@@ -9,16 +9,13 @@ kernfuzz_cpu_library(kernfuzz_cpu_base arguments.cpp cached_attention_checks.cpp
   tensor.cpp)
 target_link_libraries(kernfuzz_cpu_base PRIVATE hwy::hwy)
 
-kernfuzz_cpu_library(kernfuzz_cpu_targets targets.cpp quantize_targets.cpp
-  dropout_attention_target.cpp stage_targets.cpp)
-target_sources(kernfuzz_cpu_targets PRIVATE cached_attention_targets.cpp
-  sparse_attention_targets.cpp)
+kernfuzz_cpu_library(kernfuzz_cpu_targets cached_attention_targets.cpp dropout_attention_target.cpp
+  quantize_targets.cpp sparse_attention_targets.cpp stage_targets.cpp targets.cpp)
 target_link_libraries(kernfuzz_cpu_targets PUBLIC kernfuzz_cpu_base PRIVATE kernfuzz_abi)
 
-set(algorithms attention_backward.cpp attention_forward.cpp group_norm.cpp merge_states.cpp
-  quantize.cpp row_norm.cpp softmax.cpp sparse_attention.cpp)
-list(APPEND algorithms dropout_attention.cpp group_norm_silu.cpp staged_norm.cpp
-  cached_attention.cpp)
+set(algorithms attention_backward.cpp attention_forward.cpp cached_attention.cpp
+  dropout_attention.cpp group_norm.cpp group_norm_silu.cpp merge_states.cpp quantize.cpp row_norm.cpp
+  softmax.cpp sparse_attention.cpp staged_norm.cpp)
 kernfuzz_cpu_library(kernfuzz_cpu_kernels ${algorithms})
 target_link_libraries(kernfuzz_cpu_kernels PUBLIC kernfuzz_cpu_base)
 
@@ -30,7 +27,7 @@ if(KERNFUZZ_TRACE_KERNELS)
   kernfuzz_cpu_library(kernfuzz_cpu_traced ${algorithms})
   target_compile_options(kernfuzz_cpu_traced PRIVATE -fsanitize-coverage=inline-8bit-counters
     -Wno-pass-failed)
-  set_target_properties(kernfuzz_cpu_traced PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD ON)
+  set_target_properties(kernfuzz_cpu_traced PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_link_libraries(kernfuzz_cpu_traced PUBLIC kernfuzz_cpu_base)
   target_sources(plugin_cpu PRIVATE untraced.cpp)
   target_link_libraries(plugin_cpu PRIVATE kernfuzz_cpu_traced)
