@@ -31,7 +31,7 @@ PYTHON_TARGETS = {
     "jax.standardize": 50,
 }
 # Every target of these runs, if the library is installed. Each compiles its kernels as it goes.
-FAMILIES = ["liger", "fla", "flash_attn", "flash_attn4", "flashinfer", "quack"]
+FAMILIES = ["liger", "fla", "flash_attn", "flash_attn4", "flashinfer", "quack", "vllm"]
 CASES_IN_A_FAMILY = 200
 LIBTORCH_TARGETS = {
     "torch.sdpa": 100,
