@@ -16,7 +16,7 @@ namespace {
 /// The harness's peak for each element of a case's inputs, with the properties' copies.
 constexpr double kBytesPerElement = 64;
 
-Names split_at(const std::string& text, char separator) {
+Names parts_between(const std::string& text, char separator) {
   Names parts(1);
   for (const char letter : text) {
     if (letter == separator) {
@@ -31,7 +31,7 @@ Names split_at(const std::string& text, char separator) {
 Names listed_words(const Names& lists) {
   Names words;
   for (const std::string& list : lists)
-    std::ranges::move(split_at(list, ','), std::back_inserter(words));
+    std::ranges::move(parts_between(list, ','), std::back_inserter(words));
   return words;
 }
 
@@ -73,16 +73,16 @@ int64_t parse_size(const char* option, const std::string& word) {
 }
 
 void parse_size_rule(const std::string& text, Aim& aim) {
-  const Names sides = split_at(text, '=');
+  const Names sides = parts_between(text, '=');
   if (sides.size() != 2)
     reject("--size", "\"{}\" is not AXIS=LEAST-MOST or AXIS=N,N, such as keys=1-512", text);
   check_axis("--size", sides[0]);
   SizeRule rule;
-  if (const Names ends = split_at(sides[1], '-'); ends.size() == 2) {
+  if (const Names ends = parts_between(sides[1], '-'); ends.size() == 2) {
     rule = {parse_size("--size", ends[0]), parse_size("--size", ends[1])};
     if (rule.min > rule.max) reject("--size", "the range {} is empty", sides[1]);
   } else {
-    for (const std::string& word : split_at(sides[1], ','))
+    for (const std::string& word : parts_between(sides[1], ','))
       rule.values.push_back(parse_size("--size", word));
     std::ranges::sort(rule.values);
   }
@@ -92,8 +92,8 @@ void parse_size_rule(const std::string& text, Aim& aim) {
 
 AxisSizes parse_shape(const std::string& text) {
   AxisSizes shape;
-  for (const std::string& part : split_at(text, ',')) {
-    const Names sides = split_at(part, '=');
+  for (const std::string& part : parts_between(text, ',')) {
+    const Names sides = parts_between(part, '=');
     if (sides.size() != 2)
       reject("--shape", "\"{}\" is not AXIS=N,AXIS=N, such as rows=4096,width=5120", text);
     check_name("--shape", sides[0], "an axis", [](const Op* op) {
@@ -109,9 +109,12 @@ AxisSizes parse_shape(const std::string& text) {
   return shape;
 }
 
+double memory_bytes() {
+  return static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
 void check_memory(const std::vector<Domain>& domains, int jobs) {
-  const double memory =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  const double memory = memory_bytes();
   for (const Domain& domain : domains) {
     const double bytes = kBytesPerElement * least_elements(domain.declaration());
     if (bytes * jobs <= memory) continue;
@@ -123,6 +126,15 @@ void check_memory(const std::vector<Domain>& domains, int jobs) {
 
 }  // namespace
 
+double most_elements(int jobs) {
+  return std::min<double>(kMaxElements, memory_bytes() / kBytesPerElement / jobs);
+}
+
+void add_shapes_option(Command& command, std::string& file) {
+  command.text("--shapes", "FILE", "The shapes, dtypes and options that capture --shapes recorded",
+               file);
+}
+
 void add_aim_options(Command& command, AimOptions& options) {
   command.texts("--dtype", "LIST", "Only these dtypes, such as bf16,fp16", options.dtypes);
   command.texts("--size", "AXIS=SIZES",
@@ -130,6 +142,7 @@ void add_aim_options(Command& command, AimOptions& options) {
   command.texts("--shape", "AXIS=N,...",
                 "A model's shape: heads=32,kv_heads=8,queries=4096,head_dim=128; may be repeated",
                 options.shapes);
+  add_shapes_option(command, options.shapes_file);
   command.texts("--with", "LIST", "Only cases with all these conditions, such as backward,causal",
                 options.with);
   command.texts("--without", "LIST", "Only cases with none of these", options.without);
@@ -138,6 +151,8 @@ void add_aim_options(Command& command, AimOptions& options) {
 Aim parse_aim(const AimOptions& options) {
   Aim aim{.with = parse_conditions("--with", options.with),
           .without = parse_conditions("--without", options.without)};
+  if (!options.shapes_file.empty() && !(options.sizes.empty() && options.shapes.empty()))
+    reject("--shapes", "it does not go with --size or --shape");
   for (const std::string& name : aim.with) {
     if (contains(aim.without, name)) reject("--with", "{} is in --without too", name);
   }

@@ -12,13 +12,18 @@ struct AimOptions {
   Names dtypes;
   Names sizes;
   Names shapes;
+  std::string shapes_file;
   Names with;
   Names without;
 };
 
+void add_shapes_option(Command& command, std::string& file);
 void add_aim_options(Command& command, AimOptions& options);
 /// Throws InputError.
 Aim parse_aim(const AimOptions& options);
+
+/// Of the inputs of a case, if `jobs` cases are to fit in this machine's memory.
+double most_elements(int jobs);
 
 /// The `aimed_domains` of each target. One that the aim leaves no case is reported and taken out;
 /// if that is all of them, or `jobs` cases would not fit in memory, it throws InputError.

@@ -20,6 +20,7 @@ void add_replay_command(Command& program);
 void add_minimize_command(Command& program);
 void add_verify_command(Command& program);
 void add_emulate_command(Command& program);
+void add_capture_command(Command& program);
 void add_show_command(Command& program);
 void add_export_command(Command& program);
 void add_corpus_command(Command& program);

@@ -1,12 +1,16 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <charconv>
 #include <deque>
 #include <limits>
+#include <utility>
 
 #include "cli/commands/aim_options.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/deadline.hpp"
 #include "cli/commands/publish.hpp"
+#include "cli/commands/recorded_shapes.hpp"
 #include "cli/commands/status_line.hpp"
 #include "cli/commands/target_options.hpp"
 #include "cli/report/text.hpp"
@@ -169,15 +173,34 @@ class Run {
 
 void begin_fuzz(const FuzzArguments& arguments) {
   CommandFiles files = files_of(arguments.targets, arguments.target_options);
-  files.named.insert(files.named.end(), {arguments.corpus, arguments.pool});
+  files.named.insert(files.named.end(),
+                     {arguments.corpus, arguments.pool, arguments.aim.shapes_file});
   files.cases = {arguments.known};
   arguments.reports.begin(files);
 }
 
+/// As `aim_targets`, for `--shapes`. Throws TargetError if no target takes any of them.
+std::vector<std::vector<Domain>> aim_at_recorded(const FuzzArguments& arguments, const Aim& aim,
+                                                 std::vector<Target>& targets, Outcome& outcome) {
+  const std::vector<RecordedShape> shapes = read_recorded_shapes(arguments.aim.shapes_file);
+  std::vector<std::vector<Domain>> all;
+  for (Target& target : std::exchange(targets, {})) {
+    std::vector<Domain> domains = recorded_domains(target, shapes, aim, arguments.jobs, outcome);
+    if (domains.empty()) continue;
+    all.push_back(std::move(domains));
+    targets.push_back(std::move(target));
+  }
+  if (targets.empty()) throw TargetError(fmt::format("{}", fmt::join(outcome.untested, "\n")));
+  return all;
+}
+
 int run_fuzz(const FuzzArguments& arguments) {
   const Aim aim = parse_aim(arguments.aim);
-  if (arguments.guided && !aim.empty())
-    reject("--engine", "guided does not go with --dtype, --size, --shape, --with or --without");
+  const bool is_recorded = !arguments.aim.shapes_file.empty();
+  if (arguments.guided && (!aim.empty() || is_recorded)) {
+    reject("--engine",
+           "guided does not go with --dtype, --size, --shape, --shapes, --with or --without");
+  }
   const KnownList known = arguments.known.empty() ? KnownList{} : read_known_list(arguments.known);
   Corpus corpus(arguments.corpus);
   std::vector<Job> jobs(arguments.jobs);
@@ -191,7 +214,9 @@ int run_fuzz(const FuzzArguments& arguments) {
       })) {
     reject("--sanitize", "none of the targets is built from C or C++ source");
   }
-  const std::vector<std::vector<Domain>> aimed = aim_targets(targets, aim, arguments.jobs);
+  const std::vector<std::vector<Domain>> aimed =
+      is_recorded ? aim_at_recorded(arguments, aim, targets, outcome)
+                  : aim_targets(targets, aim, arguments.jobs);
   catch_interrupts();
   Run run(arguments, targets, aimed, std::move(corpus), known);
   std::string failure;
@@ -206,9 +231,12 @@ int run_fuzz(const FuzzArguments& arguments) {
     const TargetReport& own = report.targets[i];
     const bool had_all_cases =
         arguments.cases && own.tally.cases() >= arguments.campaign.shard.share_of(*arguments.cases);
-    if (failure.empty() && !report.interrupted)
-      add_untried(own, aimed[i].empty() ? targets[i].domain : aimed[i].front(), !had_all_cases,
-                  outcome);
+    if (!failure.empty() || report.interrupted) continue;
+    add_untried(own, aimed[i].empty() ? targets[i].domain : aimed[i].front(), !had_all_cases,
+                outcome);
+    if (is_recorded && arguments.campaign.shard.count == 1)
+      add_unreached_shapes(targets[i], std::ssize(aimed[i]), own.tally.cases(), !had_all_cases,
+                           outcome);
   }
   return arguments.reports.publish(report, outcome_of(report, outcome), run.guidance_text(targets));
 }

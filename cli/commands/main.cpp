@@ -13,8 +13,8 @@ int run(int argc, char** argv) {
                   "Example: kernfuzz fuzz pytorch.mha --time 10s");
   for (const auto add :
        {add_targets_command, add_ops_command, add_fuzz_command, add_replay_command,
-        add_minimize_command, add_verify_command, add_emulate_command, add_show_command,
-        add_export_command, add_corpus_command, add_new_command}) {
+        add_capture_command, add_minimize_command, add_verify_command, add_emulate_command,
+        add_show_command, add_export_command, add_corpus_command, add_new_command}) {
     add(program);
   }
   const int code = program.run(argc, argv);

@@ -4,9 +4,11 @@
 #include <limits>
 #include <utility>
 
+#include "cli/commands/aim_options.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/deadline.hpp"
 #include "cli/commands/publish.hpp"
+#include "cli/commands/recorded_shapes.hpp"
 #include "cli/commands/target_options.hpp"
 #include "cli/export/plan.hpp"
 #include "cli/report/text.hpp"
@@ -41,6 +43,7 @@ struct VerifyArguments {
   std::optional<int64_t> cases;
   int jobs = 1;
   Names shapes;
+  std::string shapes_file;
   std::optional<double> max_slowdown;
   int rounds = 100;
   bool no_speed = false;
@@ -160,6 +163,7 @@ Outcome begin_verify(const VerifyArguments& a) {
     outcome.untested.push_back(fmt::format("the corpus {} does not exist", folder));
   CommandFiles files = files_of({a.file, a.before.name, a.after.name}, a.target_options);
   files.named.insert(files.named.end(), a.kept.begin(), a.kept.end());
+  files.named.push_back(a.shapes_file);
   files.cases = a.fixes;
   files.cases.insert(files.cases.end(), a.shapes.begin(), a.shapes.end());
   files.cases.push_back(folder);
@@ -216,6 +220,10 @@ int run_verify(const VerifyArguments& a) {
   std::vector<Workload> workloads;
   if (!a.no_speed) workloads = workloads_for(before.target, after.target, a.shapes);
   for (const Workload& workload : workloads) options.timed.push_back(workload.c);
+  if (!a.shapes_file.empty()) {
+    options.aimed = recorded_domains(after.target, read_recorded_shapes(a.shapes_file), {},
+                                     2 * a.jobs, outcome);
+  }
 
   catch_interrupts();
   const auto start = Clock::now();
@@ -229,6 +237,8 @@ int run_verify(const VerifyArguments& a) {
                                         show_verify_status(counted(cases, "case"));
                                       });
   result.out_of_time = deadline.is_over() && result.generated < options.cases;
+  add_unreached_shapes(after.target, std::ssize(options.aimed), (result.generated + 1) / 2,
+                       result.out_of_time, outcome);
   save_compared(corpus, result);
   explain_compared(after_jobs.front(), options.timeout, deadline.signal_for_next_stage(), result);
   before_jobs.clear();
@@ -299,6 +309,7 @@ void add_verify_command(Command& program) {
   add_seed_option(command, a->options.seed);
   add_jobs_option(command, a->jobs);
   add_timeout_option(command, a->options.timeout);
+  add_shapes_option(command, a->shapes_file);
   add_speed_options(command, a);
   a->reports.add_options(command);
   add_target_options(command, a->target_options);

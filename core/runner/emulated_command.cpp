@@ -1,9 +1,7 @@
 #include "core/runner/emulated_command.hpp"
 
 #include <fmt/ranges.h>
-#include <sys/wait.h>
 
-#include <csignal>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -72,21 +70,6 @@ void add_entry(const Node& entry, EmulatedRun& run) {
   for_each_item(entry, "on_host", [&](const Node& name) { add_once(run.on_host, name.text()); });
 }
 
-volatile std::sig_atomic_t command_pid = 0;
-
-/// Ctrl-C reaches the command from the terminal. A signal that was sent to kernfuzz alone does not.
-void pass_signal_on(int signal, siginfo_t* info, void* /*context*/) {
-  if (info->si_code != SI_KERNEL) kill(command_pid, signal);
-}
-
-void pass_signals_to(pid_t pid) {
-  command_pid = pid;
-  struct sigaction action{};
-  action.sa_sigaction = pass_signal_on;
-  action.sa_flags = SA_SIGINFO;
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
-
 }  // namespace
 
 int EmulatedRun::exit_code() const {
@@ -100,13 +83,7 @@ EmulatedRun run_emulated(const Names& command, const Path& prefix, Seconds timeo
   const Path& folder = work.path();
   write_atomically(folder / "journal", "");
   const Names settings = emulation_settings(folder, prefix, timeout);
-  int status = 0;
-  try {
-    status = run_program(command, settings, Capture::left_alone, "", pass_signals_to).status;
-  } catch (const TargetError& error) {
-    throw InputError(error.what());
-  }
-  EmulatedRun run{WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)};
+  EmulatedRun run{run_in_foreground(command, settings)};
   std::ifstream journal(folder / "journal");
   if (!journal) throw TargetError("the command has removed the emulator's report");
   for (std::string line; std::getline(journal, line);)

@@ -1,11 +1,14 @@
 #include "core/runner/run_program.hpp"
 
 #include <fmt/format.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <system_error>
 
+#include "core/base/error.hpp"
 #include "core/runner/spawn.hpp"
 #include "core/runner/worker.hpp"
 
@@ -29,6 +32,21 @@ std::string read_to_end(const Descriptor& reader) {
   return bytes;
 }
 
+volatile std::sig_atomic_t command_pid = 0;
+
+/// Ctrl-C reaches the command from the terminal. A signal that was sent to kernfuzz alone does not.
+void pass_signal_on(int signal, siginfo_t* info, void* /*context*/) {
+  if (info->si_code != SI_KERNEL) kill(command_pid, signal);
+}
+
+void pass_signals_to(pid_t pid) {
+  command_pid = pid;
+  struct sigaction action{};
+  action.sa_sigaction = pass_signal_on;
+  action.sa_flags = SA_SIGINFO;
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
 }  // namespace
 
 ProgramResult run_program(const Names& command, const Names& settings, Capture capture,
@@ -47,6 +65,16 @@ ProgramResult run_program(const Names& command, const Names& settings, Capture c
   const std::optional<int> status = wait_for(pid);
   if (!status) throw TargetError(fmt::format("cannot wait for {}", command[0]));
   return {*status, std::move(output)};
+}
+
+int run_in_foreground(const Names& command, const Names& settings) {
+  try {
+    const int status =
+        run_program(command, settings, Capture::left_alone, "", pass_signals_to).status;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  } catch (const TargetError& error) {
+    throw InputError(error.what());
+  }
 }
 
 Names concatenated(std::initializer_list<Names> lists) {

@@ -20,6 +20,10 @@ struct ProgramResult {
 ProgramResult run_program(const Names& command, const Names& settings, Capture capture,
                           std::string_view advice = "", void (*on_start)(pid_t) = nullptr);
 
+/// Runs a user's command with our standard streams, and passes signals on to it. Returns its exit
+/// code as a shell gives it. Throws InputError if it cannot be started.
+int run_in_foreground(const Names& command, const Names& settings);
+
 /// The lists, one after another.
 Names concatenated(std::initializer_list<Names> lists);
 /// The parts of `text` between the separators, without the empty ones.

@@ -37,6 +37,16 @@ CaseChange change_of(const Verdict& verdict, const PairVerdict& both) {
   return has(Effect::removed) ? CaseChange::fixed : CaseChange::still_passing;
 }
 
+/// Cases of the old declaration find new refusals, and those of the new one test what it adds.
+std::vector<Domain> domains_in_turn(const Kernels& kernels, std::span<const Domain> aimed) {
+  std::vector<Domain> domains;
+  for (size_t i = 0; i < std::max<size_t>(aimed.size(), 2); ++i) {
+    if (!aimed.empty()) domains.push_back(aimed[i % aimed.size()]);
+    domains.push_back(i % 2 == 0 ? kernels.before.domain : kernels.after.domain);
+  }
+  return domains;
+}
+
 /// A campaign on the patched kernel, with the old one as its baseline. It chooses what runs when.
 class Verifier {
  public:
@@ -48,12 +58,10 @@ class Verifier {
         options_(options),
         stop_(stop),
         old_(before_, after_, kernels.traced, old_jobs, jobs, options.timeout),
-        // Cases of the old declaration find new refusals, and those of the new one test what it
-        // adds.
         campaign_(after_, {.seed = options.seed,
                            .timeout = options.timeout,
                            .count_conditions = options.count_kinds,
-                           .aimed = {before_.domain, after_.domain},
+                           .aimed = domains_in_turn(kernels, options.aimed),
                            .baseline = &old_}) {
     result_.seed = options.seed;
     for (TargetReport* report : {&result_.refused, &result_.surviving, &result_.shared})

@@ -7,10 +7,20 @@
 Then run `kernfuzz fuzz my_kernels.py`, or call `kernfuzz.check(my_norm)` in a test.
 """
 
+from ._capture import capture
 from ._check import check, corpus_tests
 from ._direct import call
 from ._errors import Refusal, TargetError
 from ._program import get_prefix
 from ._target import target
 
-__all__ = ["Refusal", "TargetError", "call", "check", "corpus_tests", "get_prefix", "target"]
+__all__ = [
+    "Refusal",
+    "TargetError",
+    "call",
+    "capture",
+    "check",
+    "corpus_tests",
+    "get_prefix",
+    "target",
+]

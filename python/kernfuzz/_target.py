@@ -58,6 +58,7 @@ class Target:
 
 
 declared: list[Target] = []
+on_declared: Callable[[Target], None] | None = None  # A capture sets it while it runs.
 
 
 def _listed(value: Any) -> list[Any]:
@@ -278,6 +279,8 @@ def target(
         )
         made.declaration.update(_with_signature(made))
         declared.append(made)
+        if on_declared is not None:
+            on_declared(made)
         return function
 
     return declare

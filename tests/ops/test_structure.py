@@ -9,7 +9,8 @@ from conftest import OPS, ROOT
 # Each may include only those before it.
 LAYERS = ["core", "oracles", "properties", "fuzz", "ops", "cli"]
 CHECKED = ["cli", "core", "emulator", "fuzz", "include", "properties", "python"]
-READY_MADE_TARGETS = "python/kernfuzz/_ready/*"
+# These turn an op into a library's call, and a library's call into an op.
+ADAPTERS = ("python/kernfuzz/_ready/", "python/kernfuzz/_watched/")
 SOURCES = {".c", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".py"}
 
 # Every op has these.
@@ -90,7 +91,7 @@ def test_only_its_own_code_names_an_op_or_its_tensors():
     named = {
         file: names_in(path.read_text(), path.suffix)
         for file, path in sources_in(CHECKED).items()
-        if not fnmatch(file, READY_MADE_TARGETS)
+        if not file.startswith(ADAPTERS)
     }
     for allowed in EXCEPTIONS.values():
         for pattern, names in allowed.items():
