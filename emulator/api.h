@@ -16,11 +16,12 @@ extern "C" {
  * "launched", "on_host" and "uninitialised" too; and the warp_budget. */
 #define KFEMU_JOURNAL_VARIABLE "KERNFUZZ_EMULATOR_JOURNAL"
 #define KFEMU_BUDGET_VARIABLE "KERNFUZZ_EMULATOR_BUDGET"
+/* Which GPU a process starts with, as "sm_90". */
+#define KFEMU_ARCH_VARIABLE "KERNFUZZ_EMULATOR_ARCH"
 
 typedef struct kfemu_options {
   uint16_t poison;      /* Fills shared and local memory, registers and new allocations. */
   int32_t fuse;         /* 1: a mul and an add without .rn become one fma, as ptxas makes them. */
-  int32_t hopper_sums;  /* 1: tensor cores add as sm_90's do, and not as sm_80's. */
   uint64_t warp_budget; /* So many warp instructions with no block ending count as a hang. */
   const char* scope;    /* Each reached line is reported once for each scope. */
   uint8_t* counters;    /* Null, or where to count the basic blocks that run. */
@@ -36,6 +37,12 @@ enum {
   KFEMU_UNKNOWN = 3  /* Data, but for elements that hold the poison. It counts as an output. */
 };
 
+/* Makes it another GPU, for code that has not asked about it yet. Returns 0 if there is none of
+ * that architecture. */
+int kfemu_select_device(const char* arch);
+/* The present GPU's figures, as JSON that is valid until the next call: "arch", "target" and "name"
+ * as in device_model.hpp, and its limits. */
+const char* kfemu_describe_device(void);
 /* Begins a call: forgets the last one's added memory, fault and counts. */
 void kfemu_begin(const kfemu_options* options);
 /* Lets kernels reach host memory at its own address. It replaces added memory that it overlaps. */

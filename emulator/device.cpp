@@ -24,6 +24,9 @@ std::string host_only_reason(const Report& report) {
 Device::Device() : state_(std::make_unique<State>()) {}
 Device::~Device() = default;
 
+const DeviceModel& Device::model() const { return *state_->model; }
+void Device::set_model(const DeviceModel& model) { state_->model = &model; }
+
 void Device::begin(Options options) {
   state_->options = std::move(options);
   state_->report = {};
@@ -103,14 +106,9 @@ std::span<std::byte> Device::variable(int module, std::string_view name) {
 }
 
 void Device::State::run(Module& module, const Kernel& kernel, const Launch& launch) {
-  Grid grid{kernel,
-            launch,
-            options,
-            memory,
-            uninitialised_reads,
-            report.counts,
-            report.races,
-            report.harmless_races};
+  Grid grid{*model,        kernel,       launch,
+            options,       memory,       uninitialised_reads,
+            report.counts, report.races, report.harmless_races};
   grid.visits.resize(kernel.block_sites.size());
   if (launch.cooperative) {
     if (workspace == nullptr)
@@ -141,7 +139,7 @@ Outcome Device::launch(int module, std::string_view name, const Launch& launch,
     const Kernel* kernel = owner.kernel(name, state_->options.fuse);
     if (kernel == nullptr) throw Unsupported(text("PTX for the kernel ", kernel_name(name)));
     state_->report.arch = owner.syntax().arch;
-    if (const std::string reason = why_invalid(*kernel, launch); !reason.empty()) {
+    if (const std::string reason = why_invalid(model(), *kernel, launch); !reason.empty()) {
       if (!state_->report.fault) {
         state_->report.fault = {FaultKind::invalid_launch, "its launch is invalid: " + reason, "",
                                 kernel->name};

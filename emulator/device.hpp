@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "emulator/device_model.hpp"
 #include "emulator/report.hpp"
 
 namespace kernfuzz::emulator {
@@ -12,7 +13,6 @@ namespace kernfuzz::emulator {
 struct Options {
   uint16_t poison = 0x7fd3;
   bool fuse = true;
-  bool hopper_sums = false;
   uint64_t warp_budget = 100'000'000;
   bool limits_call = true;  ///< A call that has used many budgets is too long to emulate.
   std::string scope;
@@ -67,6 +67,10 @@ class Device {
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
+
+  const DeviceModel& model() const;
+  /// `model` is one of kDeviceModels.
+  void set_model(const DeviceModel& model);
 
   /// Forgets the last call's added memory, report and stop. Modules and allocations stay.
   void begin(Options options);

@@ -17,6 +17,7 @@ struct Reach {
 };
 
 struct Device::State {
+  const DeviceModel* model = kDeviceModels.data();
   Options options;
   Report report;
   bool stopped = false;

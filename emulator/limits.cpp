@@ -25,13 +25,14 @@ std::string why_invalid_shape(const Dim3& grid, const Dim3& block, uint64_t most
   return "";
 }
 
-uint64_t blocks_per_multiprocessor(uint64_t threads, uint64_t shared_bytes) {
+uint64_t blocks_per_multiprocessor(const DeviceModel& model, uint64_t threads,
+                                   uint64_t shared_bytes) {
   const uint64_t warps = (threads + kWarpSize - 1) / kWarpSize;
   const uint64_t units =
       (shared_bytes + kReservedSharedBytes + kSharedUnitBytes - 1) / kSharedUnitBytes;
-  return std::min<uint64_t>({kMaxBlocksPerMultiprocessor,
-                             kMaxThreadsPerMultiprocessor / kWarpSize / warps,
-                             kSharedBytesPerMultiprocessor / kSharedUnitBytes / units});
+  return std::min<uint64_t>({model.blocks_per_multiprocessor,
+                             model.threads_per_multiprocessor / kWarpSize / warps,
+                             model.shared_bytes_per_multiprocessor() / kSharedUnitBytes / units});
 }
 
 }  // namespace kernfuzz::emulator

@@ -1,24 +1,20 @@
-// The emulated device is an A100: compute capability 8.0.
+// What a launch may ask of a GPU. The limits that differ between GPUs are in device_model.hpp.
 #pragma once
 
+#include "emulator/device_model.hpp"
 #include "emulator/report.hpp"
 
 namespace kernfuzz::emulator {
 
-inline constexpr const char* kDeviceName = "emulated A100";
-inline constexpr int kArch = 80;
 inline constexpr uint32_t kWarpSize = 32;
-inline constexpr uint32_t kMultiprocessors = 108;
 inline constexpr uint32_t kMaxThreadsPerBlock = 1024;
-inline constexpr uint32_t kMaxThreadsPerMultiprocessor = 2048;
-inline constexpr uint32_t kMaxBlocksPerMultiprocessor = 32;
+inline constexpr uint32_t kRegistersPerMultiprocessor = 65536;
 inline constexpr Dim3 kMaxBlock{1024, 1024, 64};
 inline constexpr Dim3 kMaxGrid{2147483647, 65535, 65535};
 /// For a block, unless its kernel has asked for more.
 inline constexpr uint32_t kDefaultSharedBytes = 48 * 1024;
-inline constexpr uint32_t kMaxSharedBytes = 163 * 1024;
-inline constexpr uint32_t kReservedSharedBytes = 1024;
-inline constexpr uint32_t kSharedBytesPerMultiprocessor = 164 * 1024;
+/// For a block, on the GPU that has the most.
+inline constexpr uint32_t kMaxSharedBytes = kDeviceModels.back().max_shared_bytes();
 /// Shared memory is allotted in multiples of this.
 inline constexpr uint32_t kSharedUnitBytes = 128;
 
@@ -30,6 +26,7 @@ std::string why_invalid_shape(const Dim3& grid, const Dim3& block,
 
 /// How many blocks a multiprocessor holds at once. `shared_bytes` is static and dynamic, without
 /// the reserved part. Registers are left out, as only ptxas knows how many a kernel takes.
-uint64_t blocks_per_multiprocessor(uint64_t threads, uint64_t shared_bytes);
+uint64_t blocks_per_multiprocessor(const DeviceModel& model, uint64_t threads,
+                                   uint64_t shared_bytes);
 
 }  // namespace kernfuzz::emulator

@@ -15,6 +15,12 @@ void add_device_option(Command& command, const std::string& name, const std::str
                  [&device](size_t index) { device = kDeviceKindNames[index]; });
 }
 
+void add_arch_option(Command& command, const std::string& help, std::string& arch) {
+  static const Names kArchitectures = emulated_architectures();
+  command.choice("--arch", {kArchitectures.begin(), kArchitectures.end()}, help,
+                 [&arch](size_t index) { arch = kArchitectures[index]; });
+}
+
 void add_target_options(Command& command, TargetOptions& options) {
   command.texts("--cxxflags", "FLAGS", "Compiler and linker flags for a source target",
                 options.flag_lists);
@@ -29,6 +35,8 @@ void add_target_options(Command& command, TargetOptions& options) {
       command, "--device",
       "Where targets run (default: a GPU if there is one; else CUDA and Triton are emulated)",
       options.python.device);
+  add_arch_option(command, "Emulate this GPU (default: the first that a target declares, or sm_80)",
+                  options.python.arch);
 }
 
 void add_sample_option(Command& command, TargetOptions& options) {
@@ -50,7 +58,12 @@ BuildOptions build_options_of(const TargetOptions& options) {
 }
 
 Catalog catalog_for(const TargetOptions& options) {
-  Catalog catalog(own_prefix(), build_options_of(options), options.python);
+  PythonOptions python = options.python;
+  if (!python.arch.empty() && python.device.empty()) python.device = "emulated";
+  if (!python.arch.empty() && python.device != "emulated")
+    reject("--arch", "it says which GPU to emulate, so it does not go with --device {}",
+           python.device);
+  Catalog catalog(own_prefix(), build_options_of(options), python);
   catalog.sample_above(options.sample_above);
   catalog.redeclare(options.redeclared);
   catalog.on_absence([](const Absence& absence) { complain(absence_text(absence)); });

@@ -20,6 +20,7 @@ struct TargetOptions {
 
 void add_device_option(Command& command, const std::string& name, const std::string& help,
                        std::string& device);
+void add_arch_option(Command& command, const std::string& help, std::string& arch);
 void add_target_options(Command& command, TargetOptions& options);
 void add_sample_option(Command& command, TargetOptions& options);
 /// The root of the installation or build tree that this program is in.

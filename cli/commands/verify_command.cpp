@@ -101,6 +101,7 @@ NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job, Out
   TargetOptions options = a.target_options;
   if (!side.python.empty()) options.python.interpreter = side.python;
   if (!side.device.empty()) options.python.device = side.device;
+  if (!side.device.empty() && side.device != "emulated") options.python.arch.clear();
   const bool two_settings =
       !(a.before.python + a.after.python + a.before.device + a.after.device).empty();
   const bool has_revisions = !two_settings || !a.before.name.empty() || !a.after.name.empty();
@@ -136,9 +137,16 @@ std::vector<Target> traced_builds(VerifyArguments a, const Target& before, const
   return builds;
 }
 
-// Beside a GPU, the emulator's tensor cores add as that GPU's do.
-void match_arithmetic(Target& own, const Target& other) {
-  own.hopper_sums = other.device.kind == DeviceKind::gpu && other.device.arch == "sm_90";
+/// Beside a GPU, the emulator is that GPU if it can be, so that both run the same code with the
+/// same sums. Returns whether the side `own` must be resolved again for that.
+bool take_arch_of_gpu(VerifyArguments& a, const Target& own, const Target& other) {
+  std::string& arch = a.target_options.python.arch;
+  if (!arch.empty() || !own.emulated() || other.device.kind != DeviceKind::gpu ||
+      own.device.arch == other.device.arch ||
+      !contains(emulated_architectures(), other.device.arch))
+    return false;
+  arch = other.device.arch;
+  return true;
 }
 
 VerifyOptions verify_options(const VerifyArguments& a) {
@@ -200,7 +208,7 @@ void save_compared(Corpus& corpus, Comparison& c) {
   }
 }
 
-int run_verify(const VerifyArguments& a) {
+int run_verify(VerifyArguments a) {
   Outcome outcome = begin_verify(a);
   check_verify_usage(a);
   // Without --corpus, nothing is written in the user's tree.
@@ -210,9 +218,11 @@ int run_verify(const VerifyArguments& a) {
   std::vector<Job> after_jobs(a.jobs);
   NamedTarget before = resolve_side(a, true, before_jobs.front(), outcome);
   NamedTarget after = resolve_side(a, false, after_jobs.front(), outcome);
+  if (take_arch_of_gpu(a, before.target, after.target))
+    before = resolve_side(a, true, before_jobs.front(), outcome);
+  if (take_arch_of_gpu(a, after.target, before.target))
+    after = resolve_side(a, false, after_jobs.front(), outcome);
   expect_same_op(before.target, after.target);
-  match_arithmetic(before.target, after.target);
-  match_arithmetic(after.target, before.target);
   if (a.max_slowdown && (before.target.emulated() || after.target.emulated()))
     throw TargetError("--max-slowdown needs a GPU: emulation says nothing of speed");
   const std::vector<Target> traced =

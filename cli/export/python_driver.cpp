@@ -56,8 +56,10 @@ class PythonDriver : public Driver {
                                        std::min(kStartSeconds + request_.timeout.count(), 1e9)));
     }
     const std::string& device = request_.target.python->options.device;
-    code.bare_action = fmt::format("kernfuzz.call(TARGET, case{}{})", suffix,
-                                   device.empty() ? "" : ", device=" + source_.string(device));
+    std::string place = device.empty() ? "" : ", device=" + source_.string(device);
+    if (request_.target.arch_was_chosen)
+      place += ", arch=" + source_.string(request_.target.device.arch);
+    code.bare_action = fmt::format("kernfuzz.call(TARGET, case{}{})", suffix, place);
     code.action = {source_.define("results" + suffix, code.bare_action)};
     return code;
   }

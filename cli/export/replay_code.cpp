@@ -32,6 +32,7 @@ std::string replay_options(Source& source, const Target& target) {
   for (const std::string& change : target.redeclared) words.push_back("--declare=" + change);
   if (target.device_was_named || target.emulated())
     words.push_back(fmt::format("--device={}", name_of(target.device.kind)));
+  if (target.arch_was_chosen) words.push_back("--arch=" + target.device.arch);
   for (std::string& word : words) word = source.string(word);
   if (target.python) {
     source.import("sys");

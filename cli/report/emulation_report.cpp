@@ -45,6 +45,7 @@ Names emulation_lines(const EmulatedRun& run) {
 std::string emulation_json(const EmulatedRun& run) {
   const Json json{{"exit_code", run.exit_code()},
                   {"command_exit_code", run.command_exit_code},
+                  {"arch", run.arch},
                   {"faults", faults_json(run.faults)},
                   {"notes", faults_json(run.notes)},
                   {"unsupported", run.unsupported},

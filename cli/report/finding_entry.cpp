@@ -98,6 +98,7 @@ std::string target_option_words(const Target& target) {
   // What the emulator finds need not show on a GPU, where the command may be pasted.
   if (target.device_was_named || target.emulated())
     words += fmt::format(" --device {}", name_of(target.device.kind));
+  if (target.arch_was_chosen) words += " --arch " + target.device.arch;
   if (!target.sanitizer.empty()) words += " --compute-sanitizer " + target.sanitizer;
   return words;
 }

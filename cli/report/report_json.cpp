@@ -32,6 +32,7 @@ Json finding_json(const Target& target, const Finding& finding) {
             {"cause", finding.explanation.cause},
             {"device", name_of(target.device.kind)}};
   if (finding.failure.site) json["site"] = site_json(*finding.failure.site);
+  if (!target.device.arch.empty()) json["arch"] = target.device.arch;
   if (target.emulated()) json["needs_fusing"] = finding.explanation.needs_fusing;
   if (finding.found_at > 0) json["seconds"] = finding.found_at;
   if (finding.has_grown()) json["grown"] = finding.growth;

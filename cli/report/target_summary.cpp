@@ -106,8 +106,9 @@ Names refusal_lines(const Tally& tally, size_t most) {
 std::string device_phrase(const Target& target) {
   if (!target.domain.declaration().versions.contains("device")) return "";
   if (target.device.kind == DeviceKind::cpu) return " on the CPU";
-  const std::string arch = versions_of(target)["arch"];
-  Names details{target.emulated() ? "" : target.device.name, arch};
+  const std::string code = versions_of(target)["arch"];
+  Names details{target.emulated() ? "" : target.device.name, target.device.arch,
+                code == target.device.arch ? "" : "code for " + code};
   std::erase(details, "");
   return (target.emulated() ? " on the emulator" : " on the GPU") +
          (details.empty() ? "" : fmt::format(" ({})", fmt::join(details, ", ")));

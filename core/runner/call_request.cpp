@@ -39,8 +39,7 @@ std::string options_text(const CallOptions& options, Seconds timeout) {
   if (!options.sanitizer.empty()) return R"(,"sanitizer":)" + json_string(options.sanitizer);
   if (options.device != DeviceKind::emulated) return "";
   return fmt::format(
-      R"(,"emulation":{{"fuse":{},"warp_budget":{:.0f},"hopper_sums":{}}}{})", options.fuse,
-      warp_budget_of(timeout), options.hopper_sums,
+      R"(,"emulation":{{"fuse":{},"warp_budget":{:.0f}}}{})", options.fuse, warp_budget_of(timeout),
       options.log && options.log->wants_idle_modules() ? R"(,"idle_modules":true)" : "");
 }
 

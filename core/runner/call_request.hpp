@@ -23,8 +23,7 @@ struct SnippetRequest {
 /// How the calls of one target are made, and where what they report is logged.
 struct CallOptions {
   DeviceKind device = DeviceKind::cpu;
-  bool fuse = true;  ///< See emulator/api.h, for the next too.
-  bool hopper_sums = false;
+  bool fuse = true;  ///< See emulator/api.h.
   std::shared_ptr<EmulationLog> log;
   std::string sanitizer;  ///< The tool of the compute-sanitizer that the worker runs under, if any.
   std::shared_ptr<CompileLog> compiled;

@@ -1,6 +1,7 @@
 #include "core/runner/device.hpp"
 
 #include "core/base/lists.hpp"
+#include "emulator/device_model.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -18,6 +19,17 @@ Check check_of(std::string_view kind) {
 }
 
 }  // namespace
+
+Names emulated_architectures() {
+  Names names;
+  for (const emulator::DeviceModel& model : emulator::kDeviceModels) names.emplace_back(model.arch);
+  return names;
+}
+
+std::string compiler_target(const std::string& arch) {
+  const emulator::DeviceModel* model = emulator::device_model_of(arch);
+  return model == nullptr ? arch : std::string(model->target);
+}
 
 CallFault read_device_fault(const Node& fault) {
   const Site site = read_device_site(fault);

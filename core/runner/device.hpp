@@ -19,6 +19,11 @@ struct DeviceInfo {
   std::string arch;  ///< "sm_90"
 };
 
+/// What `--arch` takes. The first is the default.
+Names emulated_architectures();
+/// What nvcc is given for all of a GPU's instructions: "sm_90a" for "sm_90".
+std::string compiler_target(const std::string& arch);
+
 /// The "device" of a hello. Throws InputError.
 DeviceInfo read_device(const Node& node);
 

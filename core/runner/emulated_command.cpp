@@ -31,7 +31,8 @@ std::string path_setting(const char* name, const std::string& first, const std::
   return fmt::format("{}={}{}{}", name, first, first.empty() || second.empty() ? "" : ":", second);
 }
 
-Names emulation_settings(const Path& folder, const Path& prefix, Seconds timeout) {
+Names emulation_settings(const Path& folder, const Path& prefix, const std::string& arch,
+                         Seconds timeout) {
   // The installation's own path may hold characters that separate the items of these lists.
   const Path libraries = folder / "emulator";
   create_directory_symlink(absolute(prefix) / "lib/kernfuzz/emulator", libraries);
@@ -44,6 +45,7 @@ Names emulation_settings(const Path& folder, const Path& prefix, Seconds timeout
           // Without its cache, PyTorch gives each tensor its own bounds and poison.
           "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
           fmt::format("{}={}", KFEMU_JOURNAL_VARIABLE, (folder / "journal").string()),
+          fmt::format("{}={}", KFEMU_ARCH_VARIABLE, arch),
           fmt::format("{}={:.0f}", KFEMU_BUDGET_VARIABLE, warp_budget_of(timeout))};
 }
 
@@ -77,13 +79,14 @@ int EmulatedRun::exit_code() const {
   return unsupported.empty() ? command_exit_code : 3;
 }
 
-EmulatedRun run_emulated(const Names& command, const Path& prefix, Seconds timeout) {
+EmulatedRun run_emulated(const Names& command, const Path& prefix, const std::string& arch,
+                         Seconds timeout) {
   require_emulator_cpu();
   const WorkFolder work(temporary_root());
   const Path& folder = work.path();
   write_atomically(folder / "journal", "");
-  const Names settings = emulation_settings(folder, prefix, timeout);
-  EmulatedRun run{run_in_foreground(command, settings)};
+  const Names settings = emulation_settings(folder, prefix, arch, timeout);
+  EmulatedRun run{arch, run_in_foreground(command, settings)};
   std::ifstream journal(folder / "journal");
   if (!journal) throw TargetError("the command has removed the emulator's report");
   for (std::string line; std::getline(journal, line);)

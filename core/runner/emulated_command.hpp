@@ -11,6 +11,7 @@ namespace kernfuzz {
 
 /// What the emulator saw in all the command's processes. Each thing is here once.
 struct EmulatedRun {
+  std::string arch;
   int command_exit_code = 0;  ///< As a shell gives it: 128 and the number, for a signal.
   std::vector<CallFault> faults;
   std::vector<CallFault> notes;  ///< Faults that made no difference, or none that could be shown.
@@ -22,6 +23,7 @@ struct EmulatedRun {
 };
 
 /// `prefix` is the root of the installation. Throws InputError if the command cannot be started.
-EmulatedRun run_emulated(const Names& command, const Path& prefix, Seconds timeout);
+EmulatedRun run_emulated(const Names& command, const Path& prefix, const std::string& arch,
+                         Seconds timeout);
 
 }  // namespace kernfuzz

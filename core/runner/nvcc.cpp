@@ -7,6 +7,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/words.hpp"
+#include "core/runner/device.hpp"
 #include "core/runner/process.hpp"
 #include "core/runner/worker.hpp"
 
@@ -18,6 +19,14 @@ bool gives_option(const Names& flags, std::initializer_list<std::string_view> sp
   return std::ranges::any_of(flags, [&](const std::string& flag) {
     return contains(spellings, flag.substr(0, flag.find('=')));
   });
+}
+
+// -arch=sm_90a would compile everything for plain sm_90 as well, where wgmma is an error.
+Names architecture_flags(const std::string& arch) {
+  const std::string target = compiler_target(arch);
+  if (target == arch) return {"-arch=" + arch};
+  const std::string ptx = "compute" + target.substr(target.find('_'));
+  return {"-arch=" + ptx, fmt::format("-code={},{}", target, ptx)};
 }
 
 Path first_program(const std::vector<Path>& folders, const std::string& name) {
@@ -56,7 +65,7 @@ Names nvcc_command(const Names& given, const std::string& arch) {
   }
   command.insert(command.end(), {"-forward-unknown-to-host-compiler", "-Xcompiler=-fPIC"});
   if (!gives_option(given, {"-arch", "--gpu-architecture", "-gencode", "--generate-code"}))
-    command.push_back("-arch=" + arch);
+    std::ranges::copy(architecture_flags(arch), std::back_inserter(command));
   if (!gives_option(given, {"-cudart", "--cudart"})) command.emplace_back("-cudart=shared");
   return command;
 }

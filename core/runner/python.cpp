@@ -32,12 +32,14 @@ std::string python_interpreter(const PythonSource& source) {
 
 Names python_command(const PythonSource& source, const std::string& module) {
   const PythonOptions& options = source.options;
-  return {python_interpreter(source),
-          "-u",
-          source.package / "_boot.py",
-          module,
-          options.device.empty() ? "any" : options.device,
-          options.attached ? "attached" : "detached"};
+  Names command{python_interpreter(source),
+                "-u",
+                source.package / "_boot.py",
+                module,
+                options.device.empty() ? "any" : options.device,
+                options.attached ? "attached" : "detached"};
+  if (!options.arch.empty()) command.push_back(options.arch);
+  return command;
 }
 
 }  // namespace kernfuzz

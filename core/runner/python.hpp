@@ -14,6 +14,7 @@ struct PythonOptions {
   std::string interpreter;  ///< Empty for the usual one.
   /// "cpu", "gpu" or "emulated", for plugins too; empty for the best that each target can use.
   std::string device;
+  std::string arch;  ///< Of the emulated GPU; empty for the default.
   /// What the target prints is shown, and a debugger in it can read the harness's stdin.
   bool attached = false;
 };

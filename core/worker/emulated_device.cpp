@@ -7,7 +7,6 @@
 #include "core/worker/call_device.hpp"
 #include "core/worker/coverage.hpp"
 #include "emulator/api.h"
-#include "emulator/limits.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -27,9 +26,9 @@ class EmulatedDevice : public HostDevice {
   DLDevice id() const override { return {kDLCUDA, 0}; }
 
   Json description() const override {
-    return {{"kind", "emulated"},
-            {"name", emulator::kDeviceName},
-            {"arch", fmt::format("sm_{}", emulator::kArch)}};
+    const Json model =
+        Json::parse(from_stand_in<decltype(kfemu_describe_device)>("kfemu_describe_device")());
+    return {{"kind", "emulated"}, {"name", model.at("name")}, {"arch", model.at("arch")}};
   }
 
   void begin(const Json& request) override {
@@ -38,7 +37,6 @@ class EmulatedDevice : public HostDevice {
     const std::span<uint8_t> counters = device_counters();
     const kfemu_options options{.poison = request.at("poison").get<uint16_t>(),
                                 .fuse = emulation.at("fuse").get<bool>() ? 1 : 0,
-                                .hopper_sums = emulation.at("hopper_sums").get<bool>() ? 1 : 0,
                                 .warp_budget = emulation.at("warp_budget").get<uint64_t>(),
                                 .scope = request.at("target").get_ref<const std::string&>().c_str(),
                                 .counters = counters.data(),

@@ -22,6 +22,7 @@
 #include "core/runner/process.hpp"
 #include "core/worker/guards.hpp"
 #include "core/worker/plugin_call.hpp"
+#include "emulator/api.h"
 
 namespace kernfuzz {
 namespace {
@@ -80,6 +81,10 @@ WorkerArguments parse_arguments(const Names& words) {
                             contains(flags, kStandInFirst)};
   for (const DeviceKind kind : {DeviceKind::cpu, DeviceKind::gpu, DeviceKind::emulated}) {
     if (contains(flags, name_of(kind))) arguments.device = kind;
+  }
+  // The emulator reads this as it loads, before a plugin can ask which GPU there is.
+  for (const std::string& arch : emulated_architectures()) {
+    if (contains(flags, arch)) setenv(KFEMU_ARCH_VARIABLE, arch.c_str(), 1);
   }
   return arguments;
 }

@@ -40,7 +40,7 @@ KFEMU_ENTRY Error cuDeviceGet(int* result, int device) {
 }
 
 KFEMU_ENTRY Error cuDeviceGetName(char* name, int size, int device) {
-  return with_device(device, [&] { return give_text(name, size, kDeviceName); });
+  return with_device(device, [&] { return give_text(name, size, device_model().name); });
 }
 
 KFEMU_ENTRY Error cuDeviceGetUuid(char* uuid, int device) {
@@ -52,13 +52,13 @@ KFEMU_ENTRY Error cuDeviceGetUuid(char* uuid, int device) {
 }
 
 KFEMU_ENTRY Error cuDeviceTotalMem(size_t* bytes, int device) {
-  return with_device(device, [&] { return give(bytes, kGlobalMemoryBytes); });
+  return with_device(device, [&] { return give(bytes, device_model().memory_bytes()); });
 }
 
 KFEMU_ENTRY Error cuDeviceComputeCapability(int* major, int* minor, int device) {
   return with_device(device, [&] {
-    give(minor, kArch % 10);
-    return give(major, kArch / 10);
+    give(minor, device_model().capability % 10);
+    return give(major, device_model().capability / 10);
   });
 }
 

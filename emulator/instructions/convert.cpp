@@ -58,9 +58,11 @@ float integer_to_odd(uint64_t x, const Mode& mode) {
 float double_to_odd(double x) { return rounded_to_odd(x); }
 float rectified(float x) { return std::signbit(x) && !std::isnan(x) ? 0 : x; }
 
-// Ties go away from zero. `sat` keeps the result finite.
+// `op` is 1 if ties go away from zero. `sat` keeps the result finite.
 uint32_t to_tf32(float x, const Mode& mode) {
-  const uint32_t bits = std::isfinite(x) ? (bits_of(x) + 0x1000) & ~0x1fffU : bits_of(x) & ~0x1fffU;
+  const uint32_t away = std::isfinite(x) ? bits_of(x) + 0x1000 : bits_of(x);
+  const uint32_t even = mode.rounding == Rounding::zero ? bits_of(canonical(x)) : nearest_tf32(x);
+  const uint32_t bits = (mode.op == 1 ? away : even) & ~0x1fffU;
   return mode.sat && std::isinf(float_of(bits)) ? bits - 0x2000 : bits;
 }
 
@@ -222,9 +224,9 @@ class Conversion {
     };
     x = prepared(x);
     if (to_ == wide) return x;
-    const Mode narrowing{.rounding = mode_.rounding, .sat = d_.take("satfinite"), .type = to_};
+    Mode narrowing{.rounding = mode_.rounding, .sat = d_.take("satfinite"), .type = to_};
     if (to_.kind == Kind::tf32) {
-      d_.require_one({"rna"});
+      narrowing.op = d_.take("rna") ? 1 : 0;
       return d_.compute(lanewise<to_tf32>, kB32, {x}, narrowing);
     }
     const Values halves =
@@ -259,7 +261,9 @@ void floats_to_halves(Decoder& d, Value to, Type type, Value low, std::optional<
 
 void decode_conversion(Decoder& d) {
   if (d.take("pack")) return decode_packing(d);
-  if (d.has("pred") || d.last_type().count == 2) d.unsupported();
+  if (decode_small_conversion(d)) return;
+  if (d.has("pred") || d.has("f32x2") || d.has("e4m3") || d.has("e5m2") || d.last_type().count == 2)
+    d.unsupported();
   Conversion(d).emit();
 }
 

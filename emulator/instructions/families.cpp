@@ -12,11 +12,15 @@ void decode_arithmetic(Decoder& d) {
 
 void decode_wmma(Decoder& d) { d.has("mma") ? decode_matrix_product(d) : decode_matrix_move(d); }
 
+void refuse_blackwell(Decoder& d) {
+  d.unsupported("it is sm_100's own; code that is built for --arch sm_90 can be emulated");
+}
+
 }  // namespace
 
 Family family_of(std::string_view opcode) {
   // Each opcode has a space on either side.
-  static constexpr std::array<std::pair<std::string_view, Family>, 19> kFamilies{{
+  static constexpr std::array<std::pair<std::string_view, Family>, 20> kFamilies{{
       {" add sub mul mad fma div abs neg min max ", decode_arithmetic},
       {" addc subc madc mul24 mad24 sad rem dp4a dp2a ", decode_integer},
       {" rcp sqrt copysign testp ", decode_float},
@@ -36,6 +40,7 @@ Family family_of(std::string_view opcode) {
       {" ldmatrix movmatrix ", decode_matrix_move},
       {" mma ", decode_matrix_product},
       {" wmma ", decode_wmma},
+      {" tcgen05 clusterlaunchcontrol ", refuse_blackwell},
   }};
   const std::string word = " " + std::string(opcode) + " ";
   for (const auto& [opcodes, family] : kFamilies) {

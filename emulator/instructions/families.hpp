@@ -18,6 +18,8 @@ void decode_logic(Decoder& d);
 void decode_bit_field(Decoder& d);
 void decode_comparison(Decoder& d);
 void decode_conversion(Decoder& d);
+/// False if neither of its types is a pair of floats of eight bits or fewer.
+bool decode_small_conversion(Decoder& d);
 void decode_move(Decoder& d);
 void decode_load_store(Decoder& d);
 void decode_atomic(Decoder& d);

@@ -120,8 +120,10 @@ Step& emit_operation(Decoder& d, Mode mode) {
   if (d.is("neg")) return d.emit_uniform(for_float<Negative>(mode), type, 1, mode);
   if (d.is("min") || d.is("max")) {
     mode.op = d.take("NaN");
-    return d.emit_uniform(d.is("min") ? for_float<Minimum>(mode) : for_float<Maximum>(mode), type,
-                          2, mode);
+    const Handler run = d.is("min") ? for_float<Minimum>(mode) : for_float<Maximum>(mode);
+    if (d.size() != 4) return d.emit_uniform(run, type, 2, mode);
+    const Value of_two = d.compute(run, type, {d.source(1, type), d.source(2, type)}, mode);
+    return d.emit(run, {d.destination(0, type)}, {of_two, d.source(3, type)}, mode);
   }
   const bool approximate = d.take("approx");
   if (d.is("sqrt")) return d.emit_uniform(for_float<Root>(mode), type, 1, mode);
@@ -132,6 +134,30 @@ Step& emit_operation(Decoder& d, Mode mode) {
   d.take("full");
   return d.emit_uniform(approximate ? for_float<QuickRatio>(mode) : for_float<Ratio>(mode), type, 2,
                         mode);
+}
+
+// `op` is 1 for the high one.
+uint32_t float_of_pair(uint64_t pair, const Mode& mode) { return pair >> (32U * mode.op); }
+uint64_t pair_of_floats(uint32_t low, uint32_t high) { return uint64_t{high} << 32U | low; }
+
+// sm_100's f32x2.
+void decode_float_pairs(Decoder& d, Mode mode) {
+  mode.type = kF32;
+  const Rounding rounding = d.take_rounding().value_or(Rounding::nearest);
+  const Handler run = d.is("add")   ? for_float<Add>(mode)
+                      : d.is("sub") ? for_float<Subtract>(mode)
+                      : d.is("mul") ? for_float<Multiply>(mode)
+                      : d.is("fma") ? for_float<Fused>(mode)
+                                    : nullptr;
+  Values results;
+  for (const uint8_t half : {0, 1}) {
+    Values sources;
+    for (size_t i = 1; i <= (d.is("fma") ? 3 : 2); ++i)
+      sources.push_back(d.compute(lanewise<float_of_pair>, kF32, {d.source(i, kB64)}, {half}));
+    results.push_back(d.compute(run, kF32, sources, mode));
+    round_as(d.translator().steps().back(), rounding);
+  }
+  d.emit(lanewise<pair_of_floats>, {d.destination(0, kB64)}, results);
 }
 
 }  // namespace
@@ -151,6 +177,7 @@ void round_as(Step& step, Rounding rounding) {
 void decode_float(Decoder& d) {
   const Mode mode{.ftz = d.take("ftz"), .sat = d.take("sat"), .type = d.take_type()};
   const Type type = mode.type;
+  if (type.count == 2 && !mode.sat) return decode_float_pairs(d, mode);
   if (type != kF32 && type != kF64) d.unsupported();
   if (d.is("copysign")) {
     d.emit_uniform(type == kF64 ? lanewise<with_sign_of<double>> : lanewise<with_sign_of<float>>,

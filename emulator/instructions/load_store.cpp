@@ -7,8 +7,6 @@
 namespace kernfuzz::emulator {
 namespace {
 
-constexpr size_t kMaxVector = 4;
-
 template <typename T>
 T element_at(const std::byte* bytes, size_t index) {
   T element;
@@ -134,7 +132,7 @@ void decode_load_store(Decoder& d) {
     d.take_one({"L1", "L2"});
     return;
   }
-  const size_t count = d.take("v4") ? kMaxVector : (d.take("v2") ? 2 : 1);
+  const size_t count = d.take_vector();
   mode.type = d.take_type();
   if (mode.type == kPred) d.unsupported();
   if (!d.is("st")) return decode_load(d, mode, count);

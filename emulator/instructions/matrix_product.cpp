@@ -2,6 +2,7 @@
 // the four fragments.
 #include "emulator/instructions/numbers.hpp"
 #include "emulator/instructions/tensor_core.hpp"
+#include "emulator/machine/faults.hpp"
 
 namespace kernfuzz::emulator {
 namespace {
@@ -60,9 +61,10 @@ void unpack(const Fragment& fragment, const Registers<Stored<T>>& words, Element
   for (size_t reg = 0; reg < fragment.row_lines.size(); ++reg) {
     for (uint32_t part = 0; part < fragment.per_register; ++part, ++places) {
       const uint32_t shift = part * fragment.type.bits;
+      Lanes<Stored<T>> elements;
+      for (uint32_t lane = 0; lane < kWarpSize; ++lane) elements[lane] = words[reg][lane] >> shift;
       Lanes<T> values;
-      for (uint32_t lane = 0; lane < kWarpSize; ++lane)
-        values[lane] = read(words[reg][lane] >> shift);
+      read(elements, values);
 #pragma GCC unroll 8
       for (uint32_t lane = 0; lane < kWarpSize; ++lane) to[(*places)[lane]] = values[lane];
     }
@@ -113,14 +115,11 @@ void spread_matrix_taint(Warp& warp, const Instruction& at, const Matrices& all)
   }
 }
 
-// TF32 ignores the low 13 bits.
 void unpack_floats(const Fragment& fragment, const Registers<uint32_t>& words,
                    Elements<float>& to) {
-  const Type type = fragment.type;
-  const uint32_t kept = type.kind == Kind::tf32 ? ~0x1fffU : ~0U;
-  if (type == kF16) return unpack(fragment, words, to, [](uint32_t x) { return Fp16::widen(x); });
-  if (type.is_half()) return unpack(fragment, words, to, [](uint32_t x) { return Bf16::widen(x); });
-  unpack(fragment, words, to, [kept](uint32_t x) { return float_of(x & kept); });
+  unpack(fragment, words, to, [&](const Lanes<uint32_t>& elements, Lanes<float>& values) {
+    widen_elements(fragment.type, elements, values.data());
+  });
 }
 
 void set_lanes(Lanes<uint32_t>& words, Mask lanes, uint32_t value) {
@@ -152,24 +151,53 @@ Survey take_out_nans(Registers<uint32_t>& words, const std::vector<Lines>& lines
   return survey;
 }
 
+// From sm_90 on, ptxas makes two FP16 products of an FP8 mma: of the low halves of its registers,
+// and then of the high ones. It adds C last, with an ordinary sum. `values` are A, B and C.
+void add_fp8_as_fp16(const DeviceModel& model, MatrixShape shape, Type accumulator,
+                     std::array<Elements<float>, 3>& values) {
+  auto& [a, b, c] = values;
+  const MatrixShape part{shape.m, shape.n, shape.k / 2};
+  Elements<float> sums{};
+  for (const uint32_t half : {0, 1}) {
+    Elements<float> left;
+    Elements<float> right;
+    for (uint32_t k = 0; k < part.k; ++k) {
+      const uint32_t from = k / 2 * 4 + 2 * half + k % 2;
+      for (uint32_t i = 0; i < shape.m; ++i) left[i * part.k + k] = a[i * shape.k + from];
+      std::copy_n(&b[from * shape.n], shape.n, &right[k * shape.n]);
+    }
+    add_matrix_product(model, part, {kF16, kF16, accumulator}, left.data(), right.data(),
+                       sums.data());
+  }
+  for (uint32_t i = 0; i < shape.m * shape.n; ++i) {
+    c[i] = accumulator == kF16 ? Fp16::widen(fused_half<Fp16>(sums[i], 1, c[i]))
+                               : canonical(sums[i] + c[i]);
+  }
+}
+
 // The result takes C's place in `c`.
 void add_products(const Matrices& all, const Registers<uint32_t>& a, const Registers<uint32_t>& b,
-                  Registers<uint32_t>& c, bool hopper) {
+                  Registers<uint32_t>& c, const DeviceModel& model) {
   std::array<Elements<float>, 3> values;
   unpack_floats(all.a.fragment, a, values[0]);
   unpack_floats(all.b.fragment, b, values[1]);
   unpack_floats(all.c.fragment, c, values[2]);
   const bool to_fp16 = all.d.fragment.type == kF16;
-  add_matrix_product(all.shape(), values[0].data(), values[1].data(), values[2].data(),
-                     all.a.fragment.type, to_fp16 && all.c.fragment.type == kF16 ? kF16 : kF32,
-                     hopper);
+  const ProductTypes types{all.a.fragment.type, all.b.fragment.type,
+                           to_fp16 && all.c.fragment.type == kF16 ? kF16 : kF32};
+  if (types.a.is_fp8() && model.capability >= kHopper) {
+    add_fp8_as_fp16(model, all.shape(), types.accumulator, values);
+  } else {
+    add_matrix_product(model, all.shape(), types, values[0].data(), values[1].data(),
+                       values[2].data());
+  }
   if (to_fp16) return pack(all.d.fragment, values[2], c, [](float x) { return Fp16::narrow(x); });
   pack(all.d.fragment, values[2], c, [](float x) { return bits_of(x); });
 }
 
 // In a small case most tiles are padding, which is zeros or the poison's NaNs. Those need no sums.
 void add_half_products(const Matrices& all, Registers<uint32_t>& a, Registers<uint32_t>& b,
-                       Registers<uint32_t>& c, bool hopper) {
+                       Registers<uint32_t>& c, const DeviceModel& model) {
   const uint32_t infinity = all.a.fragment.type == kF16 ? Fp16::kInfinity : Bf16::kInfinity;
   const Survey rows = take_out_nans(a, all.a.fragment.row_lines, infinity);
   const Survey columns = take_out_nans(b, all.b.fragment.column_lines, infinity);
@@ -185,7 +213,7 @@ void add_half_products(const Matrices& all, Registers<uint32_t>& a, Registers<ui
     if (columns.with_nan != 0) nans[reg] |= result.column_lines[reg].holding(columns.with_nan);
   }
   const auto [less, more] = std::minmax(rows.largest, columns.largest);
-  if (less != 0 || more == infinity) add_products(all, a, b, c, hopper);
+  if (less != 0 || more == infinity) add_products(all, a, b, c, model);
   for (size_t reg = 0; reg < result.registers; ++reg) {
     if (nans[reg] != 0) set_lanes(c[reg], nans[reg], bits_of(canonical(NAN)));
   }
@@ -195,11 +223,11 @@ void multiply_floats(Warp& warp, const Instruction& at, const Matrices& all) {
   Registers<uint32_t> a = read_fragment<uint32_t>(warp, at, all.a);
   Registers<uint32_t> b = read_fragment<uint32_t>(warp, at, all.b);
   Registers<uint32_t> c = read_fragment<uint32_t>(warp, at, all.c);
-  const bool hopper = warp.grid->options.hopper_sums;
+  const DeviceModel& model = warp.grid->model;
   if (all.a.fragment.type.is_half() && all.c.fragment.type == kF32 && all.d.fragment.type == kF32) {
-    add_half_products(all, a, b, c, hopper);
+    add_half_products(all, a, b, c, model);
   } else {
-    add_products(all, a, b, c, hopper);
+    add_products(all, a, b, c, model);
   }
   write_fragment(warp, at, all.d, c);
 }
@@ -211,7 +239,10 @@ void multiply_plainly(Warp& warp, const Instruction& at, const Matrices& all, Re
   size_t index = 0;
   for (const Held* held : {&all.a, &all.b, &all.c})
     unpack(held->fragment, read_fragment<Stored<T>>(warp, at, *held), values[index++],
-           [&](auto x) { return read(x, held->fragment.type); });
+           [&](const Lanes<Stored<T>>& elements, Lanes<T>& to) {
+             for (uint32_t lane = 0; lane < kWarpSize; ++lane)
+               to[lane] = read(elements[lane], held->fragment.type);
+           });
   auto& [a, b, c] = values;
   const MatrixShape shape = all.shape();
   for (uint32_t place = 0; place < shape.m * shape.n; ++place)
@@ -224,6 +255,8 @@ void multiply_plainly(Warp& warp, const Instruction& at, const Matrices& all, Re
 void multiply_matrices(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
   const Matrices all = matrices_of(at);
+  if (all.a.fragment.type.is_fp8() && warp.grid->model.capability < kAda)
+    needs_other_gpu(warp, at, "mma in FP8", "sm_89");
   if (warp.tainted_registers != 0) spread_matrix_taint(warp, at, all);
   if (all.a.fragment.type == kF64) {
     multiply_plainly<double>(
@@ -264,7 +297,7 @@ void decode_matrix_product(Decoder& d) {
   const MatrixShape shape = take_shape(d);
   const std::array<Type, 4> types = take_matrix_types(d);
   if ((types[1] == kF64) != (types[0] == kF64) || (types[2] == kF64) != (types[3] == kF64) ||
-      (types[1] == kF64) != (types[2] == kF64))
+      (types[1] == kF64) != (types[2] == kF64) || types[1].bits != types[2].bits)
     d.unsupported();
   static constexpr std::array kMatrices{Matrix::accumulator, Matrix::a, Matrix::b,
                                         Matrix::accumulator};

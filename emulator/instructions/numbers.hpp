@@ -51,6 +51,12 @@ inline float rounded_to_odd(double exact, double rest = 0) {
   return float_of((bits - (overshot ? 1 : 0)) | (above || below ? 1 : 0));
 }
 
+/// The bits of the nearest TF32, with ties to even.
+inline uint32_t nearest_tf32(float x) {
+  const uint32_t bits = bits_of(canonical(x));
+  return (std::isfinite(x) ? bits + 0xfff + (bits >> 13U & 1U) : bits) & ~0x1fffU;
+}
+
 /// Each reads the low 16 bits, and rounds to nearest even.
 struct Fp16 {
   static constexpr uint32_t kOne = 0x3c00;

@@ -30,9 +30,12 @@ constexpr std::array kUniform{
             [](const Warp& w, int axis) -> uint64_t { return w.grid->launch.grid[axis]; }},
     Uniform{"%warpid", [](const Warp& w, int) -> uint64_t { return w.index; }},
     Uniform{"%nwarpid",
-            [](const Warp&, int) -> uint64_t { return kMaxThreadsPerMultiprocessor / kWarpSize; }},
-    Uniform{"%smid", [](const Warp& w, int) { return block_number(w) % kMultiprocessors; }},
-    Uniform{"%nsmid", [](const Warp&, int) -> uint64_t { return kMultiprocessors; }},
+            [](const Warp& w, int) -> uint64_t {
+              return w.grid->model.threads_per_multiprocessor / kWarpSize;
+            }},
+    Uniform{"%smid",
+            [](const Warp& w, int) { return block_number(w) % w.grid->model.multiprocessors; }},
+    Uniform{"%nsmid", [](const Warp& w, int) -> uint64_t { return w.grid->model.multiprocessors; }},
     Uniform{"%gridid", [](const Warp& w, int) { return w.grid->counts.launches; }, true},
     Uniform{"%clock", kClock},
     Uniform{"%clock64", kClock, true},

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "emulator/instructions/numbers.hpp"
+#include "emulator/instructions/small_floats.hpp"
 
 namespace kernfuzz::emulator {
 namespace {
@@ -15,7 +15,7 @@ using Row = std::array<T, kColumns>;
 /// A matrix, and the power of two of each element's exponent: 0 for a zero.
 struct Factor {
   const float* values;
-  std::array<float, kMostMatrixElements> powers;
+  std::array<float, kMostFactorElements> powers;
 };
 
 struct Adder {
@@ -23,7 +23,24 @@ struct Adder {
   double unit;  ///< 2^fraction bits
   double least_power;
   bool to_fp16;
+  uint32_t kept_bits = ~0U;  ///< Of an FP32 sum.
 };
+
+Adder adder_of(const DeviceModel& model, MatrixShape shape, ProductTypes types) {
+  const bool hopper = model.capability >= kHopper;
+  Adder adder{std::min<uint32_t>((hopper ? 256 : 128) / types.a.bits, shape.k),
+              hopper ? 0x1p25 : 0x1p24, hopper ? 0x1p-133 : 0x1p-132, types.accumulator == kF16};
+  if (types.a.is_fp8()) {
+    adder.unit = 0x1p13;
+    adder.kept_bits = ~0x3ffU;
+  }
+  return adder;
+}
+
+float least_normal_of(Type type) {
+  if (type.kind == Kind::e4m3) return E4m3::kLeastNormal;
+  return type == kF16 || type.kind == Kind::e5m2 ? 0x1p-14F : 0x1p-126F;
+}
 
 float power_of(float x, float least_normal) {
   const float power = float_of(bits_of(x) & kExponentBits);
@@ -107,7 +124,8 @@ void add_block(const Adder& adder, const float* a, const float* a_powers, const 
     for (uint32_t j = 0; j < kColumns; ++j)
       c[j] = Fp16::widen(Fp16::narrow(rounded_to_odd(totals[j])));
   } else {
-    for (uint32_t j = 0; j < kColumns; ++j) c[j] = canonical(truncated(totals[j]));
+    for (uint32_t j = 0; j < kColumns; ++j)
+      c[j] = canonical(float_of(bits_of(truncated(totals[j])) & adder.kept_bits));
   }
 }
 
@@ -118,7 +136,7 @@ template <typename Real>
     for (uint32_t i = 0; i < shape.m; ++i) {
       const uint32_t first = i * shape.k + k;
       // Most of a tile is padding in a small case.
-      uint32_t any = std::is_same_v<Real, double> ? 1 : 0;
+      uint32_t any = std::is_same_v<Real, double> ? 1 : ~adder.kept_bits;
       for (uint32_t step = 0; step < adder.block; ++step) any |= bits_of(a.powers[first + step]);
       for (uint32_t j = 0; any != 0 && j < shape.n; j += kColumns) {
         add_block<Real>(adder, a.values + first, &a.powers[first], b.values + k * shape.n + j,
@@ -130,18 +148,29 @@ template <typename Real>
 
 }  // namespace
 
-void add_matrix_product(MatrixShape shape, const float* a, const float* b, float* c, Type factors,
-                        Type accumulator, bool hopper) {
-  const uint32_t block = (hopper ? 256 : 128) / factors.bits;
-  const Adder adder{std::min(block, shape.k), hopper ? 0x1p25 : 0x1p24,
-                    hopper ? 0x1p-133 : 0x1p-132, accumulator == kF16};
-  const float least_normal = factors == kF16 ? 0x1p-14F : 0x1p-126F;
+void widen_elements(Type type, std::span<const uint32_t> words, float* values) {
+  const auto all = [&](auto widen) {
+    for (size_t i = 0; i < words.size(); ++i) values[i] = widen(words[i]);
+  };
+  const uint32_t kept = type.kind == Kind::tf32 ? ~0x1fffU : ~0U;
+  if (type == kF16) return all([](uint32_t x) { return Fp16::widen(x); });
+  if (type.is_half()) return all([](uint32_t x) { return Bf16::widen(x); });
+  if (type.kind == Kind::e4m3) return all([](uint32_t x) { return E4m3::widen(x); });
+  if (type.kind == Kind::e5m2) return all([](uint32_t x) { return E5m2::widen(x); });
+  all([kept](uint32_t x) { return float_of(x & kept); });
+}
+
+void add_matrix_product(const DeviceModel& model, MatrixShape shape, ProductTypes types,
+                        const float* a, const float* b, float* c) {
+  const Adder adder = adder_of(model, shape, types);
+  const float least_a = least_normal_of(types.a);
+  const float least_b = least_normal_of(types.b);
   Factor left;
   Factor right;
   left.values = a;
   right.values = b;
-  for (uint32_t i = 0; i < shape.m * shape.k; ++i) left.powers[i] = power_of(a[i], least_normal);
-  for (uint32_t i = 0; i < shape.k * shape.n; ++i) right.powers[i] = power_of(b[i], least_normal);
+  for (uint32_t i = 0; i < shape.m * shape.k; ++i) left.powers[i] = power_of(a[i], least_a);
+  for (uint32_t i = 0; i < shape.k * shape.n; ++i) right.powers[i] = power_of(b[i], least_b);
   for (uint32_t i = 0; i < shape.m * shape.n; ++i) c[i] += 0.0F;  // a sum is never -0
   const bool fits_fp32 = !adder.to_fp16 && all_within(a, shape.m * shape.k, 0x1p45F) &&
                          all_within(b, shape.k * shape.n, 0x1p45F) &&

@@ -79,6 +79,12 @@ void stop_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind, 
   throw Stop{fault_at(warp, at, lane, kind, std::move(message), std::move(memory))};
 }
 
+void needs_other_gpu(const Warp& warp, const Instruction& at, std::string_view what,
+                     std::string_view arch) {
+  unsupported_at(warp, at,
+                 text(what, " on ", warp.grid->model.arch, " (it needs --arch ", arch, ")"));
+}
+
 void unsupported_at(const Warp& warp, const Instruction& at, std::string_view what) {
   const std::string line = line_text(warp.grid->kernel, at);
   throw Unsupported(text(what, ", in ", warp.grid->kernel.name, line.empty() ? "" : " at ", line));

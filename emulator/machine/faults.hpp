@@ -17,5 +17,8 @@ Fault fault_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind
                           std::string message, std::string memory = "");
 /// Throws Unsupported.
 [[noreturn]] void unsupported_at(const Warp& warp, const Instruction& at, std::string_view what);
+/// Likewise, for an instruction that the emulated GPU does not have, and one of `arch` has.
+[[noreturn]] void needs_other_gpu(const Warp& warp, const Instruction& at, std::string_view what,
+                                  std::string_view arch);
 
 }  // namespace kernfuzz::emulator

@@ -12,7 +12,8 @@ namespace {
 std::optional<Fault> harmful_race(const Grid& grid, const RunBlocks& run_blocks, uint64_t first,
                                   Counts counts, size_t variable) {
   RacyValues racy(*grid.race_log, variable);
-  Grid again{grid.kernel,
+  Grid again{grid.model,
+             grid.kernel,
              grid.launch,
              grid.options,
              grid.memory,

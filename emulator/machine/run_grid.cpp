@@ -18,7 +18,8 @@ constexpr size_t kPooledBlocks = 4;
 
 uint64_t most_resident_blocks(const Grid& grid) {
   const uint64_t shared = uint64_t{grid.kernel.declared_shared_bytes()} + grid.launch.shared_bytes;
-  return kMultiprocessors * blocks_per_multiprocessor(grid.threads_per_block, shared);
+  return grid.model.multiprocessors *
+         blocks_per_multiprocessor(grid.model, grid.threads_per_block, shared);
 }
 
 void start_registers(Warp& warp, const Kernel& kernel, uint16_t poison) {
@@ -138,15 +139,16 @@ uint64_t run_blocks(Grid& grid, std::vector<std::unique_ptr<Block>>& pool, uint6
 
 }  // namespace
 
-std::string why_invalid(const Kernel& kernel, const Launch& launch) {
+std::string why_invalid(const DeviceModel& model, const Kernel& kernel, const Launch& launch) {
   const uint64_t most_threads = kernel.max_threads ? volume(*kernel.max_threads) : UINT64_MAX;
   if (std::string why = why_invalid_shape(launch.grid, launch.block, most_threads); !why.empty())
     return why;
   if (kernel.required_threads && launch.block != *kernel.required_threads)
     return text("the block is ", launch.block, ", and the kernel needs ", *kernel.required_threads);
   const uint64_t shared = uint64_t{kernel.declared_shared_bytes()} + launch.shared_bytes;
-  if (shared > kMaxSharedBytes)
-    return text("a block has ", shared, " bytes of shared memory; the limit is ", kMaxSharedBytes);
+  if (shared > model.max_shared_bytes())
+    return text("a block has ", shared, " bytes of shared memory; the limit is ",
+                model.max_shared_bytes());
   if (launch.max_shared_bytes ? launch.shared_bytes > *launch.max_shared_bytes
                               : shared > kDefaultSharedBytes) {
     return text("a block has ", shared, " bytes of shared memory, which is more than ",

@@ -142,6 +142,7 @@ struct Block {
 };
 
 struct Grid {
+  const DeviceModel& model;
   const Kernel& kernel;
   const Launch& launch;
   const Options& options;

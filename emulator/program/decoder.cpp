@@ -60,6 +60,11 @@ bool Decoder::take_strength() {
   return take_one({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "cv"}) > 0;
 }
 
+size_t Decoder::take_vector() {
+  const std::optional<uint8_t> place = take_one({"v2", "v4", "v8"});
+  return place ? size_t{2} << *place : 1;
+}
+
 Space Decoder::take_space() {
   for (const std::string_view modifier : modifiers_) {
     const std::optional<Space> space = space_named(modifier);

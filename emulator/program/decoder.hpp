@@ -39,6 +39,10 @@ class Decoder {
   }
 
   bool has(std::string_view modifier) const;
+  /// Whether it is the last modifier of all, taken or not.
+  bool ends_with(std::string_view modifier) const {
+    return !statement_.modifiers.empty() && statement_.modifiers.back() == modifier;
+  }
   bool take(std::string_view modifier);
   /// The place in `words` of the first modifier that is one of them.
   std::optional<uint8_t> take_one(Words words);
@@ -47,6 +51,8 @@ class Decoder {
   void take_hints();
   /// Takes .volatile or an ordering. True unless the access is weak.
   bool take_strength();
+  /// 4 for .v4, and 1 if there is none.
+  size_t take_vector();
   Space take_space();
   std::optional<Rounding> take_rounding();
   /// The last modifier that is a type, left in place.

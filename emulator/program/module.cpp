@@ -77,6 +77,9 @@ std::optional<uint64_t> Module::address_of(std::string_view name) const {
 const std::vector<Statement>& Module::body(const Function& function) {
   const auto found = bodies_.find(function.name);
   if (found != bodies_.end()) return found->second;
+  if (!function.unknown_directive.empty())
+    throw Unsupported(
+        text("the directive .", function.unknown_directive, ", on ", kernel_name(function.name)));
   return bodies_.emplace(function.name, parse_body(function.body)).first->second;
 }
 

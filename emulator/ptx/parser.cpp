@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "emulator/ptx/operands.hpp"
+#include "emulator/text.hpp"
 
 namespace kernfuzz::emulator {
 namespace {
@@ -11,6 +12,10 @@ namespace {
 using Token = Lexer::Token;
 
 constexpr int64_t kMaxVariableBytes = int64_t{1} << 32;
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
 
 // The directives before a name, as in ".extern .shared .align 16 .v4 .b8".
 Declaration parse_attributes(Lexer& lexer) {
@@ -28,6 +33,9 @@ Declaration parse_attributes(Lexer& lexer) {
       if (!is_pointer) declared.alignment = alignment;
     } else if (word == "attribute") {
       while (!lexer.accept(')')) lexer.take();
+    } else if (!space_named(word) && !type_named(word) &&
+               !is_one_of(word, {"v2", "v4", "extern", "visible", "weak", "common", "ptr"})) {
+      throw Unsupported(text("the directive .", word));
     }
     if (word == "v2" || word == "v4") vector = word[1] - '0';
     declared.is_extern = declared.is_extern || word == "extern";
@@ -109,6 +117,12 @@ void skim_body(Lexer& lexer, Function& function) {
   function.body = lexer.since(start);
 }
 
+// These steer the allocation of registers, and change no result.
+bool is_for_ptxas(std::string_view directive) {
+  return is_one_of(directive, {"maxnreg", "minnctapersm", "maxnctapersm", "noreturn",
+                               "abi_preserve", "abi_preserve_control"});
+}
+
 Function parse_function(Lexer& lexer) {
   Function function{.is_kernel = lexer.take() == "entry"};
   function.results = parse_parameters(lexer);
@@ -121,9 +135,15 @@ Function parse_function(Lexer& lexer) {
       sizes[i] = parse_count(lexer);
       lexer.accept(',');
     }
-    if (directive == "maxntid") function.max_threads = sizes;
-    if (directive == "reqntid") function.required_threads = sizes;
-    if (directive == "pragma") skip_statement(lexer);
+    if (directive == "maxntid") {
+      function.max_threads = sizes;
+    } else if (directive == "reqntid") {
+      function.required_threads = sizes;
+    } else if (directive == "pragma") {
+      skip_statement(lexer);
+    } else if (!is_for_ptxas(directive) && function.unknown_directive.empty()) {
+      function.unknown_directive = directive;
+    }
   }
   if (!lexer.accept(';')) skim_body(lexer, function);
   return function;
@@ -153,6 +173,7 @@ bool parse_module_directive(Lexer& lexer, ModuleSyntax& module) {
       const std::string_view word = lexer.take(Token::word, "a target");
       if (word.starts_with("sm_"))
         std::from_chars(&word[2] + 1, std::to_address(word.end()), module.arch);
+      if (word == "map_f64_to_f32") throw Unsupported("PTX that maps FP64 to FP32");
     } while (lexer.accept(','));
   } else if (directive == "address_size") {
     if (parse_count(lexer) != 64) throw Unsupported("PTX with 32-bit addresses");

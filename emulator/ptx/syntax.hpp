@@ -71,7 +71,8 @@ struct Function {
   std::vector<Declaration> parameters;
   std::optional<Dim3> max_threads;
   std::optional<Dim3> required_threads;
-  std::string_view body;  ///< With its braces; empty if it is defined elsewhere.
+  std::string_view unknown_directive;  ///< The first, which makes the function unsupported.
+  std::string_view body;               ///< With its braces; empty if it is defined elsewhere.
   std::set<std::pair<int64_t, int64_t>> code_lines;  ///< Each file and line that has instructions.
 };
 

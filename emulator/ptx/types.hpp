@@ -8,7 +8,7 @@
 
 namespace kernfuzz::emulator {
 
-enum class Kind : uint8_t { bits, natural, integer, floating, bfloat, tf32, predicate };
+enum class Kind : uint8_t { bits, natural, integer, floating, bfloat, e4m3, e5m2, tf32, predicate };
 
 struct Type {
   Kind kind = Kind::bits;
@@ -20,6 +20,7 @@ struct Type {
   bool is_signed() const { return kind == Kind::integer; }
   bool is_float() const { return kind >= Kind::floating && kind <= Kind::tf32; }
   bool is_half() const { return is_float() && bits == 16; }
+  bool is_fp8() const { return is_float() && bits == 8; }
   bool operator==(const Type&) const = default;
 };
 
@@ -31,7 +32,7 @@ inline constexpr Type kF32{Kind::floating, 32};
 inline constexpr Type kF64{Kind::floating, 64};
 
 inline std::optional<Type> type_named(std::string_view name) {
-  static constexpr std::array<std::pair<std::string_view, Type>, 21> kTypes{{
+  static constexpr std::array<std::pair<std::string_view, Type>, 24> kTypes{{
       {"b8", {Kind::bits, 8}},
       {"b16", {Kind::bits, 16}},
       {"b32", kB32},
@@ -47,9 +48,12 @@ inline std::optional<Type> type_named(std::string_view name) {
       {"f16", kF16},
       {"f16x2", {Kind::floating, 16, 2}},
       {"f32", kF32},
+      {"f32x2", {Kind::floating, 32, 2}},
       {"f64", kF64},
       {"bf16", {Kind::bfloat, 16}},
       {"bf16x2", {Kind::bfloat, 16, 2}},
+      {"e4m3", {Kind::e4m3, 8}},
+      {"e5m2", {Kind::e5m2, 8}},
       {"tf32", {Kind::tf32, 32}},
       {"b128", {Kind::bits, 128}},
       {"pred", kPred},

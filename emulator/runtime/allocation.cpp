@@ -72,7 +72,8 @@ Error allocate_memory(void** result, size_t bytes, MemoryType type, const std::s
   if (bytes == 0) return Error::success;
   if (bytes > SIZE_MAX / 2) return Error::memory_allocation;  // a negative size
   Device& device = runtime().device;
-  if (bytes <= kGlobalMemoryBytes) *result = device.allocate(bytes, "memory from " + caller);
+  if (bytes <= device_model().memory_bytes())
+    *result = device.allocate(bytes, "memory from " + caller);
   if (*result == nullptr) {
     // See `kNoMemoryNote` in core/runner/machine_fault.hpp.
     const std::string note =
@@ -106,9 +107,10 @@ KFEMU_ALIAS(cudaMallocAsync_ptsz, cudaMallocAsync);
 KFEMU_ENTRY Error cudaMallocPitch(void** result, size_t* pitch, size_t width, size_t height) {
   return entry([&] {
     if (pitch == nullptr) return Error::invalid_value;
-    if (width > kGlobalMemoryBytes) return Error::memory_allocation;
+    if (width > device_model().memory_bytes()) return Error::memory_allocation;
     *pitch = (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment;
-    if (height > 0 && *pitch > kGlobalMemoryBytes / height) return Error::memory_allocation;
+    if (height > 0 && *pitch > device_model().memory_bytes() / height)
+      return Error::memory_allocation;
     return allocate_memory(result, *pitch * height, MemoryType::device, "cudaMallocPitch");
   });
 }
@@ -187,12 +189,12 @@ KFEMU_ENTRY Error cudaPointerGetAttributes(PointerAttributes* attributes, const 
 
 KFEMU_ENTRY Error cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
   return entry([&] {
-    size_t left = kGlobalMemoryBytes;
+    size_t left = device_model().memory_bytes();
     for (const auto& [first, allocation] : allocations()) {
       if (allocation.type == MemoryType::device) left -= std::min(left, allocation.bytes);
     }
     give(free_bytes, left);
-    give(total_bytes, kGlobalMemoryBytes);
+    give(total_bytes, device_model().memory_bytes());
     return Error::success;
   });
 }

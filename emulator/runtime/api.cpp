@@ -10,6 +10,20 @@
 
 namespace kernfuzz::emulator {
 
+extern "C" int kfemu_select_device(const char* arch) {
+  const std::scoped_lock lock(runtime().mutex);
+  const DeviceModel* model = device_model_of(arch);
+  if (model != nullptr) runtime().device.set_model(*model);
+  return model != nullptr ? 1 : 0;
+}
+
+extern "C" const char* kfemu_describe_device() {
+  const std::scoped_lock lock(runtime().mutex);
+  static std::string json;
+  json = model_json(device_model());
+  return json.c_str();
+}
+
 extern "C" void kfemu_begin(const kfemu_options* options) {
   query([&] {
     Runtime& state = runtime();
@@ -19,7 +33,6 @@ extern "C" void kfemu_begin(const kfemu_options* options) {
     state.device.begin(
         {.poison = options->poison,
          .fuse = options->fuse != 0,
-         .hopper_sums = options->hopper_sums != 0,
          .warp_budget = options->warp_budget,
          .scope = options->scope == nullptr ? "" : options->scope,
          .counters = {options->counters, options->counters == nullptr ? 0 : options->counter_count},
@@ -101,7 +114,8 @@ extern "C" int kfemu_launch(int module, const char* kernel, const uint32_t grid[
     const auto info = module < 0 ? std::nullopt : device.kernel(module, kernel);
     if (!info) return stop_unsupported("the module has no kernel named " + std::string(kernel));
     // Its callers stand in for launchers that ask for all the shared memory they need.
-    const uint32_t most = kMaxSharedBytes - std::min(kMaxSharedBytes, info->static_shared_bytes);
+    const uint32_t limit = device.model().max_shared_bytes();
+    const uint32_t most = limit - std::min(limit, info->static_shared_bytes);
     device.launch(module, kernel,
                   {{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shared_bytes, most},
                   arguments);
@@ -114,7 +128,7 @@ extern "C" const char* kfemu_end() {
   const std::scoped_lock lock(runtime().mutex);
   // Never destroyed: a worker asks for the report when a launcher calls exit().
   static auto* const json = new std::string;
-  *json = report_json(runtime().device.end());
+  *json = report_json(runtime().device.end(), device_model());
   return json->c_str();
 }
 

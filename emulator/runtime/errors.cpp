@@ -1,6 +1,8 @@
 // The runtime's state, and which errors last.
+#include <cstdlib>
 #include <utility>
 
+#include "emulator/api.h"
 #include "emulator/runtime/runtime.hpp"
 
 namespace kernfuzz::emulator {
@@ -23,6 +25,9 @@ Error error_of(const Report& report) {
 }  // namespace
 
 Runtime::Runtime() {
+  if (const char* arch = std::getenv(KFEMU_ARCH_VARIABLE)) {
+    if (const DeviceModel* model = device_model_of(arch)) device.set_model(*model);
+  }
   if (const auto options = journal.follow_environment()) device.begin(*options);
 }
 

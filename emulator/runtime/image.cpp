@@ -6,7 +6,8 @@
 #include <cstring>
 #include <span>
 
-#include "emulator/limits.hpp"
+#include "emulator/runtime/runtime.hpp"
+#include "emulator/text.hpp"
 
 #ifdef KERNFUZZ_HAVE_LZ4
 #include <lz4.h>
@@ -49,11 +50,15 @@ constexpr uint32_t kWrapperMagic = 0x466243b1;
 constexpr uint32_t kFatbinMagic = 0xba55ed50;
 constexpr uint16_t kPtxKind = 1;
 constexpr uint16_t kCubinKind = 2;
-constexpr const char* kNoPtx =
-    "it holds machine code but no PTX; give nvcc -arch=sm_80, or add -gencode "
-    "arch=compute_80,code=compute_80";
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
+constexpr uint64_t kOneArchFlags = 0x300000;  // sm_90a or sm_100f, which later GPUs do not run
+
+Unsupported no_ptx() {
+  const std::string_view suffix = device_model().target.substr(std::strlen("sm_"));
+  return Unsupported{text("it holds machine code but no PTX; give nvcc -arch=sm_", suffix,
+                          ", or add -gencode arch=compute_", suffix, ",code=compute_", suffix)};
+}
 
 template <typename T>
 T read_struct(const void* bytes) {
@@ -104,8 +109,14 @@ std::string payload_of(const char* start) {
   return text;
 }
 
-/// Lower is better: the newest that the device can run, then the oldest that it cannot.
-uint32_t rank_of(uint32_t arch) { return arch <= kArch ? kArch - arch : arch; }
+/// Lower is better: code for this GPU alone, the newest that it can run, the oldest that is too new
+/// for it, and last what is for another GPU alone.
+std::pair<int, int> rank_of(const char* start) {
+  const auto entry = read_struct<FatbinEntry>(start);
+  const int newer_by = static_cast<int>(entry.arch) - device_model().capability;
+  if ((entry.flags & kOneArchFlags) != 0) return {newer_by == 0 ? 0 : 3, std::abs(newer_by)};
+  return {newer_by <= 0 ? 1 : 2, std::abs(newer_by)};
+}
 
 /// The entries of one kind, the best first. `image` is a fatbin, or nvcc's wrapper of one.
 std::vector<const char*> entries_of(const char* image, uint16_t kind) {
@@ -130,8 +141,7 @@ std::vector<const char*> entries_of(const char* image, uint16_t kind) {
     if (entry.kind == kind) entries.push_back(rest.data());
     rest = rest.subspan(entry.header_bytes + entry.payload_bytes);
   }
-  std::ranges::stable_sort(
-      entries, {}, [](const char* start) { return rank_of(read_struct<FatbinEntry>(start).arch); });
+  std::ranges::stable_sort(entries, {}, rank_of);
   return entries;
 }
 
@@ -157,7 +167,7 @@ std::string ptx_of_cubin(const char* cubin) {
     std::ranges::replace(ptx, '\0', '\n');
     return ptx;
   }
-  throw Unsupported(kNoPtx);
+  throw no_ptx();
 }
 
 }  // namespace
@@ -185,7 +195,7 @@ std::string ptx_of_image(const void* image) {
     return ptx;
   }
   const std::vector<const char*> cubins = entries_of(bytes, kCubinKind);
-  if (cubins.empty()) throw Unsupported(kNoPtx);
+  if (cubins.empty()) throw no_ptx();
   const std::string cubin = payload_of(cubins.front());
   require_sound(is_cubin(cubin.c_str()));
   return ptx_of_cubin(cubin.c_str());

@@ -53,7 +53,7 @@ void Journal::update(Device& device) {
   if (report.fault && !std::exchange(written_.fault, true)) news.fault = report.fault;
   if (!report.unsupported.empty() && !std::exchange(written_.unsupported, true))
     news.unsupported = report.unsupported;
-  if (any || news.fault || !news.unsupported.empty()) append(report_json(news));
+  if (any || news.fault || !news.unsupported.empty()) append(report_json(news, device.model()));
   if (news.fault && !path_.empty() && !device.stopped()) {
     device.forget_rejected_launch();
     written_.fault = false;
@@ -72,7 +72,7 @@ void Journal::note_copy_to_host(const Device& device, const void* from, size_t b
                                      : ", and something computed from it was copied to the host";
   Report news;
   (taint->is_poisoned ? news.fault : news.uninitialised) = std::move(read);
-  append(report_json(news));
+  append(report_json(news, device.model()));
 }
 
 // One write to a file that is open for appending, since processes share it.

@@ -27,22 +27,23 @@ Error with_kernel(const void* function, const Body& body) {
 KFEMU_ENTRY Error cudaFuncGetAttributes(FunctionAttributes* attributes, const void* function) {
   return with_kernel(function, [&](const RegisteredKernel& kernel) {
     const KernelInfo& info = kernel.info;
-    return give(attributes, FunctionAttributes{.shared_bytes = info.static_shared_bytes,
-                                               .local_bytes = info.local_bytes,
-                                               .max_threads = static_cast<int>(info.max_threads),
-                                               .registers = kRegistersPerThread,
-                                               .ptx_version = info.arch,
-                                               .binary_version = std::max(info.arch, kArch),
-                                               .max_dynamic_shared_bytes =
-                                                   static_cast<int>(kernel.max_dynamic_shared()),
-                                               .carveout = kernel.carveout});
+    return give(attributes,
+                FunctionAttributes{
+                    .shared_bytes = info.static_shared_bytes,
+                    .local_bytes = info.local_bytes,
+                    .max_threads = static_cast<int>(info.max_threads),
+                    .registers = kRegistersPerThread,
+                    .ptx_version = info.arch,
+                    .binary_version = std::max(info.arch, device_model().capability),
+                    .max_dynamic_shared_bytes = static_cast<int>(kernel.max_dynamic_shared()),
+                    .carveout = kernel.carveout});
   });
 }
 
 KFEMU_ENTRY Error cudaFuncSetAttribute(const void* function, int attribute, int value) {
   return with_kernel(function, [&](RegisteredKernel& kernel) {
     if (attribute == kMaxDynamicSharedAttribute) {
-      if (value < 0 || value + kernel.info.static_shared_bytes > kMaxSharedBytes)
+      if (value < 0 || value + kernel.info.static_shared_bytes > device_model().max_shared_bytes())
         return Error::invalid_value;
       kernel.max_shared_bytes = value;
       return Error::success;
@@ -98,8 +99,8 @@ KFEMU_ENTRY Error cudaOccupancyAvailableDynamicSMemPerBlock(size_t* shared_bytes
     if (blocks <= 0 || threads <= 0 ||
         kernel.resident_blocks(threads, 0) < static_cast<uint64_t>(blocks))
       return Error::invalid_value;
-    const uint32_t share =
-        kSharedBytesPerMultiprocessor / kSharedUnitBytes / blocks * kSharedUnitBytes;
+    const uint32_t share = device_model().shared_bytes_per_multiprocessor() / kSharedUnitBytes /
+                           blocks * kSharedUnitBytes;
     return give(shared_bytes,
                 std::min(share - kReservedSharedBytes - kernel.info.static_shared_bytes,
                          kernel.max_dynamic_shared()));

@@ -42,8 +42,8 @@ Error launch_kernel(const void* function, const LaunchConfig& config, bool coope
   if (kernel == nullptr) return Error::invalid_device_function;
   if (arguments == nullptr && !kernel->info.parameter_bytes.empty()) return Error::invalid_value;
   if (cooperative && has_valid_shape(config)) {
-    const uint64_t resident =
-        kMultiprocessors * kernel->resident_blocks(volume(config.block), config.shared_bytes);
+    const uint64_t resident = device_model().multiprocessors *
+                              kernel->resident_blocks(volume(config.block), config.shared_bytes);
     if (resident > 0 && volume(config.grid) > resident)
       return refuse_cooperative(volume(config.grid), resident);
   }

@@ -86,7 +86,8 @@ uint32_t RegisteredKernel::max_dynamic_shared() const {
 
 uint64_t RegisteredKernel::resident_blocks(uint64_t threads, size_t dynamic_shared_bytes) const {
   if (threads > kMaxThreadsPerBlock || dynamic_shared_bytes > max_dynamic_shared()) return 0;
-  return blocks_per_multiprocessor(threads, info.static_shared_bytes + dynamic_shared_bytes);
+  return blocks_per_multiprocessor(device_model(), threads,
+                                   info.static_shared_bytes + dynamic_shared_bytes);
 }
 
 RegisteredKernel* find_kernel(const void* host_function) {

@@ -127,7 +127,33 @@ std::string json_modules(const std::vector<ModuleEntry>& modules) {
 
 }  // namespace
 
-std::string report_json(const Report& report) {
+std::string model_json(const DeviceModel& model) {
+  JsonItems items;
+  items.add_text("arch", model.arch);
+  items.add_text("target", model.target);
+  items.add_text("name", model.name);
+  const auto add = [&](std::string_view key, uint64_t figure) {
+    items.add(key, std::to_string(figure));
+  };
+  add("major", model.capability / 10);
+  add("minor", model.capability % 10);
+  add("warp_size", kWarpSize);
+  add("multiprocessors", model.multiprocessors);
+  add("threads_per_block", kMaxThreadsPerBlock);
+  add("threads_per_multiprocessor", model.threads_per_multiprocessor);
+  add("registers_per_multiprocessor", kRegistersPerMultiprocessor);
+  add("default_shared_bytes", kDefaultSharedBytes);
+  add("max_shared_bytes", model.max_shared_bytes());
+  add("shared_bytes_per_multiprocessor", model.shared_bytes_per_multiprocessor());
+  add("memory_bytes", model.memory_bytes());
+  add("l2_cache_bytes", model.l2_cache_bytes());
+  add("clock_khz", model.clock_khz);
+  add("memory_clock_khz", model.memory_clock_khz);
+  add("memory_bus_bits", model.memory_bus_bits);
+  return items.object();
+}
+
+std::string report_json(const Report& report, const DeviceModel& model) {
   JsonItems items;
   if (report.fault) items.add("fault", json_fault(*report.fault));
   if (!report.races.empty()) items.add("races", json_faults(report.races));
@@ -146,7 +172,7 @@ std::string report_json(const Report& report) {
   for (const std::string& symbol : report.launched) launched.add(json_text(symbol));
   if (!report.launched.empty()) items.add("launched", launched.array());
   JsonItems device;
-  device.add_text("name", kDeviceName);
+  device.add_text("name", model.name);
   if (report.arch != 0) device.add_text("arch", "sm_" + std::to_string(report.arch));
   items.add("device", device.object());
   return items.object();

@@ -63,6 +63,7 @@ struct Runtime {
 };
 
 Runtime& runtime();
+inline const DeviceModel& device_model() { return runtime().device.model(); }
 
 /// Ends an entry point: makes `error` this thread's last, unless it is success, and returns it.
 Error record(Error error);

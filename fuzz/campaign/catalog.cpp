@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/base/error.hpp"
+#include "fuzz/campaign/architectures.hpp"
 #include "fuzz/campaign/escaped_stderr.hpp"
 #include "properties/declare/redeclare.hpp"
 
@@ -42,6 +43,7 @@ struct Catalog::Source {
   std::string shown;  ///< In errors.
   std::optional<PythonSource> python;
   Path plugin;
+  std::string module;  ///< As `python_command` takes it.
 
   std::string label_of(const std::string& name) const {
     return file.empty() ? name : file + ":" + name;
@@ -60,16 +62,16 @@ std::string absence_text(const Absence& absence) {
 }
 
 Catalog::Source Catalog::plugin_source(const Path& plugin, const std::string& file) const {
-  return {{worker_program(), absolute(plugin), python_.device.empty() ? "any" : python_.device},
-          file,
-          file.empty() ? plugin.string() : file,
-          std::nullopt,
-          absolute(plugin)};
+  Names command{worker_program(), absolute(plugin),
+                python_.device.empty() ? "any" : python_.device};
+  if (!python_.arch.empty()) command.push_back(python_.arch);
+  return {command, file, file.empty() ? plugin.string() : file, std::nullopt, absolute(plugin)};
 }
 
 // Code for the GPU's own arch needs no compiling by the driver, which may be too old for that.
 Path Catalog::build(const Path& source) const {
   BuildOptions options = build_;
+  if (!python_.arch.empty()) options.cuda_arch = python_.arch;
   if (needs_nvcc(source, options) && (python_.device.empty() || python_.device == "gpu")) {
     Worker lister({worker_program(), "--gpu"});
     for (const TargetEntry& gpu : lister.targets()) {
@@ -84,6 +86,8 @@ void Catalog::redeclare(Names changes) {
   for (const std::string& change : changes) {
     const std::string key = changed_key(change);
     if (key == "devices") reject("--declare " + change, "use --device to say where a target runs");
+    if (key == "architectures")
+      reject("--declare " + change, "use --arch to say which GPU is emulated");
     if (key == "op") reject("--declare " + change, "only the target itself can change its op");
   }
   changes_ = std::move(changes);
@@ -95,6 +99,7 @@ Declaration Catalog::declaration_of(const Source& source, const TargetEntry& ent
   const std::string label = source.label_of(entry.name);
   try {
     Declaration own = parse_declaration(entry.declaration, gpu_code);
+    declared_architectures(entry);
     if (changes_.empty()) return own;
   } catch (const InputError& error) {
     throw TargetError(fmt::format("the declaration of {}: {}", label, error.what()));
@@ -121,7 +126,7 @@ Target Catalog::target_of(const Source& source, const TargetEntry& entry) const 
   if (entry.device) versions["device"] = name_of(device.kind);
   if (source.python && versions["device"] == "gpu") device.kind = DeviceKind::gpu;
   if (!device.name.empty()) versions["device_name"] = device.name;
-  if (!device.arch.empty()) versions["arch"] = device.arch;
+  if (!device.arch.empty()) versions["arch"] = versions["device_arch"] = device.arch;
   Target target{entry.name,
                 source.label_of(entry.name),
                 source.command,
@@ -131,14 +136,47 @@ Target Catalog::target_of(const Source& source, const TargetEntry& entry) const 
                 source.plugin,
                 device,
                 !python_.device.empty()};
+  target.arch_was_chosen = target.emulated() && !python_.arch.empty();
   target.redeclared = changes_;
   return target;
 }
 
 Catalog::Source Catalog::python_source(const std::string& module, const std::string& file) const {
   const PythonSource python{file, python_package(prefix_), python_};
-  return {python_command(python, module), file, file.empty() ? python_interpreter(python) : file,
-          python};
+  return {python_command(python, module),
+          file,
+          file.empty() ? python_interpreter(python) : file,
+          python,
+          {},
+          module};
+}
+
+/// The same targets, as this catalog builds and starts them.
+Catalog::Source Catalog::own_version_of(const Source& source) const {
+  if (source.python) return python_source(source.module, source.file);
+  return plugin_source(is_source_file(source.file) ? build(source.file) : source.plugin,
+                       source.file);
+}
+
+// A worker has one GPU, so a target that declares another is looked for in a second worker.
+void Catalog::add(const Source& source, const TargetEntry& entry, Search& search, Job& job) const {
+  Target target = target_of(source, entry);
+  const std::optional<std::string> arch = better_architecture(entry);
+  if (arch && python_.arch.empty() && python_.device != "gpu") {
+    Catalog other = *this;
+    other.python_.device = "emulated";
+    other.python_.arch = *arch;
+    Search again{entry.name};
+    other.load(other.own_version_of(source), again, job);
+    if (again.found.empty() && again.absent.empty())
+      again.absent.push_back({target.label, "it is not declared when the GPU is " + *arch});
+    std::ranges::move(again.found, std::back_inserter(search.found));
+    std::ranges::move(again.absent, std::back_inserter(search.absent));
+  } else if (const std::string reason = architecture_obstacle(entry); !reason.empty()) {
+    search.absent.push_back({target.label, reason});
+  } else {
+    search.found.push_back(std::move(target));
+  }
 }
 
 void Catalog::load(const Source& source, Search& search, Job& job) const {
@@ -162,7 +200,7 @@ void Catalog::load(const Source& source, Search& search, Job& job) const {
       search.others.push_back(entry.name);
       continue;
     }
-    search.found.push_back(target_of(source, entry));
+    add(source, entry, search, job);
   }
 }
 

@@ -64,6 +64,8 @@ class Catalog {
   Target target_of(const Source& source, const TargetEntry& entry) const;
   Source plugin_source(const Path& plugin, const std::string& file) const;
   Source python_source(const std::string& module, const std::string& file) const;
+  Source own_version_of(const Source& source) const;
+  void add(const Source& source, const TargetEntry& entry, Search& search, Job& job) const;
   void load(const Source& source, Search& search, Job& job) const;
   void load(const Family& family, Search& search, Job& job) const;
   std::vector<Target> conclude(Search search, bool in_file) const;

@@ -26,8 +26,7 @@ CallRequest request_for(const Target& target, const Case& called, MemorySetup se
 }
 
 CallOptions options_for(const Target& target, bool fuse) {
-  return {target.device.kind, fuse,         target.hopper_sums, target.log, target.sanitizer,
-          target.compiled,    target.stalls};
+  return {target.device.kind, fuse, target.log, target.sanitizer, target.compiled, target.stalls};
 }
 
 }  // namespace

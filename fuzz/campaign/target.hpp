@@ -25,7 +25,7 @@ struct Target {
   Path plugin;                         ///< If it is not.
   DeviceInfo device;
   bool device_was_named = false;  ///< By the user.
-  bool hopper_sums = false;       ///< If it is emulated: tensor cores add as sm_90's do.
+  bool arch_was_chosen = false;   ///< By the user or its declaration, if it is emulated.
   std::string sanitizer;          ///< See `CallOptions`.
   std::shared_ptr<EmulationLog> log = std::make_shared<EmulationLog>();
   std::shared_ptr<CompileLog> compiled = std::make_shared<CompileLog>();

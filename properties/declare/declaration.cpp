@@ -315,7 +315,7 @@ Declaration parse_declaration(std::string_view json, bool gpu_code) {
   Choices keys{"op",          "dtypes",    "takes",    "requires", "excludes",
                "sizes",       "options",   "backward", "lse",      "outputs",
                "in_place",    "out_dtype", "quantize", "preset",   "precision",
-               "conventions", "promises",  "versions", "devices"};
+               "conventions", "promises",  "versions", "devices",  "architectures"};
   if (const auto op = root.find("op"))
     std::ranges::copy(dtype_keys(read_op(*op)), std::back_inserter(keys));
   root.allow_keys(keys);

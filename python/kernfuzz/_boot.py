@@ -37,9 +37,12 @@ def main() -> None:
 
         watch_reads()
 
+    from kernfuzz._emulator.api import ARCH_VARIABLE
     from kernfuzz._worker.serve import serve
 
-    module, device, mode = sys.argv[1:]
+    module, device, mode, *arch = sys.argv[1:]
+    if arch:
+        os.environ[ARCH_VARIABLE] = arch[0]
     sys.argv[:] = [module]
     serve(module, None if device == "any" else device, attached=mode == "attached")
 

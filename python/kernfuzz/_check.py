@@ -87,6 +87,7 @@ def check(
     corpus: PathLike = "kernfuzz-corpus",
     known: PathLike | None = None,
     device: str | None = None,
+    arch: str | None = None,
     python: PathLike | None = None,
     jobs: int = 1,
     args: Sequence[str] = (),
@@ -100,7 +101,8 @@ def check(
     what `--json` writes.
     """
     __tracebackhide__ = True
-    options = {"corpus": corpus, "known": known, "device": device, "python": python, "jobs": jobs}
+    options = {"corpus": corpus, "known": known, "python": python, "jobs": jobs}
+    options.update(device=device, arch=arch)
     arguments = [*args, "--", _label(target)]
     run = _run(
         "fuzz", arguments, cases=cases, seed=seed, allow_incomplete=allow_incomplete, **options
@@ -188,6 +190,7 @@ def corpus_tests(
     *,
     known: PathLike | None = None,
     device: str | None = None,
+    arch: str | None = None,
     python: PathLike | None = None,
     allow_incomplete: bool = False,
 ) -> Callable[..., None]:
@@ -203,7 +206,7 @@ def corpus_tests(
     files = sorted(_case_files(root, set()))
     if callable(target):
         files = [file for file in files if not _is_of_another_op(file, target_of(target).op.name)]
-    options = {"known": known, "device": device, "python": python}
+    options = {"known": known, "device": device, "arch": arch, "python": python}
     replayer = Replayer(target, files, allow_incomplete=allow_incomplete, **options)
 
     def test_no_case() -> None:

@@ -25,7 +25,7 @@ from ._buffer import (
     extent,
 )
 from ._call import Call
-from ._emulator import stand_in
+from ._emulator import api, stand_in
 from ._emulator.api import Emulation, raise_if_stopped
 from ._errors import Refusal, TargetError
 from ._load import load_target, target_of
@@ -127,7 +127,10 @@ def _label_of(target: str | Callable[..., Any]) -> str:
 
 
 def call(
-    target: str | Callable[..., Any], case: Mapping[str, Any], device: str | None = None
+    target: str | Callable[..., Any],
+    case: Mapping[str, Any],
+    device: str | None = None,
+    arch: str | None = None,
 ) -> dict[str, Array]:
     """Runs a target on one case, as the harness would, and returns its results as FP32 arrays.
 
@@ -135,12 +138,19 @@ def call(
     as in a case file, with the "values" of every tensor. Without `grad_out` there is no backward
     pass. The function's exceptions pass through, and a declared one becomes a `Refusal`.
 
-    To be emulated under a PyTorch that has CUDA, the call is made in a new process.
+    `arch` is as `--arch`. To be emulated on another GPU than sm_80, or under a PyTorch that has
+    CUDA, the call is made in a new process.
     """
+    if arch is not None and device not in (None, "emulated"):
+        raise TargetError(f"arch says which GPU to emulate, so it does not go with {device=}")
+    if arch is not None and arch != api.gpu().arch:
+        return call_in_new_process(_label_of(target), case, arch)
     try:
-        chosen, place = _placed(target, device)
+        chosen, place = _placed(target, "emulated" if arch else device)
     except _devices.NeedsStandIn:
-        return call_in_new_process(_label_of(target), case)
+        return call_in_new_process(_label_of(target), case, arch)
+    if arch is None and place == "emulated" and "architectures" in chosen.declaration:
+        return call(target, case, place, chosen.declaration["architectures"][0])
     if case["op"] != chosen.op.name:
         raise Refusal(f"it does not take {case['op']} cases")
     made = _call_of(chosen, case)

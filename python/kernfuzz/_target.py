@@ -202,6 +202,7 @@ def target(
     versions: Mapping[str, str] | None = None,
     refuses: Excuse | Sequence[Excuse] = (),
     devices: str | Sequence[str] | None = None,
+    architectures: str | Sequence[str] | None = None,
     jit: bool = True,
 ) -> Callable[[Function], Function]:
     """Declares a function as a target, and returns it unchanged.
@@ -219,6 +220,7 @@ def target(
     quantize: how `out` is stored as codes, such as {"format": "nvfp4"}; or a list of such ways.
     refuses: exception classes, or patterns of messages, with which it rejects an input.
     devices: where it can run, the best first: "gpu", "emulated" or "cpu".
+    architectures: the GPUs that it needs, the best first, such as "sm_90".
     jit: whether a JAX function and its backward pass are compiled as one, where they can be.
 
     The other keywords are the keys of a declaration: see docs/targets.md.
@@ -252,6 +254,7 @@ def target(
         "precision": precision or {},
         "conventions": conventions or {},
         "promises": _listed(promises),
+        **({} if architectures is None else {"architectures": _listed(architectures)}),
         "versions": {key: str(version) for key, version in (versions or {}).items()},
     }
 

@@ -36,7 +36,8 @@ def library():
     return loaded
 
 
-def begin(**options):
+def begin(arch="sm_80", **options):
+    assert library().kfemu_select_device(arch.encode())
     defaults = {"poison": 0x7FD3, "fuse": 1, "warp_budget": 1_000_000, "scope": b""}
     library().kfemu_begin(ctypes.byref(Options(**defaults | options)))
 

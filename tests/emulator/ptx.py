@@ -44,6 +44,19 @@ def float_values(bits, kind):
         return words.view(np.float32).astype(np.float64)
 
 
+def small_values(kind):
+    """The number that each code of a format such as "e4m3" stands for."""
+    exponent, fraction = int(kind[1]), int(kind[3])
+    power, digits = np.divmod(np.arange(1 << exponent + fraction), 1 << fraction)
+    bias = 2 ** (exponent - 1) - 1
+    sizes = ((power > 0) + digits / 2**fraction) * 2.0 ** (np.maximum(power, 1) - bias)
+    if kind == "e4m3":
+        sizes[-1] = np.nan
+    if kind == "e5m2":
+        sizes[-4:] = np.inf, np.nan, np.nan, np.nan
+    return np.concatenate([sizes, -sizes])
+
+
 def is_float(kind):
     return kind.removesuffix("x2") in FLOATS
 

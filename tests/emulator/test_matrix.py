@@ -102,7 +102,7 @@ def test_tensor_cores_truncate(kind, products, start, ampere, hopper):
     a, b, c = np.zeros((16, 16)), np.full((16, 8), 2.0**-13), np.full((16, 8), float(start))
     a[0, : len(products)] = np.array(products) * 2**13
     name = f"m16n8k16.row.col.f32.{kind}.{kind}.f32"
-    sums = [multiply(name, (a, b, c), hopper_sums=flag)[0, 0] for flag in (0, 1)]
+    sums = [multiply(name, (a, b, c), arch=arch)[0, 0] for arch in ("sm_80", "sm_90")]
     assert float_values(sums, "f32").ravel().tolist() == [ampere, hopper]
 
 

@@ -41,8 +41,8 @@ def build(folder, source, *flags):
     return program
 
 
-def run(*command):
-    environment = os.environ | {"LD_LIBRARY_PATH": str(FOLDER)}
+def run(*command, arch="sm_80"):
+    environment = os.environ | {"LD_LIBRARY_PATH": str(FOLDER), "KERNFUZZ_EMULATOR_ARCH": arch}
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
@@ -90,6 +90,15 @@ def test_the_ptx_nearest_to_sm_80_runs(tmp_path, flags, arch):
     if "--no-compress" in report.get("unsupported", ""):
         pytest.skip(report["unsupported"])
     assert (value, report["device"]["arch"]) == (arch, f"sm_{arch // 10}")
+
+
+@needs_nvcc
+def test_small_floats_are_converted_as_cudas_headers_do_on_the_host(tmp_path):
+    if "compute_100" not in run("nvcc", "--list-gpu-arch").stdout:
+        pytest.skip("this nvcc has no sm_100")
+    program = build(tmp_path, SOURCES / "small_floats.cu", *ptx_for("100a"), "--no-compress")
+    result = run(program, arch="sm_100")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
 @needs_nvcc

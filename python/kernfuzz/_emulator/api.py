@@ -16,16 +16,7 @@ from typing import Any
 from .._errors import TargetError
 from .._program import get_prefix
 
-# As in emulator/limits.hpp.
-DEVICE = {"kind": "emulated", "name": "emulated A100", "arch": "sm_80"}
-CAPABILITY = (8, 0)
-WARP_SIZE = 32
-MULTIPROCESSORS = 108
-MAX_THREADS_PER_BLOCK = 1024
-MAX_THREADS_PER_MULTIPROCESSOR = 2048
-DEFAULT_SHARED_BYTES = 48 * 1024
-MAX_SHARED_BYTES = 163 * 1024
-SHARED_BYTES_PER_MULTIPROCESSOR = 164 * 1024
+ARCH_VARIABLE = "KERNFUZZ_EMULATOR_ARCH"
 
 # What memory holds: KFEMU_INPUT and KFEMU_UNKNOWN.
 INPUT, UNKNOWN = 0, 3
@@ -44,13 +35,40 @@ class Options(ctypes.Structure):
     _fields_ = (
         ("poison", ctypes.c_uint16),
         ("fuse", ctypes.c_int32),
-        ("hopper_sums", ctypes.c_int32),
         ("warp_budget", ctypes.c_uint64),
         ("scope", ctypes.c_char_p),
         ("counters", ctypes.c_void_p),
         ("counter_count", ctypes.c_size_t),
         ("heartbeat", _Heartbeat),
     )
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """What kfemu_describe_device gives."""
+
+    arch: str  # "sm_90"
+    target: str  # "sm_90a", for compilers
+    name: str
+    major: int
+    minor: int
+    warp_size: int
+    multiprocessors: int
+    threads_per_block: int
+    threads_per_multiprocessor: int
+    registers_per_multiprocessor: int
+    default_shared_bytes: int
+    max_shared_bytes: int
+    shared_bytes_per_multiprocessor: int
+    memory_bytes: int
+    l2_cache_bytes: int
+    clock_khz: int
+    memory_clock_khz: int
+    memory_bus_bits: int
+
+    @property
+    def capability(self) -> tuple[int, int]:
+        return self.major, self.minor
 
 
 def folder() -> Path:
@@ -75,8 +93,14 @@ def library() -> ctypes.CDLL:
     loaded.kfemu_note_output.argtypes = [pointer, ctypes.c_size_t, text]
     loaded.kfemu_note_host_write.argtypes = [pointer, ctypes.c_size_t, number]
     loaded.kfemu_launch.argtypes = [number, text, _Dim3, _Dim3, ctypes.c_uint32, pointer]
-    loaded.kfemu_end.restype = text
+    loaded.kfemu_end.restype = loaded.kfemu_describe_device.restype = text
     return loaded
+
+
+@cache
+def gpu() -> Gpu:
+    """A process has one for good, since libraries remember what they were told."""
+    return Gpu(**json.loads(library().kfemu_describe_device()))
 
 
 @cache
@@ -118,14 +142,13 @@ class Emulation:
 
     poison: int
     fuse: bool = True
-    hopper_sums: bool = False
     warp_budget: int = 100_000_000
     heartbeat: Callable[[], None] = lambda: None
     report: dict[str, Any] | None = None
 
     @contextmanager
     def session(self, scope: str) -> Iterator[None]:
-        options = Options(self.poison, self.fuse, self.hopper_sums, self.warp_budget)
+        options = Options(self.poison, self.fuse, self.warp_budget)
         options.scope, options.heartbeat = scope.encode(), _Heartbeat(self.heartbeat)
         library().kfemu_begin(ctypes.byref(options))
         try:

@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from . import extensions, toolkit
+from . import api, extensions, toolkit
 from .caches import cache, digest
 from .imports import before_import
 
@@ -23,11 +23,15 @@ def _set_nvcc_environment() -> None:
     if shutil.which("ninja") is None:
         path = os.environ.get("PATH", os.defpath)
         os.environ["PATH"] = f"{path}{os.pathsep}{Path(sys.executable).parent}"
+    gpu = api.gpu()
+    target = gpu.target.removeprefix("sm_")
+    dotted = target.replace(f"{gpu.major}{gpu.minor}", f"{gpu.major}.{gpu.minor}")  # "9.0a"
     os.environ.update(
-        TORCH_CUDA_ARCH_LIST="8.0+PTX",
-        TVM_FFI_CUDA_ARCH_LIST="8.0",
+        KERNFUZZ_NVCC_TARGET=target,  # for with-ptx.sh
+        TORCH_CUDA_ARCH_LIST=f"{dotted}+PTX",
+        TVM_FFI_CUDA_ARCH_LIST=dotted,
         TVM_FFI_CACHE_DIR=str(cache() / "tvm-ffi"),
-        FLASHINFER_CUDA_ARCH_LIST="8.0",
+        FLASHINFER_CUDA_ARCH_LIST=dotted,
         FLASHINFER_WORKSPACE_BASE=str(cache() / "flashinfer"),
         FLASHINFER_NO_DOWNLOAD="1",
     )

@@ -57,7 +57,7 @@ def _set_environment() -> None:
     # The PTX names its source files, so each installation has caches of its own.
     folder = cache() / "cute" / digest(package)
     os.environ.update(
-        CUTE_DSL_ARCH=api.DEVICE["arch"],
+        CUTE_DSL_ARCH=api.gpu().target,
         CUTE_DSL_LINEINFO="1",
         CUTE_DSL_CACHE_DIR=str(folder / "dsl"),
         QUACK_CACHE_DIR=str(folder / "quack"),
@@ -80,6 +80,10 @@ def _set_environment() -> None:
 def _unsupported(what: str) -> TargetError:
     api.note_unsupported(what)
     return TargetError(f"unsupported by the emulator: {what}")
+
+
+def _hint() -> str:
+    return f" (the emulated GPU is {api.gpu().arch}; --arch picks another)"
 
 
 def _embed(module: Any, dump: Path) -> None:
@@ -116,8 +120,8 @@ def _compile_to_ptx() -> None:
         chips = re.findall(r"cubin-chip='?(\w+)", pipeline)
         if not chips:
             return plain_compile(self, module, pipeline, *others, **named)
-        if chips[-1] != api.DEVICE["arch"]:
-            raise _unsupported(f"a CuTe DSL function that is compiled for {chips[-1]}")
+        if chips[-1].rstrip("af") != api.gpu().arch:
+            raise _unsupported(f"a CuTe DSL function that is compiled for {chips[-1]}{_hint()}")
         with tempfile.TemporaryDirectory() as folder:
             # The user may be keeping the PTX too.
             kept = re.search(r"dump-ptx-path='(.*?)'", pipeline)
@@ -147,7 +151,8 @@ def _report_later_architectures() -> None:
                 raise
             place = re.search(r"--> (.+?:\d+)", message)
             at = f" at {place[1]}" if place else ""
-            raise _unsupported(f"CuTe DSL code{at} that needs a later GPU: {cause[0]}") from error
+            what = f"CuTe DSL code{at} that needs a later GPU: {cause[0]}{_hint()}"
+            raise _unsupported(what) from error
 
     dsl.generate_mlir = generate
 

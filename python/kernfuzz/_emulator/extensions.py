@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from .build_folder import building_in
-from .caches import cache, digest
+from .caches import cache, digest, root
 from .imports import after_import
 from .inline_lines import calling_files, with_lines
 
@@ -72,7 +72,7 @@ def _folder(build: Callable[..., Any], given: dict[str, Any], callers: list[str]
     where = callers[:2] if build.__name__.endswith("_inline") else []
     purpose = settings.set_up_nvcc is not None, bool(settings.in_revision)
     key = digest(sorted(identity.items()), where, purpose, library.__file__, library.__version__)
-    parent = cache() if settings.set_up_nvcc else cache().parent
+    parent = cache() if settings.set_up_nvcc else root()
     return parent / "extensions" / "{}-{}".format(re.sub(r"\W", "_", given["name"]), key)
 
 

@@ -3,7 +3,8 @@
 # architectures were asked for: PTX with lines, and links to the shared runtime. No ptxas runs.
 set -euf
 
-code=compute_80 runtime=shared lines=-lineinfo
+target=${KERNFUZZ_NVCC_TARGET:-80}
+code=compute_$target runtime=shared lines=-lineinfo
 # shellcheck disable=SC2086 # nvcc splits these at spaces too.
 {
   set -- "$@" ${NVCC_APPEND_FLAGS:-}
@@ -49,9 +50,9 @@ for argument; do
       ;;
     -G | --device-debug | -lineinfo | --generate-line-info) lines= ;;
     # A cubin holds machine code by definition. With -lineinfo it holds its PTX too.
-    -cubin | --cubin) code=sm_80 ;;
+    -cubin | --cubin) code=sm_$target ;;
   esac
   set -- "$@" "$argument"
 done
 
-exec "$compiler" "$@" "-gencode=arch=compute_80,code=$code" "-cudart=$runtime" ${lines:+"$lines"}
+exec "$compiler" "$@" "-gencode=arch=compute_$target,code=$code" "-cudart=$runtime" ${lines:+"$lines"}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from .._emulator import libraries
-from .._emulator.api import CAPABILITY
+from .._emulator import api, libraries
 
 # Why a target was not declared, by name.
 absent: dict[str, str] = {}
@@ -29,5 +28,6 @@ def gpu_architecture() -> int:
     """80 for sm_80. With no GPU it is the emulator's."""
     import torch
 
-    major, minor = torch.cuda.get_device_capability() if torch.cuda.is_available() else CAPABILITY
+    has_gpu = torch.cuda.is_available()
+    major, minor = torch.cuda.get_device_capability() if has_gpu else api.gpu().capability
     return int(10 * major + minor)

@@ -21,6 +21,7 @@ from . import fake_cuda
 from .memory import DeviceMemory
 
 _FLOATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d"}
+_GPU = emulator.gpu()
 _MAX_GRID = (1 << 31) - 1
 
 # Those of the call in progress.
@@ -97,7 +98,7 @@ class _Launcher:
                 values += _parameters(kind, value, name, memory)
             values += self._scratch(math.prod(grid), memory)
             memory.add_exposed()
-            threads = metadata.num_warps * emulator.WARP_SIZE
+            threads = metadata.num_warps * _GPU.warp_size
             unsigned = [size % (1 << 32) for size in grid]
             emulator.launch(ptx, metadata.name, unsigned, threads, metadata.shared, values)
 
@@ -105,13 +106,13 @@ class _Launcher:
 class _Utils:
     def get_device_properties(self, device: Any) -> dict[str, int]:
         return {
-            "max_shared_mem": emulator.MAX_SHARED_BYTES,
-            "max_num_regs": fake_cuda.PROPERTIES.regs_per_multiprocessor,
-            "multiprocessor_count": emulator.MULTIPROCESSORS,
-            "warpSize": emulator.WARP_SIZE,
-            "sm_clock_rate": 1_410_000,
-            "mem_clock_rate": 1_215_000,
-            "mem_bus_width": 5120,
+            "max_shared_mem": _GPU.max_shared_bytes,
+            "max_num_regs": _GPU.registers_per_multiprocessor,
+            "multiprocessor_count": _GPU.multiprocessors,
+            "warpSize": _GPU.warp_size,
+            "sm_clock_rate": _GPU.clock_khz,
+            "mem_clock_rate": _GPU.memory_clock_khz,
+            "mem_bus_width": _GPU.memory_bus_bits,
         }
 
     def load_binary(self, name: str, ptx: bytes, shared: int, device: Any) -> tuple[Any, ...]:
@@ -120,7 +121,7 @@ class _Utils:
         With no module, a kernel that is collected does not look for a driver to unload it.
         Only ptxas knows the registers. Wrappers divide by them to size a persistent grid.
         """
-        return None, ptx, 32, 0, emulator.MAX_THREADS_PER_BLOCK
+        return None, ptx, 32, 0, _GPU.threads_per_block
 
 
 class _Driver:
@@ -131,11 +132,10 @@ class _Driver:
         return True
 
     def get_current_target(self) -> Any:
-        major, minor = emulator.CAPABILITY
-        return GPUTarget("cuda", 10 * major + minor, emulator.WARP_SIZE)
+        return GPUTarget("cuda", 10 * _GPU.major + _GPU.minor, _GPU.warp_size)
 
     def get_device_capability(self, device: Any = None) -> tuple[int, int]:
-        return emulator.CAPABILITY
+        return _GPU.capability
 
     def get_current_device(self) -> int:
         return 0

@@ -17,23 +17,24 @@ from .memory import DeviceMemory
 
 DEVICE = torch.device("cuda", 0)
 _CPU = torch.device("cpu")
+_GPU = emulator.gpu()
 PROPERTIES = SimpleNamespace(
-    name=emulator.DEVICE["name"],
-    major=emulator.CAPABILITY[0],
-    minor=emulator.CAPABILITY[1],
-    multi_processor_count=emulator.MULTIPROCESSORS,
-    max_threads_per_block=emulator.MAX_THREADS_PER_BLOCK,
-    max_threads_per_multi_processor=emulator.MAX_THREADS_PER_MULTIPROCESSOR,
-    shared_memory_per_block=emulator.DEFAULT_SHARED_BYTES,
-    shared_memory_per_block_optin=emulator.MAX_SHARED_BYTES,
-    shared_memory_per_multiprocessor=emulator.SHARED_BYTES_PER_MULTIPROCESSOR,
-    warp_size=emulator.WARP_SIZE,
-    regs_per_multiprocessor=65536,
-    total_memory=40 << 30,
-    L2_cache_size=40 << 20,
+    name=_GPU.name,
+    major=_GPU.major,
+    minor=_GPU.minor,
+    multi_processor_count=_GPU.multiprocessors,
+    max_threads_per_block=_GPU.threads_per_block,
+    max_threads_per_multi_processor=_GPU.threads_per_multiprocessor,
+    shared_memory_per_block=_GPU.default_shared_bytes,
+    shared_memory_per_block_optin=_GPU.max_shared_bytes,
+    shared_memory_per_multiprocessor=_GPU.shared_bytes_per_multiprocessor,
+    warp_size=_GPU.warp_size,
+    regs_per_multiprocessor=_GPU.registers_per_multiprocessor,
+    total_memory=_GPU.memory_bytes,
+    L2_cache_size=_GPU.l2_cache_bytes,
     is_integrated=0,
     is_multi_gpu_board=0,
-    gcnArchName=emulator.DEVICE["name"],
+    gcnArchName=_GPU.name,
 )
 
 
@@ -72,9 +73,9 @@ _CUDA = {
     "default_stream": _gives(_Idle()),
     "is_current_stream_capturing": _gives(False),
     "get_device_name": _gives(PROPERTIES.name),
-    "get_device_capability": _gives(emulator.CAPABILITY),
+    "get_device_capability": _gives(_GPU.capability),
     "get_device_properties": _gives(PROPERTIES),
-    "get_arch_list": _gives([emulator.DEVICE["arch"]]),
+    "get_arch_list": _gives([_GPU.arch]),
     "mem_get_info": _gives((PROPERTIES.total_memory, PROPERTIES.total_memory)),
 }
 _FAKES: dict[str, dict[str, Any]] = {

@@ -66,7 +66,7 @@ def _is_plain(fields: Mapping[str, Any]) -> bool:
 
 def _device_entry(device: str, versions: Mapping[str, str]) -> dict[str, str]:
     if device == "emulated":
-        return emulator.DEVICE
+        return {"kind": device, "name": emulator.gpu().name, "arch": emulator.gpu().arch}
     entry = {"kind": device, "name": versions.get("gpu", ""), "arch": ""}
     if device == "gpu" and "torch" in versions:
         entry["arch"] = "sm_{}{}".format(*sys.modules["torch"].cuda.get_device_capability())

@@ -2,8 +2,9 @@
 
     python -m conformance record FILE     needs a GPU and ptxas, and no build of kernfuzz
     python -m conformance compare FILE    needs the build (KERNFUZZ_BUILD_DIR), and no GPU
+    python -m conformance tensor-cores FOLDER    likewise, for public recordings of tensor cores
 
-Run it with tests/emulator on PYTHONPATH. `compare` exits with 1 if any result disagrees.
+Run it with tests/emulator on PYTHONPATH. The last two exit with 1 if any result disagrees.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import executor
 import numpy as np
-from conformance import recording
+from conformance import recording, tensor_cores
 from conformance.agreement import agrees
 from conformance.fusion_forms import fusion_forms
 from conformance.hardware import Gpu, compile_accepted
@@ -61,6 +62,11 @@ def show_disagreement(form, operands, hardware, emulated, same, examples):
         print(f"  row {row}: {given} gives {theirs} on the GPU, and {ours} here")
 
 
+def nearest_emulated(arch):
+    """The forms are sm_80's, so GPUs differ only in how their tensor cores add."""
+    return "sm_90" if int(arch.removeprefix("sm_")) >= 90 else "sm_80"
+
+
 def compare(arguments):
     recorded = recording.load(arguments.file)
     counts = collections.defaultdict(collections.Counter)
@@ -68,7 +74,7 @@ def compare(arguments):
         if not arguments.only.search(f"{family} {form.name}"):
             continue
         operands = recorded.operands[operands_key(form)]
-        emulated, report = executor.run_form(form, operands, hopper_sums=recorded.arch == "sm_90")
+        emulated, report = executor.run_form(form, operands, arch=nearest_emulated(recorded.arch))
         count = counts[family]
         count["forms"] += 1
         if "unsupported" in report:
@@ -93,18 +99,23 @@ def compare(arguments):
     return 1 if total["disagreeing"] or not total["results"] else 0
 
 
+def compare_tensor_cores(arguments):
+    return 0 if tensor_cores.compare(arguments.file) else 1
+
+
 def main(words=None):
     parser = argparse.ArgumentParser(
         "conformance", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("action", choices=["record", "compare"])
+    actions = {"record": record, "compare": compare, "tensor-cores": compare_tensor_cores}
+    parser.add_argument("action", choices=actions)
     parser.add_argument("file")
     parser.add_argument("--only", type=re.compile, default="", help="a regex of 'FAMILY FORM'")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="for ptxas")
     parser.add_argument("--examples", type=int, default=2, help="rows to show for a form")
     arguments = parser.parse_args(words)
     try:
-        return {"record": record, "compare": compare}[arguments.action](arguments)
+        return actions[arguments.action](arguments)
     except (OSError, RuntimeError, EOFError, lzma.LZMAError) as error:
         print(f"conformance: {error}", file=sys.stderr)
         return 3
