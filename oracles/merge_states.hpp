@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <vector>
+#include "oracles/quantize.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
@@ -14,6 +15,7 @@ class MergeOracle {
  public:
   MergeOracle(const Case& c, const Precision& precision)
       : case_(c),
+        precision_(precision),
         unit_mid_(unit_roundoff(precision.narrow_products ? c.dtype : DType::fp32)),
         floor_mid_(underflow(precision.narrow_products ? c.dtype : DType::fp32)),
         e_exp_(-std::log1p(-precision.exp_error)) {}
@@ -29,6 +31,7 @@ class MergeOracle {
     store_or_extreme(expected_, &out_, splits_);
     store_or_extreme(expected_, grad_parts_, 1);
     store_or_extreme(expected_, grad_part_lse_, width_);
+    if (is_quantized(case_)) quantize_output(case_, precision_, nullptr, expected_);
     return std::move(expected_);
   }
 
@@ -115,6 +118,7 @@ class MergeOracle {
   }
 
   const Case& case_;
+  const Precision& precision_;
   const Tensor& parts_ = case_.at("parts");
   const Tensor& part_lse_ = case_.at("part_lse");
   const Tensor* grad_out_ = case_.find("grad_out");
@@ -127,8 +131,8 @@ class MergeOracle {
   double e_exp_;  ///< The error of a coarse exponential, as one of its argument.
 
   Expected expected_;
-  Reference& out_ =
-      add_output(expected_, "out", case_.dtype, {parts_.shape[1], parts_.shape[2], width_});
+  Reference& out_ = add_output(expected_, "out", is_quantized(case_) ? DType::fp32 : case_.dtype,
+                               {parts_.shape[1], parts_.shape[2], width_});
   Reference& lse_ = add_output(expected_, "lse", DType::fp32, {parts_.shape[1], parts_.shape[2]});
   Reference* grad_parts_ = add_gradient(expected_, case_, "parts");
   Reference* grad_part_lse_ = add_gradient(expected_, case_, "part_lse");

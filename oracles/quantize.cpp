@@ -43,15 +43,18 @@ class QuantizeOracle {
 
   void run() {
     codes_ = zero_output(code_dtype(q_), y_.shape);
+    codes_.empty = y_.empty;
+    codes_.spare = y_.spare;
+    codes_.skipped = y_.skipped;
     const double given = number_or(case_, "given_scale", 1);
     for (const double factor : {given, global_, number_or(case_, "amax_limit", 1)}) {
       usable_ = usable_ && factor > 1 / std::sqrt(kFarScale) && factor < std::sqrt(kFarScale);
     }
     extreme_if(expected_, !usable_, "a given scale is not positive, or is too far from 1");
     if (q_.block != Quantize::kGiven) start_scales();
-    for (int64_t row = 0; row < y_.shape[0]; ++row) {
+    for (int64_t row = 0; row < rows_; ++row) {
       for (int64_t k = 0; k < grid_.per_row; ++k) {
-        const int64_t first = row * y_.shape[1] + k * grid_.block;
+        const int64_t first = row * y_.shape.back() + k * grid_.block;
         const Interval scale = q_.block == Quantize::kGiven ? Interval{given, given}
                                                             : judge_scale(first, grid_.at(row, k));
         for (int64_t i = first; i < first + grid_.block; ++i) judge_code(i, scale);
@@ -67,7 +70,7 @@ class QuantizeOracle {
     scales_ = zero_output(scale_dtype(q_), grid_.shape);
     const double zero = decode(scales_.dtype, 0);
     for (int64_t row = 0; row < grid_.shape[0]; ++row) {
-      for (int64_t k = row < y_.shape[0] ? grid_.per_row : 0; k < grid_.shape[1]; ++k) {
+      for (int64_t k = row < rows_ ? grid_.per_row : 0; k < grid_.shape[1]; ++k) {
         allow(scales_, grid_.at(row, k), {zero, zero}, kFlush / 8, kFlush);
         scales_.spare.push_back(grid_.at(row, k));
       }
@@ -165,7 +168,8 @@ class QuantizeOracle {
   const double global_ = number_or(case_, "global_scale", 1);
   Expected& expected_;
   const Reference y_;
-  const ScaleGrid grid_{q_, y_.shape[0], y_.shape[1]};
+  const int64_t rows_ = element_count(std::span(y_.shape).first(y_.shape.size() - 1));
+  const ScaleGrid grid_{q_, rows_, y_.shape.back()};
   bool narrow_;  ///< y may be rounded to the case's dtype first.
   bool usable_ = true;
   const Tensor* kernel_scales_ = nullptr;

@@ -168,6 +168,16 @@ Rows softmax_rows(const Case& c) {
   return {element_count(shape.first(dim)) * step, shape[dim], step};
 }
 
+int64_t causal_keys(const Case& c, int64_t row) {
+  const Shape& shape = c.at("x").shape;
+  const int64_t keys = shape.back();
+  if (c.params.causal == Causal::none) return keys;
+  const int64_t queries = shape[shape.size() - 2];
+  const int64_t own =
+      row % queries + (c.params.causal == Causal::bottom_right ? keys - queries : 0);
+  return std::clamp<int64_t>(own + 1, 0, keys);
+}
+
 std::vector<bool> unmasked_logits(const Case& c) {
   const Tensor& x = c.at("x");
   std::vector<bool> unmasked(x.values.size(), true);
@@ -180,6 +190,10 @@ std::vector<bool> unmasked_logits(const Case& c) {
                       [&](int64_t i, int64_t entry) {
                         if (bias->values[entry] == -INFINITY) unmasked[i] = false;
                       });
+  }
+  for (int64_t i = 0; c.params.causal != Causal::none && i < std::ssize(unmasked); ++i) {
+    const int64_t keys = x.shape.back();
+    if (i % keys >= causal_keys(c, i / keys)) unmasked[i] = false;
   }
   return unmasked;
 }

@@ -28,13 +28,13 @@ void add_dim_uses(Axis& axis, const Case& c, std::string_view tensor, const Word
 Shape shape_of_dims(const Case& c, const Words& dims) {
   Shape shape;
   for (const std::string_view axis : dims) shape.push_back(size_along(c, axis));
-  return shape;
+  return dims.empty() ? Shape{1} : shape;
 }
 
 void check_dims(const Case& c) {
   for (const Input& input : c.op->inputs) {
     const Tensor* tensor = c.find(input.name);
-    if (tensor == nullptr) continue;
+    if (tensor == nullptr || input.dims.empty()) continue;
     const auto wrong = [&](const std::string& how) {
       reject(fmt::format("tensors.{}", input.name), "shape is {}, but must be [{}]{}",
              tensor->shape, fmt::join(input.dims, ", "), how);

@@ -5,7 +5,8 @@
 
 namespace kernfuzz {
 
-/// Each axis has the size that it has in the first input with that axis, or else 1.
+/// Each axis has the size that it has in the first input with that axis, or else 1. With no dims,
+/// it is the shape of one number.
 Shape shape_of_dims(const Case& c, const Words& dims);
 /// Throws InputError unless the inputs agree. Only an independent axis may be empty.
 void check_dims(const Case& c);

@@ -76,6 +76,8 @@ struct Params {
   int64_t activation = 0;  ///< A choice.
 
   int64_t rotary_style = 0;  ///< A choice.
+  float rope_theta = 0;      ///< 0 is off.
+  float rope_scale = 1;
   float dropout_p = 0;
   int64_t dropout_seed = 0;
   Quantize quantize;

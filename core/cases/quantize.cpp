@@ -1,6 +1,7 @@
 #include "core/cases/quantize.hpp"
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include "core/cases/schema.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -90,7 +91,7 @@ std::string quantize_phrase(const Quantize& q) {
   return q.swizzled ? text + ", in 128x4 tiles" : text;
 }
 
-std::vector<Quantize> common_quantizations() {
+std::vector<Quantize> common_quantizations(const Op* op) {
   std::vector<Quantize> all;
   for (const QuantFormat format :
        {QuantFormat::fp8_e4m3, QuantFormat::fp8_e5m2, QuantFormat::int8}) {
@@ -101,6 +102,8 @@ std::vector<Quantize> common_quantizations() {
     all.insert(all.end(), 2, defaults_of(format));
     all.back().swizzled = true;
   }
+  if (!computes_scales(op))
+    std::erase_if(all, [](const Quantize& q) { return q.block != Quantize::kGiven; });
   return all;
 }
 
@@ -114,6 +117,8 @@ DType scale_dtype(const Quantize& q) {
   if (q.format == QuantFormat::nvfp4) return DType::fp8_e4m3;
   return is_mx(q.format) ? DType::fp8_e8m0 : DType::fp32;
 }
+
+bool computes_scales(const Op* op) { return find_output(op, scales_of("out")) != nullptr; }
 
 ScaleGrid::ScaleGrid(const Quantize& q, int64_t rows, int64_t width)
     : block(q.block > 0 ? q.block : std::max<int64_t>(width, 1)),

@@ -3,8 +3,7 @@
 
 #include <string>
 #include "core/base/json_reader.hpp"
-#include "core/cases/params.hpp"
-#include "core/cases/tensor.hpp"
+#include "core/cases/case.hpp"
 
 namespace kernfuzz {
 
@@ -19,14 +18,17 @@ Quantize read_quantize(const Node& node);
 std::string quantize_text(const Quantize& q);
 /// For people: "nvfp4 with a scale for each 16, in 128x4 tiles".
 std::string quantize_phrase(const Quantize& q);
-/// Each format with each kind of scale that libraries give it.
-std::vector<Quantize> common_quantizations();
+/// Each format with each kind of scale that libraries give it, and that the op has.
+std::vector<Quantize> common_quantizations(const Op* op);
 
 DType code_dtype(const Quantize& q);
 DType scale_dtype(const Quantize& q);
 
 /// The output that holds the scales of a quantised one.
 inline std::string scales_of(std::string_view output) { return std::string(output) + "_scale"; }
+
+/// Whether the op has an output for them. If not, a quantised `out` has one scale, which is given.
+bool computes_scales(const Op* op);
 
 /// Where the scales of a matrix of codes lie.
 struct ScaleGrid {

@@ -10,12 +10,13 @@ kernfuzz_cpu_library(kernfuzz_cpu_base arguments.cpp cached_attention_checks.cpp
 target_link_libraries(kernfuzz_cpu_base PRIVATE hwy::hwy)
 
 kernfuzz_cpu_library(kernfuzz_cpu_targets cached_attention_targets.cpp dropout_attention_target.cpp
-  quantize_targets.cpp sparse_attention_targets.cpp stage_targets.cpp targets.cpp)
+  quantize_targets.cpp scaled_softmax_target.cpp sparse_attention_targets.cpp stage_targets.cpp
+  targets.cpp)
 target_link_libraries(kernfuzz_cpu_targets PUBLIC kernfuzz_cpu_base PRIVATE kernfuzz_abi)
 
 set(algorithms attention_backward.cpp attention_forward.cpp cached_attention.cpp
   dropout_attention.cpp group_norm.cpp group_norm_silu.cpp merge_states.cpp quantize.cpp row_norm.cpp
-  softmax.cpp sparse_attention.cpp staged_norm.cpp)
+  scaled_softmax.cpp softmax.cpp sparse_attention.cpp staged_norm.cpp)
 kernfuzz_cpu_library(kernfuzz_cpu_kernels ${algorithms})
 target_link_libraries(kernfuzz_cpu_kernels PUBLIC kernfuzz_cpu_base)
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "kernels/cpu/arguments.hpp"
+#include "kernels/cpu/kernels.hpp"
 
 namespace kernfuzz::cpu {
 
@@ -34,6 +35,11 @@ inline Tensor tensor_of(const TensorView& view) {
   std::copy_n(view.dl().shape, view.rank(), tensor.shape.begin());
   std::copy_n(view.dl().strides, view.rank(), tensor.strides.begin());
   return tensor;
+}
+
+inline Causal causal_of(std::string_view name) {
+  if (name == "top_left") return Causal::top_left;
+  return name == "bottom_right" ? Causal::bottom_right : Causal::none;
 }
 
 struct Call : KernelCall {

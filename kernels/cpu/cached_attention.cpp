@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <tuple>
 
 #include "kernels/cpu/simd.hpp"
 
@@ -42,6 +43,27 @@ float scale_of_head(const Coded& of, int64_t head) {
   return of.scale.line().number(of.scale.width() > 1 ? head : 0);
 }
 
+void rotate(const Rotary& rotary, int64_t position, int64_t width, float* row) {
+  const int64_t pairs = rotary.cos ? rotary.cos.width() : (rotary.theta > 0 ? width / 2 : 0);
+  for (int64_t i = 0; i < pairs; ++i) {
+    float cos = 0;
+    float sin = 0;
+    if (rotary.cos) {
+      cos = rotary.cos.line(std::abs(position)).number(i);
+      sin = rotary.sin.line(std::abs(position)).number(i) * (position < 0 ? -1.0F : 1.0F);
+    } else {
+      const float frequency =
+          std::pow(rotary.theta, -static_cast<float>(i) / static_cast<float>(pairs));
+      const float angle = static_cast<float>(position) / rotary.position_scale * frequency;
+      cos = std::cos(angle);
+      sin = std::sin(angle);
+    }
+    float& a = row[rotary.interleaved ? 2 * i : i];
+    float& b = row[rotary.interleaved ? 2 * i + 1 : i + pairs];
+    std::tie(a, b) = std::pair(a * cos - b * sin, b * cos + a * sin);
+  }
+}
+
 struct Request {
   int64_t index;
   int64_t first_query;
@@ -58,6 +80,12 @@ class CachedForward {
       most_queries_ = std::max(most_queries_, request(i).queries);
       most_keys = std::max(most_keys, request(i).keys);
     }
+    const Tensor scores = contiguous(nullptr, DType::fp32,
+                                     {sequences_, a.q.tensor.shape[1], most_queries_, most_keys});
+    check_score_shapes(a, scores);
+    mask_ = a.mask.broadcast_to(scores);
+    bias_ = a.bias.broadcast_to(scores);
+    biases_ = scratch.floats(bias_ ? most_keys : 0);
     keys_ = scratch.zeros(most_keys * key_stride_);
     values_ = a.shared_kv ? keys_ : scratch.zeros(most_keys * value_stride_);
     query_ = scratch.floats(head_dim_);
@@ -101,6 +129,7 @@ class CachedForward {
   void load_cache(const Request& r, int64_t kv_head) const {
     for (int64_t key = 0; key < r.keys; ++key) {
       load_row(a_.k, key_row(a_.k.tensor, r, kv_head, key), keys_ + key * key_stride_);
+      rotate(a_.rotary, key, head_dim_, keys_ + key * key_stride_);
       if (a_.shared_kv) continue;
       load_row(a_.v, key_row(a_.v.tensor, r, kv_head, key), values_ + key * value_stride_);
     }
@@ -116,6 +145,7 @@ class CachedForward {
     const int64_t n = last - first;
     const int64_t kv_head = head / group_;
     load_row(a_.q, query_row(a_.q.tensor, r, head, query), query_);
+    rotate(a_.rotary, own, head_dim_, query_);
     for (int64_t j = 0; j < n; ++j)
       weights_[j] = simd.dot(query_, keys_ + (first + j) * key_stride_, head_dim_);
     const float descale = scale_of_head(a_.q, head) * scale_of_head(a_.k, kv_head);
@@ -124,16 +154,41 @@ class CachedForward {
       simd.tanh(weights_, 1 / a_.softcap, n, weights_);
       simd.scale(weights_, a_.softcap, n, weights_);
     }
+    const bool is_masked = mask_ || bias_;
+    if (is_masked) apply_masks(r, head, query, first, n);
     const float sink = a_.sinks ? a_.sinks.line().number(head) : kMasked;
     if (n == 0) return write_empty_row(r, head, query, sink);
+    if (is_masked && std::all_of(weights_, weights_ + n, [](float s) { return s == kMasked; }))
+      return write_empty_row(r, head, query, sink);
     const float top = std::max(sink, simd.max(weights_, n));
     const float sum = simd.exp_sum(weights_, top, n, weights_) + std::exp(sink - top);
     const float* values = values_ + first * value_stride_;
-    simd.gemm({1, value_dim_, n, weights_, n, 1, values, value_stride_, out_, 0, false});
+    if (is_masked) {
+      add_weighted_runs(values, n);
+    } else {
+      simd.gemm({1, value_dim_, n, weights_, n, 1, values, value_stride_, out_, 0, false});
+    }
     const float v_scale = scale_of_head(a_.shared_kv ? a_.k : a_.v, kv_head);
     simd.scale(out_, v_scale / sum, value_dim_, out_);
     store(out_, value_dim_, query_row(a_.out, r, head, query));
     write_lse(r, head, query, top + std::log(sum));
+  }
+
+  void apply_masks(const Request& r, int64_t head, int64_t query, int64_t first, int64_t n) const {
+    if (bias_)
+      simd.add_bias(read(bias_.line(r.index, head, query).from(first), n, biases_), n, weights_);
+    if (mask_) apply_mask(mask_.line(r.index, head, query).from(first), n, weights_);
+  }
+
+  /// Skips the keys with no weight.
+  void add_weighted_runs(const float* values, int64_t n) const {
+    std::fill_n(out_, value_dim_, 0.0F);
+    for (int64_t start = 0, end = 0; start < n; start = ++end) {
+      while (end < n && weights_[end] != 0) ++end;
+      if (end == start) continue;
+      simd.gemm({1, value_dim_, end - start, weights_ + start, n, 1, values + start * value_stride_,
+                 value_stride_, out_, 0, true});
+    }
   }
 
   void write_lse(const Request& r, int64_t head, int64_t query, float lse) const {
@@ -163,6 +218,9 @@ class CachedForward {
   const int64_t key_stride_ = round_up(head_dim_, kMaxLanes);
   const int64_t value_stride_ = a_.shared_kv ? key_stride_ : round_up(value_dim_, kMaxLanes);
   int64_t most_queries_ = 0;
+  Tensor mask_;
+  Tensor bias_;
+  float* biases_;
   float* keys_;
   float* values_;
   float* query_;

@@ -48,6 +48,17 @@ void check_cached_keys(const CachedAttention& a, int64_t sequence) {
 
 }  // namespace
 
+void check_score_shapes(const CachedAttention& a, const Tensor& scores) {
+  require_broadcast("mask", a.mask, scores, Holds::booleans);
+  require_broadcast("bias", a.bias, scores, Holds::floats);
+  const Tensor& cos = a.rotary.cos;
+  require_like("sin", a.rotary.sin, cos);
+  if (!cos) return;
+  require(a.rotary.sin && cos.rank == 2 && 2 * cos.width() <= a.q.tensor.width(),
+          "cos and sin must be [positions, pairs]");
+  require(cos.shape[0] >= std::max(scores.shape[2], scores.shape[3]), "cos has too few positions");
+}
+
 void check_cached_attention(const CachedAttention& a) {
   require(a.page_table && a.seqused_k, "it needs page_table and seqused_k");
   check_cached_operands(a);

@@ -2,6 +2,7 @@
 #include "kernels/cpu/cached_attention.hpp"
 #include "kernels/cpu/dropout_attention.hpp"
 #include "kernels/cpu/quantize.hpp"
+#include "kernels/cpu/scaled_softmax.hpp"
 #include "kernels/cpu/sparse_attention.hpp"
 #include "kernels/cpu/stages.hpp"
 #include "kernels/cpu/targets.hpp"
@@ -15,6 +16,11 @@ constexpr bool kWithStatistics = true;
     add_attention("cpu.attention", attention_forward, attention_backward) &&
     add_paged_prefill("cpu.paged_prefill", cached_attention_forward) &&
     add_quantized_cache("cpu.quantized_cache", cached_attention_forward) &&
+    add_masked_cache("cpu.masked_cache", cached_attention_forward) &&
+    add_rope_attention("cpu.rope_attention", cached_attention_forward) &&
+    add_quantized_attention("cpu.quantized_attention", quantize_forward) &&
+    add_quantized_merge("cpu.quantized_merge", quantize_forward) &&
+    add_scaled_softmax("cpu.scaled_softmax", scaled_softmax_forward, scaled_softmax_backward) &&
     add_mla("cpu.mla", cached_attention_forward) &&
     add_softmax("cpu.softmax", softmax_forward, softmax_backward) &&
     add_sparse_attention("cpu.sparse_attention", sparse_attention_forward,

@@ -27,5 +27,8 @@ void quantize_forward(const Quantize& q, Scratch scratch);
 
 /// Adds RMSNorm or LayerNorm, followed by `forward`, as a target.
 bool add_quantize(const char* name, decltype(quantize_forward)* forward, bool centred = false);
+/// Likewise for attention over a cache, and for merge_states. Their scale is given.
+bool add_quantized_attention(const char* name, decltype(quantize_forward)* forward);
+bool add_quantized_merge(const char* name, decltype(quantize_forward)* forward);
 
 }  // namespace kernfuzz::cpu

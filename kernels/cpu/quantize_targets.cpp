@@ -1,8 +1,7 @@
-// A row norm into FP32, and then one of the ways to quantise that.
+// A row norm or a merge into FP32, and then one of the ways to quantise that.
 #include <cmath>
 
-#include "kernels/cpu/adapter.hpp"
-#include "kernels/cpu/quantize.hpp"
+#include "kernels/cpu/quantize_adapter.hpp"
 
 namespace kernfuzz::cpu {
 namespace {
@@ -28,12 +27,14 @@ float number_in(const Call& call, const char* name, float absent) {
   return tensor ? tensor.line().number(0) : absent;
 }
 
+}  // namespace
+
 Quantize quantize_of(const Call& call, const Tensor& y) {
   const int64_t block = call.integer("quantize_block");
   require(block <= 0 || y.width() % block == 0, "the blocks do not divide the width");
   const std::string_view rounding = call.text("quantize_rounding");
   const ScaleRounding to_power = rounding == "up" ? ScaleRounding::up : ScaleRounding::down;
-  return {.y = y,
+  return {.y = contiguous(y.data, y.dtype, {y.count() / y.width(), y.width()}),
           .codes = call.output("out").data<uint8_t>(),
           .scales = call.output("out_scale").data<void>(),
           .code_format = format_of(call.output("out")),
@@ -47,7 +48,15 @@ Quantize quantize_of(const Call& call, const Tensor& y) {
           .amax_limit = number_in(call, "amax_limit", INFINITY)};
 }
 
-}  // namespace
+bool add_quantized_merge(const char* name, decltype(quantize_forward)* forward) {
+  return add(name, declare("merge_states", "", kGivenScales), [=](Call& call) {
+    const Tensor out = call.out("out");
+    const Tensor y = contiguous_like(call.allocator().floats(out.count()), out);
+    merge_states_forward({call.in("parts"), call.in("part_lse"), y, call.out("lse")},
+                         call.allocator());
+    forward(quantize_of(call, y), call.allocator());
+  });
+}
 
 bool add_quantize(const char* name, decltype(quantize_forward)* forward, bool centred) {
   const std::string declaration = declare(

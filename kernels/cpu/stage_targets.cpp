@@ -38,7 +38,8 @@ bool add_staged_norm(const char* name, decltype(staged_norm_forward)* forward,
               R"("weight", "bias", "weight_offset", "residual", "mod_scale", "mod_shift", "gate",
                  "gate_activation", "gate_first", "activation", "cos", "sin", "rotary_style",
                  "partial_rotation", "dropout_p")",
-              R"("backward": true, "outputs": ["residual_out", "dropout_mask"])");
+              R"("backward": true, "outputs": ["residual_out", "dropout_mask"],
+                 "precision": {"residual_sum": "fp32"})");
   return add(name, declaration, [=](Call& call) {
     const StagedNorm p = staged_norm_of(call, centred);
     const StagedState state = forward(p, call.allocator());

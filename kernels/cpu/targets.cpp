@@ -35,11 +35,6 @@ const char* statistics(bool wanted, bool centred) {
   return centred ? R"("outputs": ["mean", "rstd"])" : R"("outputs": ["rstd"])";
 }
 
-Causal causal_of(std::string_view name) {
-  if (name == "top_left") return Causal::top_left;
-  return name == "bottom_right" ? Causal::bottom_right : Causal::none;
-}
-
 Attention attention_of(const Call& call) {
   return {.q = call.in("q"),
           .k = call.in("k"),

@@ -6,12 +6,14 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "kernels/cpu/arguments.hpp"
 #include "kernels/cpu/cached_attention.hpp"
 #include "kernels/cpu/dropout_attention.hpp"
 #include "kernels/cpu/quantize.hpp"
+#include "kernels/cpu/scaled_softmax.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/cpu/sparse_attention.hpp"
 #include "kernels/cpu/stages.hpp"

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/ragged_masks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/attention/sparse.hpp"
 
 namespace kernfuzz {
@@ -11,7 +13,7 @@ int64_t kept_below(const Indices& kept, int64_t limit) {
   return std::ranges::lower_bound(kept, limit) - kept.begin();
 }
 
-void adjust_batch(Case& c, const Indices& kept) {
+void keep_lists(Case& c, const Indices& kept) {
   if (c.params.seqused_k.empty()) return;
   Indices used;
   for (const int64_t sequence : kept) used.push_back(c.params.seqused_k[sequence]);
@@ -26,6 +28,11 @@ void adjust_batch(Case& c, const Indices& kept) {
   c.params.leftpad_k = padding;
 }
 
+void adjust_batch(Case& c, const Indices& kept) {
+  keep_lists(c, kept);
+  fit_to_lengths(c);
+}
+
 // A sequence that loses a page reads another in its place.
 void adjust_pages(Case& c, const Indices& kept) {
   for (Indices& row : c.params.page_table) {
@@ -37,16 +44,20 @@ void adjust_page_size(Case& c, const Indices& kept) {
   const int64_t capacity = std::ssize(kept) * std::ssize(c.params.page_table[0]);
   for (int64_t& used : c.params.seqused_k) used = std::min(used, capacity);
   for (int64_t& padding : c.params.leftpad_k) padding = std::min(padding, capacity);
+  fit_to_lengths(c);
 }
 
 void adjust_queries(Case& c, const Indices& kept) {
   resample_blocks(c, 2, kept);
+  follow_packed_cut(c, 2, c.params.cu_seqlens_q, kept);
   for (int64_t& boundary : c.params.cu_seqlens_q) boundary = kept_below(kept, boundary);
+  fit_to_lengths(c);
 }
 
 void adjust_keys(Case& c, const Indices& kept) {
   resample_blocks(c, 3, kept);
   Params& p = c.params;
+  follow_packed_cut(c, 3, p.cu_seqlens_k, kept);
   for (size_t i = 0; i < p.seqused_k.size(); ++i) {
     const int64_t first = has_packed_keys(c) ? p.cu_seqlens_k[i] : 0;
     p.seqused_k[i] = kept_below(kept, first + p.seqused_k[i]) - kept_below(kept, first);
@@ -58,6 +69,7 @@ void adjust_keys(Case& c, const Indices& kept) {
     row.resize(
         std::clamp<int64_t>((std::ssize(kept) + page_size - 1) / page_size, 1, std::ssize(row)));
   }
+  fit_to_lengths(c);
 }
 
 // Keeps whole segments, and the spare tokens after them.
@@ -84,6 +96,13 @@ void adjust_segments(Case& c, const Indices& kept) {
 
 }  // namespace
 
+void fit_to_lengths(Case& c) {
+  // A malformed call must stay so, and a step of mutation may leave pages with no lengths.
+  if (c.expect_error || (is_paged(c) && c.params.seqused_k.empty())) return;
+  fit_score_masks(c);
+  fit_rotation_tables(c);
+}
+
 std::vector<Axis> attention_axes(const Case& c) {
   const AttentionShape s = attention_shape(c);
   const size_t rank = s.packed ? 3 : 4;
@@ -93,40 +112,45 @@ std::vector<Axis> attention_axes(const Case& c) {
   Axis sequences{"segments", s.sequences, {}, adjust_segments};
   if (!s.packed) {
     sequences = {"batch", s.sequences, {}, adjust_batch};
-    add_uses(sequences, c, {"q", "grad_out", "mask", "bias"}, 0, rank);
+    add_uses(sequences, c, {"q", "grad_out"}, 0, rank);
     if (!is_paged(c)) add_uses(sequences, c, {"k", "v"}, 0, rank);
     add_uses(sequences, c, {"key_mask"}, 0, 2);
   }
+  add_uses(sequences, c, {"mask", "bias"}, 0, 4);
   Axis kv_heads{"kv_heads", s.kv_heads};
   add_uses(kv_heads, c, {"k", "v"}, 1, c.at("k").shape.size());
-  add_uses(kv_heads, c, {"q", "grad_out", "mask", "bias"}, 1, rank, 1, group);
+  add_uses(kv_heads, c, {"q", "grad_out"}, 1, rank, 1, group);
+  add_uses(kv_heads, c, {"mask", "bias"}, 1, 4, 1, group);
   add_uses(kv_heads, c, {"alibi_slopes", "sinks"}, 0, 1, 1, group);
   Axis head_group{"head_group", group};
-  add_uses(head_group, c, {"q", "grad_out", "mask", "bias"}, 1, rank, s.kv_heads);
+  add_uses(head_group, c, {"q", "grad_out"}, 1, rank, s.kv_heads);
+  add_uses(head_group, c, {"mask", "bias"}, 1, 4, s.kv_heads);
   add_uses(head_group, c, {"alibi_slopes", "sinks"}, 0, 1, s.kv_heads);
   // One scale for all heads stays one.
   if (s.kv_heads > 1) add_uses(kv_heads, c, {"k_scale", "v_scale"}, 0, 1);
   if (s.heads > 1) add_uses(kv_heads, c, {"q_scale"}, 0, 1, 1, group);
   if (s.heads > 1) add_uses(head_group, c, {"q_scale"}, 0, 1, s.kv_heads);
   Axis queries{"queries", s.queries, {}, adjust_queries};
-  add_uses(queries, c, {"q", "grad_out", "mask", "bias"}, tokens, rank);
+  add_uses(queries, c, {"q", "grad_out"}, tokens, rank);
+  if (!s.packed) add_uses(queries, c, {"mask", "bias"}, 2, 4);
   Axis keys{"keys", s.keys, {}, adjust_keys};
   if (!is_paged(c)) add_uses(keys, c, {"k", "v"}, tokens, rank);
-  add_uses(keys, c, {"key_mask", "mask", "bias"}, 3, 4);
+  if (!is_ragged(c)) add_uses(keys, c, {"key_mask", "mask", "bias"}, 3, 4);
   Axis head_dim{"head_dim", s.head_dim};
+  if (c.has("cos")) head_dim.adjust = rotation_adjustment(c, s.head_dim);
   add_uses(head_dim, c, {"q", "k"}, rank - 1, rank);
   Axis value_dim{"value_dim", s.value_dim};
   add_uses(value_dim, c, {"v", "grad_out"}, rank - 1, rank);
-  if (!is_paged(c)) {
-    std::vector axes{sequences, kv_heads, head_group, queries, keys, head_dim, value_dim};
-    add_block_axes(c, axes);
-    return axes;
-  }
+  std::vector axes{sequences, kv_heads, head_group, queries, keys, head_dim, value_dim};
+  add_block_axes(c, axes);
+  if (c.has("cos")) axes.push_back(rotated_pairs_axis(c));
+  if (!is_paged(c)) return axes;
   Axis pages{"pages", c.at("k").shape[0], {}, adjust_pages};
   add_uses(pages, c, {"k", "v"}, 0, 4);
   Axis page_size{"page_size", s.page_size, {}, adjust_page_size};
   add_uses(page_size, c, {"k", "v"}, 2, 4);
-  return {sequences, kv_heads, head_group, queries, keys, head_dim, value_dim, pages, page_size};
+  axes.insert(axes.end(), {pages, page_size});
+  return axes;
 }
 
 }  // namespace kernfuzz

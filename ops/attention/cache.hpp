@@ -44,6 +44,8 @@ bool draw_latent_shape(Recipe& recipe, AttentionShape& s);
 void draw_prefill_queries(Recipe& recipe, AttentionShape& s, Params& p);
 /// For a case that has its tensors and pages.
 void draw_cache(Recipe& recipe, Case& c);
+/// Spreads out the pages of a case that has any.
+void draw_huge_pool(Recipe& recipe, Case& c);
 /// A step of mutation. Returns whether it took one.
 bool change_cache(Recipe& recipe, Case& c);
 /// [B,H,L,D] becomes [B*L,H,D].

@@ -1,5 +1,6 @@
 // Draws the batches and caches of a serving engine.
 #include "ops/attention/cache.hpp"
+#include "ops/attention/ragged_masks.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -119,9 +120,9 @@ bool draw_codes(Recipe& recipe, Case& c) {
 }
 
 /// Each batch entry of K and V becomes one page.
-void to_paged_prefill(Case& c) {
+void to_paged_prefill(const Declaration& declaration, Case& c) {
   const AttentionShape s = attention_shape(c);
-  for (const char* name : {"key_mask", "mask", "block_mask", "bias"}) drop_tensor(c, name);
+  drop_dense_masks(declaration, c);
   for (const char* name : {"q", "grad_out"}) {
     if (c.has(name)) pack_tokens(c.at(name));
   }
@@ -208,9 +209,16 @@ void draw_cache(Recipe& recipe, Case& c) {
   draw_codes(recipe, c);
 }
 
+void draw_huge_pool(Recipe& recipe, Case& c) {
+  if (!is_paged(c)) return;
+  if (c.at("k").shape[0] == 1) c = keep(c, "pages", {0, 0});
+  c.params.page_table.back().back() = recipe.between(0, c.at("k").shape[0] - 1);
+  c.params.huge_pool = true;
+}
+
 bool change_cache(Recipe& recipe, Case& c) {
   const bool repacked = !is_packed(c) && recipe.use("paged_prefill", 0.3);
-  if (repacked) to_paged_prefill(c);
+  if (repacked) to_paged_prefill(recipe.declaration(), c);
   const bool shared = !c.params.shared_kv && recipe.use("shared_kv", 0.15);
   if (shared) {
     c.params.shared_kv = true;

@@ -38,7 +38,6 @@ void settle_cache(Case& c) {
   if (c.params.huge_pool) {
     for (const char* name : {"k", "v"}) c.at(name).strides.clear();
   }
-  if ((c.params.shared_kv || has_codes(c)) && !c.forward_only()) drop_backward(c);
   if (!v_lies_in_k(c)) return;
   const Tensor& k = c.at("k");
   Tensor& v = c.at("v");

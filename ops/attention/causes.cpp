@@ -3,7 +3,9 @@
 #include <algorithm>
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/quantize.hpp"
 #include "ops/shared/scores.hpp"
 
 namespace kernfuzz {
@@ -14,7 +16,7 @@ std::vector<bool> hidden_rows(const Case& c, const AttentionMask& mask, const Qu
                               bool own) {
   std::vector<bool> hidden(c.at("v").values.size() / mask.shape().value_dim);
   const KeyRange band = mask.band(query);
-  const int64_t stored = is_packed(c) || is_paged(c) ? query.sequence.keys : mask.shape().keys;
+  const int64_t stored = is_ragged(c) ? query.sequence.keys : mask.shape().keys;
   if (!own && is_packed(c)) hidden.flip();
   for (int64_t head = 0; head < mask.shape().kv_heads; ++head) {
     for (int64_t key = 0; key < stored; ++key) {
@@ -141,7 +143,7 @@ MaybeCause masked_tile(const Lab& lab) {
   const auto shorten = [&](Case& e) {
     e = keep(e, "keys", index_range(hidden - 1, std::min(hidden + 1, mask.shape().keys)));
   };
-  if (hidden < kLeastTile || is_packed(c) || is_paged(c) || !lab.cured_without("masked_key") ||
+  if (hidden < kLeastTile || is_ragged(c) || !lab.cured_without("masked_key") ||
       !lab.passes(changed(c, shorten)))
     return std::nullopt;
   return Cause{
@@ -184,8 +186,8 @@ MaybeCause leaking_key(const Lab& lab) {
 
 MaybeCause running_maximum(const Lab& lab) {
   const Case& c = lab.smallest();
-  if (lab.symptom() != Symptom{Check::mismatch, "out"} || is_packed(c) || is_paged(c) ||
-      lab.holds("masked_key") || c.has("alibi_slopes") || attention_shape(c).keys < 3) {
+  if (lab.symptom() != Symptom{Check::mismatch, "out"} || is_ragged(c) || lab.holds("masked_key") ||
+      c.has("alibi_slopes") || is_rotated(c) || attention_shape(c).keys < 3) {
     return std::nullopt;
   }
   const auto level_scores = [](Case& e) {
@@ -214,7 +216,7 @@ MaybeCause wrong_score_maximum(const Lab& lab) {
 }
 
 std::vector<Case> longer_sequences(const Case& c) {
-  if (is_packed(c) || is_paged(c)) return {};
+  if (is_ragged(c)) return {};
   const AttentionShape shape = attention_shape(c);
   const Case longer = resized(c, "keys", shape.keys + 2);
   return {longer, resized(longer, "queries", shape.queries + 2)};
@@ -223,14 +225,15 @@ std::vector<Case> longer_sequences(const Case& c) {
 }  // namespace
 
 const Causes* attention_causes() {
-  static const Causes hooks{.of_call = {unfair_mask, narrow_page_offset, unwritten_tokens},
-                            .exact = {other_backward_mask, mask_before_scale, masked_tile,
-                                      misplaced_keys, other_sequence},
-                            .before_tail = {leaking_key},
-                            .last = {wrong_score_maximum, running_maximum},
-                            .readings = attention_readings,
-                            .larger_cases = longer_sequences,
-                            .mask_remarks = attention_mask_remarks};
+  static const Causes hooks{
+      .of_call = {clamped_nan, unfair_mask, narrow_page_offset, unwritten_tokens},
+      .exact = {unsaturated_code, other_backward_mask, mask_before_scale, masked_tile,
+                misplaced_keys, other_sequence},
+      .before_tail = {leaking_key},
+      .last = {wrong_score_maximum, running_maximum},
+      .readings = attention_readings,
+      .larger_cases = longer_sequences,
+      .mask_remarks = attention_mask_remarks};
   return &hooks;
 }
 

@@ -5,8 +5,10 @@
 #include "core/cases/schema.hpp"
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/attention/sparse.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/quantize.hpp"
 #include "oracles/attention/dropout.hpp"
 
 namespace kernfuzz {
@@ -109,11 +111,8 @@ void check_attention_shapes(const Case& c) {
   if (is_paged(c) && (has_packed_keys(c) || c.params.seqused_k.empty())) {
     reject("params.page_table", "needs seqused_k, and does not go with cu_seqlens_k");
   }
-  for (const char* name : {"key_mask", "mask", "bias"}) {
-    if (c.has(name) && (is_packed(c) || is_paged(c))) {
-      reject(fmt::format("tensors.{}", name), "packed and paged attention do not take it");
-    }
-  }
+  if (c.has("key_mask") && is_ragged(c))
+    reject("tensors.key_mask", "packed and paged attention do not take it; give it as mask");
   for (const char* name : {"q", "k", "v"}) {
     const bool is_pool = is_paged(c) && name != std::string_view("q");
     if (c.at(name).shape.size() != (is_packed(c) && !is_pool ? 3 : 4)) {
@@ -137,13 +136,15 @@ void check_attention_shapes(const Case& c) {
   if (s.packed) check_packing(c, s);
   if (is_paged(c)) check_pages(c, s);
   expect_shape(c, "key_mask", {s.sequences, s.keys}, "[B,Lk]");
-  for (const char* name : {"mask", "bias"}) {
-    expect_broadcast(c, name, {s.sequences, s.heads, s.queries, s.keys});
-  }
   for (const char* name : {"alibi_slopes", "sinks"}) expect_shape(c, name, {s.heads}, "[H]");
   check_params(c, s);
   check_sparse_masks(c, s);
   check_cache(c, s);
+  for (const char* name : {"mask", "bias"}) {
+    if (c.has(name)) expect_broadcast(c, name, score_shape(c));
+  }
+  check_attention_rotation(c);
+  check_given_scale(c);
   check_work(c, s);
   check_weight_dropout(c);
 }

@@ -3,7 +3,9 @@
 #include <cmath>
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -23,23 +25,13 @@ double longest_row(const Tensor& tensor) {
   return std::sqrt(longest);
 }
 
-// No score is larger, by Cauchy-Schwarz.
-double score_limit(const Case& c) {
-  return std::abs(scale_of(c)) * longest_row(c.at("q")) * longest_row(c.at("k")) *
-         peak_scale(c, "q") * peak_scale(c, "k");
-}
-
-void shrink_scores(Case& c) {
-  const int excess = std::ilogb(score_limit(c)) - 1;
-  const int q_lead = std::ilogb(peak(c.at("q")) / peak(c.at("k")));
-  const int q_share = std::clamp((excess + q_lead) / 2, 0, excess);
-  scale_by_power_of_two(c.at("q"), -q_share);
-  scale_by_power_of_two(c.at("k"), q_share - excess);
-}
-
 bool same(const Case& c, const char* a, const char* b) {
   return !c.at(a).values.empty() && c.at(a).shape == c.at(b).shape &&
          c.at(a).values == c.at(b).values;
+}
+
+bool has_equal_inputs(const Case& c) {
+  return same(c, "k", "q") || (same(c, "k", "v") && !c.params.shared_kv);
 }
 
 void change_keys(Case& c) {
@@ -107,6 +99,7 @@ void unpack(Case& c) {
                       [&](int64_t i, int64_t source) { dense.values[i] = packed.values[source]; });
     c.at(name) = dense;
   }
+  fit_to_lengths(c);
 }
 
 void gather_pages(Case& c) {
@@ -128,6 +121,7 @@ void gather_pages(Case& c) {
   }
   c.params.page_table.clear();
   if (std::ranges::min(c.params.seqused_k) == s.keys) c.params.seqused_k.clear();
+  fit_to_lengths(c);
 }
 
 // The shorter side grows, so that what needs the longer one stays.
@@ -201,25 +195,48 @@ Conditions shape_conditions() {
 
 }  // namespace
 
+double score_limit(const Case& c) {
+  return std::abs(scale_of(c)) * longest_row(c.at("q")) * longest_row(c.at("k")) *
+         peak_scale(c, "q") * peak_scale(c, "k");
+}
+
+void shrink_scores(Case& c) {
+  const int excess = std::ilogb(score_limit(c)) - 1;
+  const int q_lead = std::ilogb(peak(c.at("q")) / peak(c.at("k")));
+  const int q_share = std::clamp((excess + q_lead) / 2, 0, excess);
+  scale_by_power_of_two(c.at("q"), -q_share);
+  scale_by_power_of_two(c.at("k"), q_share - excess);
+}
+
+void add_cuts_past_equal_inputs(const Case& c, std::vector<Change>& changes) {
+  if (c.at("q").values.size() != 2 || has_equal_inputs(c)) return;
+  for (const char* axis : {"head_dim", "head_group"}) {
+    if (!has_equal_inputs(resized(c, axis, 1))) continue;
+    changes.emplace_back([axis](Case& e) {
+      e = resized(e, axis, 1);
+      for (int tries = 0; tries < 2 && has_equal_inputs(e); ++tries) change_keys(e);
+    });
+  }
+}
+
 Conditions attention_conditions() {
   Conditions conditions = cache_conditions();
   std::ranges::move(shape_conditions(), std::back_inserter(conditions));
-  conditions.insert(conditions.end(),
-                    {{"nonpositive_scale", "a scale of 0 or less", Kind::structure,
-                      [](const Case& c) { return scale_of(c) <= 0; },
-                      [](Case& c) { c.params.scale = scale_of(c) == 0 ? 0.125F : -scale_of(c); }},
-                     {"scale"},
-                     {"softcap"},
-                     {"alibi_slopes"},
-                     {"sinks"},
-                     dropout_condition(),
-                     {"equal_inputs", "K equal to Q or to V", Kind::structure,
-                      [](const Case& c) {
-                        return same(c, "k", "q") || (same(c, "k", "v") && !c.params.shared_kv);
-                      },
-                      change_keys},
-                     {"large_scores", "large scores", Kind::values,
-                      [](const Case& c) { return score_limit(c) > kLargeScore; }, shrink_scores}});
+  std::ranges::move(attention_rotation_conditions(), std::back_inserter(conditions));
+  std::ranges::move(given_scale_conditions(), std::back_inserter(conditions));
+  conditions.insert(
+      conditions.end(),
+      {{"nonpositive_scale", "a scale of 0 or less", Kind::structure,
+        [](const Case& c) { return scale_of(c) <= 0; },
+        [](Case& c) { c.params.scale = scale_of(c) == 0 ? 0.125F : -scale_of(c); }},
+       {"scale"},
+       {"softcap"},
+       {"alibi_slopes"},
+       {"sinks"},
+       dropout_condition(),
+       {"equal_inputs", "K equal to Q or to V", Kind::structure, has_equal_inputs, change_keys},
+       {"large_scores", "large scores", Kind::values,
+        [](const Case& c) { return score_limit(c) > kLargeScore; }, shrink_scores}});
   return conditions;
 }
 

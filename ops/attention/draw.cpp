@@ -4,6 +4,8 @@
 #include "core/cases/schema.hpp"
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/ragged_masks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/attention/sparse.hpp"
 #include "ops/shared/dropout.hpp"
 #include "oracles/oracle.hpp"
@@ -137,11 +139,11 @@ void draw_options(Recipe& recipe, const AttentionShape& s, Params& p) {
   }
 }
 
-Shape draw_mask_shape(Recipe& recipe, const AttentionShape& s) {
-  Shape shape{recipe.chance(0.8) ? s.queries : 1, recipe.chance(0.97) ? s.keys : 1};
+Shape draw_mask_shape(Recipe& recipe, const Shape& scores) {
+  Shape shape{recipe.chance(0.8) ? scores[2] : 1, recipe.chance(0.97) ? scores[3] : 1};
   if (recipe.use("batched_mask", 0.5)) {
-    shape.insert(shape.begin(), recipe.chance(0.4) ? s.heads : 1);
-    if (recipe.chance(0.9)) shape.insert(shape.begin(), recipe.chance(0.8) ? s.sequences : 1);
+    shape.insert(shape.begin(), recipe.chance(0.4) ? scores[1] : 1);
+    if (recipe.chance(0.9)) shape.insert(shape.begin(), recipe.chance(0.8) ? scores[0] : 1);
   }
   // At a model's sizes, a mask for every score would be most of the case.
   for (size_t dim = 0; element_count(shape) > kMostMaskElements; ++dim) shape[dim] = 1;
@@ -169,15 +171,22 @@ Tensor draw_bias(Recipe& recipe, const Shape& shape) {
 }
 
 void draw_masks(Recipe& recipe, const AttentionShape& s, Case& c) {
-  if (recipe.use("key_mask", 0.3)) {
+  if (is_ragged(c) && !recipe.use("ragged_mask", 0.5)) return;
+  Shape scores = score_shape(c);
+  // A mask with no elements would be a feature of its own, and one of size 1 broadcasts.
+  if (is_ragged(c)) std::ranges::replace(scores, 0, 1);
+  const double gain = is_ragged(c) ? 3 : 1;
+  if (!is_ragged(c) && recipe.use("key_mask", 0.3)) {
     c.tensors["key_mask"] = {
         DType::boolean, {s.sequences, s.keys}, draw_mask(recipe, s.sequences, 1, s.keys)};
   }
-  if (recipe.use("mask", 0.25)) {
-    const Shape shape = draw_mask_shape(recipe, s);
+  if (recipe.use("mask", 0.25 * gain)) {
+    const Shape shape = draw_mask_shape(recipe, scores);
     c.tensors["mask"] = {DType::boolean, shape, draw_matrices(recipe, shape)};
+    if (is_ragged(c)) draw_draft_tree(recipe, c);
   }
-  if (recipe.use("bias", 0.25)) c.tensors["bias"] = draw_bias(recipe, draw_mask_shape(recipe, s));
+  if (recipe.use("bias", 0.25 * gain))
+    c.tensors["bias"] = draw_bias(recipe, draw_mask_shape(recipe, scores));
 }
 
 // Gives Q and K a shared direction, so that all scores are far from zero, or climb or fall along
@@ -276,11 +285,14 @@ Case draw_attention(Recipe& recipe) {
   draw_options(recipe, shape, c.params);
   draw_inputs(recipe, shape, c);
   draw_cache(recipe, c);
-  if (!is_packed(c) && !is_paged(c)) draw_masks(recipe, shape, c);
+  draw_masks(recipe, shape, c);
+  // A rotation takes away the backward pass.
+  draw_attention_rotation(recipe, c, recipe.declaration().gradients.empty() ? 0.6 : 0.05);
   draw_sparse_masks(recipe, c);
   if (recipe.chance(0.35)) ignore_padding(recipe, c);
   thin_gradient(recipe, c);
   if (!is_paged(c) && !has_codes(c) && recipe.use("dropout_p", 0.12)) draw_dropout(recipe, c);
+  if (recipe.use("quantize", 0.1)) draw_quantized_attention(recipe, c);
   return c;
 }
 

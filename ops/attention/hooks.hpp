@@ -10,9 +10,18 @@ namespace kernfuzz {
 
 void check_attention_shapes(const Case& c);
 std::vector<Axis> attention_axes(const Case& c);
+/// Resizes the tensors whose shapes follow the longest sequence.
+void fit_to_lengths(Case& c);
 
 Conditions attention_mask_conditions();
 Conditions attention_conditions();
+/// Plain values make K equal to Q or V once their shapes agree, and shrinking adds no condition.
+/// These last cuts change K too.
+void add_cuts_past_equal_inputs(const Case& c, std::vector<Change>& changes);
+/// No scaled q.k is larger, by Cauchy-Schwarz.
+double score_limit(const Case& c);
+/// Scales Q and K by powers of two, until a limit of 4 or more is below 4.
+void shrink_scores(Case& c);
 
 Case draw_attention(Recipe& recipe);
 /// Draws `q`, `k`, `v` and `grad_out` for a case of this shape, each of a hard kind with chance
@@ -24,6 +33,7 @@ void draw_scale(Recipe& recipe, Case& c);
 void draw_window_side(Recipe& recipe, Case& c);
 void draw_softcap(Recipe& recipe, Case& c);
 void draw_seqused_k(Recipe& recipe, Case& c);
+void draw_quantized_attention(Recipe& recipe, Case& c);
 
 /// Whether `stack_of` needs no more than a few hundred megabytes.
 bool is_small_enough_to_stack(const Case& c);

@@ -3,9 +3,11 @@
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/mask_forms.hpp"
 #include "ops/attention/packed_scaling.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/attention/saved.hpp"
 #include "ops/attention/sparse.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -69,6 +71,10 @@ Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& p
       continue;
     }
     const DType dtype = dtype_for(d, c, name, array);
+    if (contains(Words{"cos", "sin", "given_scale"}, name)) {
+      c.tensors[name] = load_tensor(array, dtype, array.shape.empty() ? Shape{1} : array.shape);
+      continue;
+    }
     if (array.shape.size() != 4) {
       c.tensors[name] = load_tensor(
           sliced(array, 0, name == "k_scale" || name == "v_scale" ? kv_heads : part.heads), dtype);
@@ -89,6 +95,7 @@ Case attention_case(const Domain& domain, const SavedCall& call, const CallPart&
   const Declaration& d = domain.declaration();
   Case c = call.params.page_table.empty() ? saved_inputs(d, call, part, guess, recipe)
                                           : paged_case(d, call, part, guess.dtype);
+  if (c.has("cos")) check_attention_rotation(c);
   settle(c);
   drop_strides_unless_taken(d, c);
   if (has_packed_keys(c) && !d.can("packed") && part.batch.count == 1)
@@ -111,7 +118,7 @@ Case attention_case(const Domain& domain, const SavedCall& call, const CallPart&
 void meet_requirements(const Declaration& declaration, Case& c) {
   if (contains(declaration.required, "scale")) c.params.scale = scale_of(c);
   const AttentionShape s = attention_shape(c);
-  if (is_packed(c) || is_paged(c)) return;
+  if (is_ragged(c)) return;
   if (contains(declaration.required, "key_mask"))
     c.tensors.try_emplace("key_mask", filled(DType::boolean, {s.sequences, s.keys}, 1));
   if (contains(declaration.required, "mask"))
@@ -120,6 +127,7 @@ void meet_requirements(const Declaration& declaration, Case& c) {
 
 Case as_the_target_takes_it(const Domain& domain, Case c) {
   meet_requirements(domain.declaration(), c);
+  add_required_quantize(domain.declaration(), c);
   if (contains(domain.declaration().required, "dropout_p") && !has_dropout(c))
     c.params.dropout_p = kUsualDropout;
   return in_a_form_taken(domain, std::move(c));
@@ -162,7 +170,7 @@ CallParts attention_parts(const SavedCall& call) {
 }
 
 std::optional<MaskStack> dense_masks_of(const Case& c) {
-  if (is_packed(c) || is_paged(c) || !is_small_enough_to_stack(c)) return std::nullopt;
+  if (is_ragged(c) || !is_small_enough_to_stack(c)) return std::nullopt;
   return stack_of(c);
 }
 

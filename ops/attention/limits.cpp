@@ -63,15 +63,15 @@ Condition limit(std::string name, std::string phrase, bool (*holds)(const Case&)
 }  // namespace
 
 Conditions attention_limits() {
-  return {
-      limit(
-          "right_window", "a window with a right side",
-          [](const Case& c) { return c.params.window.right >= 0; }, drop_right_side),
-      limit("fewer_keys", "a sequence with fewer keys than queries", has_fewer_keys,
-            drop_extra_queries),
-      limit("top_left_diagonal",
-            "a window, chunks or ALiBi counted from the top left, with Lq != Lk and no causal mask",
-            counts_from_top_left, [](Case& c) { c.params.diagonal = kBottomRight; })};
+  return {limit(
+              "right_window", "a window with a right side",
+              [](const Case& c) { return c.params.window.right >= 0; }, drop_right_side),
+          limit("fewer_keys", "a sequence with fewer keys than queries", has_fewer_keys,
+                drop_extra_queries),
+          limit("top_left_diagonal",
+                "a window, chunks, ALiBi or a rotation counted from the top left, with Lq != Lk "
+                "and no causal mask",
+                counts_from_top_left, [](Case& c) { c.params.diagonal = kBottomRight; })};
 }
 
 }  // namespace kernfuzz

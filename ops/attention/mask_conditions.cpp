@@ -3,6 +3,8 @@
 #include <set>
 
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/ragged_masks.hpp"
+#include "ops/shared/causal.hpp"
 #include "oracles/oracle.hpp"
 
 namespace kernfuzz {
@@ -106,7 +108,7 @@ void share_first_mask(Case& c) {
 bool has_masked_key(const Case& c) {
   return any_query(c, [&](const AttentionMask& mask, const Query& query) {
     const KeyRange band = mask.band(query);
-    const bool dense = !is_packed(c) && !is_paged(c);
+    const bool dense = !is_ragged(c);
     if (band.last - band.first < (dense ? mask.shape().keys : query.sequence.keys)) return true;
     if (mask.is_band_only() || (query.index > 0 && mask.is_same_for_queries())) return false;
     int64_t key = band.first;
@@ -128,7 +130,7 @@ void drop_masks(Case& c) {
 std::vector<Case> restate_masks(const Case& c) {
   const AttentionMask mask(c);
   const AttentionShape& s = mask.shape();
-  if (is_packed(c) || is_paged(c) || s.sequences * s.heads > 1) return {};
+  if (is_ragged(c) || s.sequences * s.heads > 1) return {};
   Tensor allowed = filled(DType::boolean, {s.queries, s.keys}, 0);
   mask.for_each_query([&](const Query& query) {
     const KeyRange band = mask.band(query);
@@ -147,15 +149,6 @@ std::vector<Case> restate_masks(const Case& c) {
   Tensor& bias = cases.emplace_back(plain).tensors["bias"] = {c.dtype, allowed.shape};
   for (const float value : allowed.values) bias.values.push_back(value != 0 ? 0 : -INFINITY);
   return cases;
-}
-
-Condition alignment(Causal own, std::string phrase, Causal other) {
-  return {"causal_" + std::string(name_of(own)), std::move(phrase), Kind::feature,
-          [own](const Case& c) { return c.params.causal == own; },
-          [other](Case& c) {
-            c.params.causal = other;
-            c.params.diagonal = 0;
-          }};
 }
 
 }  // namespace
@@ -188,15 +181,14 @@ Conditions attention_mask_conditions() {
                 is_batched(c.find("block_mask"));
        },
        share_first_mask},
+      ragged_mask_condition(),
       {"key_mask"},
       {"mask"},
       {"block_mask"},
       {"bias"},
-      alignment(Causal::top_left, "top-left causal masking", Causal::bottom_right),
-      alignment(Causal::bottom_right, "bottom-right causal masking", Causal::top_left),
-      {"causal", "causal masking", Kind::structure,
-       [](const Case& c) { return c.params.causal != Causal::none; },
-       [](Case& c) { c.params.causal = Causal::none; }},
+      alignment_condition(Causal::top_left),
+      alignment_condition(Causal::bottom_right),
+      causal_condition(),
       {"window"},
       {"chunk"},
       {"diagonal"},

@@ -36,6 +36,14 @@ MaskLayer layer_of(const std::string& name, const Tensor& tensor, int64_t keys) 
   });
 }
 
+/// The part of a ragged mask that one sequence uses.
+Tensor corner_of(Tensor tensor, const Sequence& sequence) {
+  tensor.strides.clear();
+  tensor.shape.insert(tensor.shape.begin(), 4 - tensor.shape.size(), 1);
+  if (tensor.shape[0] > 1) tensor = take(tensor, 0, Indices{sequence.index});
+  return tensor.shape[2] > 1 ? take(tensor, 2, index_range(0, sequence.queries)) : tensor;
+}
+
 std::string empty_text(const Case& c) {
   if (!is_small_enough_to_stack(c)) return "";
   const std::vector<Query> rows = empty_rows(AttentionMask(c));
@@ -43,10 +51,9 @@ std::string empty_text(const Case& c) {
   const int64_t sequence = rows.front().sequence.index;
   const MaskStack stack = stack_of(c, sequence);
   const MaskStructure structure = find_structure(stack);
-  return empty_runs_text(find_empty_runs(stack, structure), structure,
-                         is_packed(c) || is_paged(c)
-                             ? fmt::format("{} {}", is_packed(c) ? "segment" : "batch", sequence)
-                             : "");
+  return empty_runs_text(
+      find_empty_runs(stack, structure), structure,
+      is_ragged(c) ? fmt::format("{} {}", is_packed(c) ? "segment" : "batch", sequence) : "");
 }
 
 }  // namespace
@@ -63,21 +70,23 @@ MaskStack stack_of(const Case& c, int64_t sequence) {
   std::span<const Sequence> sequences = mask.sequences();
   if (sequences.empty()) return {};
   MaskStack stack{mask.shape().queries, mask.shape().keys};
-  if (is_packed(c) || is_paged(c)) {
+  if (is_ragged(c)) {
     sequences = sequences.subspan(sequence, 1);
     stack = {sequences[0].queries, sequences[0].keys};
   }
   add_band_layers(c, mask, sequences, stack);
   for (const char* name : {"key_mask", "mask", "bias"}) {
-    if (c.has(name)) stack.layers.push_back(layer_of(name, c.at(name), stack.keys));
+    if (!c.has(name)) continue;
+    stack.layers.push_back(layer_of(
+        name, is_ragged(c) ? corner_of(c.at(name), sequences[0]) : c.at(name), stack.keys));
   }
   return stack;
 }
 
 std::vector<Remark> attention_mask_remarks(const Case& c, const Case* original) {
   std::vector<Remark> remarks;
-  const bool dense = original != nullptr && !is_packed(*original) && !is_paged(*original) &&
-                     is_small_enough_to_stack(*original);
+  const bool dense =
+      original != nullptr && !is_ragged(*original) && is_small_enough_to_stack(*original);
   if (const MaskStack stack = dense ? stack_of(*original) : MaskStack{}; !stack.layers.empty())
     remarks.push_back({"original", structure_text(find_structure(stack))});
   // Whether a row is padding shows only beside the other rows.

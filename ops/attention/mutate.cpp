@@ -3,7 +3,10 @@
 #include <bit>
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/ragged_masks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/attention/sparse.hpp"
+#include "ops/shared/quantize.hpp"
 #include "properties/generate/mutate_steps.hpp"
 
 namespace kernfuzz {
@@ -18,6 +21,8 @@ Exponents range_of_numbers(const Case& c, std::string_view name) {
 
 // Codes and their scales share the range of the numbers that they stand for.
 Exponents attention_range(const Case& c, std::string_view name) {
+  if (name == "cos" || name == "sin") return {-4, 0};
+  if (name == "given_scale") return {-12, 2};
   const bool is_scale = name.ends_with("_scale");
   const std::string_view operand = is_scale ? name.substr(0, 1) : name;
   const Exponents range = range_of_numbers(c, operand);
@@ -36,12 +41,15 @@ Tensor draw_attention_input(Recipe& recipe, const Case& c, const Input& input) {
   if (input.name == "block_mask" && c.has("block_mask"))
     return draw_input(recipe, c, input, c.at("block_mask").shape, true);
   if (input.name == "key_mask") return draw_input(recipe, c, input, {s.sequences, s.keys});
+  if (input.name == "cos" || input.name == "sin")
+    return draw_input(recipe, c, input, c.has("cos") ? c.at("cos").shape : Shape{1, 1});
   if (input.name.ends_with("_scale")) {
     const int64_t heads = input.name == "q_scale" ? s.heads : s.kv_heads;
     return draw_input(recipe, c, input, {recipe.use("head_scales", 0.5) ? heads : 1});
   }
   if (input.name != "mask" && input.name != "bias") return draw_input(recipe, c, input, {s.heads});
-  Shape shape{recipe.chance(0.8) ? s.queries : 1, s.keys};
+  const Shape scores = score_shape(c);
+  Shape shape{recipe.chance(0.8) ? scores[2] : 1, scores[3]};
   if (recipe.use("batched_mask", 0.5))
     shape.insert(shape.begin(), {s.sequences, recipe.chance(0.4) ? s.heads : 1});
   return draw_input(recipe, c, input, shape, true);
@@ -49,9 +57,9 @@ Tensor draw_attention_input(Recipe& recipe, const Case& c, const Input& input) {
 
 /// To packed or paged attention.
 void rearrange(Recipe& recipe, Case& c) {
-  if (change_cache(recipe, c) || is_packed(c) || is_paged(c)) return;
+  if (change_cache(recipe, c) || is_ragged(c)) return;
   const AttentionShape s = attention_shape(c);
-  for (const char* name : {"key_mask", "mask", "block_mask", "bias"}) drop_tensor(c, name);
+  drop_dense_masks(recipe.declaration(), c);
   Params& p = c.params;
   if (recipe.chance(0.4)) {
     for (int64_t i = 0; i < s.sequences; ++i) p.page_table.push_back({i});
@@ -86,6 +94,10 @@ void move_segment_end(Draw& draw, Case& c) {
 /// A window's side, a count of keys in use, or the end of a segment.
 void move_boundary(Recipe& recipe, Case& c) {
   if (mutate_sparse_masks(recipe, c)) return;
+  const Declaration& d = recipe.declaration();
+  if ((d.can("cos") || d.can("rope_theta")) && recipe.chance(0.5) &&
+      draw_attention_rotation(recipe, c, 0.7))
+    return;
   Params& p = c.params;
   const auto weight = [](bool present) { return present ? 1.0 : 0.0; };
   const size_t kind = recipe.weighted({weight(p.window != Window{}), weight(!p.seqused_k.empty()),
@@ -138,6 +150,7 @@ std::vector<Change> simpler_masks_and_padding(const Case& c) {
       changes.emplace_back([name](Case& e) { drop_dim(e.at(name), 0); });
   }
   add_sparse_simplifications(c, changes);
+  add_cuts_past_equal_inputs(c, changes);
   return changes;
 }
 
@@ -178,6 +191,10 @@ void draw_seqused_k(Recipe& recipe, Case& c) {
   c.params.seqused_k.resize(s.sequences);
   for (int64_t i = 0; i < s.sequences; ++i)
     c.params.seqused_k[i] = recipe.cut(stored_keys(c, s, i));
+}
+
+void draw_quantized_attention(Recipe& recipe, Case& c) {
+  draw_given_quantize(recipe, peak(c.at("v")) * peak_scale(c, "v"), c);
 }
 
 const Generator* attention_generator() {

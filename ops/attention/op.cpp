@@ -2,9 +2,12 @@
 #include "core/cases/binding.hpp"
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/quantize.hpp"
 #include "oracles/attention/dropout.hpp"
 #include "oracles/attention/oracle.hpp"
+#include "oracles/attention/scales.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -124,12 +127,12 @@ std::vector<Parameter> attention_parameters() {
            .field = &Params::leftpad_k,
            .phrase = "left padding of the cache",
            .aliases = {"cache_leftpad"}},
-          // `change_cache` mutates these two.
           {.name = "huge_pool",
            .field = &Params::huge_pool,
            .phrase = "a pool of pages past 4 GiB",
            .shapes_the_case = true,
-           .weight = 0},
+           .draw = draw_huge_pool},
+          // `change_cache` mutates this one.
           {.name = "shared_kv",
            .field = &Params::shared_kv,
            .phrase = "a V that is part of K",
@@ -171,6 +174,12 @@ std::vector<AxisInfo> attention_axis_list() {
            .needs = {"paged", "paged_prefill"}}};
 }
 
+void settle_attention_case(Case& c) {
+  if ((c.params.shared_kv || has_codes(c) || is_rotated(c)) && !c.forward_only()) drop_backward(c);
+  settle_cache(c);
+  fit_to_lengths(c);
+}
+
 const Binding* attention_binding() {
   static const Binding binding{.layouts = {{"BHLD", {0, 1, 2, 3}},
                                            {"BLHD", {0, 2, 1, 3}},
@@ -184,7 +193,7 @@ const Binding* attention_binding() {
                                              {"cu_seqlens_k", "packed", "cu_seqlens_q"},
                                              {"page_table", "paged", "seqused_k"}},
                                .aten_operators = {"attention", "softmax"},
-                               .settle = settle_cache,
+                               .settle = settle_attention_case,
                                .make_room = spread_pages,
                                .views = cache_views,
                                .list_step = page_number_step};
@@ -212,6 +221,8 @@ std::vector<Op> attention_ops() {
         .presenter = attention_presenter(),
         .binding = attention_binding()};
   add_dropout(op, dropout_mask_shape);
+  add_attention_rotation(op);
+  add_given_quantize(op, draw_quantized_attention);
   return {op};
 }
 

@@ -20,7 +20,7 @@ Visibility visibility_of(const AttentionMask& mask, const Query& query, int64_t 
 // Of one head: the first with an empty row, or else the first with anything masked.
 std::optional<MaskView> attention_mask_view(const Case& c) {
   const AttentionMask mask(c);
-  const bool dense = !is_packed(c) && !is_paged(c);
+  const bool dense = !is_ragged(c);
   const auto keys_of = [&](const Query& q) { return dense ? mask.shape().keys : q.sequence.keys; };
   std::optional<Query> shown;
   bool has_empty_row = false;

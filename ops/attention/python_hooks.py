@@ -9,7 +9,7 @@ import numpy as np
 
 from kernfuzz._buffer import Array, Buffer
 from kernfuzz._errors import TargetError
-from kernfuzz._schema import Hooks
+from kernfuzz._shared_hooks import CausalHooks, QuantizeHooks
 from kernfuzz._target import Target
 
 
@@ -46,7 +46,7 @@ def _settle_diagonal(target: Target, takes: set[str]) -> None:
     if "diagonal" in target.parameters:
         return
     if target.alignments == ["bottom_right"]:
-        if not takes.isdisjoint(["window", "chunk", "alibi_slopes"]):
+        if not takes.isdisjoint(["window", "chunk", "alibi_slopes", "cos", "rope_theta"]):
             takes.add("diagonal")
             target.declaration["excludes"].append(["top_left_diagonal"])
     elif "diagonal" in [*target.declaration["takes"], *target.declaration["requires"]]:
@@ -60,23 +60,16 @@ def _check_block_sizes(target: Target) -> None:
             raise TargetError(f'block_mask needs the parameter "{name}", or one number in sizes')
 
 
-class AttentionHooks(Hooks):
+class AttentionHooks(CausalHooks, QuantizeHooks):
     arguments = ("max_seqlen_q", "max_seqlen_k")
+    broadcast_rank = 4
 
     def adjust_features(self, target: Target, takes: set[str], requires: set[str]) -> None:
         if "page_table" in target.parameters:
             # Paged KV brings its own lengths, and those do not count as the feature.
             requires.discard("seqused_k")
         _settle_forms(target, takes, requires)
-        aligned = {f"causal_{alignment}" for alignment in target.alignments}
-        stated = [*target.declaration["takes"], *target.declaration["requires"]]
-        for feature in ("causal_top_left", "causal_bottom_right"):
-            if feature in stated and "causal" not in target.parameters:
-                raise TargetError(f'to take "{feature}" it needs the parameter "causal"')
-            if feature in stated and feature not in aligned:
-                raise TargetError('say how its causal mask is aligned with causal="..."')
-        if "causal" in target.parameters:
-            takes.update(aligned)
+        super().adjust_features(target, takes, requires)
         _settle_diagonal(target, takes)
         _check_block_sizes(target)
 
@@ -90,12 +83,12 @@ class AttentionHooks(Hooks):
     def adjust_values(
         self, target: Target, inputs: Mapping[str, Buffer], values: dict[str, Any]
     ) -> None:
-        causal = None if values["causal"] == "none" else values["causal"]
-        values["diagonal"] = causal or values["diagonal"]
-        values["causal"] = causal if len(target.alignments) > 1 else causal is not None
+        if values["causal"] != "none":
+            values["diagonal"] = values["causal"]
+        super().adjust_values(target, inputs, values)
         for side in ("q", "k"):
             if f"max_seqlen_{side}" in target.parameters:
                 values[f"max_seqlen_{side}"] = int(_lengths(inputs, side).max(initial=0))
 
 
-HOOKS = {"attention": AttentionHooks()}
+HOOKS = {"attention": AttentionHooks("given_scale")}

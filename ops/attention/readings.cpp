@@ -5,8 +5,12 @@
 #include "core/cases/schema.hpp"
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/ragged_masks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/attention/sparse.hpp"
+#include "ops/shared/causal.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/quantize.hpp"
 #include "oracles/attention/scales.hpp"
 
 namespace kernfuzz {
@@ -72,7 +76,7 @@ std::optional<Expected> rescored(const Case& c, const Precision& precision, cons
   const AttentionMask mask(c);
   const AttentionShape& s = mask.shape();
   const Shape shape{s.sequences, s.heads, s.queries, s.keys};
-  if (is_packed(c) || is_paged(c) || element_count(shape) > kMostRescored) return std::nullopt;
+  if (is_ragged(c) || is_rotated(c) || element_count(shape) > kMostRescored) return std::nullopt;
   Tensor bias = filled(DType::fp32, shape, 0);
   std::vector<double> row(s.keys);
   mask.for_each_query([&](const Query& query) {
@@ -90,6 +94,7 @@ std::optional<Expected> rescored(const Case& c, const Precision& precision, cons
   other.params = {
       .scale = c.params.scale, .softcap = c.params.softcap, .dropout_p = c.params.dropout_p};
   other.params.shared_kv = c.params.shared_kv;
+  other.params.quantize = c.params.quantize;
   for (const char* name : {"mask", "key_mask", "block_mask", "alibi_slopes"})
     other.tensors.erase(name);
   other.tensors["bias"] = std::move(bias);
@@ -126,19 +131,8 @@ void add_mask_readings(Readings& readings) {
 }
 
 void add_alignment_readings(const Case& c, Readings& readings) {
-  const bool bottom_right = c.params.causal == Causal::bottom_right;
-  const Causal other = bottom_right ? Causal::top_left : Causal::bottom_right;
   if (c.params.causal != Causal::none) {
-    readings.push_back(as_other_case(
-        "causal_alignment",
-        fmt::format("it aligns causal masking to the {}",
-                    bottom_right ? "top left" : "bottom right"),
-        fmt::format(R"(If so, list "causal_{0}" under "takes", in place of "causal_{1}" )"
-                    "(--declare takes+=causal_{0} --declare takes-=causal_{1}).",
-                    name_of(other), name_of(c.params.causal)),
-        [other](Case& e) {
-          e.params.causal = e.params.causal == Causal::none ? Causal::none : other;
-        }));
+    readings.push_back(as_other_alignment(c));
     for (const int64_t shift : {-1, 1}) {
       readings.push_back(as_score_rule(
           "causal_off_by_one",
@@ -234,6 +228,9 @@ Readings attention_readings(const Declaration& /*declaration*/, const Case& c) {
   add_mask_readings(readings);
   add_dropout_readings(c, readings);
   add_cache_readings(c, readings);
+  add_ragged_mask_readings(c, readings);
+  add_attention_rotation_readings(c, readings);
+  add_quantize_readings(c, readings);
   readings.push_back(as_other_case(
       "gqa_head", "query head h reads KV head h % Hk, not h / (H / Hk)",
       "Repeat each KV head in place (repeat_interleave, not repeat).", interleave_kv_heads));

@@ -4,6 +4,7 @@
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/quantize.hpp"
 #include "properties/check/variants.hpp"
 
 namespace kernfuzz {
@@ -37,7 +38,7 @@ std::vector<ValuesInUse> tokens_in_use(const Case& c) {
 std::optional<Dependence> last_query_with_a_key(const Case& c) {
   if (has_dropout(c)) return std::nullopt;  // all its keys may be dropped
   // With a scale of 0, BLAS does not read its operands at all, and that is no fault.
-  if (c.params.scale == 0.0F || !has_nan(c.at("q").dtype)) return std::nullopt;
+  if (c.params.scale == 0.0F || !has_nan(c.at("q").dtype) || !can_give_nan(c)) return std::nullopt;
   const AttentionMask mask(c);
   std::optional<Dependence> last;
   mask.for_each_query([&](const Query& query) {
@@ -55,6 +56,8 @@ void add_attention_mistakes(const Case& c, std::vector<Case>& calls) {
     add_malformed(calls, c, [](Case& m) { m.params.leftpad_k[0] = m.params.seqused_k[0] + 1; });
   add_resized(calls, c, "k", c.at("k").shape.size() - 1);
   add_resized(calls, c, "key_mask", 1);
+  add_resized(calls, c, "sin", 1);
+  add_scale_mistakes(c, calls);
   add_resized(calls, c, "block_mask", 3);
   if (has_packed_keys(c))
     add_malformed(calls, c, [](Case& m) { m.params.cu_seqlens_k.back() = m.at("k").shape[0] + 1; });

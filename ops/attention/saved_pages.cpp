@@ -119,7 +119,9 @@ void read_paged_tensors(const SavedArrays& arrays, const Import& import, SavedCa
   const bool packed = !arrays.cu_seqlens.empty() || !arrays.lengths.empty();
   const std::string& table = arrays.lists.at("page_table").label;
   if (!call.has_own_data()) reject(table, "a page table needs q, k and v");
-  if (!arrays.masks.empty()) reject(table, "paged attention takes no mask or bias");
+  if (!arrays.masks.empty())
+    reject(table,
+           "a saved mask or bias cannot be read with a page table; write the call as a case file");
   if (arrays.cu_seqlens.size() + arrays.lengths.size() > 1)
     reject(table, "with a page table, only the queries have boundaries");
   const Shape pool = call.tensors.at("k").shape;

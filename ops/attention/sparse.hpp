@@ -2,13 +2,15 @@
 #pragma once
 
 #include "ops/attention/hooks.hpp"
+#include "oracles/attention/rotation.hpp"
 
 namespace kernfuzz {
 
 /// Whether something counts from a query's own position, and no causal mask says where that is.
 inline bool has_free_diagonal(const Case& c) {
   const Params& p = c.params;
-  return p.causal == Causal::none && (p.window != Window{} || p.chunk > 0 || c.has("alibi_slopes"));
+  return p.causal == Causal::none &&
+         (p.window != Window{} || p.chunk > 0 || c.has("alibi_slopes") || is_rotated(c));
 }
 
 /// How many blocks of this size cover a length.

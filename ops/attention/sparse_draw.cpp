@@ -43,7 +43,7 @@ void thin_out(Recipe& recipe, Tensor& blocks) {
 }
 
 void draw_block_mask(Recipe& recipe, Case& c) {
-  if (is_packed(c) || is_paged(c)) return;
+  if (is_ragged(c)) return;
   const AttentionShape s = attention_shape(c);
   Params& p = c.params;
   p.block_rows = draw_block_size(recipe, "block_rows", s.queries, 0);

@@ -49,8 +49,7 @@ void check_sparse_masks(const Case& c, const AttentionShape& s) {
       reject("params", "block_rows and block_columns need the tensor block_mask");
     return;
   }
-  if (is_packed(c) || is_paged(c))
-    reject("tensors.block_mask", "packed and paged attention do not take it");
+  if (is_ragged(c)) reject("tensors.block_mask", "packed and paged attention do not take it");
   const auto [least, most] = std::minmax(p.block_rows, p.block_columns);
   if (least < 1 || most > kMaxElements)
     reject("params", "block_mask needs block_rows and block_columns, each from 1 to {}",

@@ -6,8 +6,10 @@
 #include "fuzz/verify/op_workloads.hpp"
 #include "ops/attention/cache.hpp"
 #include "ops/attention/hooks.hpp"
+#include "ops/attention/rotation.hpp"
 #include "ops/attention/sparse.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/quantize.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -91,6 +93,8 @@ void lay_out_attention(const BothKernels& both, const TimedShape& timed, Case& c
     c.tensors["block_mask"] = {
         DType::boolean, {1, 1, blocks_in(queries, p.block_rows), blocks_in(keys, p.block_columns)}};
   }
+  lay_out_rotation(both, c);
+  add_required_quantize(both.after, c);
   if (both.require("dropout_p")) p.dropout_p = kUsualDropout;
   if (both.require("softcap")) p.softcap = 30;
   if (both.require("scale")) p.scale = 0.125F;

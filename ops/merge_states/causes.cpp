@@ -3,6 +3,7 @@
 #include <numbers>
 #include "fuzz/explain/readings.hpp"
 #include "ops/merge_states/hooks.hpp"
+#include "ops/shared/quantize.hpp"
 #include "ops/shared/scores.hpp"
 
 namespace kernfuzz {
@@ -42,12 +43,14 @@ Reading as_other_lse(std::string id, std::string text, std::string advice, float
   });
 }
 
-Readings merge_readings(const Declaration& /*declaration*/, const Case& /*c*/) {
-  return {as_other_lse("lse_base", "it takes part_lse to be in base 2",
-                       "Multiply it by log2(e) in the adapter.",
-                       [](float lse) { return lse * std::numbers::ln2_v<float>; }),
-          as_other_lse("unweighted", "it gives every live part the same weight", "",
-                       [](float /*lse*/) { return 0.0F; })};
+Readings merge_readings(const Declaration& /*declaration*/, const Case& c) {
+  Readings readings{as_other_lse("lse_base", "it takes part_lse to be in base 2",
+                                 "Multiply it by log2(e) in the adapter.",
+                                 [](float lse) { return lse * std::numbers::ln2_v<float>; }),
+                    as_other_lse("unweighted", "it gives every live part the same weight", "",
+                                 [](float /*lse*/) { return 0.0F; })};
+  add_quantize_readings(c, readings);
+  return readings;
 }
 
 std::vector<Case> more_splits(const Case& c) {
@@ -57,7 +60,8 @@ std::vector<Case> more_splits(const Case& c) {
 }  // namespace
 
 const Causes* merge_causes() {
-  static const Causes hooks{.exact = {empty_first_part},
+  static const Causes hooks{.of_call = {clamped_nan},
+                            .exact = {unsaturated_code, empty_first_part},
                             .last = {wrong_lse_maximum},
                             .readings = merge_readings,
                             .larger_cases = more_splits};

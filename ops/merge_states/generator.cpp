@@ -1,6 +1,7 @@
 // How a case of merge_states is generated, and the conditions on it.
 #include <algorithm>
 #include "ops/merge_states/hooks.hpp"
+#include "ops/shared/quantize.hpp"
 #include "properties/generate/draw_inputs.hpp"
 
 namespace kernfuzz {
@@ -9,6 +10,7 @@ namespace {
 Exponents merge_range(const Case& c, std::string_view name) {
   const int room = c.dtype == DType::fp16 ? 5 : 16;
   if (name == "part_lse") return {-4, 8};
+  if (name == "given_scale") return {-12, 2};
   return {-2 * room, name == "parts" ? room : room / 2};
 }
 
@@ -67,6 +69,7 @@ Conditions merge_conditions(const Op* /*op*/) {
        [](const Case& c) { return contains(c.at("part_lse").values, -INFINITY); },
        [](Case& c) { std::ranges::replace(c.at("part_lse").values, -INFINITY, 0.0F); }}};
   conditions[1].incidental = true;  // or a live first split could never be cut
+  std::ranges::move(given_scale_conditions(), std::back_inserter(conditions));
   return conditions;
 }
 
@@ -88,6 +91,10 @@ Indices rows_with_no_part(const Case& c) {
     if (split == rows.width) empty.push_back(row);
   }
   return empty;
+}
+
+void draw_quantized_merge(Recipe& recipe, Case& c) {
+  draw_given_quantize(recipe, peak(c.at("parts")), c);
 }
 
 const Generator* merge_generator() {

@@ -17,6 +17,8 @@ std::vector<bool> live_parts(const Case& c);
 /// The tokens and heads, as flat indices in `lse`, that have no live part.
 Indices rows_with_no_part(const Case& c);
 
+void draw_quantized_merge(Recipe& recipe, Case& c);
+
 const Generator* merge_generator();
 const Relations* merge_relations();
 const Causes* merge_causes();

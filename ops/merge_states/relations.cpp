@@ -1,6 +1,7 @@
 // Which parts reach which results, and the ways to get a call of merge_states wrong.
 #include "properties/relations.hpp"
 #include "ops/merge_states/hooks.hpp"
+#include "ops/shared/quantize.hpp"
 #include "properties/check/variants.hpp"
 
 namespace kernfuzz {
@@ -14,6 +15,7 @@ std::vector<ValuesInUse> parts_in_use(const Case& c) {
 
 // A kernel may skip a part whose weight is 0, so this takes the heaviest of the last row with any.
 std::optional<Dependence> heaviest_part(const Case& c) {
+  if (!can_give_nan(c)) return std::nullopt;
   const Rows rows = split_rows(c);
   const std::vector<float>& part_lse = c.at("part_lse").values;
   for (int64_t row = rows.count - 1; row >= 0; --row) {
@@ -27,6 +29,7 @@ std::optional<Dependence> heaviest_part(const Case& c) {
 
 void add_merge_mistakes(const Case& c, std::vector<Case>& calls) {
   for (const size_t dim : {0, 1, 2}) add_resized(calls, c, "part_lse", dim);
+  add_scale_mistakes(c, calls);
 }
 
 Indices undefined_in_empty_rows(const Case& c, const Output& output,

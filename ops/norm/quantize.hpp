@@ -1,8 +1,8 @@
-// A row norm whose `out` is stored as codes and scales. oracles/quantize.hpp has the formula.
+// A row norm whose `out` is stored as codes, with scales that it may compute itself.
 #pragma once
 
 #include "ops/norm/hooks.hpp"
-#include "oracles/quantize.hpp"
+#include "ops/shared/quantize.hpp"
 
 namespace kernfuzz {
 
@@ -10,8 +10,6 @@ namespace kernfuzz {
 void add_quantize_schema(Op& op);
 void check_quantize_shapes(const Case& c);
 Conditions quantize_conditions();
-/// Takes away the parameter and its tensors.
-void drop_quantize(Case& c);
 
 /// One of the ways in which the target quantises; with no format if this case is to have none.
 Quantize draw_quantize(Recipe& recipe);
@@ -23,12 +21,5 @@ void draw_quantize_inputs(Recipe& recipe, Case& c);
 void redraw_quantize(Recipe& recipe, Case& c);
 /// Ways to keep fewer blocks of each row.
 std::vector<Change> fewer_blocks(const Case& c);
-/// Gives a case the target's first way to quantise if it requires one, with scales of 1.
-void add_required_quantize(const Declaration& declaration, Case& c);
-
-void add_quantize_readings(const Case& c, Readings& readings);
-MaybeCause clamped_nan(const Lab& lab);
-MaybeCause unsaturated_code(const Lab& lab);
-MaybeCause zero_scale(const Lab& lab);
 
 }  // namespace kernfuzz

@@ -84,15 +84,12 @@ double likely_amax(const Case& c) {
                     0x1p20);
 }
 
-// A calibration is often a little off, and now and then far too small or too large.
 void draw_given_scales(Recipe& recipe, Case& c) {
   const Quantize& q = c.params.quantize;
   const auto set = [&](const char* name, double value) {
     c.tensors[name] = filled(DType::fp32, {1}, saturate(DType::fp32, value));
   };
-  const int spread = recipe.one_of({1, 1, 1, 6, 14});
-  double scale = likely_amax(c) / largest(code_dtype(q)) * recipe.magnitude(-spread, spread);
-  if (recipe.chance(0.25)) scale = std::ldexp(1, std::ilogb(scale));
+  const double scale = draw_calibration(recipe, q, likely_amax(c));
   if (q.block == Quantize::kGiven) return set("given_scale", scale);
   if (q.format == QuantFormat::nvfp4 && recipe.use("global_scale", 0.8))
     set("global_scale", largest(scale_dtype(q)) / scale);

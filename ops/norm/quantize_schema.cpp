@@ -7,29 +7,16 @@
 namespace kernfuzz {
 namespace {
 
-constexpr std::array kScaleInputs{"given_scale", "global_scale", "amax_limit"};
-
 ScaleGrid grid_of(const Case& c) {
   // A call that is malformed on purpose may have any shape.
   const Shape& shape = c.at("x").shape;
   return {c.params.quantize, shape.front(), shape.back()};
 }
 
-Input scale_input(std::string_view name, std::string_view phrase, Words aliases) {
-  return {.name = name,
-          .role = Role::constant,
-          .dtype = always(DType::fp32),
-          .phrase = phrase,
-          .aliases = std::move(aliases),
-          .content = Content::slopes};
-}
-
 /// The greatest magnitude in each block, before it is quantised.
-std::vector<double> block_maxima(Case c) {
+std::vector<double> block_maxima(const Case& c) {
   const int64_t block = grid_of(c).block;
-  drop_quantize(c);
-  drop_backward(c);
-  const std::vector<double> y = run_oracle(c, {}).outputs.at("out").value;
+  const std::vector<double> y = unquantized_result(c);
   std::vector<double> maxima(y.size() / block);
   for (size_t i = 0; i < y.size(); ++i)
     maxima[i / block] = std::max(maxima[i / block], std::abs(y[i]));
@@ -55,42 +42,13 @@ void fill_zero_blocks(Case& c) {
   if (has_zero_block(c)) c.at("x") = fixed_fill("x", c.dtype, c.at("x").shape);
 }
 
-/// The greatest magnitude that the codes can stand for.
-double reach_of(const Case& c) {
-  const Quantize& q = c.params.quantize;
-  const double greatest = largest(code_dtype(q));
-  if (c.has("given_scale")) return greatest * c.at("given_scale").values[0];
-  const double limit = c.has("amax_limit") ? c.at("amax_limit").values[0] : INFINITY;
-  const double global = c.has("global_scale") ? c.at("global_scale").values[0] : 1;
-  return std::min(limit, greatest * largest(scale_dtype(q)) / global);
-}
-
-double greatest_result(const Case& c) {
-  const std::vector<double> maxima = block_maxima(c);
-  return maxima.empty() ? 0 : std::ranges::max(maxima);
-}
-
-bool saturates(const Case& c) { return is_quantized(c) && greatest_result(c) > reach_of(c); }
-
-void make_room(Case& c) {
-  drop_tensor(c, "amax_limit");
-  const double excess = greatest_result(c) / reach_of(c);
-  if (!(excess > 1 && std::isfinite(excess))) return;
-  if (c.has("given_scale")) scale_by_power_of_two(c.at("given_scale"), std::ilogb(excess) + 2);
-  if (c.has("global_scale")) scale_by_power_of_two(c.at("global_scale"), -std::ilogb(excess) - 2);
-}
-
 }  // namespace
 
 void add_quantize_schema(Op& op) {
-  op.inputs.insert(
-      op.inputs.end(),
-      {scale_input("given_scale", "a given scale", {"quant_scale", "output_scale", "static_scale"}),
-       scale_input("global_scale", "a global scale", {"sf_scale", "global_sf"}),
-       scale_input("amax_limit", "a limit on amax", {"scale_ub"})});
-  op.outputs.front().stored_dtype = [](const Case& c) {
-    return is_quantized(c) ? code_dtype(c.params.quantize) : c.dtype;
-  };
+  add_given_quantize(op, redraw_quantize);
+  op.inputs.insert(op.inputs.end(),
+                   {scale_input("global_scale", "a global scale", {"sf_scale", "global_sf"}),
+                    scale_input("amax_limit", "a limit on amax", {"scale_ub"})});
   op.outputs.insert(op.outputs.begin() + 1,
                     {.name = "out_scale",
                      .dtype = always(DType::fp32),
@@ -101,17 +59,12 @@ void add_quantize_schema(Op& op) {
                            return is_quantized(c) && c.params.quantize.block != Quantize::kGiven;
                          },
                      .stored_dtype = [](const Case& c) { return scale_dtype(c.params.quantize); }});
-  op.parameters.push_back({.name = "quantize",
-                           .field = &Params::quantize,
-                           .phrase = "a quantised output",
-                           .shapes_the_case = true,
-                           .draw = redraw_quantize,
-                           .weight = 4});
 }
 
 void check_quantize_shapes(const Case& c) {
   const Quantize& q = c.params.quantize;
-  for (const char* name : kScaleInputs) {
+  check_given_scale(c);
+  for (const char* name : {"global_scale", "amax_limit"}) {
     expect_shape(c, name, {1}, "one number");
     if (c.has(name) && !is_quantized(c))
       reject(fmt::format("tensors.{}", name), "there is no params.quantize to use it");
@@ -120,45 +73,35 @@ void check_quantize_shapes(const Case& c) {
   const int64_t width = c.at("x").shape[1];
   if (q.block > 0 && width % q.block != 0)
     reject("params.quantize", "its blocks of {} do not divide the width, {}", q.block, width);
-  if (q.block == Quantize::kGiven && !c.has("given_scale"))
-    reject("params.quantize", R"(its scale is "given", so it needs the tensor "given_scale")");
-  if (q.block != Quantize::kGiven && c.has("given_scale"))
-    reject("tensors.given_scale", R"(the kernel computes its scales, unless "scale" is "given")");
   if (q.block == Quantize::kGiven && c.has("amax_limit"))
     reject("tensors.amax_limit", "with a given scale there is no amax to limit");
   if (q.format != QuantFormat::nvfp4 && c.has("global_scale"))
     reject("tensors.global_scale", "only nvfp4 has one");
 }
 
-void drop_quantize(Case& c) {
-  c.params.quantize = {};
-  for (const char* name : kScaleInputs) c.tensors.erase(name);
-}
-
 Conditions quantize_conditions() {
-  Conditions conditions{
-      {"zero_block", "a block of zeros in the result", Kind::values, has_zero_block,
-       fill_zero_blocks},
-      {"saturation", "a result too large for its scale", Kind::values, saturates, make_room},
-      {"swizzled_scales", "scales in 128x4 tiles", Kind::structure,
-       [](const Case& c) { return c.params.quantize.swizzled; },
-       [](Case& c) { c.params.quantize.swizzled = false; }},
-      {"amax_limit"},
-      {"global_scale"},
-      // It comes with the way of quantising, so a target need not take it apart.
-      {"given_scale", "a given scale", Kind::structure,
-       [](const Case& c) { return c.has("given_scale"); },
-       [](Case& c) {
-         c.params.quantize.block = Quantize::kRow;
-         drop_tensor(c, "given_scale");
-       }},
-      {"block_scales", "a scale for each block", Kind::structure,
-       [](const Case& c) { return c.params.quantize.block > 0; },
-       [](Case& c) {
-         c.params.quantize = {QuantFormat::fp8_e4m3, Quantize::kRow};
-         drop_tensor(c, "global_scale");
-       }},
-      {"quantize", "a quantised output", Kind::feature, is_quantized, drop_quantize}};
+  Conditions conditions{{"zero_block", "a block of zeros in the result", Kind::values,
+                         has_zero_block, fill_zero_blocks},
+                        saturation_condition(),
+                        {"swizzled_scales", "scales in 128x4 tiles", Kind::structure,
+                         [](const Case& c) { return c.params.quantize.swizzled; },
+                         [](Case& c) { c.params.quantize.swizzled = false; }},
+                        {"amax_limit"},
+                        {"global_scale"},
+                        // It comes with the way of quantising, so a target need not take it apart.
+                        {"given_scale", "a given scale", Kind::structure,
+                         [](const Case& c) { return c.has("given_scale"); },
+                         [](Case& c) {
+                           c.params.quantize.block = Quantize::kRow;
+                           drop_tensor(c, "given_scale");
+                         }},
+                        {"block_scales", "a scale for each block", Kind::structure,
+                         [](const Case& c) { return c.params.quantize.block > 0; },
+                         [](Case& c) {
+                           c.params.quantize = {QuantFormat::fp8_e4m3, Quantize::kRow};
+                           drop_tensor(c, "global_scale");
+                         }},
+                        quantize_condition()};
   conditions.front().incidental = true;  // or a row could never be simplified to zeros
   return conditions;
 }
@@ -179,16 +122,6 @@ std::vector<Change> fewer_blocks(const Case& c) {
         [kept = index_range(first * block, last * block)](Case& e) { e = keep(e, "width", kept); });
   }
   return changes;
-}
-
-void add_required_quantize(const Declaration& declaration, Case& c) {
-  if (!is_quantized(c) && contains(declaration.required, "quantize"))
-    c.params.quantize = declaration.quantize.front();
-  if (!is_quantized(c)) return;
-  if (c.params.quantize.block == Quantize::kGiven)
-    c.tensors.try_emplace("given_scale", filled(DType::fp32, {1}, 1));
-  if (contains(declaration.required, "global_scale"))
-    c.tensors.try_emplace("global_scale", filled(DType::fp32, {1}, 1));
 }
 
 }  // namespace kernfuzz

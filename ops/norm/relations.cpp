@@ -10,8 +10,7 @@ namespace {
 
 std::optional<Dependence> last_activation(const Case& c) {
   const int64_t last = std::ssize(c.at("x").values) - 1;
-  // INT8 has no NaN, and with a given scale nothing else can hold one.
-  if (c.params.quantize.format == QuantFormat::int8 && c.has("given_scale")) return std::nullopt;
+  if (!can_give_nan(c)) return std::nullopt;
   if (has_dropout(c)) return std::nullopt;  // it may be dropped
   return last < 0 ? std::nullopt : std::optional(Dependence{last, last});
 }
@@ -19,10 +18,7 @@ std::optional<Dependence> last_activation(const Case& c) {
 void add_norm_mistakes(const Case& c, std::vector<Case>& calls) {
   for (const char* name : {"weight", "bias", "residual", "gate", "sin"})
     add_resized(calls, c, name, 0);
-  for (const char* name : {"given_scale", "global_scale"}) {
-    if (c.has(name))
-      add_malformed(calls, c, [&](Case& m) { m.at(name) = filled(DType::fp32, {2}, 1); });
-  }
+  add_scale_mistakes(c, calls);
   // An FP4 tensor needs an even width.
   if (c.params.quantize.block > 2)
     add_malformed(calls, c, [](Case& m) { m = resized(m, "width", m.at("x").shape[1] + 2); });

@@ -19,36 +19,8 @@ void draw_gate(Recipe& recipe, Case& c) {
   c.params.gate_first = recipe.use("gate_first", 0.35);
 }
 
-int64_t draw_pairs(Recipe& recipe, int64_t width) {
-  if (width < 3 || !(width % 2 == 1 || recipe.use("partial_rotation", 0.35))) return width / 2;
-  const int64_t usual = std::max<int64_t>(width / recipe.one_of({4, 8}), 1);
-  const int64_t pairs = recipe.chance(0.5) ? usual : recipe.length((width - 1) / 2);
-  return recipe.declaration().size_rule("rotated_pairs").snap(pairs);
-}
-
-// Pair i of a token turns by position x base^(-i / pairs). YaRN also scales both tables.
-void draw_rotation(Recipe& recipe, int64_t tokens, Case& c) {
-  const int64_t pairs = draw_pairs(recipe, c.at("x").shape[1]);
-  const DType dtype = recipe.use("mixed_dtypes", 0.3) ? DType::fp32 : c.dtype;
-  const double base = recipe.one_of({1e2, 1e4, 1e4, 1e6});
-  const double gain = recipe.chance(0.15) ? 1 + recipe.fraction() / 2 : 1;
-  const int64_t start = recipe.chance(0.3) ? 0 : recipe.logarithmic(1 << 24);
-  const bool scattered = recipe.chance(0.3);
-  Tensor cos = filled(dtype, {tokens, pairs}, 0);
-  Tensor sin = cos;
-  for (int64_t token = 0; token < tokens; ++token) {
-    const auto position =
-        static_cast<double>(scattered ? recipe.logarithmic(1 << 24) : start + token);
-    for (int64_t i = 0; i < pairs; ++i) {
-      const double angle =
-          position * std::pow(base, -static_cast<double>(i) / static_cast<double>(pairs));
-      cos.values[token * pairs + i] = round_to(dtype, gain * std::cos(angle));
-      sin.values[token * pairs + i] = round_to(dtype, gain * std::sin(angle));
-    }
-  }
-  c.tensors["cos"] = std::move(cos);
-  c.tensors["sin"] = std::move(sin);
-  c.params.rotary_style = recipe.use("rotary_style", 0.45) ? 1 : 0;
+void draw_row_rotation(Recipe& recipe, int64_t tokens, Case& c) {
+  draw_rotation(recipe, tokens, c.at("x").shape[1], 0.3, c);
 }
 
 /// Divides a tensor by a power of two until no magnitude is much above `limit`.
@@ -74,13 +46,13 @@ int64_t width_to_rotate(Recipe& recipe, int64_t width) {
 void draw_stages(Recipe& recipe, std::optional<int64_t> tokens, Case& c) {
   if (recipe.use("activation", is_grouped(c.op) ? 0.25 : 0.08)) c.params.activation = 1;
   if (recipe.use("gate", 0.15)) draw_gate(recipe, c);
-  if (tokens) draw_rotation(recipe, *tokens, c);
+  if (tokens) draw_row_rotation(recipe, *tokens, c);
   if (recipe.use("dropout_p", 0.12)) draw_dropout(recipe, c);
   if (has_stages(c) && c.dtype == DType::fp16 && !recipe.extreme()) make_room_in_fp16(c);
 }
 
 void move_rotation(Recipe& recipe, Case& c) {
-  if (recipe.declaration().can("cos")) draw_rotation(recipe, size_of(axes_of(c), "batch"), c);
+  if (recipe.declaration().can("cos")) draw_row_rotation(recipe, size_of(axes_of(c), "batch"), c);
 }
 
 }  // namespace kernfuzz

@@ -48,11 +48,6 @@ void add_gate_readings(const Case& c, Readings& readings) {
                                    [](Case& e) { e.params.gate_first = e.has("gate"); }));
 }
 
-void reverse_rotation(Case& c) {
-  if (!c.has("sin")) return;
-  for (float& sine : c.at("sin").values) sine = -sine;
-}
-
 /// Each row of x gets the angles of the token that `token_of` picks.
 template <typename TokenOf>
 void reassign_tokens(Case& c, TokenOf token_of) {
@@ -68,28 +63,19 @@ void reassign_tokens(Case& c, TokenOf token_of) {
   }
 }
 
-void add_rotation_readings(const Case& c, Readings& readings) {
-  readings.push_back(as_other_case("ignores_rotation", "it does not rotate", "", [](Case& e) {
-    drop_tensor(e, "cos");
-    drop_tensor(e, "sin");
-  }));
-  readings.push_back(
-      as_other_case("rotation_reversed", "it rotates the other way", "", reverse_rotation));
+void add_row_rotation_readings(const Case& c, Readings& readings) {
+  add_rotation_readings(c, readings);
   readings.push_back(as_other_case(
       "rotation_by_row", "it takes the angles of token row % tokens, and not row / heads",
       "The heads of a token are adjacent rows of x.",
       [](Case& e) { reassign_tokens(e, [](int64_t row, int64_t count) { return row % count; }); }));
-  if (c.params.rotary_style != 0) return;
-  readings.push_back(as_other_case("rotation_interleaved", "it pairs neighbours, and not halves",
-                                   R"(If so, list "rotary_style" under "requires".)",
-                                   [](Case& e) { e.params.rotary_style = e.has("cos") ? 1 : 0; }));
 }
 
 }  // namespace
 
 void add_stage_readings(const Case& c, Readings& readings) {
   if (c.has("gate")) add_gate_readings(c, readings);
-  if (c.has("cos")) add_rotation_readings(c, readings);
+  if (c.has("cos")) add_row_rotation_readings(c, readings);
   add_dropout_readings(c, readings);
   if (!has_dropout(c)) return;
   readings.push_back(

@@ -10,34 +10,16 @@ namespace kernfuzz {
 namespace {
 
 void check_rotation(const Case& c) {
-  if (c.has("cos") != c.has("sin")) reject("tensors", R"(a rotation needs both "cos" and "sin")");
-  if (!c.has("cos")) return;
   const Shape& x = c.at("x").shape;
-  const Shape& shape = c.at("cos").shape;
-  if (shape.size() != 2 || shape[1] == 0 || 2 * shape[1] > x[1]) {
-    reject("tensors.cos",
-           "shape is {}, but must be [tokens, pairs], with one angle for each of at most {} pairs",
-           shape, x[1] / 2);
-  }
-  expect_shape(c, "sin", shape, "that of cos");
-  if (shape[0] == 0 ? x[0] != 0 : x[0] % shape[0] != 0)
-    reject("tensors.cos", "its {} rows do not divide the {} of x", shape[0], x[0]);
+  check_rotation_tables(c, x[1]);
+  if (!c.has("cos")) return;
+  const int64_t tokens = c.at("cos").shape[0];
+  if (tokens == 0 ? x[0] != 0 : x[0] % tokens != 0)
+    reject("tensors.cos", "its {} rows do not divide the {} of x", tokens, x[0]);
 }
 
 bool is_partly_rotated(const Case& c) {
   return c.has("cos") && 2 * rotated_pairs(c) < c.at("x").shape[1];
-}
-
-void set_pairs(Case& c, int64_t pairs) {
-  Indices kept = index_range(0, std::min(pairs, rotated_pairs(c)));
-  kept.resize(pairs, 0);
-  for (const char* name : {"cos", "sin"}) c.at(name) = take(c.at(name), 1, kept);
-}
-
-// After a change of width, a whole row is still rotated whole, and a part still fits.
-void rotate_whole_row(Case& c, const Indices& kept) { set_pairs(c, std::ssize(kept) / 2); }
-void fit_rotated_part(Case& c, const Indices& kept) {
-  set_pairs(c, std::min(rotated_pairs(c), std::ssize(kept) / 2));
 }
 
 // An even width stays as it is, since a target or a block of codes may need it.
@@ -45,14 +27,6 @@ void rotate_the_rest(Case& c) {
   const int64_t pairs = c.at("x").shape[1] / 2;
   c = resized(c, "width", 2 * pairs);
   set_pairs(c, pairs);
-}
-
-Condition rotation_table(const char* name, const char* phrase) {
-  return {name, phrase, Kind::feature, [name](const Case& c) { return c.has(name); },
-          [](Case& c) {
-            drop_tensor(c, "cos");
-            drop_tensor(c, "sin");
-          }};
 }
 
 }  // namespace
@@ -66,12 +40,8 @@ void add_activation(Op& op) {
 }
 
 void add_row_stages(Op& op) {
-  const Words table{"batch", "rotated_pairs"};
-  op.inputs.insert(
-      op.inputs.end(),
-      {{"gate", Role::parameter, kCaseDType, op.inputs.front().dims, "a gate", {"g", "z"}},
-       {"cos", Role::constant, kCaseOrFp32, table, "a rotation"},
-       {"sin", Role::constant, kCaseOrFp32, table, "a rotation's sines"}});
+  op.inputs.push_back(
+      {"gate", Role::parameter, kCaseDType, op.inputs.front().dims, "a gate", {"g", "z"}});
   op.parameters.insert(op.parameters.end(), {{.name = "gate_activation",
                                               .field = &Params::gate_activation,
                                               .phrase = "a sigmoid gate",
@@ -80,14 +50,8 @@ void add_row_stages(Op& op) {
                                              {.name = "gate_first",
                                               .field = &Params::gate_first,
                                               .phrase = "a gate before the norm",
-                                              .needs = "gate"},
-                                             {.name = "rotary_style",
-                                              .field = &Params::rotary_style,
-                                              .phrase = "an interleaved rotation",
-                                              .choices = {"halves", "interleaved"},
-                                              .needs = "cos"}});
-  // As a ragged axis, it adds no work, and `--shape` leaves it free.
-  op.axes.push_back({.name = "rotated_pairs", .is_ragged = true, .needs = {"cos"}});
+                                              .needs = "gate"}});
+  add_rotation(op, "batch");
   add_dropout(op, shape_of_x);
 }
 
@@ -104,9 +68,8 @@ void check_row_stages(const Case& c) {
 
 void add_rotation_axis(const Case& c, std::vector<Axis>& axes) {
   if (!c.has("cos")) return;
-  axes.back().adjust = is_partly_rotated(c) ? fit_rotated_part : rotate_whole_row;
-  axes.push_back({"rotated_pairs", rotated_pairs(c)});
-  add_uses(axes.back(), c, {"cos", "sin"}, 1, 2);
+  axes.back().adjust = rotation_adjustment(c, axes.back().size);
+  axes.push_back(rotated_pairs_axis(c));
 }
 
 void set_required_stages(const std::function<bool(std::string_view)>& is_required, Case& c) {
@@ -118,15 +81,15 @@ void set_required_stages(const std::function<bool(std::string_view)>& is_require
 }
 
 Conditions stage_conditions() {
-  return {{"gate_activation"},
-          {"gate_first"},
-          {"gate"},
-          {"rotary_style"},
-          {"partial_rotation", "a rotation of part of a row", Kind::feature, is_partly_rotated,
-           rotate_the_rest},
-          rotation_table("cos", "a rotation"),
-          rotation_table("sin", "a rotation's sines"),
-          dropout_condition()};
+  Conditions conditions{{"gate_activation"},
+                        {"gate_first"},
+                        {"gate"},
+                        {"rotary_style"},
+                        {"partial_rotation", "a rotation of part of a row", Kind::feature,
+                         is_partly_rotated, rotate_the_rest}};
+  std::ranges::move(rotation_table_conditions(), std::back_inserter(conditions));
+  conditions.push_back(dropout_condition());
+  return conditions;
 }
 
 }  // namespace kernfuzz

@@ -3,6 +3,7 @@
 
 #include "ops/norm/hooks.hpp"
 #include "ops/shared/dropout.hpp"
+#include "ops/shared/rotation.hpp"
 #include "oracles/norm/stages.hpp"
 
 namespace kernfuzz {

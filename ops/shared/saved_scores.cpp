@@ -9,9 +9,10 @@ namespace {
 constexpr int64_t kMostPairs = 8;
 
 /// Whether what a query sees depends on how many come before it,
-bool counts_queries(const Params& p) {
+bool counts_queries(const SavedCall& call) {
+  const Params& p = call.params;
   return p.causal != Causal::none || p.window != Window{} || p.chunk > 0 || p.block_rows > 0 ||
-         p.diagonal != 0;
+         p.diagonal != 0 || p.rope_theta != 0 || call.tensors.contains("cos");
 }
 /// and on how many come after it.
 bool counts_from_the_end(const Params& p) {
@@ -30,7 +31,7 @@ CallPart some_queries(CallPart part, int64_t around, int64_t count) {
 void add_matrix(const SavedCall& call, const CallPart& part, const MaskMatrix* matrix,
                 CallParts& parts) {
   const auto [batch, heads, queries, keys] = call.scores;
-  const bool whole_rows = counts_queries(call.params);
+  const bool whole_rows = counts_queries(call);
   std::set<int64_t> places{0, queries - 1};
   if (matrix != nullptr && !matrix->empty_rows.empty()) places.insert(matrix->empty_rows.back());
   for (const auto& [limit, list] :
@@ -52,7 +53,7 @@ void add_matrix(const SavedCall& call, const CallPart& part, const MaskMatrix* m
 void add_pairs(const SavedCall& call, CallParts& parts) {
   const auto [batch, heads, queries, keys] = call.scores;
   const Stretch some_heads = first_heads(call);
-  const bool banded = counts_queries(call.params);
+  const bool banded = counts_queries(call);
   const int64_t count = std::min(kRowBlock / (some_heads.count * keys), queries);
   if (count == 0 || (count < queries && counts_from_the_end(call.params))) return;
   for (int64_t b = 0; b < std::clamp<int64_t>(batch - 1, 1, kMostPairs); ++b) {

@@ -1,5 +1,6 @@
 // The causes of a failure that are particular to softmax.
 #include <algorithm>
+#include "ops/shared/causal.hpp"
 #include "ops/shared/scores.hpp"
 #include "ops/softmax/hooks.hpp"
 
@@ -21,6 +22,7 @@ MaybeCause finite_masked_logit(const Lab& lab) {
   const auto add_live_logit = [](Case& e) {
     e = with_plain_values(resized(e, "width", rows_of(e).width + 1), 0);
     e.params.log = false;
+    e.params.causal = Causal::none;
     Tensor& mask = e.tensors["mask"] = filled(DType::boolean, e.at("x").shape, 0);
     for (int64_t row = 0; row < rows_of(e).count; ++row)
       mask.values[rows_of(e).at(row, rows_of(e).width - 1)] = 1;
@@ -50,10 +52,23 @@ MaybeCause wrong_logit_maximum(const Lab& lab) {
   return wrong_maximum(lab, {greatest_logit_of_wrong_row, centre_logits, {"x"}});
 }
 
+std::vector<Case> larger_matrices(const Case& c) {
+  if (c.params.causal == Causal::none) return {};
+  const Case wider = resized(c, "width", rows_of(c).width + 3);
+  return {wider, resized(wider, "queries", size_of(axes_of(c), "queries") + 1)};
+}
+
+Readings softmax_readings(const Declaration& /*declaration*/, const Case& c) {
+  return c.params.causal != Causal::none ? Readings{as_other_alignment(c)} : Readings{};
+}
+
 }  // namespace
 
 const Causes* softmax_causes() {
-  static const Causes hooks{.before_tail = {finite_masked_logit}, .last = {wrong_logit_maximum}};
+  static const Causes hooks{.before_tail = {finite_masked_logit},
+                            .last = {wrong_logit_maximum},
+                            .readings = softmax_readings,
+                            .larger_cases = larger_matrices};
   return &hooks;
 }
 

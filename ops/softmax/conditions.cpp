@@ -1,5 +1,6 @@
 // Conditions on a softmax case.
 #include <algorithm>
+#include "ops/shared/causal.hpp"
 #include "ops/softmax/hooks.hpp"
 
 namespace kernfuzz {
@@ -17,11 +18,25 @@ Indices rows_with_no_logit(const Case& c) {
   return empty;
 }
 
+/// Queries less keys, if the case has a causal mask.
+int64_t excess_queries(const Case& c) {
+  const Shape& shape = c.at("x").shape;
+  return c.params.causal == Causal::none ? 0 : shape[shape.size() - 2] - shape.back();
+}
+
+void make_square(Case& c) {
+  const int64_t size = c.at("x").shape.back() + std::min<int64_t>(excess_queries(c), 0);
+  c = resized(resized(c, "queries", size), "width", size);
+}
+
 void revive_last_logits(Case& c) {
+  // Under a bottom-right mask, the first rows of a tall matrix have no entry to revive.
+  if (c.params.causal == Causal::bottom_right && excess_queries(c) > 0) make_square(c);
   const Rows rows = rows_of(c);
   Tensor& x = c.at("x");
   for (const int64_t row : rows_with_no_logit(c)) {
-    const int64_t i = rows.at(row, rows.width - 1);
+    const int64_t i =
+        rows.at(row, (c.params.causal == Causal::none ? rows.width : causal_keys(c, row)) - 1);
     if (x.values[i] == -INFINITY) x.values[i] = 0;
     const Shape index = unravel(i, x.shape);
     for (const char* name : {"mask", "bias"}) {
@@ -63,6 +78,15 @@ Conditions softmax_conditions(const Op* /*op*/) {
        [](const Case& c) { return contains(c.at("x").values, -INFINITY); },
        [](Case& c) { std::ranges::replace(c.at("x").values, -INFINITY, 0.0F); }},
       {"mask"},
+      alignment_condition(Causal::top_left),
+      alignment_condition(Causal::bottom_right),
+      causal_condition(),
+      {.name = "unequal_lengths",
+       .phrase = "a causal mask on matrices that are not square",
+       .kind = Kind::limit,
+       .holds = [](const Case& c) { return excess_queries(c) != 0; },
+       .remove = make_square,
+       .incidental = true},
       {"log"},
       {"axis", "an axis other than the last", Kind::feature,
        [](const Case& c) { return softmax_dim(c) + 1 != c.at("x").shape.size(); }, move_axis_last},

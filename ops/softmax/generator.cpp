@@ -52,9 +52,22 @@ void draw_softmax_bias(Recipe& recipe, Case& c) {
   c.tensors["bias"] = std::move(holder.at("x"));
 }
 
-Case draw_softmax(Recipe& recipe) {
-  Case c{recipe.declaration().op, recipe.dtype()};
-  c.params.log = recipe.use("log", 0.35);
+void draw_causal(Recipe& recipe, Case& c) {
+  if (recipe.use("causal_top_left", 0.2)) c.params.causal = Causal::top_left;
+  if (recipe.use("causal_bottom_right", 0.2)) c.params.causal = Causal::bottom_right;
+}
+
+Shape draw_score_shape(Recipe& recipe) {
+  Shape shape =
+      recipe.sizes({{"rows", kMostRows, 0.4}, {"queries", kMostWidth}, {"width", kMostWidth}},
+                   kLeastRowBits, kMostRowBits);
+  const Declaration& d = recipe.declaration();
+  const int64_t side = d.size_rule("width").snap(std::llround(std::sqrt(shape[1] * shape[2])));
+  if (recipe.chance(0.4) && d.size_rule("queries").allows(side)) shape[1] = shape[2] = side;
+  return shape;
+}
+
+Shape draw_shape(Recipe& recipe, Case& c) {
   const bool inner_axis = recipe.use("axis", 0.25);
   Shape shape = recipe.sizes(
       {{"rows", kMostRows, 0.15}, {"width", kMostWidth}, {"columns", inner_axis ? 1 << 12 : 1}},
@@ -65,10 +78,19 @@ Case draw_softmax(Recipe& recipe) {
   } else {
     shape.pop_back();
   }
+  return shape;
+}
+
+Case draw_softmax(Recipe& recipe) {
+  Case c{recipe.declaration().op, recipe.dtype()};
+  c.params.log = recipe.use("log", 0.35);
+  draw_causal(recipe, c);
+  const Shape shape =
+      c.params.causal != Causal::none ? draw_score_shape(recipe) : draw_shape(recipe, c);
   draw_activations(recipe, shape, {-8, recipe.one_of({8, 8, 14})}, 0.7, c);
   if (recipe.use("mask", 0.4)) {
     draw_softmax_mask(recipe, c);
-  } else if (recipe.sometimes(0.25)) {
+  } else if (c.params.causal == Causal::none && recipe.sometimes(0.25)) {
     mask_logits(recipe, c);
   }
   if (recipe.use("scale", 0.5)) draw_softmax_scale(recipe, c);
@@ -83,7 +105,12 @@ Exponents softmax_range(const Case& c, std::string_view name) {
 
 /// To a softmax along an inner axis.
 void add_columns(Recipe& /*recipe*/, Case& c) {
-  if (c.at("x").shape.size() > 2) return;
+  if (c.at("x").shape.size() > 2 && c.params.causal == Causal::none) return;
+  // The queries of a causal mask become the axis.
+  if (std::exchange(c.params.causal, Causal::none) != Causal::none) {
+    c.params.axis = -2;
+    return;
+  }
   c.params.axis = static_cast<int64_t>(softmax_dim(c));
   for (auto& [name, tensor] : c.tensors) {
     tensor.shape.push_back(1);
@@ -110,6 +137,7 @@ const Generator* softmax_generator() {
       .move_boundary =
           [](Recipe& recipe, Case& c) {
             if (recipe.declaration().can("scale")) draw_softmax_scale(recipe, c);
+            draw_causal(recipe, c);
           }};
   return &hooks;
 }

@@ -25,9 +25,14 @@ void settle_softmax(const Declaration& /*declaration*/, SavedCall& call) {
   call.stack.keys = call.scores[3];
 }
 
-// Along another axis than the last, rows are not neighbours, so the tensor stays whole.
+// Along another axis than the last, rows are not neighbours, and under a causal mask their places
+// count. The tensor then stays whole.
+bool stays_whole(const SavedCall& call) {
+  return call.params.axis != -1 || call.params.causal != Causal::none;
+}
+
 CallParts softmax_parts(const SavedCall& call) {
-  return call.masks.empty() ? row_parts(call, 1, call.params.axis != -1) : dense_parts(call);
+  return call.masks.empty() ? row_parts(call, 1, stays_whole(call)) : dense_parts(call);
 }
 
 Case masked_softmax_case(const Declaration& d, const SavedCall& call, const CallPart& part,
@@ -69,7 +74,7 @@ Case masked_softmax_case(const Declaration& d, const SavedCall& call, const Call
 Case softmax_case(const Domain& domain, const SavedCall& call, const CallPart& part,
                   const Guess& guess, Recipe& recipe) {
   const Declaration& d = domain.declaration();
-  return call.masks.empty() ? rows_case(d, call, part, call.params.axis != -1, guess, recipe)
+  return call.masks.empty() ? rows_case(d, call, part, stays_whole(call), guess, recipe)
                             : masked_softmax_case(d, call, part, guess, recipe);
 }
 

@@ -16,6 +16,9 @@ void check_softmax_shapes(const Case& c) {
   }
   if (shape[softmax_dim(c)] == 0) reject("tensors.x", "shape {} is empty along the axis", shape);
   for (const char* name : {"mask", "bias"}) expect_broadcast(c, name, shape);
+  if (c.params.causal != Causal::none && (shape.size() < 2 || softmax_dim(c) + 1 != shape.size()))
+    reject("params.causal",
+           "needs an x of [..., queries, keys], and a softmax along its last axis");
   if (c.params.scale.value_or(1) <= 0)
     reject("params.scale", "must be above 0, since a logit of -inf masks");
 }
@@ -26,6 +29,8 @@ std::vector<Axis> softmax_axes(const Case& c) {
   std::vector<Axis> axes;
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     Axis axis{dim < reduced ? "rows" : (dim == reduced ? "width" : "columns"), shape[dim]};
+    // Under a causal mask, a row's result depends on its place.
+    if (c.params.causal != Causal::none && dim + 1 == reduced) axis.name = "queries";
     add_uses(axis, c, {"x", "mask", "bias", "grad_out"}, dim, shape.size());
     axes.push_back(axis);
   }
@@ -38,6 +43,8 @@ void lay_out_softmax(const BothKernels& both, const TimedShape& timed, Case& c) 
   if (both.require("mask")) c.tensors["mask"] = {DType::boolean, timed.shape};
   if (both.require("bias")) c.tensors["bias"] = {c.dtype, timed.shape};
   if (both.require("scale")) c.params.scale = 0.125F;
+  if (both.require("causal_top_left")) c.params.causal = Causal::top_left;
+  if (both.require("causal_bottom_right")) c.params.causal = Causal::bottom_right;
 }
 
 constexpr Workloads kSoftmaxWorkloads{usual_row_shapes, lay_out_softmax};
@@ -68,6 +75,8 @@ std::vector<Op> softmax_ops() {
                  .aliases = {"dim"},
                  .shapes_the_case = true,
                  .resolve = [](const Case& c) { return static_cast<double>(softmax_dim(c)); }},
+                // `move_boundary` mutates it.
+                {.name = "causal", .field = &Params::causal, .aliases = {"is_causal"}, .weight = 0},
                 {.name = "log", .field = &Params::log, .phrase = "log-softmax"},
                 {.name = "scale",
                  .field = &Params::scale,
@@ -76,7 +85,11 @@ std::vector<Op> softmax_ops() {
                  .resolve = [](const Case& c) -> double { return c.params.scale.value_or(1); }}},
            .axes = {{.name = "rows", .is_tiled = true, .is_independent = true},
                     {.name = "width", .is_tiled = true},
-                    {.name = "columns", .is_tiled = true, .needs = {"axis"}, .more_needs = "axis"}},
+                    {.name = "columns", .is_tiled = true, .needs = {"axis"}, .more_needs = "axis"},
+                    {.name = "queries",
+                     .is_tiled = true,
+                     .is_ragged = true,
+                     .needs = {"causal_top_left", "causal_bottom_right"}}},
            .choices = {"lanes", "empty_row", "masked_nan", "mask", "products", "scores", "exp"},
            .check_shapes = check_softmax_shapes,
            .axes_of = softmax_axes,

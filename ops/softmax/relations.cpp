@@ -7,7 +7,7 @@ namespace kernfuzz {
 namespace {
 
 std::vector<ValuesInUse> logits_in_use(const Case& c) {
-  if (!c.has("mask") && !c.has("bias")) return {};
+  if (!c.has("mask") && !c.has("bias") && c.params.causal == Causal::none) return {};
   return {{"x", unmasked_logits(c)}};
 }
 

@@ -3,11 +3,8 @@
 namespace kernfuzz {
 
 Shape dropout_mask_shape(const Case& c) {
-  const Indices& ends = c.params.cu_seqlens_k;
-  int64_t keys = is_packed(c) ? 0 : attention_shape(c).keys;
-  for (size_t i = 1; i < ends.size(); ++i) keys = std::max(keys, ends[i] - ends[i - 1]);
   Shape shape = lse_shape(c);
-  shape.push_back(keys);
+  shape.push_back(score_shape(c).back());
   return shape;
 }
 

@@ -9,6 +9,8 @@
 #include "oracles/attention/dropout.hpp"
 #include "oracles/attention/mask.hpp"
 #include "oracles/attention/narrow_steps.hpp"
+#include "oracles/attention/rotation.hpp"
+#include "oracles/quantize.hpp"
 #include "oracles/rounding.hpp"
 
 namespace kernfuzz {
@@ -187,7 +189,9 @@ struct AttentionFrame {
       e_matmul(shape.head_dim) + unit_roundoff(scaled_q) + (narrow.scaled_k ? unit : 0);
 
   Expected expected;
-  Reference& out = add_output(expected, "out", c.dtype, attention_out_shape(c));
+  /// What is quantised need not have been rounded to the case's dtype.
+  Reference& out =
+      add_output(expected, "out", is_quantized(c) ? DType::fp32 : c.dtype, attention_out_shape(c));
   Reference& lse = add_output(expected, "lse", DType::fp32, lse_shape(c));
   Reference* grad_q = add_gradient(expected, c, "q");
   Reference* grad_k = add_gradient(expected, c, "k");
@@ -195,6 +199,7 @@ struct AttentionFrame {
   Reference* grad_bias = add_gradient(expected, c, "bias");
   Reference* grad_sinks = add_gradient(expected, c, "sinks");
   std::optional<WeightDropout> dropout;
+  std::optional<Rotation> rotation;
   /// How many scores share one element of the bias.
   const int64_t bias_terms =
       grad_bias == nullptr

@@ -34,13 +34,15 @@ bool suits_blocks(const AttentionShape& shape, const HeadGroup& group) {
 /// With no `type`, every query is computed plainly. Empty if a bound does not fit the type.
 std::optional<Expected> attend(const Case& c, const Precision& precision,
                                const OracleRequest& request, std::optional<BoundType> type) {
-  AttentionFrame frame(c, precision, request.kernel_out);
+  AttentionFrame frame(c, precision, is_quantized(c) ? nullptr : request.kernel_out);
   if (has_dropout(c)) frame.dropout.emplace(c, frame.mask, request, frame.expected);
+  if (is_rotated(c)) frame.rotation.emplace(c, frame.mask, precision, frame.expected);
   std::optional<CodeScales> scales;
   if (has_codes(c)) scales.emplace(frame, precision);
   Sample sample(frame, request);
+  const bool needs_plain = frame.narrow.any() || frame.dropout || frame.rotation;
   const BlockAttention in_blocks =
-      type && !frame.narrow.any() && !frame.dropout ? attention_in_blocks(frame, *type) : nullptr;
+      type && !needs_plain ? attention_in_blocks(frame, *type) : nullptr;
   const auto compute = [&](HeadGroup& group) {
     if (!in_blocks || !suits_blocks(frame.shape, group)) {
       attend_plainly(frame, group);
@@ -69,7 +71,9 @@ std::optional<Expected> attend(const Case& c, const Precision& precision,
 Expected attention_oracle(const Case& c, const Precision& precision, const OracleRequest& request) {
   std::optional<Expected> expected = attend(
       c, precision, request, request.method == Method::plain ? std::nullopt : narrowest_type(c));
-  return expected ? std::move(*expected) : *attend(c, precision, request, BoundType::fp64);
+  if (!expected) expected = attend(c, precision, request, BoundType::fp64);
+  if (is_quantized(c)) quantize_output(c, precision, request.kernel_outputs, *expected);
+  return std::move(*expected);
 }
 
 }  // namespace kernfuzz

@@ -14,7 +14,21 @@ using std::abs;
 struct Dot {
   double value;
   double size;
+  double error = 0;  ///< What the errors of the operands bring.
 };
+
+Dot rotated_dot(const RotatedRow& q, const RotatedRow& k) {
+  double value = 0;
+  double size = 0;
+  double error = 0;
+#pragma omp simd reduction(+ : value, size, error)
+  for (size_t d = 0; d < q.value.size(); ++d) {
+    value += q.value[d] * k.value[d];
+    size += static_cast<double>(q.reach[d]) * k.reach[d];
+    error += q.error[d] * k.reach[d] + abs(q.value[d]) * k.error[d];
+  }
+  return {value, size, error};
+}
 
 Dot dot(const float* a, const float* b, int64_t n) {
   double value = 0;
@@ -90,7 +104,19 @@ class PlainAttention {
     }
     const int64_t row = f_.mask.query_row(query);
     f_.check_scaled_q(row);
-    for (Key& key : keys_) score(query, row_of(f_.q, row), key);
+    if (f_.rotation) {
+      const RotatedRow& q = f_.rotation->query(query);
+      for (Key& key : keys_) {
+        const RotatedRow& k = f_.rotation->key(query, key.index);
+        score(query, q.reach.data(), k.reach.data(), rotated_dot(q, k), key);
+      }
+    } else {
+      const float* q = row_of(f_.q, row);
+      for (Key& key : keys_) {
+        const float* k = row_of(f_.k, key.row);
+        score(query, q, k, dot(q, k, f_.shape.head_dim), key);
+      }
+    }
     for (Key& key : std::span(keys_).first(f_.dropout ? keys_.size() : 0))
       key.kept = f_.dropout->factor(query, key.index);
     if (sink == -INFINITY) return;
@@ -98,12 +124,11 @@ class PlainAttention {
     e_scores_.push_back(narrow_.e_exp + (narrow_.scores ? narrow_.stored(sink, 0) : 0));
   }
 
-  void score(const Query& query, const float* q, Key& key) {
-    const float* k = row_of(f_.k, key.row);
-    const Dot product = dot(q, k, f_.shape.head_dim);
+  /// Only the magnitudes of `q` and `k` count.
+  void score(const Query& query, const float* q, const float* k, Dot product, Key& key) {
     product_size_ = std::max(product_size_, product.size);
     double s = f_.scale * product.value;
-    double e_s = f_.e_product * abs(f_.scale) * product.size;
+    double e_s = f_.e_product * abs(f_.scale) * product.size + abs(f_.scale) * product.error;
     // Elsewhere underflow is far below the error of the exponential.
     for (int64_t d = 0; f_.scaled_q == DType::fp16 && d < f_.shape.head_dim; ++d) {
       e_s += underflow(DType::fp16) * abs(k[d]);

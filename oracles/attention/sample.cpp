@@ -175,7 +175,8 @@ void Sample::skip(HeadGroup& group, const std::vector<Query>& queries) {
   for (const Query& query : queries) {
     const int64_t row = f_.mask.query_row(query);
     // No score is larger, by Cauchy-Schwarz.
-    const double product_size = length_of(f_.q, row) * longest_key;
+    const double gain = f_.rotation ? f_.rotation->gain() : 1;
+    const double product_size = length_of(f_.q, row) * longest_key * gain * gain;
     double top = std::abs(f_.scale) * product_size;
     if (f_.alibi != nullptr) top += std::abs(f_.alibi->values[query.head]) * span;
     const RowSummary summary{

@@ -30,6 +30,20 @@ int64_t stored_keys(const Case& c, const AttentionShape& s, int64_t sequence) {
   return s.packed ? boundaries[sequence + 1] - boundaries[sequence] : s.keys;
 }
 
+Shape score_shape(const Case& c) {
+  const Params& p = c.params;
+  const AttentionShape s = attention_shape(c);
+  const auto longest = [](const Indices& ends) {
+    int64_t most = 0;
+    for (size_t i = 1; i < ends.size(); ++i) most = std::max(most, ends[i] - ends[i - 1]);
+    return most;
+  };
+  int64_t keys = has_packed_keys(c) ? longest(p.cu_seqlens_k) : (is_paged(c) ? 0 : s.keys);
+  for (size_t i = 0; is_paged(c) && i < p.seqused_k.size(); ++i)
+    keys = std::max(keys, p.seqused_k[i] - (i < p.leftpad_k.size() ? p.leftpad_k[i] : 0));
+  return {s.sequences, s.heads, s.packed ? longest(p.cu_seqlens_q) : s.queries, keys};
+}
+
 Shape attention_out_shape(const Case& c) {
   Shape shape = c.at("q").shape;
   shape.back() = c.at("v").shape.back();

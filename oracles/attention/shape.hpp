@@ -25,6 +25,8 @@ inline bool is_packed(const Case& c) { return !c.params.cu_seqlens_q.empty(); }
 inline bool is_paged(const Case& c) { return !c.params.page_table.empty(); }
 /// Packed queries over pages.
 inline bool is_paged_prefill(const Case& c) { return is_packed(c) && is_paged(c); }
+/// Whether its sequences have lengths of their own.
+inline bool is_ragged(const Case& c) { return is_packed(c) || is_paged(c); }
 inline bool has_packed_keys(const Case& c) { return !c.params.cu_seqlens_k.empty(); }
 
 AttentionShape attention_shape(const Case& c);
@@ -33,6 +35,9 @@ float scale_of(const Case& c);
 
 /// The keys that a sequence has room for, in use or not.
 int64_t stored_keys(const Case& c, const AttentionShape& s, int64_t sequence);
+/// What a mask or a bias broadcasts to: [B,H,Lq,Lk]. If the case is ragged, Lq and Lk are those of
+/// the longest sequence, and each sequence has the top left corner of its matrix.
+Shape score_shape(const Case& c);
 Shape attention_out_shape(const Case& c);
 /// [B,H,Lq], or [H,T] when packed.
 Shape lse_shape(const Case& c);

@@ -76,6 +76,7 @@ void check_limits(const Declaration& d, const char* option) {
            elements, kMaxElements);
   }
   std::vector<Axis> least;
+  least.reserve(d.op->axes.size());
   for (const AxisInfo& axis : d.op->axes)
     least.push_back({axis.name, d.size_rule(axis.name).snap(1)});
   if (work_of(d.op, least) > kMaxWork)

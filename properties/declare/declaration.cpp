@@ -209,7 +209,12 @@ void read_quantizations(const Node& root, Declaration& d) {
     d.takes.emplace_back("quantize");
     d.required.emplace_back("quantize");
   }
-  if (!contains(d.outputs, scales_of("out"))) d.outputs.push_back(scales_of("out"));
+  if (computes_scales(d.op)) {
+    if (!contains(d.outputs, scales_of("out"))) d.outputs.push_back(scales_of("out"));
+  } else if (std::ranges::any_of(d.quantize,
+                                 [](const Quantize& q) { return q.block != Quantize::kGiven; })) {
+    reject(node->place(), R"({} computes no scales, so "scale" must be "given")", d.op->name);
+  }
 }
 
 void check_lse_base(const Declaration& d) {
@@ -362,7 +367,7 @@ Declaration full_declaration(const Op* op) {
   for (const Output& output : op->outputs) {
     if (output.presence != Presence::always) d.outputs.emplace_back(output.name);
   }
-  if (d.can("quantize")) d.quantize = common_quantizations();
+  if (d.can("quantize")) d.quantize = common_quantizations(op);
   for (const std::string_view key : dtype_keys(op))
     d.input_dtypes[std::string(key)] = {kInputDTypes.begin(), kInputDTypes.end()};
   d.conventions.mask = {MaskEncoding::allowed, MaskEncoding::blocked, MaskEncoding::additive};

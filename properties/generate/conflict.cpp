@@ -21,6 +21,7 @@ std::vector<Limit> limits_of(const Domain& domain) {
     return condition != nullptr ? fmt::format("{} ({})", condition->phrase, name) : name;
   };
   std::vector<Limit> limits;
+  limits.reserve(d.sizes.size());
   for (const auto& [axis, rule] : d.sizes) {
     limits.push_back({"it takes only " + size_rule_text(axis, rule),
                       [axis = axis](Declaration& e) { e.sizes.erase(axis); }});

@@ -76,7 +76,7 @@ class Call:
     def _as_taken(self, name: str, buffer: Buffer) -> Buffer:
         op = self.target.op
         if name in op.broadcast:
-            return buffer.with_rank(len(self._given[op.data[0]].shape))
+            return buffer.with_rank(op.hooks.broadcast_rank or len(self._given[op.data[0]].shape))
         if not self.target.layout:
             return buffer
         order = self._order(name, len(buffer.shape))

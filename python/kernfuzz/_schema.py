@@ -24,6 +24,8 @@ class Hooks:
 
     # What a function may ask for, besides the op's own parameters. `adjust_values` works them out.
     arguments: tuple[str, ...] = ()
+    # The rank that an input which broadcasts is given, if not that of the main input.
+    broadcast_rank: int | None = None
 
     def adjust_features(self, target: Target, takes: set[str], requires: set[str]) -> None:
         """Changes the features that the function's signature declares. May raise TargetError."""

@@ -24,7 +24,7 @@ std::vector<float> padded(std::vector<float> values, size_t size) {
 }
 
 /// The outputs that fail.
-Names failing(const Case& c, std::vector<float> codes, std::vector<float> scales = {},
+Names failing(const Case& c, const std::vector<float>& codes, const std::vector<float>& scales = {},
               Precision precision = {}) {
   Declaration declaration{.op = c.op, .outputs = {"out_scale"}, .precision = precision};
   Results results;

@@ -77,7 +77,7 @@ inline void quantize_ideally(const Case& called, Tensors& outputs) {
   };
   const double global = number("global_scale", 1);
   Tensor& codes = outputs.at("out");
-  const ScaleGrid grid(q, codes.shape[0], codes.shape[1]);
+  const ScaleGrid grid(q, std::ssize(y) / codes.shape.back(), codes.shape.back());
   for (int64_t n = 0; n * grid.block < std::ssize(y); ++n) {
     double scale = number("given_scale", 0);
     double amax = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include "oracles/attention/shape.hpp"
 #include "oracles/norm/stages.hpp"
 
@@ -96,14 +97,36 @@ bool is_allowed(const Operands& in, const Row& row, int64_t key) {
          in.get("bias", index).real() != kMinusInfinity;
 }
 
+/// Element d of a row of `width` elements, which `get` gives, once it is rotated to a position.
+Wide at_position(const Operands& in, int64_t position, int64_t width, int64_t d,
+                 const std::function<Wide(int64_t)>& get) {
+  const Params& p = in.c.params;
+  const int64_t pairs = p.rope_theta != 0 ? width / 2 : rotated_pairs(in.c);
+  if (d >= 2 * pairs) return get(d);
+  const int64_t pair = p.rotary_style != 0 ? d / 2 : d % pairs;
+  const int64_t partner = p.rotary_style != 0 ? d + 1 - 2 * (d % 2) : (d + pairs) % (2 * pairs);
+  const Wide angle = real(position) / Wide(p.rope_scale) /
+                     std::pow(static_cast<long double>(std::max(p.rope_theta, 1.0F)),
+                              (real(pair) / real(pairs)).real());
+  const Shape entry{std::abs(position), pair};
+  const Wide cos = in.get("cos", entry, std::cos(angle));
+  const Wide sin =
+      in.c.has("sin") ? in.get("sin", entry) * real(position < 0 ? -1 : 1) : std::sin(angle);
+  return get(d) * cos + (partner > d ? -get(partner) : get(partner)) * sin;
+}
+
 Wide unbiased_score(const Operands& in, const Row& row, int64_t key) {
   const Case& c = in.c;
   const int64_t dim = c.at("q").shape.back();
   Wide score = 0;
-  for (int64_t d = 0; d < dim; ++d) {
-    score += in.get("q", token(c, row, row.head, row.first_query, row.query, d)) *
-             in.get("q_scale", {row.head}, 1) * cached(in, "k", row, key, d);
-  }
+  const auto q = [&](int64_t d) {
+    return in.get("q", token(c, row, row.head, row.first_query, row.query, d)) *
+           in.get("q_scale", {row.head}, 1);
+  };
+  const auto k = [&](int64_t d) { return cached(in, "k", row, key, d); };
+  const int64_t own = key - distance(c.params, row, key);
+  for (int64_t d = 0; d < dim; ++d)
+    score += at_position(in, own, dim, d, q) * at_position(in, key, dim, d, k);
   score *= c.params.scale.value_or(static_cast<float>(1 / std::sqrt(static_cast<double>(dim))));
   if (const long double cap = c.params.softcap; cap > 0) score = cap * std::tanh(score / cap);
   return score - in.get("alibi_slopes", {row.head}) * real(std::abs(distance(c.params, row, key)));
@@ -201,14 +224,23 @@ WideTensors merge_states(const Operands& in) {
   return outputs;
 }
 
+bool is_ahead(const Case& c, const Shape& index) {
+  if (c.params.causal == Causal::none) return false;
+  const size_t last = index.size() - 1;
+  const Shape& shape = c.at("x").shape;
+  return distance(c.params,
+                  {.query = index[last - 1], .queries = shape[last - 1], .keys = shape[last]},
+                  index[last]) > 0;
+}
+
 std::vector<Wide> softmax(const Operands& in, const std::vector<Shape>& row) {
   std::vector<Wide> scores;
   scores.reserve(row.size());
   for (const Shape& index : row) {
     const Wide x = in.get("x", index);
     const Wide bias = in.get("bias", index);
-    const bool live = in.get("mask", index, 1) != Wide(0) && x.real() != kMinusInfinity &&
-                      bias.real() != kMinusInfinity;
+    const bool live = !is_ahead(in.c, index) && in.get("mask", index, 1) != Wide(0) &&
+                      x.real() != kMinusInfinity && bias.real() != kMinusInfinity;
     scores.push_back(live ? x * static_cast<long double>(in.c.params.scale.value_or(1)) + bias
                           : kMinusInfinity);
   }

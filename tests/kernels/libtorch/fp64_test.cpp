@@ -40,6 +40,10 @@ at::Tensor torch_forward(const Case& c, TorchTensors& t) {
   at::Tensor x = t["x"].mul(p.scale.value_or(1));
   if (c.op->name == "softmax" && c.has("bias")) x = x.add(t["bias"]);
   if (c.has("mask")) x = x.masked_fill(t["mask"].logical_not(), -INFINITY);
+  if (p.causal != Causal::none) {
+    const int64_t diagonal = p.causal == Causal::bottom_right ? x.size(-1) - x.size(-2) : 0;
+    x = x.masked_fill(at::ones(x.sizes(), at::kBool).triu(diagonal + 1), -INFINITY);
+  }
   if (c.op->name == "softmax") return p.log ? x.log_softmax(p.axis) : x.softmax(p.axis);
   if (c.op->name == "rms_norm") return at::rms_norm(x, {x.size(1)}, optional("weight"), p.eps);
   if (c.op->name == "layer_norm")
@@ -62,7 +66,8 @@ Declaration what_torch_has(const Op* op) {
                            "quantize",      op->name == "rms_norm" ? "bias" : ""}) {
     std::erase(d.takes, name);
   }
-  for (const char* name : {"chunk", "block_mask", "diagonal"}) std::erase(d.takes, name);
+  for (const char* name : {"chunk", "block_mask", "diagonal", "rope_theta"})
+    std::erase(d.takes, name);
   // FP64 loses a score beside a bias of -1e38, and softmax has no answer for an empty row.
   d.excludes = {{op->name == "attention" ? "biased_row" : "empty_row"}};
   return d;

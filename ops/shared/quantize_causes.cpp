@@ -1,6 +1,6 @@
 // Other rules by which a kernel may quantise, and what goes wrong at the ends of a format.
 #include "core/cases/quantize.hpp"
-#include "ops/norm/quantize.hpp"
+#include "ops/shared/quantize.hpp"
 #include "properties/check/variants.hpp"
 
 namespace kernfuzz {
@@ -42,7 +42,8 @@ std::optional<Expected> with_linear_scales(const Case& c, const Precision& preci
   if (!c.params.quantize.swizzled) return std::nullopt;
   Expected expected = run_oracle(c, precision);
   const Reference tiled = expected.outputs.at("out_scale");
-  const ScaleGrid grid(c.params.quantize, c.at("x").shape[0], c.at("x").shape[1]);
+  const Shape& shape = expected.outputs.at("out").shape;
+  const ScaleGrid grid(c.params.quantize, shape[0], shape[1]);
   Reference& linear = expected.outputs.at("out_scale");
   linear.spare.clear();
   for (int64_t i = 0; i < std::ssize(linear.value); ++i) {
