@@ -1,7 +1,19 @@
-name: kernfuzz nightly
-description: Replays a corpus and fuzzes attention and norm kernels against an FP64 oracle, on Linux.
+name: kernfuzz
+description: Fuzzes attention and norm kernels against an FP64 oracle, or verifies a patch to them, on Linux.
 
 inputs:
+  mode:
+    description: nightly replays and fuzzes; verify compares each file of targets with its base revision
+    default: nightly
+  install:
+    description: What pip is to install, such as a wheel's path or URL. If empty, the action's own source is built
+    default: ""
+  base:
+    description: For verify, the revision before the patch
+    default: ${{ github.event.pull_request.base.sha }}
+  sarif:
+    description: If true, findings with a source line go to code scanning, which takes security-events write permission
+    default: "false"
   targets:
     description: One target a line, as for kernfuzz fuzz
     required: true
@@ -9,8 +21,8 @@ inputs:
     description: Options for the targets, such as --python=python3 or --cxxflags=-Isrc; one a line
     default: ""
   time:
-    description: For fuzzing
-    default: 30m
+    description: For fuzzing. The default is 30m for a night, and 2m for each file that is verified
+    default: ""
   shard:
     description: I/N, in a matrix of N jobs
     default: 1/1
@@ -21,7 +33,7 @@ inputs:
     description: The list of accepted findings
     default: ""
   allow-incomplete:
-    description: If true, a night that left something untested passes, as long as it judged some cases
+    description: If true, a run that left something untested passes, as long as it judged some cases
     default: "false"
   name:
     description: Tells apart the artifacts and caches of several uses in one repository
@@ -51,41 +63,60 @@ runs:
           echo "pool=$RUNNER_TEMP/$NAME-pool"
         } >>"$GITHUB_OUTPUT"
 
-    - uses: mamba-org/setup-micromamba@v2
+    # Into the job's own Python, which has the libraries that its targets import.
+    - name: Install
+      if: inputs.install != ''
+      shell: bash
+      env:
+        PACKAGE: ${{ inputs.install }}
+      run: |
+        python3 -m pip install -- "$PACKAGE"
+        program=$(python3 -c 'import sysconfig; print(sysconfig.get_path("scripts"))')/kernfuzz
+        [[ -x $program ]] || program=$(python3 -m site --user-base)/bin/kernfuzz
+        echo "KERNFUZZ_PROGRAM=$program" >>"$GITHUB_ENV"
+
+    - if: inputs.install == ''
+      uses: mamba-org/setup-micromamba@v3
       with:
         init-shell: none
 
     # Restored and saved in steps of their own, since a job that fails saves no cache by itself.
     - id: environment
-      uses: actions/cache/restore@v4
+      if: inputs.install == ''
+      uses: actions/cache/restore@v6
       with:
         path: ${{ steps.names.outputs.root }}/build/env
         key: kernfuzz-env-${{ runner.os }}-${{ runner.arch }}-${{ steps.names.outputs.environment }}
 
     - name: Build
+      if: inputs.install == ''
       shell: bash
       env:
         ROOT: ${{ steps.names.outputs.root }}
       run: |
         "$ROOT/kernfuzz" --version
+        echo "KERNFUZZ_PROGRAM=$ROOT/kernfuzz" >>"$GITHUB_ENV"
 
-    - if: steps.environment.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+    - if: inputs.install == '' && steps.environment.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v6
       with:
         path: ${{ steps.names.outputs.root }}/build/env
         key: ${{ steps.environment.outputs.cache-primary-key }}
 
     - id: pool
-      uses: actions/cache/restore@v4
+      if: inputs.mode == 'nightly'
+      uses: actions/cache/restore@v6
       with:
         path: ${{ steps.names.outputs.pool }}
         key: ${{ steps.names.outputs.id }}-pool-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: ${{ steps.names.outputs.id }}-pool-
 
-    - name: Replay and fuzz
+    - name: Run
       shell: bash
       env:
         ROOT: ${{ steps.names.outputs.root }}
+        MODE: ${{ inputs.mode }}
+        BASE: ${{ inputs.base }}
         OUT: ${{ steps.names.outputs.out }}
         POOL: ${{ steps.names.outputs.pool }}
         TARGETS: ${{ inputs.targets }}
@@ -96,12 +127,7 @@ runs:
         KNOWN: ${{ inputs.known }}
         ALLOW_INCOMPLETE: ${{ inputs.allow-incomplete }}
       run: |
-        mapfile -t names < <(grep . <<<"$TARGETS")
-        mapfile -t options < <(grep . <<<"$TARGET_OPTIONS")
-        if [[ $ALLOW_INCOMPLETE == true ]]; then names+=(--allow-incomplete); fi
-        "$ROOT/ci/nightly" --time "$TIME" --seed "$GITHUB_RUN_ID" --shard "$SHARD" \
-          --corpus "$CORPUS" --known "$KNOWN" --out "$OUT" --pool "$POOL" \
-          "${names[@]}" -- "${options[@]}"
+        "$ROOT/ci/action.sh"
 
     - name: Summary
       if: always()
@@ -113,13 +139,19 @@ runs:
         if [[ -f $OUT/summary.md ]]; then head -c 1000000 "$OUT/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
 
     - if: always() && steps.pool.outcome == 'success'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v6
       with:
         path: ${{ steps.names.outputs.pool }}
         key: ${{ steps.pool.outputs.cache-primary-key }}
 
+    - if: always() && inputs.sarif == 'true'
+      uses: github/codeql-action/upload-sarif@v4
+      with:
+        sarif_file: ${{ steps.names.outputs.out }}/findings.sarif
+        category: ${{ steps.names.outputs.id }}
+
     - if: always()
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ steps.names.outputs.id }}
         path: ${{ steps.names.outputs.out }}

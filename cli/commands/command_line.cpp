@@ -12,6 +12,7 @@ namespace kernfuzz {
 
 struct Command::Program {
   std::map<const CLI::App*, Names*> command_words;
+  std::map<std::string, Names*> words_after_dashes;  ///< By the name of the command.
   CLI::App app;
   std::map<const CLI::App*, std::function<int()>> actions;
   std::map<const CLI::App*, std::function<void(const std::string&)>> error_listeners;
@@ -72,6 +73,10 @@ void Command::command_words(const std::string& name, const std::string& help, Na
   program_->command_words[app_] = &words;
 }
 
+void Command::words_after_dashes(Names& words) {
+  program_->words_after_dashes[app_->get_name()] = &words;
+}
+
 void Command::choice(const std::string& name, const Names& choices, const std::string& help,
                      const std::function<void(size_t)>& store, Need need) {
   const auto parse = [=](const std::string& word) {
@@ -118,6 +123,12 @@ int Command::run(int argc, char** argv) {
 }
 
 int Command::parse_and_run(int argc, char** argv) {
+  if (argc > 1 && program_->words_after_dashes.contains(argv[1])) {
+    char** dashes = std::find(argv, argv + argc, std::string_view("--"));
+    program_->words_after_dashes.at(argv[1])->assign(std::min(dashes + 1, argv + argc),
+                                                     argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
   try {
     app_->parse(argc, argv);
   } catch (const CLI::ParseError& error) {

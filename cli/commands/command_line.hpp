@@ -44,6 +44,8 @@ class Command {
              Names& values, Need need = Need::optional);
   /// Another program and its arguments. Those after "--" are stored exactly as they were given.
   void command_words(const std::string& name, const std::string& help, Names& words);
+  /// The words after "--" are not parsed, but stored exactly as they were given.
+  void words_after_dashes(Names& words);
   /// `store` is given the position of the word among `choices`.
   void choice(const std::string& name, const Names& choices, const std::string& help,
               const std::function<void(size_t)>& store, Need need = Need::optional);

@@ -55,6 +55,10 @@ void add_timeout_option(Command& command, Seconds& timeout) {
                    [&timeout](Seconds given) { timeout = given; });
 }
 
+void add_verbose_option(Command& command, bool& verbose) {
+  command.flag("--verbose", "Also print the evidence for each finding", verbose);
+}
+
 void add_seed_option(Command& command, uint64_t& seed) {
   seed = std::random_device()();
   command.count("--seed", 0, std::numeric_limits<uint64_t>::max(),

@@ -21,6 +21,7 @@ void add_minimize_command(Command& program);
 void add_verify_command(Command& program);
 void add_emulate_command(Command& program);
 void add_capture_command(Command& program);
+void add_nightly_command(Command& program);
 void add_show_command(Command& program);
 void add_export_command(Command& program);
 void add_corpus_command(Command& program);
@@ -30,6 +31,7 @@ void add_new_command(Command& program);
 void add_timeout_option(Command& command, Seconds& timeout);
 void add_seed_option(Command& command, uint64_t& seed);
 void add_jobs_option(Command& command, int& jobs);
+void add_verbose_option(Command& command, bool& verbose);
 
 /// From now on, SIGINT and SIGTERM end the program at once, with exit code 3.
 void exit_on_interrupts();

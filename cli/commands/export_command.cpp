@@ -22,6 +22,7 @@ struct ExportArguments {
   ExportFormat format = ExportFormat::pytest;
   std::string out;
   Seconds timeout{};
+  bool replay = false;
   TargetOptions target_options;
 };
 
@@ -46,25 +47,43 @@ void expect_no_input_replaced(const ExportArguments& arguments) {
     reject("--out", "{} holds code or tensors, and is no test; name another file", arguments.out);
 }
 
+void copy_headers(const Path& folder) {
+  for (const char* header : {"kernfuzz/abi.h", "kernfuzz/target.hpp", "dlpack/dlpack.h"})
+    write_atomically(folder / header, read_bytes(own_prefix() / "include" / header));
+}
+
 std::string exported_test(const ExportArguments& arguments, Job& job, const Target& target,
                           const ExportPlan& plan) {
   const bool python = arguments.format == ExportFormat::pytest;
   const std::string usual_name = python ? "test_kernel.py" : "kernel_test.cpp";
-  const ExportRequest request{job, target, own_prefix(),
-                              arguments.out.empty() ? usual_name : arguments.out,
-                              arguments.timeout};
+  // A name such as /dev/stdout says nothing of where the test will lie.
+  const bool has_place = can_be_rewritten(arguments.out);
+  const Path out = absolute(Path(has_place ? arguments.out : usual_name));
+  const ExportRequest request{job,
+                              target,
+                              own_prefix(),
+                              out.filename(),
+                              out.parent_path(),
+                              arguments.timeout,
+                              arguments.replay};
   ExportedTest test = test_file(request, plan, python ? Language::python : Language::cpp);
   if (test.literals > kReadableLiterals) {
     complain(fmt::format("the test holds {} numbers; `minimize` may make the case smaller",
                          grouped(test.literals)));
   }
   if (!plan.failures.empty()) std::ranges::for_each(test.notes, complain);
+  if (!test.obstacle.empty()) complain("the test needs kernfuzz, since " + test.obstacle);
+  if (test.needs_headers && has_place) copy_headers(out.parent_path() / kHeadersFolder);
+  if (test.needs_headers && !has_place)
+    complain(
+        fmt::format("the test needs the folder {} beside it, which --out writes", kHeadersFolder));
   return std::move(test.text);
 }
 
 int run_export(const ExportArguments& arguments) {
   const bool tensors = arguments.format == ExportFormat::safetensors;
   if (tensors && arguments.out.empty()) reject("--out", "a safetensors file needs a name");
+  if (tensors && arguments.replay) reject("--replay", "it is for a test, and not for tensors");
   const CaseFile file = read_case_file(arguments.path);
   Job job;
   const Target target = one_target(catalog_for(arguments.target_options), arguments.target, job);
@@ -111,6 +130,8 @@ void add_export_command(Command& program) {
       "--as", {"pytest", "gtest", "safetensors"}, "What to write",
       [a](size_t index) { a->format = static_cast<ExportFormat>(index); }, Command::Need::required);
   command.text("--out", "FILE", "Where to write it (default for a test: stdout)", a->out);
+  command.flag("--replay", "Write a test that runs kernfuzz replay, and so needs no GPU",
+               a->replay);
   add_timeout_option(command, a->timeout);
   add_target_options(command, a->target_options);
   command.on_run([a] { return run_export(*a); });

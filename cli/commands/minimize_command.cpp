@@ -31,6 +31,7 @@ struct MinimizeArguments {
   uint64_t seed = 0;
   int64_t variants = 400;
   bool keep_input = false;
+  bool verbose = false;
 };
 
 CommandFiles inputs_of(const MinimizeArguments& a) {
@@ -175,7 +176,7 @@ int run_minimize(const MinimizeArguments& a) {
     print(fmt::format("{}\n{}", entry.headline, indented(entry.detail, 2)));
     throw InputError(withheld);
   }
-  print(finding_text(entry));
+  print(finding_text(entry, a.verbose));
   if (!save_error.empty()) throw InputError(save_error);
   print(real_values_text(result, attempts, a.keep_input));
   print(fmt::format("wrote {} in {:.1f} s\n", finding.path.string(), report.seconds));
@@ -237,6 +238,7 @@ void add_minimize_command(Command& program) {
                 [a](uint64_t n) { a->variants = static_cast<int64_t>(n); });
   command.count("--seed", 0, UINT64_MAX, "Of the values that are made up (default: 0)",
                 [a](uint64_t seed) { a->seed = seed; });
+  add_verbose_option(command, a->verbose);
   add_timeout_option(command, a->timeout);
   command.text("--json", "FILE", "Also write the result to this file", a->json);
   add_target_options(command, a->target_options);

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands/commands.hpp"
-#include "cli/report/document.hpp"
+#include "cli/report/several_comparisons.hpp"
 #include "cli/report/text.hpp"
 #include "core/base/error.hpp"
 
@@ -17,10 +17,11 @@ struct ReportFormat {
   std::string (*render)(const Document&);  ///< Null for JSON, which is not made from a document.
 };
 
-constexpr std::array<ReportFormat, 4> kReportFormats{
+constexpr std::array<ReportFormat, 5> kReportFormats{
     {{"--json", "Also write the result to this file", nullptr},
      {"--junit", "... as JUnit XML, for a CI server", document_junit},
      {"--markdown", "... as Markdown, for a pull request", document_markdown},
+     {"--sarif", "... as SARIF, which has the findings with a source line", document_sarif},
      {"--html", "... as one self-contained web page", document_html}}};
 
 }  // namespace
@@ -49,6 +50,7 @@ void Reports::add_options(Command& command) {
   command.flag("--allow-incomplete",
                "Exit with 0 and not 3 if some cases were judged; reports still say what was not",
                allow_incomplete_);
+  add_verbose_option(command, verbose_);
   // The paths may not have been checked yet, but a report is never an input.
   command.on_error([this](const std::string& reason) {
     if (!published_) write_unfinished(reason, true);
@@ -91,7 +93,8 @@ void Reports::write_unfinished(const std::string& reason, bool only_over_reports
 int Reports::publish(const std::function<Rendering(const Outcome&)>& render,
                      Outcome outcome) const {
   outcome.allow_incomplete = allow_incomplete_;
-  const Rendering rendering = render(outcome);
+  Rendering rendering = render(outcome);
+  rendering.document.is_verbose = verbose_;
   published_ = true;
   // The files first: printing ends the program if stdout is a pipe that has closed.
   std::string failure;
@@ -128,6 +131,13 @@ int Reports::publish(const Report& report, Outcome outcome, const std::string& p
 int Reports::publish(const Comparison& comparison, Outcome outcome) const {
   const auto render = [&](const Outcome& shown) {
     return Rendering{document_of(comparison, shown), comparison_json(comparison, shown)};
+  };
+  return publish(render, std::move(outcome));
+}
+
+int Reports::publish(std::span<const Compared> all, Outcome outcome) const {
+  const auto render = [&](const Outcome& shown) {
+    return Rendering{document_of(all, shown), comparisons_json(all, shown)};
   };
   return publish(render, std::move(outcome));
 }

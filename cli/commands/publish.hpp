@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <span>
 
 #include "cli/commands/command_line.hpp"
 #include "cli/commands/report_paths.hpp"
@@ -10,6 +11,7 @@
 
 namespace kernfuzz {
 
+struct Compared;
 struct Comparison;
 
 /// The report files of `fuzz`, `replay` or `verify`. From `begin` until `publish` they say that the
@@ -18,7 +20,8 @@ class Reports {
  public:
   explicit Reports(std::string command) : command_(std::move(command)) {}
 
-  /// With `--allow-incomplete`. If the command ends with an error, the reports then give it.
+  /// With `--allow-incomplete` and `--verbose`. If the command ends with an error, the reports then
+  /// give it.
   void add_options(Command& command);
   bool has_html() const { return !paths_.back().empty(); }
   bool writes(const Path& path) const;
@@ -30,6 +33,7 @@ class Reports {
   /// write fails.
   int publish(const Report& report, Outcome outcome, const std::string& postscript = "") const;
   int publish(const Comparison& comparison, Outcome outcome) const;
+  int publish(std::span<const Compared> all, Outcome outcome) const;
 
  private:
   struct Rendering;
@@ -38,7 +42,8 @@ class Reports {
   int publish(const std::function<Rendering(const Outcome&)>& render, Outcome outcome) const;
 
   std::string command_;
-  std::array<std::string, 4> paths_;  ///< JSON, JUnit, Markdown and HTML; empty if not wanted.
+  std::array<std::string, 5> paths_;  ///< JSON, JUnit, Markdown, SARIF, HTML; empty if unwanted.
+  bool verbose_ = false;
   bool allow_incomplete_ = false;
   mutable bool published_ = false;
 };

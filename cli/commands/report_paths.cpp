@@ -105,7 +105,13 @@ bool holds_a_report(const Path& path) {
   };
   return has("{\n  \"cases\": ", "\"judged\": ", 64) || start.starts_with("{\n  \"verdict\": \"") ||
          has("<?xml ", "<testsuites name=\"kernfuzz ", 64) || has("## ", " kernfuzz ", 10) ||
+         has("{\n  \"version\": \"2.1.0\"", "\"name\": \"kernfuzz\"", 128) ||
          has("<!DOCTYPE html>", "<title>kernfuzz ", start.size());
+}
+
+bool holds_a_case_or_list(const Path& path) {
+  const Json json = json_in(path);
+  return json.contains("format") && (json.contains("op") || json.contains("known"));
 }
 
 std::optional<Path> file_replaced_by(const Path& path, const CommandFiles& files) {
@@ -143,8 +149,7 @@ void check_report_path(const std::string& option, const std::string& path,
   // Reading every case takes time, and is seldom needed.
   if (!is_there || holds_a_report(path)) return;
   expect_none_of(files_reached(files));
-  if (const Json json = json_in(path);
-      json.contains("format") && (json.contains("op") || json.contains("known")))
+  if (holds_a_case_or_list(path))
     reject(path, "{} would overwrite a case or a known list; choose another name", option);
   if (holds_code_or_tensors(path))
     reject(path, "{} would overwrite code or tensors; choose another name", option);

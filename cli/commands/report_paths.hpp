@@ -23,6 +23,7 @@ bool is_same_path(const Path& a, const Path& b);
 bool can_be_rewritten(const Path& path);
 /// Whether it is a file that can be rewritten, and holds a report of this program.
 bool holds_a_report(const Path& path);
+bool holds_a_case_or_list(const Path& path);
 
 /// The one of `files`, or of the files that they name, that a write to `path` would replace.
 std::optional<Path> file_replaced_by(const Path& path, const CommandFiles& files);

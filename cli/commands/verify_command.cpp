@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <deque>
 #include <limits>
 #include <utility>
 
@@ -11,8 +12,10 @@
 #include "cli/commands/recorded_shapes.hpp"
 #include "cli/commands/target_options.hpp"
 #include "cli/export/plan.hpp"
+#include "cli/report/several_comparisons.hpp"
 #include "cli/report/text.hpp"
 #include "core/base/error.hpp"
+#include "core/base/lists.hpp"
 #include "fuzz/campaign/explain_findings.hpp"
 #include "fuzz/findings/corpus.hpp"
 #include "fuzz/verify/changed_lines.hpp"
@@ -78,25 +81,32 @@ void check_verify_usage(const VerifyArguments& a) {
     throw TargetError("speed cannot be measured: this build found no Google Benchmark");
 }
 
-Target sole_target(const TargetOptions& options, const std::string& pattern, Job& job,
-                   Outcome& outcome) {
+/// If the pattern is a file with several targets, it is the first, and `names` gets them all.
+Target first_target(const TargetOptions& options, const std::string& pattern, Job& job,
+                    Outcome& outcome, Names& names) {
   Catalog catalog = catalog_for(options);
   catalog.record_absences(outcome);
-  return one_target(catalog, pattern, job);
+  std::vector<Target> targets = catalog.resolve({pattern}, job);
+  if (targets.size() > 1 && file_of(targets.front()).empty())
+    reject(pattern, "it names {}; name one, or a file", counted(std::ssize(targets), "target"));
+  names.clear();
+  for (const Target& target : targets) names.push_back(target.name);
+  return std::move(targets.front());
 }
 
 NamedTarget side_at(const VerifyArguments& a, const std::string& revision, TargetOptions options,
-                    Job& job, Outcome& outcome) {
+                    Job& job, Outcome& outcome, Names& names) {
   const BuildOptions build = build_options_of(options);
   options.flag_lists.clear();
   return target_at(a.file, revision, a.kept, build, job,
                    [&](const std::string& pattern, const BuildOptions& moved, Job& lister) {
                      options.build = moved;
-                     return sole_target(options, pattern, lister, outcome);
+                     return first_target(options, pattern, lister, outcome, names);
                    });
 }
 
-NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job, Outcome& outcome) {
+NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job, Outcome& outcome,
+                         Names& names) {
   const SideArguments& side = is_before ? a.before : a.after;
   TargetOptions options = a.target_options;
   if (!side.python.empty()) options.python.interpreter = side.python;
@@ -107,8 +117,9 @@ NamedTarget resolve_side(const VerifyArguments& a, bool is_before, Job& job, Out
   const bool has_revisions = !two_settings || !a.before.name.empty() || !a.after.name.empty();
   const std::string name = is_before && side.name.empty() ? "HEAD" : side.name;
   NamedTarget named = [&] {
-    if (!a.file.empty() && has_revisions) return side_at(a, name, options, job, outcome);
-    return target_as_it_is(sole_target(options, a.file.empty() ? name : a.file, job, outcome));
+    if (!a.file.empty() && has_revisions) return side_at(a, name, options, job, outcome, names);
+    return target_as_it_is(
+        first_target(options, a.file.empty() ? name : a.file, job, outcome, names));
   }();
   if (side.python.empty()) return named;
   if (!named.target.python) {
@@ -131,8 +142,9 @@ std::vector<Target> traced_builds(VerifyArguments a, const Target& before, const
   std::vector<Target> builds;
   for (const Target* plain : {&after, &before}) {
     Outcome told_already;
+    Names names;
     if (is_source(*plain) && plain->device.kind == DeviceKind::cpu)
-      builds.push_back(resolve_side(a, plain == &before, job, told_already).target);
+      builds.push_back(resolve_side(a, plain == &before, job, told_already, names).target);
   }
   return builds;
 }
@@ -208,20 +220,35 @@ void save_compared(Corpus& corpus, Comparison& c) {
   }
 }
 
-int run_verify(VerifyArguments a) {
-  Outcome outcome = begin_verify(a);
-  check_verify_usage(a);
-  // Without --corpus, nothing is written in the user's tree.
-  Corpus corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus));
+/// The two kernels of one comparison, and the jobs that run them.
+struct Sides {
+  std::vector<Job> before_jobs;
+  std::vector<Job> after_jobs;
+  Names before_names;  ///< Of all the targets that the arguments name in a file.
+  Names after_names;
+  NamedTarget before;
+  NamedTarget after;
+
+  /// It may choose the GPU that `a` emulates.
+  Sides(VerifyArguments& a, Outcome& outcome)
+      : before_jobs(a.jobs),
+        after_jobs(a.jobs),
+        before(resolve_side(a, true, before_jobs.front(), outcome, before_names)),
+        after(resolve_side(a, false, after_jobs.front(), outcome, after_names)) {
+    if (take_arch_of_gpu(a, before.target, after.target))
+      before = resolve_side(a, true, before_jobs.front(), outcome, before_names);
+    if (take_arch_of_gpu(a, after.target, before.target))
+      after = resolve_side(a, false, after_jobs.front(), outcome, after_names);
+  }
+};
+
+/// All but whether the changed lines were tested. The result refers to `sides`.
+Comparison compare_sides(const VerifyArguments& a, Sides& sides, Corpus& corpus, Outcome& outcome) {
   VerifyOptions options = verify_options(a);
-  std::vector<Job> before_jobs(a.jobs);
-  std::vector<Job> after_jobs(a.jobs);
-  NamedTarget before = resolve_side(a, true, before_jobs.front(), outcome);
-  NamedTarget after = resolve_side(a, false, after_jobs.front(), outcome);
-  if (take_arch_of_gpu(a, before.target, after.target))
-    before = resolve_side(a, true, before_jobs.front(), outcome);
-  if (take_arch_of_gpu(a, after.target, before.target))
-    after = resolve_side(a, false, after_jobs.front(), outcome);
+  std::vector<Job>& before_jobs = sides.before_jobs;
+  std::vector<Job>& after_jobs = sides.after_jobs;
+  NamedTarget& before = sides.before;
+  NamedTarget& after = sides.after;
   expect_same_op(before.target, after.target);
   if (a.max_slowdown && (before.target.emulated() || after.target.emulated()))
     throw TargetError("--max-slowdown needs a GPU: emulation says nothing of speed");
@@ -260,12 +287,78 @@ int run_verify(VerifyArguments a) {
   show_verify_status("");
   add_failures_in_timing(result);
   if (!result.speed.lost_calls.empty()) save_compared(corpus, result);
-  std::ranges::move(untested_changes(before, after), std::back_inserter(result.untested));
   result.before_name = before.name;
   result.after_name = after.name;
   result.max_slowdown = a.max_slowdown;
   result.seconds = Seconds(Clock::now() - start).count();
   result.interrupted = was_interrupted();
+  return result;
+}
+
+/// The names that both sides have. A target that only one has cannot be compared.
+Names paired_names(const Sides& all, Outcome& outcome) {
+  Names paired;
+  for (const std::string& name : all.after_names) {
+    if (contains(all.before_names, name)) {
+      paired.push_back(name);
+    } else {
+      outcome.untested.push_back(fmt::format(
+          "the target {} is new, so there is nothing to compare it with; fuzz it", name));
+    }
+  }
+  for (const std::string& name : all.before_names) {
+    if (!contains(all.after_names, name))
+      outcome.notes.push_back(fmt::format("the patch removes the target {}", name));
+  }
+  if (paired.empty())
+    reject(all.after.target.label,
+           "no target has the same name on both sides; name each as FILE:name");
+  return paired;
+}
+
+/// Compares each target of a file with the one of its name, and shares the time among them.
+int verify_several(const VerifyArguments& a, const Sides& all, Corpus& corpus, Outcome outcome) {
+  if (!a.fixes.empty() || !a.shapes.empty())
+    reject(a.fixes.empty() ? "--shape" : "--fixes", "it is for one target; name that as FILE:name");
+  const Names names = paired_names(all, outcome);
+  std::deque<Sides> pairs;
+  std::vector<Compared> results;
+  for (const std::string& name : names) {
+    if (was_interrupted()) break;
+    VerifyArguments own = a;
+    (a.file.empty() ? own.after.name : own.file) = file_of(all.after.target) + ":" + name;
+    if (a.file.empty()) own.before.name = file_of(all.before.target) + ":" + name;
+    if (a.time) own.time = *a.time / names.size();
+    Sides& sides = pairs.emplace_back(own, outcome);
+    // A changed line is tested if any target of the file runs it.
+    sides.before.target.log = pairs.front().before.target.log;
+    sides.after.target.log = pairs.front().after.target.log;
+    Comparison comparison = compare_sides(own, sides, corpus, outcome);
+    const Outcome of_target = outcome_of(comparison);
+    results.push_back({std::move(comparison), of_target});
+  }
+  if (results.size() < names.size()) add_once(outcome.untested, "it was interrupted");
+  for (const Sides& sides : pairs) {
+    for (const std::string& reason : untested_changes(sides.before, sides.after))
+      add_once(outcome.untested, reason);
+  }
+  return a.reports.publish(results, outcome_of(results, outcome));
+}
+
+int run_verify(VerifyArguments a) {
+  Outcome outcome = begin_verify(a);
+  check_verify_usage(a);
+  // Without --corpus, nothing is written in the user's tree.
+  Corpus corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus));
+  Sides sides(a, outcome);
+  if (sides.before_names.size() > 1 || sides.after_names.size() > 1) {
+    sides.before_jobs.clear();
+    sides.after_jobs.clear();
+    return verify_several(a, sides, corpus, outcome);
+  }
+  Comparison result = compare_sides(a, sides, corpus, outcome);
+  std::ranges::move(untested_changes(sides.before, sides.after),
+                    std::back_inserter(result.untested));
   return a.reports.publish(result, outcome_of(result, outcome));
 }
 

@@ -2,9 +2,11 @@ kernfuzz_sources(sources *.cpp)
 kernfuzz_library(export ${sources} USES kernfuzz_report)
 
 # Exported tests hold copies of parts of these files, in this order.
-set(support values torch_tensors own_process shared_library built_library plugin_host replay)
-list(TRANSFORM support REPLACE ".+" "support/\\0.py" OUTPUT_VARIABLE python_support)
+set(support values torch_tensors own_process shared_library built_library host_memory cuda_memory
+  plugin_host replay)
 list(TRANSFORM support REPLACE ".+" "support/\\0.cpp" OUTPUT_VARIABLE cpp_support)
+set(python_support function_file function_torch function_numpy function_jax small_formats ${support})
+list(TRANSFORM python_support REPLACE ".+" "support/\\0.py")
 kernfuzz_embed(kernfuzz_export python_support ${python_support})
 kernfuzz_embed(kernfuzz_export cpp_support ${cpp_support})
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/export/driver.hpp"
+#include "cli/export/build_command.hpp"
 #include "cli/report/text.hpp"
 #include "core/cases/input_views.hpp"
 #include "core/cases/kernel_inputs.hpp"
@@ -12,26 +12,37 @@ namespace {
 
 class AbiDriver : public Driver {
  public:
-  AbiDriver(Source& source, const ExportRequest& request) : source_(source), request_(request) {}
+  AbiDriver(Source& source, const ExportRequest& request, const ExportPlan& plan)
+      : source_(source), request_(request), only_watched_(has_device_fault(plan)) {}
 
   std::string instructions() const override {
     const std::string file = path_word(request_.file_name);
-    std::string text = built_from_source() ? "It builds the kernel's source each time, with $CXX, "
-                                             "so run it in the folder where it was exported. "
-                                           : "It loads the kernel's shared library. ";
+    std::string text = "It loads the kernel's shared library. ";
+    if (built_from_source()) {
+      text =
+          fmt::format("It builds the kernel's source each time, with ${} and the headers in {}. ",
+                      on_cpu() ? "CXX" : "NVCC", kHeadersFolder);
+    }
     text +=
         "To test another build, set KERNFUZZ_LIBRARY to its shared library; and to test another "
         "target in that, set KERNFUZZ_TARGET to its name.\n";
     std::string preload;
     if (const Path note = sanitizer_note(plugin()); exists(note))
       preload = "LD_PRELOAD=" + shell_word(read_bytes(note)) + " ";
-    if (source_.python()) return fmt::format("{}    {}pytest {}", text, preload, file);
+    if (source_.python())
+      return text + commands_on_device(request_.target, preload + "pytest " + file, only_watched_);
+    // Given by its whole path, the program finds its kernel from any folder.
     return fmt::format(
-        "{}    c++ -std=c++17 {} -o kernel_test {} -lgtest -lgtest_main -ldl\n    {}./kernel_test",
-        text, file, include_flag(), preload);
+        "{}    c++ -std=c++17 \"$PWD\"/{} -o kernel_test -I{} -lgtest -lgtest_main -ldl\n{}", text,
+        file, kHeadersFolder,
+        commands_on_device(request_.target, preload + "./kernel_test", only_watched_));
   }
 
+  bool needs_headers() const override { return built_from_source() || !source_.python(); }
+
   Names settings() override {
+    source_.use("small_formats");
+    source_.use(on_cpu() ? "host_memory" : "cuda_memory");
     source_.use("plugin_host");
     source_.use(built_from_source() ? "built_library" : "shared_library");
     const double seconds = std::clamp(std::ceil(request_.timeout.count()), 1.0, 1e9);
@@ -39,10 +50,10 @@ class AbiDriver : public Driver {
         source_.constant("TARGET", "const char* kTarget", source_.string(request_.target.name)) +
         source_.constant("TIMEOUT_SECONDS", "unsigned kTimeoutSeconds",
                          fmt::format("{:.0f}", seconds)) +
-        (built_from_source()
-             ? source_.constant("BUILD", "const char* kBuild", source_.string(build_command()))
-             : source_.constant("LIBRARY", "const char* kLibrary",
-                                source_.string(library_path())))};
+        (built_from_source() ? source_.constant("BUILD", "const char* kBuild",
+                                                source_.string(build_command(request_)))
+                             : source_.constant("LIBRARY", "const char* kLibrary",
+                                                source_.string(library_path())))};
   }
 
   bool isolated() const override { return true; }
@@ -60,6 +71,8 @@ class AbiDriver : public Driver {
     Names arguments{source_.enclosed(source_.pick("inputs={", "{"), inputs_of(called), "}"),
                     source_.enclosed(source_.pick("outputs={", "{"), outputs, "}")};
     add_params(arguments, called);
+    // The tool that watches a device knows only the bounds of allocations.
+    setup.guard_after = setup.guard_after || only_watched_;
     // C++ cannot skip an argument.
     const Names views = views_of(called);
     const bool has_poison = setup.finite_poison || (!views.empty() && !source_.python());
@@ -87,34 +100,10 @@ class AbiDriver : public Driver {
   std::string file() const { return file_of(request_.target); }
   bool built_from_source() const { return is_source_file(file()); }
   Path plugin() const { return request_.target.plugin; }
-  std::string library_path() const { return file().empty() ? plugin().string() : file(); }
-  std::string include_flag() const {
-    return "-I" + shell_word((request_.prefix / "include").string());
-  }
-
-  /// For `sh`. It writes $OUT/kernel.so.
-  std::string build_command() const {
-    const BuildOptions& build = request_.target.build;
-    std::string flags;
-    std::string c_flags;
-    for (const std::string& flag : build.flags) {
-      flags += " " + shell_word(flag);
-      if (!flag.starts_with("-std=c++")) c_flags += " " + shell_word(flag);
-    }
-    Names files{file()};
-    files.insert(files.end(), build.sources.begin(), build.sources.end());
-    const std::string compiler = "${CXX:-c++} -O2 -fPIC " + include_flag();
-    std::string command;
-    for (size_t i = 0; i < files.size(); ++i) {
-      const bool is_c = files[i].ends_with(".c");
-      files[i] = path_word(files[i].starts_with('@') ? "./" + files[i] : files[i]);
-      if (!is_c) continue;
-      const std::string object = fmt::format("\"$OUT/{}.o\"", i);
-      command += fmt::format("{} -std=gnu17{} -x c -c {} -o {} && ", compiler, c_flags,
-                             std::exchange(files[i], object), object);
-    }
-    return fmt::format("{}{} -std=gnu++20 -shared -o \"$OUT/kernel.so\" {}{}", command, compiler,
-                       fmt::join(files, " "), flags);
+  bool on_cpu() const { return request_.target.device.kind == DeviceKind::cpu; }
+  /// A built-in kernel stays where kernfuzz is.
+  std::string library_path() const {
+    return file().empty() ? plugin().string() : path_from(request_.folder, file());
   }
 
   static std::string type_name(DType dtype) {
@@ -184,12 +173,14 @@ class AbiDriver : public Driver {
 
   Source& source_;
   const ExportRequest& request_;
+  bool only_watched_;
 };
 
 }  // namespace
 
-std::unique_ptr<Driver> abi_driver(Source& source, const ExportRequest& request) {
-  return std::make_unique<AbiDriver>(source, request);
+std::unique_ptr<Driver> abi_driver(Source& source, const ExportRequest& request,
+                                   const ExportPlan& plan) {
+  return std::make_unique<AbiDriver>(source, request, plan);
 }
 
 }  // namespace kernfuzz

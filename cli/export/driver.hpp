@@ -13,8 +13,21 @@ struct ExportRequest {
   const Target& target;
   Path prefix;            ///< Of this installation.
   std::string file_name;  ///< Of the test, for the commands in its head.
+  Path folder;            ///< Of the test. Its paths are relative to this.
   Seconds timeout;
+  bool replay = false;  ///< The user wants a test that runs `kernfuzz replay`.
 };
+
+/// Beside a test, this folder holds the headers that it or its kernel includes.
+inline constexpr const char* kHeadersFolder = "kernfuzz_include";
+
+/// `path` as it is reached from `folder`.
+std::string path_from(const Path& folder, const Path& path);
+/// For the head of a test: how to run `command`, on a GPU or without one. `only_watched` says that
+/// the fault is one that the emulator saw, and that need not change a result.
+std::string commands_on_device(const Target& target, const std::string& command, bool only_watched);
+/// Whether the emulator saw one of the failures, such as a race.
+bool has_device_fault(const ExportPlan& plan);
 
 /// Statements.
 struct CallCode {
@@ -33,6 +46,8 @@ class Driver {
   virtual std::string instructions() const = 0;
   /// What the target says that a reader of the test should know.
   virtual Names notes() const { return {}; }
+  /// Whether it needs `kHeadersFolder`.
+  virtual bool needs_headers() const { return false; }
   /// Definitions that come before the helpers.
   virtual Names settings() = 0;
   /// Whether each test forks.
@@ -53,9 +68,11 @@ bool is_about_memory(const ExportPlan& plan);
 std::unique_ptr<Driver> snippet_driver(Source& source, const ExportRequest& request,
                                        const ExportPlan& plan);
 /// Through the C interface of a plugin.
-std::unique_ptr<Driver> abi_driver(Source& source, const ExportRequest& request);
-/// Through `kernfuzz.call`, for a Python target.
+std::unique_ptr<Driver> abi_driver(Source& source, const ExportRequest& request,
+                                   const ExportPlan& plan);
+/// Calls a Python function, in the statements that its worker writes. Null if only the harness can
+/// make the calls, and then `obstacle` says why.
 std::unique_ptr<Driver> python_driver(Source& source, const ExportRequest& request,
-                                      const ExportPlan& plan);
+                                      const ExportPlan& plan, std::string& obstacle);
 
 }  // namespace kernfuzz

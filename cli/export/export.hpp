@@ -12,6 +12,9 @@ struct ExportedTest {
   std::string text;
   int64_t literals = 0;  ///< How many numbers of tensors it holds.
   Names notes;           ///< See `Driver::notes`.
+  bool needs_headers = false;
+  /// If not empty: why it runs `kernfuzz replay`, though that was not asked for.
+  std::string obstacle;
 };
 
 /// Throws InputError if the target cannot be called from that language, or the case is too large.

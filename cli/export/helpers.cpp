@@ -15,7 +15,7 @@ constexpr std::array kCppSupport{
 
 bool needs_import(const std::string& definition, const std::string& line) {
   if (line.starts_with("#include <")) return true;
-  const std::string name = line.substr(line.rfind(' ') + 1);
+  const std::string name = line.substr(line.rfind(' ') + 1);  // after any "as"
   if (line.starts_with("import "))
     return std::regex_search(definition, std::regex(R"(\b)" + name + R"(\.\w)"));
   return line.starts_with("from ") &&
@@ -48,7 +48,8 @@ void add_helpers_of(const char* file, std::string_view marker, std::vector<Helpe
 std::vector<Helper> helpers_in(Language language) {
   const bool python = language == Language::python;
   std::vector<Helper> helpers;
-  for (const char* file : python ? kPythonSupport : kCppSupport)
+  using Files = std::span<const char* const>;
+  for (const char* file : python ? Files(kPythonSupport) : Files(kCppSupport))
     add_helpers_of(file, python ? "# == " : "// == ", helpers);
   return helpers;
 }

@@ -11,13 +11,16 @@ namespace {
 PluginSnippet sorted_parts(const SnippetRequest& reply, const std::string& label) {
   constexpr std::string_view kExtra = "extra:";
   PluginSnippet snippet;
-  const std::map<std::string, Names*> lists{{"statement", &snippet.statements},
+  const std::map<std::string, Names*> lists{{"setup", &snippet.setup},
+                                            {"statement", &snippet.statements},
                                             {"import", &snippet.imports},
                                             {"definition", &snippet.definitions},
                                             {"note", &snippet.notes}};
   for (const auto& [part, text] : reply.parts) {
     if (lists.contains(part)) {
       lists.at(part)->push_back(text);
+    } else if (part == "framework") {
+      snippet.framework = text;
     } else if (part == "refusal") {
       snippet.refusal = text;
     } else if (part.starts_with(kExtra)) {
@@ -41,13 +44,14 @@ bool PluginSnippet::mentions(const std::string& variable) const {
 }
 
 std::optional<PluginSnippet> snippet_of(const ExportRequest& request, const Case& called,
-                                        bool python) {
+                                        bool python, std::string* refusal) {
   const Target& target = request.target;
   SnippetRequest asked{python ? "python" : "cpp"};
   const std::vector<OutputSpec> outputs = output_specs(called, target.domain.declaration());
   const std::array requests{CallRequest{&called, outputs, {}, request.timeout}};
   const Reply reply =
       request.job.worker(target.command).run(target.name, requests, {.snippet = &asked}).front();
+  if (refusal != nullptr) *refusal = reply.fatal ? reply.fatal->detail : reply.refusal;
   // A malformed call may lack a dimension that the writer reads.
   if (!reply.refusal.empty() || (reply.fatal && called.expect_error)) return std::nullopt;
   if (reply.fatal) {
@@ -55,6 +59,7 @@ std::optional<PluginSnippet> snippet_of(const ExportRequest& request, const Case
                                   reply.fatal->detail));
   }
   PluginSnippet snippet = sorted_parts(asked, target.label);
+  if (target.python) return snippet;
   for (const OutputSpec& output : outputs) {
     if (output.name.starts_with("grad_") || !output.over.empty() || snippet.mentions(output.name))
       continue;

@@ -7,6 +7,8 @@ namespace kernfuzz {
 
 /// In statements and extras, `$NAME` is a variable of the test.
 struct PluginSnippet {
+  std::string framework;  ///< Only a Python target has this and `setup`, which makes the inputs.
+  Names setup;
   Names statements;
   Names imports;
   Names definitions;
@@ -17,9 +19,10 @@ struct PluginSnippet {
   bool mentions(const std::string& variable) const;
 };
 
-/// Empty if the target has none for this call. Throws TargetError if it is faulty.
+/// Empty if the target has none for this call, and `refusal` then gets its reason. Throws
+/// TargetError if it is faulty.
 std::optional<PluginSnippet> snippet_of(const ExportRequest& request, const Case& called,
-                                        bool python);
+                                        bool python, std::string* refusal = nullptr);
 
 /// With `NAME` and the suffix in place of each `$NAME`.
 std::string with_variables(const std::string& code, const std::string& suffix);

@@ -1,8 +1,13 @@
+// A test that calls a Python function. Its worker writes the statements, in
+// python/kernfuzz/_export, and this fills in the values and adds the helpers.
 #include <fmt/format.h>
 
-#include "cli/export/driver.hpp"
+#include <regex>
+
+#include "cli/export/plugin_snippet.hpp"
 #include "cli/report/text.hpp"
-#include "core/cases/parameters.hpp"
+#include "core/cases/input_views.hpp"
+#include "core/cases/kernel_inputs.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -10,121 +15,161 @@ namespace {
 // A first call may import a framework and compile a kernel.
 constexpr double kStartSeconds = 120;
 
+/// By the address of a call in the plan.
+using PythonSnippets = std::map<const Case*, PluginSnippet>;
+
 class PythonDriver : public Driver {
  public:
-  PythonDriver(Source& source, const ExportRequest& request, const ExportPlan& plan)
-      : source_(source), request_(request), checks_(plan.checks) {}
+  PythonDriver(Source& source, const ExportRequest& request, const ExportPlan& plan,
+               PythonSnippets snippets)
+      : source_(source), request_(request), plan_(plan), snippets_(std::move(snippets)) {}
 
   std::string instructions() const override {
-    return fmt::format(
-        "It calls the function in this process. To test another, set KERNFUZZ_TARGET to its "
-        "FILE.py:name. "
-        "PYTHONPATH is needed only if the kernfuzz package is not installed.\n    PYTHONPATH={} "
-        "pytest {}",
-        shell_word(request_.target.python->package.parent_path().string()),
-        path_word(request_.file_name));
+    const std::string how = file_of(request_.target).empty()
+                                ? "The first function below calls the library. "
+                                : "It imports the function from its file. To test another with the "
+                                  "same parameters, set KERNFUZZ_TARGET to its FILE.py:name. ";
+    const Target& target = request_.target;
+    return fmt::format("{}It needs no kernfuzz{}.\n{}", how,
+                       target.emulated() ? ", but a PyTorch that has CUDA" : "",
+                       commands_on_device(target, "pytest " + path_word(request_.file_name),
+                                          has_device_fault(plan_)));
   }
 
   Names settings() override {
-    source_.import("kernfuzz");
-    source_.import("os");
-    return {fmt::format("TARGET = os.environ.get(\"KERNFUZZ_TARGET\", {})\n",
-                        source_.string(request_.target.label))};
+    Names parts = any_snippet().definitions;
+    for (std::string& definition : parts) definition += '\n';
+    std::string constants;
+    if (const std::string file = file_of(request_.target); !file.empty()) {
+      const std::string label = path_from(request_.folder, file) + ":" + request_.target.name;
+      constants += source_.constant("TARGET", "", source_.string(label));
+    }
+    const bool on_cpu = request_.target.device.kind == DeviceKind::cpu;
+    if (const std::string& framework = any_snippet().framework; framework != "numpy") {
+      const char* gpu = framework == "jax" ? "gpu" : "cuda";
+      constants += source_.constant("DEVICE", "", source_.string(on_cpu ? "cpu" : gpu));
+    }
+    if (!constants.empty()) parts.push_back(constants);
+    return parts;
   }
 
   // Only where it is needed, since a process that has used a GPU cannot fork.
   bool isolated() const override {
     return std::ranges::any_of(
         std::array{Check::crash, Check::timeout, Check::history_independence},
-        [&](Check check) { return contains(checks_, check); });
+        [&](Check check) { return contains(plan_.checks, check); });
   }
 
   CallCode call(const Case& called, MemorySetup /*setup*/, const std::string& suffix) override {
-    Names members{member("op", source_.string(name_of(called.op))),
-                  member("dtype", source_.string(name_of(called.dtype)))};
-    Names params;
-    for (const auto& [name, json] : stated_params(called))
-      params.push_back(member(name, json == "true" ? "True" : json));
-    if (!params.empty()) members.push_back(dict("params", params));
-    members.push_back(dict("tensors", tensors_of(called)));
-    members.push_back(dict("call", how_called(called)));
-
-    CallCode code{{source_.define("case" + suffix, source_.enclosed("{", members, "}"))}};
-    if (contains(checks_, Check::timeout)) {
+    const PluginSnippet& snippet = snippets_.at(&called);
+    latest_[suffix] = &snippet;
+    CallCode code;
+    for (const std::string& statement : snippet.setup)
+      code.setup.push_back(finished(with_values(statement, called), suffix));
+    if (contains(plan_.checks, Check::timeout)) {
       source_.import("signal");
       code.setup.push_back(fmt::format("signal.alarm({:.0f})",
                                        std::min(kStartSeconds + request_.timeout.count(), 1e9)));
     }
-    const std::string& device = request_.target.python->options.device;
-    std::string place = device.empty() ? "" : ", device=" + source_.string(device);
-    if (request_.target.arch_was_chosen)
-      place += ", arch=" + source_.string(request_.target.device.arch);
-    code.bare_action = fmt::format("kernfuzz.call(TARGET, case{}{})", suffix, place);
-    code.action = {source_.define("results" + suffix, code.bare_action)};
+    for (const std::string& statement : snippet.statements)
+      code.action.push_back(finished(statement, suffix));
     return code;
   }
 
   std::string values_of(const std::string& output, const std::string& suffix) override {
-    return fmt::format("results{}[{}].ravel().tolist()", suffix, source_.string(output));
+    const std::map<std::string, std::string>& outputs = latest_.at(suffix)->extras;
+    if (outputs.contains(output)) return finished(outputs.at(output), suffix);
+    // The test does not know the names that the harness gave to parameters.
+    const bool may_be_parameter =
+        output.starts_with("grad_") && any_snippet().framework == "torch" &&
+        std::ranges::any_of(outputs,
+                            [](const auto& entry) { return entry.first.starts_with("grad_"); });
+    use_helper("values_of");
+    return fmt::format(
+        fmt::runtime(may_be_parameter
+                         ? R"(values_of(results{0}.get({1}, results{0}["parameters"])))"
+                         : "values_of(results{0}[{1}])"),
+        suffix, source_.string(output));
   }
 
-  std::string refusal() const override { return "kernfuzz.Refusal"; }
+  /// To the harness too, any exception refuses a malformed call.
+  std::string refusal() const override { return "Exception"; }
 
  private:
-  std::string member(std::string_view key, const std::string& value) const {
-    return source_.string(key) + ": " + value;
-  }
-  std::string dict(std::string_view key, const Names& members) const {
-    return source_.enclosed(member(key, "{"), members, "}");
+  const PluginSnippet& any_snippet() const { return snippets_.begin()->second; }
+
+  std::string with_values(const std::string& statement, const Case& called) {
+    std::smatch match;
+    if (!std::regex_search(statement, match, std::regex(R"(\$values_(\w+))"))) return statement;
+    std::string values;
+    if (const std::string name = match[1]; called.has(name)) {
+      const Tensor& tensor = called.at(name);
+      values = source_.values(tensor.dtype == DType::boolean
+                                  ? encoded_mask(tensor, *called.call.mask_encoding, called.dtype)
+                                  : tensor);
+    }
+    for (const IntegerInput& input : integer_inputs(called)) {
+      if (input.name == match[1])
+        values = source_.integers(Shape(input.values.begin(), input.values.end()));
+    }
+    return match.prefix().str() + values + match.suffix().str();
   }
 
-  Names tensors_of(const Case& called) {
-    Names tensors;
-    for (const auto& [name, tensor] : called.tensors) {
-      Names members{member("shape", source_.integers(tensor.shape)),
-                    member("values", source_.values(tensor))};
-      if (tensor.dtype != called.dtype && tensor.dtype != DType::boolean)
-        members.push_back(member("dtype", source_.string(name_of(tensor.dtype))));
-      if (!tensor.strides.empty())
-        members.push_back(member("strides", source_.integers(tensor.strides)));
-      tensors.push_back(dict(name, members));
-    }
-    return tensors;
+  /// Each framework has its own helper of a name, but JAX reads its results as NumPy does.
+  void use_helper(const std::string& name) {
+    const std::string& framework = any_snippet().framework;
+    source_.use(name);
+    source_.use(framework + "." + name);
+    if (framework == "torch" || (name != "values_of" && name != "code_values")) return;
+    source_.use("numpy." + name);
+    source_.use("numpy.dtype_named");
   }
 
-  Names how_called(const Case& called) const {
-    Names gradients;
-    for (const std::string& name : *called.call.gradients)
-      gradients.push_back(source_.string(name));
-    Names members{member("gradients", source_.list(gradients))};
-    if (called.call.inference) members.push_back(member("inference", "True"));
-    const auto is_mask = [](const auto& entry) { return entry.second.dtype == DType::boolean; };
-    if (std::ranges::any_of(called.tensors, is_mask)) {
-      members.push_back(
-          member("mask_encoding", source_.string(name_of(*called.call.mask_encoding))));
+  std::string finished(const std::string& code, const std::string& suffix) {
+    for (const char* helper :
+         {"load_target", "use_configuration", "by_name", "make_input", "view_of", "Overwritable",
+          "poisoned_memory", "add_gradients", "with_gradients", "values_of", "code_values"}) {
+      if (std::regex_search(code, std::regex(fmt::format(R"(\b{}[(.])", helper))))
+        use_helper(helper);
     }
-    Names options;
-    for (const auto& [name, value] : called.call.options)
-      options.push_back(member(name, source_.string(value)));
-    if (!options.empty()) members.push_back(dict("options", options));
-    Names offsets;
-    for (const auto& [name, tensor] : called.tensors) {
-      if (tensor.offset != 0) offsets.push_back(member(name, std::to_string(tensor.offset)));
+    if (code.starts_with("code_values")) {
+      use_helper("values_of");
+      source_.use("small_formats");
     }
-    if (!offsets.empty()) members.push_back(dict("offsets", offsets));
-    return members;
+    if (any_snippet().framework == "numpy") source_.use("numpy.dtype_named");
+    return with_variables(code, suffix);
   }
 
   Source& source_;
   const ExportRequest& request_;
-  Checks checks_;
+  const ExportPlan& plan_;
+  PythonSnippets snippets_;
+  std::map<std::string, const PluginSnippet*> latest_;  ///< The last call written, by its suffix.
 };
+
+/// The inputs of the harness lie between guards, and it compares them after the call.
+bool needs_guarded_memory(const ExportPlan& plan) {
+  return contains(plan.checks, Check::input_modified) ||
+         contains(plan.checks, Check::buffer_independence) ||
+         (contains(plan.checks, Check::out_of_bounds) && !has_device_fault(plan));
+}
 
 }  // namespace
 
 std::unique_ptr<Driver> python_driver(Source& source, const ExportRequest& request,
-                                      const ExportPlan& plan) {
-  return std::make_unique<PythonDriver>(source, request, plan);
+                                      const ExportPlan& plan, std::string& obstacle) {
+  obstacle = "the fault shows only in the harness's guarded memory";
+  if (needs_guarded_memory(plan)) return nullptr;
+  PythonSnippets snippets;
+  for (const PlannedTest& test : plan.tests) {
+    for (const Case* called : {test.first ? &*test.first : nullptr, &test.call}) {
+      if (called == nullptr) continue;
+      std::optional<PluginSnippet> snippet = snippet_of(request, *called, true, &obstacle);
+      if (!snippet) return nullptr;
+      snippets[called] = *std::move(snippet);
+    }
+  }
+  return std::make_unique<PythonDriver>(source, request, plan, std::move(snippets));
 }
 
 }  // namespace kernfuzz

@@ -45,17 +45,17 @@ std::string replay_instructions(const Source& source, const ExportRequest& reque
   const std::string file = path_word(request.file_name);
   if (request.target.python) {
     return fmt::format(
-        "The fault shows only in the harness's own memory, so the test runs `kernfuzz replay`. To "
+        "The test runs `kernfuzz replay`. To "
         "test another function, set KERNFUZZ_TARGET to its FILE.py:name. PYTHONPATH is needed only "
         "if the kernfuzz package is not installed.\n    PYTHONPATH={} pytest {}",
         shell_word(request.target.python->package.parent_path().string()), file);
   }
   return "The test runs `kernfuzz replay`, which builds the kernel and needs no GPU to emulate it. "
-         "Run it in the folder where it was exported. "
          "KERNFUZZ_PROGRAM names another kernfuzz, and KERNFUZZ_TARGET another target.\n    " +
-         source.pick(
-             "pytest " + file,
-             "c++ -std=c++17 " + file + " -o kernel_test -lgtest -lgtest_main\n    ./kernel_test");
+         source.pick("pytest " + file,
+                     "c++ -std=c++17 " + file +
+                         " -o kernel_test -lgtest -lgtest_main\n    ./kernel_test\nRun it in the "
+                         "folder where it was exported.");
 }
 
 }  // namespace
@@ -74,8 +74,10 @@ ReplayCode replay_code(Source& source, const ExportRequest& request, const Expor
   }
   source.use("replay");
   const std::string options = replay_options(source, request.target);
+  const std::string folder = source.string(path_from(request.folder, "."));
   return {replay_instructions(source, request),
-          source.constant("PROGRAM", "const char* kProgram", program) +
+          source.pick(source.constant("FOLDER", "", folder), "") +
+              source.constant("PROGRAM", "const char* kProgram", program) +
               source.constant("TARGET", "const char* kTarget", target) +
               source.constant("CASES", "const char* kCases[]", case_literals(source, plan)),
           source.pick(

@@ -228,7 +228,8 @@ Names Source::helpers() {
 
 // In the groups and the order that ruff and clang-format want.
 std::string Source::imports() const {
-  const Names packages{"import kernfuzz", "import pytest", "import torch"};
+  const Names packages{"import jax", "import kernfuzz", "import numpy as np", "import pytest",
+                       "import torch"};
   std::string standard;
   std::string names;
   std::string others;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <regex>
 
 #include "cli/export/export.hpp"
 #include "cli/export/replay_code.hpp"
@@ -14,6 +15,11 @@ namespace {
 
 constexpr const char* kFirstSuffix = "_first";
 
+/// Folders are of this machine, and would mean nothing in another repository.
+std::string without_folders(const std::string& text) {
+  return std::regex_replace(text, std::regex(R"((^|[\s"'(])/([^\s"'/]{1,255}/){1,64})"), "$1");
+}
+
 /// What the test is about. Its first two lines, where Python looks for an encoding, are fixed.
 std::string head_of(const ExportRequest& request, const ExportPlan& plan,
                     const std::string& instructions) {
@@ -21,13 +27,14 @@ std::string head_of(const ExportRequest& request, const ExportPlan& plan,
   for (const auto& [name, version] : request.target.domain.declaration().versions) {
     versions += fmt::format("{}{} {}", versions.empty() ? " (" : ", ", name, version);
   }
-  const std::string target = request.target.label + versions + (versions.empty() ? "" : ")");
+  const std::string target =
+      without_folders(request.target.label) + versions + (versions.empty() ? "" : ")");
   std::string head = fmt::format("{} {}.\n\n", kExportSignature, KERNFUZZ_VERSION);
   head += fmt::format(
       fmt::runtime(plan.failures.empty() ? "It passes on {}.\n" : "It fails on {}:\n"), target);
   for (const Failure& failure : plan.failures) {
-    head += indented(failure.detail, 4);
-    if (failure.site) head += indented(site_text(*failure.site), 4);
+    head += indented(without_folders(failure.detail), 4);
+    if (failure.site) head += indented(without_folders(site_text(*failure.site)), 4);
   }
   if (!plan.original.note.empty()) head += fmt::format("\n{}\n", plan.original.note);
   const auto has_values = [](const Assertion& assertion) { return !assertion.expected.empty(); };
@@ -206,11 +213,12 @@ std::string assembled(Source& source, const std::string& head, Names parts, cons
                      "\nnamespace {\n\n" + body + "\n}  // namespace\n");
 }
 
-/// Device memory, the emulator, and guarded memory for a Python function come only from the
-/// harness.
-bool needs_harness(const Target& target, const ExportPlan& plan) {
-  return target.python ? is_about_memory(plan) || target.emulated()
-                       : target.device.kind != DeviceKind::cpu;
+ExportedTest replaying_test(const ExportRequest& request, const ExportPlan& plan,
+                            Language language) {
+  Source source(language);
+  const ReplayCode code = replay_code(source, request, plan);
+  const std::string test = test_function(source, plan.original, test_name(plan, 0), code.body);
+  return {assembled(source, head_of(request, plan, code.instructions), {code.settings}, {test})};
 }
 
 }  // namespace
@@ -224,14 +232,20 @@ ExportedTest test_file(const ExportRequest& request, const ExportPlan& plan, Lan
   Source source(language);
   if (request.target.python && !source.python())
     reject(request.target.label, "a Python target is exported --as pytest");
-  if (needs_harness(request.target, plan)) {
-    const ReplayCode code = replay_code(source, request, plan);
-    const std::string test = test_function(source, plan.original, test_name(plan, 0), code.body);
-    return {assembled(source, head_of(request, plan, code.instructions), {code.settings}, {test})};
+  if (request.replay) return replaying_test(request, plan, language);
+  std::unique_ptr<Driver> driver;
+  if (request.target.python) {
+    std::string obstacle;
+    driver = python_driver(source, request, plan, obstacle);
+    if (!driver) {
+      ExportedTest test = replaying_test(request, plan, language);
+      test.obstacle = obstacle;
+      return test;
+    }
+  } else if (request.target.device.kind == DeviceKind::cpu) {
+    driver = snippet_driver(source, request, plan);
   }
-  std::unique_ptr<Driver> driver = request.target.python ? python_driver(source, request, plan)
-                                                         : snippet_driver(source, request, plan);
-  if (!driver) driver = abi_driver(source, request);
+  if (!driver) driver = abi_driver(source, request, plan);
 
   Names tests;
   for (size_t i = 0; i < plan.tests.size(); ++i)
@@ -240,7 +254,8 @@ ExportedTest test_file(const ExportRequest& request, const ExportPlan& plan, Lan
   std::string notes;
   for (const std::string& note : driver->notes()) notes += note + "\n\n";
   const std::string head = head_of(request, plan, notes + driver->instructions());
-  return {assembled(source, head, driver->settings(), tests), source.literals(), driver->notes()};
+  return {assembled(source, head, driver->settings(), tests), source.literals(), driver->notes(),
+          driver->needs_headers()};
 }
 
 }  // namespace kernfuzz

@@ -62,7 +62,7 @@ std::string status_text(std::string_view word, const Outcome& outcome) {
 }
 
 ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text) {
-  ReportedTest test{report.target->label, "cases were judged",
+  ReportedTest test{report.target->label, kJudgedTest,
                     report.tally.judged > 0 ? TestStatus::passed : TestStatus::skipped,
                     std::move(text)};
   for (const std::string& gap : gaps_of(report)) {

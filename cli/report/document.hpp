@@ -64,6 +64,7 @@ struct Document {
   double seconds = 0;
   /// A terminal shows it without headings, since its summary and its findings speak for themselves.
   bool is_compact = false;
+  bool is_verbose = false;  ///< The terminal and Markdown then show the evidence of findings too.
 
   std::string verdict() const { return status + ": " + summary; }
   /// With `fixed` and `targets` as tables too, for a format that has room for them.
@@ -79,6 +80,9 @@ Document document_of(const std::string& command, const Outcome& outcome);
 std::string document_text(const Document& document);
 std::string document_junit(const Document& document);
 std::string document_markdown(const Document& document);
+std::string document_sarif(const Document& document);
+/// A SARIF file with one run, which has these results.
+std::string sarif_text(const Json& results, bool is_complete);
 /// It runs each finding's case once more, to draw its errors.
 std::string document_html(const Document& document);
 
@@ -88,17 +92,18 @@ std::string comparison_json(const Comparison& comparison, const Outcome& outcome
 
 /// The word for its status, and "(allowed)" after it if so.
 std::string status_text(std::string_view word, const Outcome& outcome);
-/// The test "cases were judged" of one target.
+inline constexpr const char* kJudgedTest = "cases were judged";
+/// That test, of one target.
 ReportedTest judged_test(const TargetReport& report, const Outcome& outcome, std::string text);
 /// The last step: adds a test for what the outcome holds and no other test shows.
 void add_outcome_tests(Document& document);
 
 // The parts of the text that other formats quote.
 
-/// The headline, the case, the explanation and the commands to reproduce it.
-std::string finding_text(const FindingEntry& entry);
+/// What is wrong, where and what to do; then the case, and the commands to reproduce it.
+std::string finding_text(const FindingEntry& entry, bool with_evidence);
 /// The whole of a finding that fails the run, or else a few lines.
-std::string finding_text(const FindingEntry& entry, TestStatus status);
+std::string finding_text(const FindingEntry& entry, TestStatus status, bool with_evidence);
 std::string target_text(const TargetSummary& summary);
 
 }  // namespace kernfuzz

@@ -42,18 +42,18 @@ std::string sections_text(const Document& document, bool failed) {
     if (!document.is_compact)
       text += fmt::format("== {} ({})\n\n", section.title, section.findings.size());
     for (const FindingEntry& entry : section.findings)
-      text += finding_text(entry, section.status) + (failed ? "" : "\n");
+      text += finding_text(entry, section.status, document.is_verbose) + (failed ? "" : "\n");
   }
   return text;
 }
 
 }  // namespace
 
-std::string finding_text(const FindingEntry& entry) {
-  std::string text = fmt::format(
-      "{:<71} {}\n{}{}\n{}{}\n{}", entry.headline, entry.input_kind, indented(entry.detail, 2),
-      indented(entry.history, 2), entry.inputs,
-      entry.mask_picture.empty() ? "" : "\n" + entry.mask_picture, fields(entry.remarks));
+std::string finding_text(const FindingEntry& entry, bool with_evidence) {
+  std::string text = fmt::format("{:<71} {}\n{}{}\n{}\n", entry.headline, entry.input_kind,
+                                 indented(entry.detail, 2), fields(entry.remarks), entry.inputs);
+  if (!entry.mask_picture.empty()) text += entry.mask_picture + "\n";
+  if (with_evidence) text += fields(entry.evidence);
   // A command is not wrapped, so that it can be pasted.
   for (const auto& [label, command] : entry.commands)
     text += fmt::format("  {:<9} {}\n", label + ":", command);
@@ -64,8 +64,8 @@ std::string finding_text(const FindingEntry& entry) {
   return text + "\n";
 }
 
-std::string finding_text(const FindingEntry& entry, TestStatus status) {
-  if (status == TestStatus::failed) return finding_text(entry);
+std::string finding_text(const FindingEntry& entry, TestStatus status, bool with_evidence) {
+  if (status == TestStatus::failed) return finding_text(entry, with_evidence);
   return entry.headline + "\n" + (entry.known ? "" : indented(entry.detail, 2)) +
          fields(entry.brief_remarks);
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "cli/report/case_view.hpp"
 #include "cli/report/target_summary.hpp"
 #include "cli/report/text.hpp"
@@ -81,6 +83,7 @@ std::vector<Remark> finding_remarks(const Target& target, const Finding& finding
   add("not", fmt::format("{}", fmt::join(finding.analysis.irrelevant, "; ")));
   add("also", other_symptoms(finding));
   for (const Remark& remark : finding.explanation.remarks) remarks.push_back(remark);
+  add("history", history_text(finding));
   add("known", finding.known.value_or(""));
   if (finding.first_case > 0) add("seen", "in " + counted(finding.failures, "case"));
   return remarks;
@@ -139,15 +142,22 @@ FindingEntry entry_of(const Target& target, const Finding& finding) {
                                 name_of(c.dtype)),
       .detail = finding.failure.detail,
       .known = finding.known,
-      .history = history_text(finding),
       .inputs = inputs_text(c),
       .mask_picture = mask_picture(c),
-      .remarks = finding_remarks(target, finding),
       .commands = finding_commands(target, finding)};
   const Names brief{finding.known ? "known" : "needs", "at", "seen"};
-  for (const Remark& remark : entry.remarks) {
+  // A finding that was not studied to the end says so in its first lines.
+  const bool is_studied = finding.original && !finding.cut_short;
+  const Names evidence{"not", "original", "input", "seen", is_studied ? "history" : ""};
+  for (const Remark& remark : finding_remarks(target, finding)) {
     if (contains(brief, remark.label)) entry.brief_remarks.push_back(remark);
+    (contains(evidence, remark.label) ? entry.evidence : entry.remarks).push_back(remark);
   }
+  constexpr std::array<std::string_view, 7> kFirst{"at",   "ran",    "where",  "grown",
+                                                   "note", "likely", "or else"};
+  std::ranges::stable_sort(entry.remarks, {}, [&](const Remark& remark) {
+    return std::ranges::find(kFirst, remark.label) - kFirst.begin();
+  });
   if (!finding.path.empty()) entry.brief_remarks.push_back({"case", finding.path.string()});
   return entry;
 }

@@ -15,10 +15,10 @@ struct FindingEntry {
   std::string input_kind;  ///< "ordinary input, fp32"
   std::string detail;      ///< What was seen, and what was expected.
   std::optional<std::string> known;   ///< Why it was accepted.
-  std::string history;                ///< "shrunk from 9x70 to 1x2 in 0.1 s"; may be empty.
   std::string inputs;                 ///< Indented lines.
   std::string mask_picture;           ///< Indented lines; may be empty.
-  std::vector<Remark> remarks;        ///< What it needs, where it shows and why.
+  std::vector<Remark> remarks;        ///< Where it is, what to do, and what it needs.
+  std::vector<Remark> evidence;       ///< What else the experiments showed.
   std::vector<Remark> brief_remarks;  ///< Enough for a finding that needs no action.
   std::vector<Remark>
       commands;  ///< To replay it and turn it into a test; none if it was not saved.

@@ -1,8 +1,10 @@
+#include "cli/report/case_view.hpp"
 #include "cli/report/escape.hpp"
 #include "cli/report/html_parts.hpp"
 #include "cli/report/html_style.hpp"
 #include "cli/report/text.hpp"
 #include "core/cases/case_file.hpp"
+#include "properties/generate/mutate.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -31,23 +33,45 @@ std::string without_indent(std::string_view text) {
   return result;
 }
 
+/// The shrunk case is often one cell, so the shape of the fault shows only in the original.
+std::string figures_html(Job& job, const FindingEntry& entry) {
+  const Finding& finding = *entry.finding;
+  const Symptom& symptom = finding.failure.symptom;
+  const std::string shrunk =
+      mask_html(finding.repro()) + errors_html(job, *entry.target, finding.smallest, symptom, true);
+  std::string original;
+  if (finding.original && *finding.original != finding.smallest && bulk_of(*finding.original) <= 1)
+    original = mask_html(*finding.original) +
+               errors_html(job, *entry.target, *finding.original, symptom, false);
+  const auto panel = [&](const std::string& title, const std::string& figures) {
+    const std::string heading =
+        original.empty() ? "" : fmt::format("<h3>{}</h3>", markup_text(title));
+    return figures.empty() ? ""
+                           : fmt::format("<section>{}<div class=\"figures\">{}</div></section>\n",
+                                         heading, figures);
+  };
+  if (original.empty()) return panel("", shrunk);
+  return fmt::format("<div class=\"figures\">{}{}</div>\n",
+                     panel("As it was found: " + size_text(*finding.original), original),
+                     panel("Shrunk: " + size_text(finding.repro()), shrunk));
+}
+
 std::string finding_html(Job& job, const Section& section, const FindingEntry& entry, bool open) {
   const Case& c = entry.finding->repro();
   std::string remarks;
   for (const auto& [label, text] : entry.remarks) remarks += remark_html(label, text);
-  if (!entry.history.empty()) remarks += remark_html("history", entry.history);
+  for (const auto& [label, text] : entry.evidence) remarks += remark_html(label, text);
   remarks += remark_html("case", without_indent(entry.inputs), "well");
   for (const auto& [label, command] : entry.commands)
     remarks += remark_html(label, command, "well command");
   if (entry.commands.empty()) remarks += remark_html("not saved", case_text(c), "well command");
-  const std::string figures = mask_html(c) + errors_html(job, *entry.target, *entry.finding);
   return fmt::format(
       "<details class=\"{}\"{}><summary><span class=\"tag\">{}</span><b>{}</b> "
       "<span class=\"soft\">{}; {}</span></summary>\n<div class=\"body\">"
       "<pre class=\"detail\">{}</pre>\n{}<dl>\n{}</dl></div></details>\n",
       class_of(section.status), open ? " open" : "", section.label, markup_text(entry.headline),
       markup_text(entry.scope), markup_text(entry.input_kind), markup_text(entry.detail),
-      figures.empty() ? "" : fmt::format("<div class=\"figures\">{}</div>\n", figures), remarks);
+      figures_html(job, entry), remarks);
 }
 
 std::string section_html(Job& job, const Section& section) {
@@ -101,8 +125,8 @@ std::string document_html(const Document& document) {
   Job job;
   for (const Section& section : document.sections) html += section_html(job, section);
   for (const Table& table : document.all_tables())
-    html +=
-        fmt::format("<h2>{}</h2>\n<div class=\"panel\">{}</div>\n", table.title, table_html(table));
+    html += fmt::format("<h2>{}</h2>\n<div class=\"panel\">{}</div>\n", markup_text(table.title),
+                        table_html(table));
   if (!document.input_coverage.empty()) html += "<h2>Kinds of input reached</h2>\n";
   for (const TargetReport* report : document.input_coverage)
     html += reach_html(*report, document.input_coverage.size() == 1);

@@ -47,12 +47,11 @@ struct OutputErrors {
 };
 
 /// Empty if the case does not fail in this output by itself, as with a crash or a property.
-std::optional<OutputErrors> rerun_for_errors(Job& job, const Target& target,
-                                             const Finding& finding) {
-  const Symptom& symptom = finding.failure.symptom;
+std::optional<OutputErrors> rerun_for_errors(Job& job, const Target& target, const Case& c,
+                                             const Symptom& symptom) {
   const Declaration& declaration = target.domain.declaration();
-  if (!is_of_values(symptom.check) || !target.domain.admits(finding.smallest)) return {};
-  const Case called = target.domain.as_called(finding.smallest);
+  if (!is_of_values(symptom.check) || !target.domain.admits(c)) return {};
+  const Case called = target.domain.as_called(c);
   Reply reply;
   try {
     reply = job.subject(target, kRerunTimeout).call(called, {});
@@ -119,9 +118,11 @@ std::string values_html(const OutputErrors& errors) {
 
 }  // namespace
 
-std::string errors_html(Job& job, const Target& target, const Finding& finding) {
-  const std::optional<OutputErrors> errors = rerun_for_errors(job, target, finding);
-  return errors ? heat_map_html(*errors) + values_html(*errors) : "";
+std::string errors_html(Job& job, const Target& target, const Case& c, const Symptom& symptom,
+                        bool with_values) {
+  const std::optional<OutputErrors> errors = rerun_for_errors(job, target, c, symptom);
+  if (!errors) return "";
+  return heat_map_html(*errors) + (with_values ? values_html(*errors) : "");
 }
 
 }  // namespace kernfuzz

@@ -8,8 +8,9 @@ namespace kernfuzz {
 std::string table_html(const Table& table);
 /// Which elements the case's masks leave out.
 std::string mask_html(const Case& c);
-/// Runs the finding's case, and draws the error over the bound, and the worst values.
-std::string errors_html(Job& job, const Target& target, const Finding& finding);
+/// Runs the case, and draws the symptom's error over the bound; and perhaps the worst values.
+std::string errors_html(Job& job, const Target& target, const Case& c, const Symptom& symptom,
+                        bool with_values);
 /// The kinds of input that were and were not reached.
 std::string reach_html(const TargetReport& report, bool open);
 

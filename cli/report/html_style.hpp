@@ -38,6 +38,7 @@ dl { display: grid; gap: .25rem 1rem; grid-template-columns: 4.6rem minmax(0, 1f
   align-items: baseline; margin: 0 }
 dd { margin: 0; white-space: pre-wrap }
 .figures { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem }
+section { max-width: 100% } h3 { margin: 0 0 .4rem; font-size: 1em }
 figure { margin: 0; max-width: 100% } figcaption { margin-bottom: .3rem }
 svg { display: block; max-width: 100%; height: auto }
 svg text { fill: var(--soft); font: 11px system-ui, sans-serif }

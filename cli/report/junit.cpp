@@ -39,7 +39,7 @@ std::string document_junit(const Document& document) {
     for (const FindingEntry& entry : section.findings) {
       // The first line is the message.
       tests.push_back({entry.target->label, section.label + ": " + entry.name, section.status,
-                       entry.known.value_or(entry.detail) + "\n\n" + finding_text(entry)});
+                       entry.known.value_or(entry.detail) + "\n\n" + finding_text(entry, true)});
     }
   }
   tests.insert(tests.end(), document.checks.begin(), document.checks.end());

@@ -6,6 +6,7 @@ namespace kernfuzz {
 namespace {
 
 // GitHub takes 65,536 characters in a comment.
+constexpr size_t kRoomForAll = 65'000;
 constexpr size_t kRoomForFindings = 34'000;
 constexpr size_t kRoomForAList = 3'000;
 constexpr size_t kRoomForATable = 6'000;
@@ -29,7 +30,7 @@ std::string markdown_row(const Names& cells) {
 }
 
 std::string markdown_table(const Table& table) {
-  std::string text = fmt::format("### {}\n\n", table.title);
+  std::string text = fmt::format("### {}\n\n", inline_text(table.title));
   if (!table.rows.empty()) {
     text += markdown_row(table.header) + "|";
     for (const char side : table.alignment) text += side == 'r' ? "--:|" : "---|";
@@ -59,13 +60,13 @@ std::string markdown_list(std::string_view label, const Names& items) {
 }
 
 /// `room` is what all sections have left.
-std::string markdown_section(const Section& section, size_t& room) {
+std::string markdown_section(const Section& section, bool verbose, size_t& room) {
   const bool failed = section.status == TestStatus::failed;
   std::string text;
   int64_t left_out = 0;
   for (const FindingEntry& entry : section.findings) {
     const std::string block =
-        markdown_block(abridged(finding_text(entry, section.status), kRoomForAFinding));
+        markdown_block(abridged(finding_text(entry, section.status, verbose), kRoomForAFinding));
     if (block.size() >= room) {
       ++left_out;
       continue;
@@ -87,14 +88,25 @@ std::string document_markdown(const Document& document) {
   std::string text = fmt::format("## {} kernfuzz {}\n\n**{}**\n\n",
                                  kSigns[static_cast<size_t>(document.outcome.status())],
                                  document.command, inline_text(document.verdict()));
-  for (const auto& [label, fact] : document.facts)
+  for (const auto& [label, fact] : document.facts) {
+    if (text.size() > 2 * kRoomForAList) break;  // `verify` has facts for each of its targets
     text += fmt::format("- {}: {}\n", label, inline_text(fact));
+  }
   if (!document.facts.empty()) text += "\n";
   text += markdown_list("Not tested", document.outcome.untested);
   text += markdown_list("Note", document.outcome.notes);
   size_t room = kRoomForFindings;
-  for (const Section& section : document.sections) text += markdown_section(section, room);
-  for (const Table& table : document.all_tables()) text += markdown_table(table);
+  for (const Section& section : document.sections)
+    text += markdown_section(section, document.is_verbose, room);
+  int64_t left_out = 0;
+  for (const Table& table : document.all_tables()) {
+    const std::string own = markdown_table(table);
+    const bool fits = text.size() + own.size() < kRoomForAll;
+    text += fits ? own : "";
+    left_out += fits ? 0 : 1;
+  }
+  if (left_out > 0)
+    text += fmt::format("Left out for lack of room: {}.\n", counted(left_out, "table"));
   return text;
 }
 

@@ -23,6 +23,7 @@ Json finding_json(const Target& target, const Finding& finding) {
             {"known", finding.known.has_value()},
             {"detail", finding.failure.detail},
             {"needs", needs},
+            {"not", finding.analysis.irrelevant},
             {"also", also},
             {"input", finding.extreme.empty() ? "ordinary" : "extreme"},
             {"failures", std::max<int64_t>(finding.failures, 1)},

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <regex>
 #include <set>
 
 #include "core/cases/fill.hpp"
@@ -140,6 +141,12 @@ bool was_written_since(const Names& files, fs::file_time_type start) {
   });
 }
 
+/// As -Wall and -Xcompiler=-Wshadow do, and -Wno-unused and -Wl,-s do not.
+bool asks_for_warnings(const std::string& flag) {
+  static const std::regex pattern("(^|[=,])-W(?!no-|[alp],)");
+  return std::regex_search(flag, pattern);
+}
+
 Path made_folder(const Path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -172,7 +179,9 @@ CompiledObject compile_object(const Toolchain& tools, const Names& flags,
     fmt::print(stderr, "kernfuzz: compiling {:?}\n", source);
     remove_unused(objects);
     const Path object = work.path() / "object.o";
-    tools.build(concatenated({arguments, {"-c", "-o", object}}), source, Capture::nothing);
+    tools.build(concatenated({arguments, {"-c", "-o", object}}), source,
+                std::ranges::any_of(flags, asks_for_warnings) ? Capture::nothing
+                                                              : Capture::output_and_errors);
     // A file that was saved meanwhile may be in the object and not in its key.
     if (was_written_since(preprocessed.inputs, started)) folder = made_folder(used_once);
     for (const Path& text : device_texts) fs::rename(text, folder / text.filename());

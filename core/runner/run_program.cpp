@@ -33,9 +33,11 @@ std::string read_to_end(const Descriptor& reader) {
 }
 
 volatile std::sig_atomic_t command_pid = 0;
+volatile std::sig_atomic_t was_signalled = 0;
 
 /// Ctrl-C reaches the command from the terminal. A signal that was sent to kernfuzz alone does not.
 void pass_signal_on(int signal, siginfo_t* info, void* /*context*/) {
+  was_signalled = 1;
   if (info->si_code != SI_KERNEL) kill(command_pid, signal);
 }
 
@@ -76,6 +78,8 @@ int run_in_foreground(const Names& command, const Names& settings) {
     throw InputError(error.what());
   }
 }
+
+bool was_signalled_in_foreground() { return was_signalled != 0; }
 
 Names concatenated(std::initializer_list<Names> lists) {
   Names all;

@@ -23,6 +23,8 @@ ProgramResult run_program(const Names& command, const Names& settings, Capture c
 /// Runs a user's command with our standard streams, and passes signals on to it. Returns its exit
 /// code as a shell gives it. Throws InputError if it cannot be started.
 int run_in_foreground(const Names& command, const Names& settings);
+/// Whether this program was sent a signal to end while such a command ran.
+bool was_signalled_in_foreground();
 
 /// The lists, one after another.
 Names concatenated(std::initializer_list<Names> lists);

@@ -47,7 +47,7 @@ class Call:
         self.target = target
         self.outputs = outputs
         self.params = params
-        self._views = views or {}
+        self.views = views or {}
         # The inputs to differentiate.
         self.gradients = [name[len("grad_") :] for name in outputs if name not in op.outputs]
         self.ends_at_guard = ends_at_guard
@@ -69,7 +69,8 @@ class Call:
         }
         self.values = self._values()
 
-    def _order(self, name: str, rank: int) -> list[int]:
+    def order(self, name: str, rank: int) -> list[int]:
+        """The case's dimension for each of the function's."""
         layout = self.target.out_layout if name in ("out", "grad_out") else self.target.layout
         return self.target.op.order(layout, name, rank)
 
@@ -79,25 +80,34 @@ class Call:
             return buffer.with_rank(op.hooks.broadcast_rank or len(self._given[op.data[0]].shape))
         if not self.target.layout:
             return buffer
-        order = self._order(name, len(buffer.shape))
+        order = self.order(name, len(buffer.shape))
         if order == sorted(order):
             return buffer
         taken = buffer.permuted(order)
         if buffer.is_contiguous():
             return taken._replace(strides=contiguous_strides(taken.shape))
         # The entries of a pool lie far apart, and each is rearranged where it lies.
-        if order[0] == 0 and self._views.get(name, {}).get("of") == name:
+        if order[0] == 0 and self.views.get(name, {}).get("of") == name:
             return taken._replace(strides=(taken.strides[0], *contiguous_strides(taken.shape[1:])))
         return taken
 
-    def _viewed(self, name: str, view: Mapping[str, Any], tensors: Mapping[str, Any]) -> Any:
-        whole = tensors[view["of"]]
-        order = self._order(name, len(view["shape"]))
+    def view_of(self, name: str) -> tuple[list[int], list[int] | None]:
+        """The shape of an input that is a view; and its strides, unless it is only a slice."""
+        view = self.views[name]
+        whole = self.inputs[view["of"]]
+        order = self.order(name, len(view["shape"]))
         shape = [view["shape"][dim] for dim in order]
         if all(size <= most for size, most in zip(shape, whole.shape)):
-            return whole[tuple(slice(size) for size in shape)]
-        strides = list(self.inputs[view["of"]].strides)
+            return shape, None
+        strides = list(whole.strides)
         strides[order.index(0)] = view["first_stride"]
+        return shape, strides
+
+    def _viewed(self, name: str, tensors: Mapping[str, Any]) -> Any:
+        whole = tensors[self.views[name]["of"]]
+        shape, strides = self.view_of(name)
+        if strides is None:
+            return whole[tuple(slice(size) for size in shape)]
         if isinstance(whole, np.ndarray):
             # NumPy cannot take a stride trick through every dtype, but it can through bits.
             bits = whole.view(f"u{whole.itemsize}")
@@ -114,7 +124,7 @@ class Call:
         """
         moved = []
         for name, given in self._given.items():
-            order = self._order(name, len(given.shape))
+            order = self.order(name, len(given.shape))
             if (
                 order != sorted(order)
                 and self.inputs[name].strides != given.permuted(order).strides
@@ -160,8 +170,8 @@ class Call:
     def invoke(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """Calls the function, and returns its results by name."""
         known = {**tensors, **self.values}
-        for name, view in self._views.items():
-            known[name] = self._viewed(name, view, tensors)
+        for name in self.views:
+            known[name] = self._viewed(name, tensors)
         positional, named = [], {}
         for name, parameter in self.target.parameters.items():
             value = known.get(
@@ -196,7 +206,7 @@ class Call:
             raise BadResult(f"it returned {type(result).__name__} for {name}, not a tensor")
         shape, wanted = tuple(result.shape), self.outputs[name].shape
         if self.target.layout:
-            wanted = tuple(wanted[dim] for dim in self._order(name, len(wanted)))
+            wanted = tuple(wanted[dim] for dim in self.order(name, len(wanted)))
         dtype = self.outputs[name].dtype
         if is_stored_as_bits(name, str(result.dtype), dtype):
             wanted = stored_shape(dtype, wanted)
@@ -230,7 +240,7 @@ class Call:
         outputs = results.outputs
         if self.target.layout:
             for name, array in outputs.items():
-                outputs[name] = array.transpose(np.argsort(self._order(name, array.ndim)))
+                outputs[name] = array.transpose(np.argsort(self.order(name, array.ndim)))
         if self.inputs is not self._given:
             for name in self.target.op.broadcast.intersection(self.gradients):
                 outputs[f"grad_{name}"] = outputs[f"grad_{name}"].reshape(self._given[name].shape)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import os
 import subprocess
@@ -43,7 +42,13 @@ class _Run:
             raise TargetError(self.text)
 
 
-def _label(target: TargetLike) -> str:
+def _callers_folder() -> Path:
+    """Of the file that called the function that calls this; the working folder if there is none."""
+    file = Path(sys._getframe(2).f_code.co_filename)
+    return file.absolute().parent if file.is_file() else Path.cwd()
+
+
+def _label(target: TargetLike, folder: Path) -> str:
     if not callable(target):
         return os.fspath(target)
     declared = target_of(target)
@@ -53,21 +58,23 @@ def _label(target: TargetLike) -> str:
         raise TargetError(
             f"a worker imports {declared.name}, so declare it at the top level of {declared.file}"
         )
-    return f"{os.path.relpath(declared.file)}:{declared.name}"
+    return f"{os.path.relpath(Path(declared.file).resolve(), folder.resolve())}:{declared.name}"
 
 
-def _run(command: str, arguments: Sequence[str], **options: object) -> _Run:
+def _run(command: str, arguments: Sequence[str], folder: Path, **options: object) -> _Run:
+    """Every relative path starts from `folder`."""
     switches = ["--allow-incomplete"] if options.pop("allow_incomplete", False) else []
     options = {"python": sys.executable, **{k: v for k, v in options.items() if v is not None}}
     environment = dict(os.environ)
     if options["python"] == sys.executable:
         # pytest adds to sys.path, and a test module may need that to be imported.
-        environment["PYTHONPATH"] = os.pathsep.join(sys.path)
-    with tempfile.TemporaryDirectory() as folder:
-        report = options["json"] = Path(folder, "report.json")
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    with tempfile.TemporaryDirectory() as temporary:
+        report = options["json"] = Path(temporary, "report.json")
         flags = [f"--{name}={value}" for name, value in options.items()]
         result = subprocess.run(
             [program(), command, *switches, *flags, *arguments],
+            cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -76,7 +83,8 @@ def _run(command: str, arguments: Sequence[str], **options: object) -> _Run:
             check=False,
         )
         content = json.loads(report.read_bytes()) if report.exists() else {}
-    return _Run(result.returncode, (result.stdout + result.stderr).rstrip(), content)
+    place = "" if folder.samefile(".") else f"\nPaths are relative to {folder}"
+    return _Run(result.returncode, (result.stdout + result.stderr).rstrip() + place, content)
 
 
 def check(
@@ -98,14 +106,21 @@ def check(
     `target` is a declared function, or anything that `kernfuzz fuzz` takes; `args` are more
     arguments for that command. Findings are saved in `corpus`. It raises TargetError if the run is
     incomplete, unless `allow_incomplete` is set and some cases were judged. Otherwise it returns
-    what `--json` writes.
+    what `--json` writes. All paths are relative to the calling file.
     """
     __tracebackhide__ = True
     options = {"corpus": corpus, "known": known, "python": python, "jobs": jobs}
     options.update(device=device, arch=arch)
-    arguments = [*args, "--", _label(target)]
+    folder = _callers_folder()
+    arguments = [*args, "--", _label(target, folder)]
     run = _run(
-        "fuzz", arguments, cases=cases, seed=seed, allow_incomplete=allow_incomplete, **options
+        "fuzz",
+        arguments,
+        folder,
+        cases=cases,
+        seed=seed,
+        allow_incomplete=allow_incomplete,
+        **options,
     )
     run.raise_if_failed()
     return run.report
@@ -114,13 +129,17 @@ def check(
 class Replayer:
     """Replays case files one by one, but first all at once, since loading a target is slow."""
 
-    def __init__(self, target: TargetLike, files: Sequence[Path], **options: object) -> None:
+    def __init__(
+        self, target: TargetLike, files: Sequence[Path], folder: Path, **options: object
+    ) -> None:
+        self._folder = folder
         self._target = target
         self._files = files
         self._options = options
 
     def _replay(self, files: Sequence[Path]) -> _Run:
-        return _run("replay", ["--", _label(self._target), *map(str, files)], **self._options)
+        arguments = ["--", _label(self._target, self._folder), *map(str, files)]
+        return _run("replay", arguments, self._folder, **self._options)
 
     @cached_property
     def _whole(self) -> _Run:
@@ -137,7 +156,10 @@ class Replayer:
         return set(self._files) - {Path(finding["case"]) for finding in report["findings"]}
 
     def test(self, file: Path) -> None:
-        """A case that was not judged is skipped, unless the replay as a whole is incomplete."""
+        """A case that was not judged is skipped, unless the replay as a whole is incomplete.
+
+        One that fails only in known ways is an expected failure.
+        """
         __tracebackhide__ = True
         import pytest
 
@@ -151,13 +173,20 @@ class Replayer:
                 return  # by one target of several
             pytest.skip(_why_not_judged(run.report))
         run.raise_if_failed()
+        for finding in run.report["findings"]:
+            if Path(finding["case"]) == file:
+                pytest.xfail(_as_reason(finding["reason"]))
+
+
+def _as_reason(text: str) -> str:
+    """GitHub would take these for commands in pytest's output."""
+    return text.replace("##[", "##\\[").replace("\r", " ").replace("\n", " ")
 
 
 def _why_not_judged(report: dict[str, Any]) -> str:
     reasons: list[str] = [reason for entry in report["targets"] for reason in entry["refusals"]]
     if reasons:
-        # GitHub would take these for commands in pytest's output.
-        return reasons[0].replace("##[", "##\\[").replace("\r", " ")
+        return _as_reason(reasons[0])
     return "it is ill-conditioned" if report["ill_conditioned"] else "it is a case of another op"
 
 
@@ -173,8 +202,12 @@ def _case_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
             raise FileNotFoundError(f"{path} is a link that leads nowhere")
         if path.is_dir():
             yield from _case_files(path, seen)
-        elif path.suffix.lower() == ".json" and path.name != "known.json":
+        elif path.suffix.lower() == ".json":
             yield path
+
+
+def is_known_list(file: Path, known: PathLike | None) -> bool:
+    return file.name == "known.json" or bool(known and Path(known).resolve() == file.resolve())
 
 
 def _is_of_another_op(file: Path, op: str) -> bool:
@@ -194,20 +227,23 @@ def corpus_tests(
     python: PathLike | None = None,
     allow_incomplete: bool = False,
 ) -> Callable[..., None]:
-    """A pytest test for each case file in a folder, which may be relative to the calling file.
+    """A pytest test for each case file in a folder. All paths are relative to the calling file.
 
     Give the result a test's name: `test_corpus = kernfuzz.corpus_tests(my_norm, "corpus")`.
     """
     import pytest
 
-    root = Path(inspect.stack(0)[1].filename).absolute().parent / folder
+    base = _callers_folder()
+    root = base / folder
     if not root.is_dir():
         raise FileNotFoundError(f"{root} is not a folder")
-    files = sorted(_case_files(root, set()))
+    files = [
+        f for f in sorted(_case_files(root, set())) if not is_known_list(f, known and base / known)
+    ]
     if callable(target):
         files = [file for file in files if not _is_of_another_op(file, target_of(target).op.name)]
     options = {"known": known, "device": device, "arch": arch, "python": python}
-    replayer = Replayer(target, files, allow_incomplete=allow_incomplete, **options)
+    replayer = Replayer(target, files, base, allow_incomplete=allow_incomplete, **options)
 
     def test_no_case() -> None:
         raise TargetError(f"not one case was judged: {root} has none for this target")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from ._check import Replayer
+from ._check import Replayer, is_known_list
 from ._errors import TargetError
 
 _REPLAYERS = pytest.StashKey[dict[str, Replayer]]()
@@ -21,6 +21,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=[],
         metavar="TARGET",
         help="collect kernfuzz case files, and replay each on this target; may be repeated",
+    )
+    parser.getgroup("kernfuzz").addoption(
+        "--kernfuzz-known",
+        metavar="FILE",
+        help="accepted findings; a case that fails only in those ways is an expected failure",
     )
     parser.getgroup("kernfuzz").addoption(
         "--kernfuzz-allow-incomplete",
@@ -37,18 +42,20 @@ def _is_case_file(path: Path) -> bool:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     wanted = parent.config.getoption("kernfuzz_target") and file_path.suffix == ".json"
-    if wanted and _is_case_file(file_path):
+    known = parent.config.getoption("kernfuzz_known")
+    if wanted and not is_known_list(file_path, known) and _is_case_file(file_path):
         return CaseFile.from_parent(parent, path=file_path)
     return None
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     cases = [item for item in session.items if isinstance(item, CaseItem)]
-    allow = session.config.getoption("kernfuzz_allow_incomplete")
+    config = session.config
+    options = {name: config.getoption(f"kernfuzz_{name}") for name in ("known", "allow_incomplete")}
+    # As pytest's own arguments are, paths are relative to the folder in which it was started.
+    folder = config.invocation_params.dir
     session.stash[_REPLAYERS] = {
-        target: Replayer(
-            target, [case.path for case in cases if case.target == target], allow_incomplete=allow
-        )
+        target: Replayer(target, [c.path for c in cases if c.target == target], folder, **options)
         for target in {case.target for case in cases}
     }
 

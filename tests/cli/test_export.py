@@ -103,7 +103,7 @@ def exports(tmp_path_factory):
 # Each copy of the host costs a second in the compiler, so one stands for the files that share it.
 @pytest.fixture(scope="module")
 def gtests(exports, tmp_path_factory):
-    start, end = "// From here to the tests", "  return self.results;\n}\n"
+    start, end = "[[maybe_unused]] constexpr DLDevice", "  return self.results;\n}\n"
     first = next(iter(exports.values()))[1]
     host = first[first.index(start) : first.index(end) + len(end)]
     sections = {}

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 
 import pytest
@@ -78,3 +79,45 @@ def test_bad_usage_exits_2(nightly, arguments):
     result = nightly(f"{TOY}:correct", *arguments)
     assert result.returncode == 2
     assert arguments[0].split("=")[0] in result.stderr
+
+
+def test_the_command_runs_other_steps_and_hands_options_to_its_targets(kernfuzz, tmp_path):
+    night = ["nightly", f"{TOY}:correct", "--cases", 20, "--guided", 0, "--jobs", 1]
+    result = kernfuzz(*night, "--step", "mine=exit 5", "--", "--declare", "dtypes=fp32")
+    assert result.returncode == 1, result.stderr
+    assert "| random | green |\n| mine | RED |" in (tmp_path / "nightly/summary.md").read_text()
+    assert [file.name for file in (tmp_path / "nightly").glob("*.sarif")] == ["findings.sarif"]
+    assert kernfuzz(*night, "--", "--declare", "op=softmax").returncode == 2
+    assert kernfuzz(*night, "--guided", 101).returncode == 2
+    assert [file.name for file in (tmp_path / "nightly").glob("*.*")] == ["summary.md"]
+
+
+def test_a_night_that_is_told_to_stop_reports_and_is_incomplete(tmp_path):
+    command = [PROGRAM, "nightly", f"{TOY}:correct", "--time=1h", "--jobs=1", "--step=late=true"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as night:
+        while night.poll() is None and not (tmp_path / "nightly/random.json").exists():
+            os.sched_yield()
+        night.send_signal(signal.SIGTERM)
+    summary = (tmp_path / "nightly/summary.md").read_text()
+    assert (night.returncode, "; interrupted." in summary, "late" in summary) == (3, True, False)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "step", "shards"),
+    [
+        ([1, 2, 3], 1, ["1/3", "2/3", "3/3"]),
+        ([0, 4, 8], 4, ["1/3", "2/3", "3/3"]),
+        ([3, 5, 10], 1, ["1/8", "3/8", "8/8"]),
+        ([3, 5, 10], 2, ["1/8", "3/8", "8/8"]),
+        ([7], 0, ["1/1"]),
+    ],
+)
+def test_any_slurm_array_gives_each_task_a_shard_of_its_own(tasks, step, shards):
+    array = {"MIN": tasks[0], "MAX": tasks[-1], "STEP": step, "COUNT": len(tasks)}
+    settings = {"SLURM_ARRAY_JOB_ID": "9", "SLURM_SUBMIT_DIR": ".", "KERNFUZZ_PROGRAM": "echo"}
+    for task, shard in zip(tasks, shards, strict=True):
+        own = {f"SLURM_ARRAY_TASK_{key}": str(n) for key, n in {**array, "ID": task}.items()}
+        words = subprocess.check_output(
+            ["bash", ROOT / "ci/nightly.sbatch"], env=os.environ | settings | own, text=True
+        )
+        assert words.startswith(f"nightly --seed 9 --shard {shard} ")

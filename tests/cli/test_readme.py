@@ -64,11 +64,8 @@ def invocation(words):
     if program == "./kernfuzz":
         if arguments[0] == "verify":
             arguments += ["--shape", "8x64", "--rounds", "12"]
-        is_bounded = arguments[0] in ("fuzz", "verify")
+        is_bounded = arguments[0] in ("fuzz", "verify", "nightly")
         return [PROGRAM, *(bounded(arguments) if is_bounded else arguments)]
-    if program == "ci/nightly":
-        engines = [] if (PARTS / "kernfuzz-guide").exists() else ["--guided", "0"]
-        return [ROOT / program, "--program", PROGRAM, *engines, *bounded(arguments)]
     if program == "pytest":
         return [sys.executable, "-m", *words]
     pytest.fail(f"this test does not know how to run: {shlex.join(words)}")

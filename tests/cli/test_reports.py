@@ -173,3 +173,17 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_run(kernfuzz, opt
     result = kernfuzz("fuzz", f"{TOY}:correct", *options)
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+@needs_faulty
+def test_evidence_is_printed_on_request_and_the_page_draws_the_original_too(kernfuzz, tmp_path):
+    arguments = ["fuzz", "faulty.empty_row_nan", "--cases", 40, "--seed", 1, "--jobs", 1]
+    brief, verbose = kernfuzz(*arguments, "--html", "r.html"), kernfuzz(*arguments, "--verbose")
+    labels = [re.findall(r"(?m)^  ([a-z ]+):", result.stdout) for result in (brief, verbose)]
+    assert labels[0][:2] == ["where", "likely"]
+    assert set(labels[1]) - set(labels[0]) >= {"not", "input", "seen", "history"}
+    text = Page(tmp_path / "r.html").text
+    assert all(phrase in text for phrase in brief.report["findings"][0]["not"])
+    original, shrunk = text[text.index("As it was found") :].split("Shrunk: ")[:2]
+    assert "Error over bound in out" in original
+    assert "Error over bound in out" in shrunk

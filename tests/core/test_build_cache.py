@@ -146,3 +146,19 @@ def test_no_part_of_the_build_tree_searches_the_working_folder():
     paths = re.findall(r"Library r(?:un)?path: \[(.*)\]", listing)
     assert paths
     assert [p for p in paths if not all(e.startswith(("/", "$ORIGIN")) for e in p.split(":"))] == []
+
+
+def test_compiler_warnings_are_shown_only_on_request(kernfuzz, tmp_path):
+    source = """
+        #include <kernfuzz/abi.h>
+        #warning a remark
+        const kernfuzz_target* kernfuzz_get_target(size_t index) { return RESULT; }
+        """
+    (tmp_path / "warns.c").write_text(source)
+    for flags, shown in [
+        ("-DRESULT=0 -Wno-shadow", False),
+        ("-DRESULT=0 -Wall", True),
+        ("-O1", True),
+    ]:
+        result = kernfuzz("targets", "warns.c", f"--cxxflags={flags}")
+        assert ("a remark" in result.stderr) == shown, result.stderr

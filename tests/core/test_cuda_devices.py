@@ -336,10 +336,12 @@ def test_compute_sanitizer_has_the_last_word(replay, gpu, stand_in_driver, reque
 
 
 @pytest.mark.parametrize("form", ["pytest", "gtest"])
-def test_an_exported_test_fails_on_the_fault_alone(kernfuzz, toy, tmp_path, form, monkeypatch):
+def test_a_test_that_replays_fails_on_the_fault_alone(kernfuzz, toy, tmp_path, form, monkeypatch):
     (tmp_path / "case.json").write_text(json.dumps(CASE))
     file = {"pytest": "test_it.py", "gtest": "test_it.cpp"}[form]
-    result = kernfuzz("export", f"{toy}:race", "case.json", "--as", form, "--out", file, *EMULATED)
+    result = kernfuzz(
+        "export", f"{toy}:race", "case.json", "--as", form, "--out", file, "--replay", *EMULATED
+    )
     assert result.returncode == 0, result.stderr
     if form == "gtest":
         program = build_gtests(tmp_path / "tests", {"it": (tmp_path / file).read_text()})
@@ -348,3 +350,14 @@ def test_an_exported_test_fails_on_the_fault_alone(kernfuzz, toy, tmp_path, form
             python_passes(tmp_path / file) if form == "pytest" else gtest_passes(program, "it")
         )
         monkeypatch.setenv("KERNFUZZ_TARGET", f"{toy}:right")
+
+
+def test_a_finding_with_a_source_line_is_written_as_sarif(kernfuzz, toy, tmp_path):
+    (tmp_path / "case.json").write_text(json.dumps(CASE))
+    for name, lines in [("two_overruns", lines_with(SOURCE, "// overrun")[:1]), ("right", [])]:
+        kernfuzz("replay", f"{toy}:{name}", "case.json", "--sarif", "r.sarif", *EMULATED)
+        (log,) = json.loads((tmp_path / "r.sarif").read_text())["runs"]
+        places = [result["locations"][0]["physicalLocation"] for result in log["results"]]
+        assert [place["region"]["startLine"] for place in places] == lines
+        assert all(place["artifactLocation"]["uri"] == SOURCE.as_uri() for place in places)
+        assert log["invocations"] == [{"executionSuccessful": True}]

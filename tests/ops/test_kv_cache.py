@@ -150,11 +150,10 @@ def prefill(q, k, v, cu_seqlens_q, page_table, seqused_k, shared_kv, leftpad_k=N
 """
 
 
-def test_a_python_function_gets_views_in_its_own_layout(kernfuzz, tmp_path, monkeypatch):
+def test_a_python_function_gets_views_in_its_own_layout(kernfuzz, tmp_path):
     (tmp_path / "mine.py").write_text(NUMPY_TARGET)
     result = kernfuzz("fuzz", "mine.py", *SEEDED, "--cases", 100, "--with", "huge_pool")
     assert result.returncode == 0, result.stdout + result.stderr
     case = small_case(tmp_path, {"shared_kv": True, "huge_pool": True}, LATENT)
     export(tmp_path / "mine.py", case, "pytest", tmp_path / "test_mine.py")
-    monkeypatch.syspath_prepend(ROOT / "python")
     assert python_passes(tmp_path / "test_mine.py")

@@ -1,5 +1,7 @@
 """kernfuzz.check, and a corpus as tests."""
 
+import json
+
 import pytest
 from python_support import run_python, write, write_case
 
@@ -67,7 +69,8 @@ def test_check_fails_a_test_with_the_shrunk_finding(project):
         "test_corpus[tall.json]": "SKIPPED",
         "test_corpus[wide.json]": "FAILED",
     }
-    assert "wrong output in tests/kernels.py:bad" in text
+    assert "wrong output in kernels.py:bad" in text
+    assert (project / "tests/kernfuzz-corpus").is_dir()
     assert "width >= 5" in text
     assert "declare it at the top level" in text
 
@@ -85,6 +88,21 @@ def test_the_plugin_collects_a_test_for_each_case_file(project):
         "wide.json::bad": "FAILED",
     }
     assert "wrong output" in text
+
+
+def test_a_known_finding_is_an_expected_failure_from_any_folder(project):
+    target, known = "kernels.py:bad", "corpus/accepted.json"
+    entry = {"target": target, "check": "mismatch", "output": "out", "needs": ["width>=5"]}
+    entry |= {"case": "wide.json", "reason": 'the "op" is doubled'}
+    (project / "tests" / known).write_text(json.dumps({"format": 1, "known": [entry]}))
+    (project / "tests/corpus/known.json").write_text('{"format": 1, "known": [], "op": 0}')
+    source = f"import kernfuzz\ntest = kernfuzz.corpus_tests({target!r}, 'corpus', known={known!r})"
+    name = write(project, source, "tests/test_it.py", prelude="")
+    plugin = ["-p", "kernfuzz.pytest_plugin", f"--kernfuzz-target=tests/{target}"]
+    for arguments in [[name], [*plugin, f"--kernfuzz-known=tests/{known}", "tests/corpus"]]:
+        found, text = outcomes(project, *arguments, "-rx")
+        assert sorted(found.values()) == ["PASSED", "SKIPPED", "SKIPPED", "XFAIL"], text
+        assert 'the "op" is doubled' in text
 
 
 def test_what_is_incomplete_fails_unless_it_is_allowed(project):

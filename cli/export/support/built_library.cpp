@@ -16,6 +16,7 @@ void* load_library() {
     return dlopen(std::filesystem::absolute(other).c_str(), RTLD_NOW);
   std::string folder = testing::TempDir() + "kernel-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot create " + folder);
+  setenv("HERE", std::filesystem::absolute(__FILE__).parent_path().c_str(), 1);
   setenv("OUT", folder.c_str(), 1);
   const bool built = std::system(kBuild) == 0;  // NOLINT(bugprone-command-processor)
   void* library = built ? dlopen((folder + "/kernel.so").c_str(), RTLD_NOW) : nullptr;

@@ -15,5 +15,6 @@ def load_library() -> ctypes.CDLL:
     if other := os.environ.get("KERNFUZZ_LIBRARY"):
         return ctypes.CDLL(str(Path(other).absolute()))
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(BUILD, shell=True, check=True, env={**os.environ, "OUT": folder})
+        places = {"HERE": str(Path(__file__).resolve().parent), "OUT": folder}
+        subprocess.run(BUILD, shell=True, check=True, env={**os.environ, **places})
         return ctypes.CDLL(f"{folder}/kernel.so")

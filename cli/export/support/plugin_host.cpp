@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <kernfuzz/abi.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +19,9 @@ using Values = std::vector<double>;
 extern const char* const kTarget;
 extern const unsigned kTimeoutSeconds;
 void* load_library();
+extern const DLDevice kDevice;
+char* allocate(int64_t& size, bool guard_after);
+void read_memory(void* copy, const void* address, size_t size);
 
 // == plugin_host
 // From here to the tests: the host's side of the C interface in kernfuzz/abi.h.
@@ -106,20 +108,21 @@ std::vector<char*> addresses(const DLTensor& tensor) {
 Values values_in(const DLTensor& tensor) {
   Values values;
   if (tensor.dtype.bits == 4) {  // it is contiguous, and the first of a pair has the low bits
-    const auto* bytes = static_cast<const uint8_t*>(tensor.data);
-    for (size_t i = 0, count = addresses(tensor).size(); i < count; ++i)
+    std::vector<uint8_t> bytes(addresses(tensor).size() / 2);
+    read_memory(bytes.data(), tensor.data, bytes.size());
+    for (size_t i = 0; i < 2 * bytes.size(); ++i)
       values.push_back(decode(tensor.dtype, bytes[i / 2] >> i % 2 * 4 & 15));
     return values;
   }
   for (const char* address : addresses(tensor)) {
     uint32_t bits = 0;
-    std::memcpy(&bits, address, tensor.dtype.bits / 8);
+    read_memory(&bits, address, tensor.dtype.bits / 8);
     values.push_back(decode(tensor.dtype, bits));
   }
   return values;
 }
 
-// A tensor in poisoned memory between guard pages. One with no values is for the kernel to fill.
+// A tensor in poisoned memory. One with no values is for the kernel to fill.
 struct Buffer {
   std::string name;
   DLDataType dtype;
@@ -135,7 +138,7 @@ struct Buffer {
   std::string before = {};
 
   void place(uint16_t poison, bool guard_after) {
-    const int64_t guard = 1 << 16, page = sysconf(_SC_PAGESIZE), width = (dtype.bits + 7) / 8;
+    const int64_t width = (dtype.bits + 7) / 8;
     if (strides.empty()) strides = contiguous(shape);
     int64_t count = 1, last = 0;
     for (size_t dim = 0; dim < shape.size(); ++dim) {
@@ -143,17 +146,13 @@ struct Buffer {
       last += (shape[dim] - 1) * strides[dim];
     }
     size = count == 0 ? 0 : (last + 1) * dtype.bits / 8;
-    const int64_t room = (offset * width + size + page - 1) / page * page;
-    void* pages = mmap(nullptr, room + 2 * guard, PROT_NONE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (pages == MAP_FAILED) throw std::runtime_error("no memory for " + name);
-    start = static_cast<char*>(pages) + guard;
-    mprotect(start, room, PROT_READ | PROT_WRITE);
+    int64_t room = offset * width + size;
+    start = allocate(room, guard_after);
     char* first = start + (guard_after ? room - size : offset * width);
-    tensor = {first, {kDLCPU, 0}, int(shape.size()), dtype, shape.data(), strides.data(), 0};
+    tensor = {first, kDevice, int(shape.size()), dtype, shape.data(), strides.data(), 0};
     // Gaps of gigabytes are neither poisoned nor watched.
     end = size - count * width <= 1 << 26 ? start + room : start;
-    std::fill(reinterpret_cast<uint16_t*>(start), reinterpret_cast<uint16_t*>(end), poison);
+    std::fill_n(reinterpret_cast<uint16_t*>(start), (end - start) / 2, poison);
     const std::vector<char*> places = values.empty() ? std::vector<char*>() : addresses(tensor);
     for (size_t i = 0; i < values.size(); ++i) {
       const uint32_t bits = encode(dtype, values[i]);
@@ -244,7 +243,7 @@ Results run(Call self) {
   }
   kernfuzz_call call{};  // NOLINT(bugprone-invalid-enum-default-initialization)
   call.size = sizeof(call);
-  call.device = {kDLCPU, 0};
+  call.device = kDevice;
   call.host = &self;
   call.input = [](C c, const char* name) { return find_input(host(c), name); };
   call.output = [](C c, const char* name) { return find_output(host(c), name); };
@@ -267,6 +266,7 @@ Results run(Call self) {
   const kernfuzz_target& target = load_target();
   alarm(kTimeoutSeconds);
   const int status = target.run(&call, target.state);
+  if (status != KERNFUZZ_REFUSED) read_memory(nullptr, nullptr, 0);  // a GPU first finishes
   alarm(0);
   if (status == KERNFUZZ_REFUSED) throw Refusal(self.message);
   if (status != KERNFUZZ_OK) throw std::runtime_error("the kernel failed: " + self.message);

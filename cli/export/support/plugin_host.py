@@ -4,7 +4,6 @@ import ctypes
 import functools
 import itertools
 import math
-import mmap
 import os
 import signal
 import struct
@@ -15,6 +14,10 @@ from typing import Any
 TARGET = ""
 TIMEOUT_SECONDS = 0
 load_library: Callable[..., ctypes.CDLL] = ctypes.CDLL
+INT8 = DEVICE = (0, 0)
+CODES: dict[tuple[int, int], list[float]] = {}
+allocate: Any = None
+read_memory: Any = None
 
 # == plugin_host
 # From here to the tests: the host's side of the C interface in kernfuzz/abi.h.
@@ -30,25 +33,7 @@ CALLBACKS = {
 }
 # By DLPack's code and bits: the format that struct packs it in. BF16 is the top half of FP32.
 FP32, FP16, BF16, BOOL, INT32 = (2, 32), (2, 16), (4, 16), (6, 8), (0, 32)
-INT8, FP8_E4M3, FP8_E5M2, FP8_E8M0, FP4_E2M1 = (0, 8), (10, 8), (12, 8), (14, 8), (17, 4)
 FORMATS = {FP32: "f", FP16: "e", BF16: "f", BOOL: "?", INT32: "i", INT8: "b"}
-GUARD = 1 << 16
-NO_RESERVE = 0x4000  # memory that a huge stride skips then costs nothing
-
-
-def codes(fraction_bits: int, least: int, finite: int, *others: float) -> list[float]:
-    """The value of each code of a small format. Its least number is 2^least."""
-    binades = [max((code >> fraction_bits) - 1, 0) for code in range(finite)]
-    values = [math.ldexp(i - (n << fraction_bits), n + least) for i, n in enumerate(binades)]
-    return [sign * value for sign in (1, -1) for value in (*values, *others)]
-
-
-CODES = {
-    FP8_E4M3: codes(3, -9, 127, math.nan),
-    FP8_E5M2: codes(2, -16, 124, math.inf, *[math.nan] * 3),
-    FP8_E8M0: [*(2.0 ** (code - 127) for code in range(255)), math.nan],
-    FP4_E2M1: codes(1, -1, 8),
-}
 
 
 def packed(dtype: tuple[int, int], value: float) -> bytes:
@@ -102,7 +87,7 @@ class DLTensor(ctypes.Structure):
 
     def values(self) -> list[float]:
         bits = self.dtype[1]
-        items = [ctypes.string_at(at, -(-bits // 8)) for at in self.addresses()]
+        items = [read_memory(at, -(-bits // 8)) for at in self.addresses()]
         if table := CODES.get(tuple(self.dtype)):  # the first of two in a byte has its low bits
             return [table[(item[0] >> i * bits % 8) % len(table)] for i, item in enumerate(items)]
         code = FORMATS[tuple(self.dtype)]
@@ -114,7 +99,7 @@ def contiguous(shape: list[int]) -> list[int]:
 
 
 class Buffer:
-    """A tensor in poisoned memory between guard pages. The kernel fills one with no values."""
+    """A tensor in poisoned memory. The kernel fills one with no values."""
 
     def __init__(
         self,
@@ -132,31 +117,26 @@ class Buffer:
         longs = ctypes.c_int64 * len(self.shape)
         last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides))
         size = (last + 1) * self.dtype[1] // 8 if count else 0
-        room = -(-(self.offset * width + size) // mmap.PAGESIZE) * mmap.PAGESIZE
-        self.memory = mmap.mmap(-1, room + 2 * GUARD, mmap.MAP_PRIVATE | NO_RESERVE)
-        start = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
-        for guard in (start, start + GUARD + room):
-            assert ctypes.CDLL(None).mprotect(POINTER(guard), SIZE(GUARD), 0) == 0
-        first = GUARD + (room - size if guard_after else self.offset * width)
-        self.tensor = DLTensor(start + first, (1, 0), len(self.shape), self.dtype, 1)
+        start, room = allocate(self.offset * width + size, guard_after)
+        first = start + (room - size if guard_after else self.offset * width)
+        self.tensor = DLTensor(first, DEVICE, len(self.shape), self.dtype, 1)
         self.tensor.shape, self.tensor.strides = longs(*self.shape), longs(*self.strides)
         # Gaps of gigabytes are neither poisoned nor watched.
-        end = GUARD + room if size - count * width <= 1 << 26 else GUARD
-        self.memory[GUARD:end] = struct.pack("H", poison) * ((end - GUARD) // 2)
-        self.watched = [slice(GUARD, first), slice(first + size, end)]
+        end = start + room if size - count * width <= 1 << 26 else start
+        ctypes.memmove(start, struct.pack("H", poison) * (1 + (end - start) // 2), end - start)
+        self.watched = [(start, first), (first + size, end)] if end > start else []
         if self.values is not None:
-            self.watched = [slice(GUARD, end)]
+            self.watched = [(start, end)]
             for address, value in zip(self.tensor.addresses(), self.values):
                 ctypes.memmove(address, packed(self.dtype, value), width)
-        if overwritten and end > GUARD:  # only the gaps between its elements are watched
-            places = sorted(address - start for address in self.tensor.addresses())
-            gaps = zip([GUARD, *(place + width for place in places)], [*places, end])
-            self.watched = [slice(*gap) for gap in gaps]
-        self.before = [self.memory[part] for part in self.watched]
+        if overwritten and end > start:  # only the gaps between its elements are watched
+            places = sorted(self.tensor.addresses())
+            self.watched = list(zip([start, *(place + width for place in places)], [*places, end]))
+        self.before = self.watched_bytes()
         return self
 
-    def intact(self) -> bool:
-        return self.before == [self.memory[part] for part in self.watched]
+    def watched_bytes(self) -> list[bytes]:
+        return [read_memory(first, last - first) for first, last in self.watched if last > first]
 
 
 @functools.lru_cache
@@ -222,13 +202,16 @@ def run(
         "explain": lambda _, message: messages.append(message.decode(errors="replace")),
     }
     callbacks = {name: CALLBACKS[name](function) for name, function in functions.items()}
-    call = Call(ctypes.sizeof(Call), (1, 0), **callbacks)
+    call = Call(ctypes.sizeof(Call), DEVICE, **callbacks)
     signal.alarm(TIMEOUT_SECONDS)
     status = target.run(ctypes.addressof(call), target.state)
-    signal.alarm(0)
     if status == 1:
+        signal.alarm(0)
         raise Refusal(*messages)
+    read_memory(0, 0)  # A GPU first finishes its work.
+    signal.alarm(0)
     assert status == 0, f"the kernel failed: {messages}"
     for name, buffer in buffers:
-        assert buffer.intact(), f"the kernel wrote where it must not, in or beside {name}"
+        intact = buffer.watched_bytes() == buffer.before
+        assert intact, f"the kernel wrote where it must not, in or beside {name}"
     return {**results, **{name: buffer.tensor.values() for name, buffer in outputs.items()}}

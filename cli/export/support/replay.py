@@ -7,6 +7,7 @@ from pathlib import Path
 # An exported test has its own definitions of these.
 PROGRAM = ""
 TARGET = ""
+FOLDER = ""
 
 
 # == replay
@@ -15,4 +16,5 @@ def assert_replay_passes(case_text: str, options: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "case.json")
         path.write_text(case_text, encoding="utf-8")
-        subprocess.run([PROGRAM, "replay", *options, "--", TARGET, path], check=True)
+        command = [PROGRAM, "replay", *options, "--", TARGET, str(path)]
+        subprocess.run(command, cwd=Path(__file__).resolve().parent / FOLDER, check=True)

@@ -10,5 +10,6 @@ extern const char* const kLibrary;
 // == shared_library
 void* load_library() {
   const char* other = getenv("KERNFUZZ_LIBRARY");
-  return dlopen(std::filesystem::absolute(other ? other : kLibrary).c_str(), RTLD_NOW);
+  const std::filesystem::path own = std::filesystem::path(__FILE__).parent_path() / kLibrary;
+  return dlopen(std::filesystem::absolute(other ? other : own).c_str(), RTLD_NOW);
 }

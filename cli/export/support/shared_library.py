@@ -10,4 +10,5 @@ LIBRARY = ""
 
 # == shared_library
 def load_library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(Path(os.environ.get("KERNFUZZ_LIBRARY", LIBRARY)).absolute()))
+    own = Path(__file__).resolve().parent / LIBRARY
+    return ctypes.CDLL(str(Path(os.environ.get("KERNFUZZ_LIBRARY", own)).absolute()))

@@ -96,7 +96,9 @@ def _new_file(folder: Path) -> Path:
 def _device_flags(device: Any) -> list[str]:
     if device.type != "cuda":
         return ["--device", "cpu"]
-    return ["--device", "emulated" if "KERNFUZZ_EMULATOR_JOURNAL" in os.environ else "gpu"]
+    if "KERNFUZZ_EMULATOR_JOURNAL" not in os.environ:
+        return ["--device", "gpu"]
+    return ["--arch", "sm_{}{}".format(*torch.cuda.get_device_capability(device))]
 
 
 def save(folder: Path, geometry: Geometry, call: OpCall, device: Any) -> tuple[Path, list[str]]:

@@ -14,6 +14,7 @@ from triton.runtime import errors
 from triton.runtime.autotuner import Autotuner
 
 from .._call import Call
+from .._errors import Refusal
 from .._patching import patched
 
 # The option for autotuners that have none of their own. Its values are numbers.
@@ -66,6 +67,15 @@ def options_for(kernels: Sequence[Any], named: bool) -> dict[str, list[str]]:
         _option_of[tuner] = option
         options[option] = _labels(tuner.configs)
     return options
+
+
+def choices_of(call: Call) -> dict[str, int]:
+    """The index of the configuration that each autotuner has in this call, by its kernel's name."""
+    options = call.target.declaration["options"]
+    if _SHARED in options:
+        raise Refusal("its autotuners cannot be told apart by name")
+    tuners = [tuner for tuner, option in _option_of.items() if option in options]
+    return {tuner.base_fn.__name__: _chosen(tuner, call) for tuner in tuners}
 
 
 def _chosen(tuner: Any, call: Call) -> int:

@@ -102,7 +102,9 @@ def watch(session: Session) -> None:
     watched: set[object] = set()
 
     def add(target: Target) -> None:
-        if target.function in watched or target.function.__module__.startswith("kernfuzz."):
+        if target.function in watched or str(getattr(target.function, "__module__", "")).startswith(
+            "kernfuzz."
+        ):
             return
         watched.add(target.function)
         if target.op.name not in GEOMETRY:

@@ -46,8 +46,11 @@ class Attention(Geometry):
         return {**sizes, **_dense(q), "keys": k[2]}
 
     def letters(self, call: OpCall, tensor: str) -> str:
-        is_packed, is_paged = "cu_seqlens_q" in call.tensors, "page_table" in call.tensors
-        batch = "-" if is_packed or is_paged else "b"
+        is_packed = "cu_seqlens_q" in call.tensors
+        # Boundaries, pages and the tables of a rotation are not cut, so their batch stays whole.
+        batch = (
+            "b" if call.tensors.keys().isdisjoint(["cu_seqlens_q", "page_table", "cos"]) else "-"
+        )
         if tensor in ("k", "v"):
             return f"{batch}g"
         if tensor == "lse" and is_packed:
@@ -105,7 +108,12 @@ class Softmax(Geometry):
         return {"rows": rows, "width": shape[axis], "columns": columns}
 
     def letters(self, call: OpCall, tensor: str) -> str:
-        return "bh"[: call.params.get("axis", -1) % call.tensors["x"].dim()]
+        rank = call.tensors["x"].dim()
+        # A causal mask needs all the queries.
+        return "bh"[: rank - 2 if "causal" in call.params else call.params.get("axis", -1) % rank]
+
+    def conditions(self, call: OpCall) -> list[str]:
+        return ["causal"] if "causal" in call.params else []
 
     def part_text(self, call: OpCall, part: Part) -> str:
         return f"x{[entries.start for entries in part.values()]}"

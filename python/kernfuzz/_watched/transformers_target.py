@@ -56,7 +56,9 @@ def _literals(attributes: Mapping[str, Any]) -> dict[str, str]:
 
 def _module_attributes(function: Any, module: Any, call: OpCall) -> dict[str, str]:
     """Those that depend on the call's shapes or parameters must follow a case as it shrinks."""
-    found = _literals({n: v for n, v in vars(module).items() if not n.startswith("_")})
+    owners = [own for own in reversed(type(module).__mro__) if own is not torch.nn.Module]
+    attributes = {n: value for own in (*owners, module) for n, value in vars(own).items()}
+    found = _literals({n: value for n, value in attributes.items() if not n.startswith("_")})
     following = {
         "num_key_value_groups": "q.shape[1] // k.shape[1]",
         "num_key_value_heads": "k.shape[1]",
@@ -72,6 +74,12 @@ def _module_attributes(function: Any, module: Any, call: OpCall) -> dict[str, st
     if "config" in names and hasattr(module, "config"):
         used = _literals({n: getattr(module.config, n) for n in names if hasattr(module.config, n)})
         found["config"] = f"SimpleNamespace({', '.join(f'{n}={v}' for n, v in used.items())})"
+    if lost := [
+        n for n in names if n not in found and hasattr(module, n) and n not in vars(torch.nn.Module)
+    ]:
+        call.notes.append(
+            f"the written target's module lacks {', '.join(lost)}; add what the function reads"
+        )
     return found
 
 

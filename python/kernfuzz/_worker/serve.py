@@ -20,6 +20,7 @@ from .._call import Call
 from .._emulator import api as emulator
 from .._emulator import stand_in
 from .._errors import BadResult, Refusal, TargetError, describe
+from .._export.snippet import snippet_of
 from .._load import Loaded
 from .._target import Target
 from .arena import Arena
@@ -142,6 +143,8 @@ class Server:
         try:
             views = request.get("views")
             call = Call(target, inputs, outputs, request["params"], request["guard_after"], views)
+            if "snippet" in request:
+                return {"status": "ok", "snippet": snippet_of(call, device)}, True
             call.sanitizer = request.get("sanitizer", "")
             with self._watch, self._cute.counted(call, emulation):
                 results = _devices.run(call, device, emulation)

@@ -29,7 +29,7 @@ def jagged(
 
 def _declare_varlen(function: Callable[..., Tensor]) -> None:
     """Releases have added parameters. A case has only what the installed one takes."""
-    known = inspect.signature(function).parameters
+    known = list(inspect.signature(function).parameters)
 
     @target(
         "attention",

@@ -1,0 +1,1 @@
+"""Writes a call of a target as code that needs no kernfuzz, for `kernfuzz export`."""
