@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from conftest import PROGRAM, ROOT, TOY
 from git_support import Repository
 from python_support import NUMPY_PRELUDE
@@ -26,6 +27,7 @@ def test_a_night_writes_its_summary_and_a_bad_mode_is_refused(tmp_path):
     assert run_action(tmp_path, out, MODE="weekly", TARGETS=TOY) == 2
 
 
+@pytest.mark.nightly
 def test_verify_fetches_the_base_of_a_shallow_checkout_and_rejects_a_bad_patch(tmp_path):
     def kernel(factor):
         return NUMPY_PRELUDE + f"@target\ndef mine(x): return softmax(x) * {factor}\n"

@@ -113,13 +113,8 @@ def run_elsewhere(*command):
     )
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        name if name == "laid_out" else pytest.param(name, marks=pytest.mark.nightly)
-        for name in CASES
-    ],
-)
+@pytest.mark.nightly
+@pytest.mark.parametrize("name", CASES)
 def test_a_pytorch_function_is_called_as_the_harness_calls_it(
     kernfuzz, tmp_path, monkeypatch, name
 ):

@@ -53,6 +53,7 @@ def test_each_target_is_compared_with_the_one_of_its_name(kernfuzz, tmp_path):
     assert verify_files(kernfuzz, tmp_path).returncode == 0
 
 
+@pytest.mark.nightly
 def test_a_new_target_is_untested_and_a_case_to_fix_needs_one_target(kernfuzz, tmp_path):
     result = verify_files(kernfuzz, tmp_path, second="third", factor=2)
     assert result.returncode == 3

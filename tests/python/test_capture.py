@@ -323,6 +323,7 @@ def test_shapes_are_recorded_with_no_values_and_aim_fuzz_and_verify(kernfuzz, tm
     assert kernfuzz("fuzz", "cpu.attention", "cpu.layer_norm", *aimed).returncode == 0
 
 
+@pytest.mark.nightly
 def test_compiled_code_is_left_as_it_is_and_said_to_be_hidden():
     graphs = []
 
