@@ -64,8 +64,8 @@ void kfemu_keep_journal(int descriptor);
  * already told someone of it. */
 int kfemu_withdraw_device(void);
 /* How many modules the loaded shared library at this path has registered, and how many of those
- * have PTX. */
-int kfemu_count_modules(const char* library, int* with_ptx);
+ * have PTX for `arch`, such as 90. With 0, any PTX counts. */
+int kfemu_count_modules(const char* library, int arch, int* with_ptx);
 /* Has this call's report list every module that nvcc's code has registered. */
 void kfemu_list_idle(void);
 /* Returns a module's number, or -1 and leaves the reason for kfemu_end. */

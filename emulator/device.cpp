@@ -19,6 +19,16 @@ std::string host_only_reason(const Report& report) {
               others > 0 ? text(" and ", others, " more") : "", " in place of a GPU");
 }
 
+// A GPU cannot run later PTX, so it would take other code, where `#if __CUDA_ARCH__` left a body.
+void require_body(const Kernel& kernel, int arch, const DeviceModel& model) {
+  const auto is_idle = [](const Instruction& one) {
+    return one.flow == Flow::enter || one.flow == Flow::exit;
+  };
+  if (arch <= model.capability || !std::ranges::all_of(kernel.code, is_idle)) return;
+  throw Unsupported(text("the kernel ", kernel.name, ", whose only PTX is for sm_", arch,
+                         " and is empty; build it with PTX for ", model.target));
+}
+
 }  // namespace
 
 Device::Device() : state_(std::make_unique<State>()) {}
@@ -85,7 +95,8 @@ std::optional<KernelInfo> Device::kernel(int module, std::string_view name) {
                   kernel->declared_shared_bytes(),
                   kernel->local_bytes,
                   most[0] * most[1] * most[2],
-                  owner.syntax().arch};
+                  owner.syntax().arch,
+                  kernel->cluster.required};
   for (const auto [start, bytes] : kernel->parameters) {
     info.parameter_bytes.push_back(bytes);
     info.parameter_offsets.push_back(start);
@@ -123,7 +134,7 @@ void Device::State::run(Module& module, const Kernel& kernel, const Launch& laun
     coverage[options.scope].add(module, grid);
   };
   try {
-    run_grid(grid, blocks);
+    run_grid(grid, launch_memory);
   } catch (...) {
     record();
     throw;
@@ -131,13 +142,14 @@ void Device::State::run(Module& module, const Kernel& kernel, const Launch& laun
   record();
 }
 
-Outcome Device::launch(int module, std::string_view name, const Launch& launch,
-                       void* const* arguments) {
+Outcome Device::launch(int module, std::string_view name, Launch launch, void* const* arguments) {
   if (stopped()) return Outcome::stopped;
   try {
     Module& owner = state_->modules.at(module);
     const Kernel* kernel = owner.kernel(name, state_->options.fuse);
     if (kernel == nullptr) throw Unsupported(text("PTX for the kernel ", kernel_name(name)));
+    require_body(*kernel, owner.syntax().arch, model());
+    if (!launch.cluster) launch.cluster = kernel->cluster.required;
     state_->report.arch = owner.syntax().arch;
     if (const std::string reason = why_invalid(model(), *kernel, launch); !reason.empty()) {
       if (!state_->report.fault) {

@@ -30,6 +30,10 @@ struct Launch {
   /// What cudaFuncAttributeMaxDynamicSharedMemorySize was set to, if it was.
   std::optional<uint32_t> max_shared_bytes;
   bool cooperative = false;
+  std::optional<Dim3> cluster;  ///< In blocks. Without it, the kernel's own is taken.
+  bool allows_large_clusters = false;
+
+  Dim3 cluster_sizes() const { return cluster.value_or(Dim3{1, 1, 1}); }
 };
 
 struct KernelInfo {
@@ -39,6 +43,7 @@ struct KernelInfo {
   uint32_t local_bytes = 0;
   uint32_t max_threads = 0;  ///< In a block.
   int arch = 0;
+  std::optional<Dim3> required_cluster;
 };
 
 struct TaintedData {
@@ -96,7 +101,7 @@ class Device {
   /// A `.global` or `.const` variable; empty if there is none.
   std::span<std::byte> variable(int module, std::string_view name);
   /// `arguments[i]` points to parameter i.
-  Outcome launch(int module, std::string_view name, const Launch& launch, void* const* arguments);
+  Outcome launch(int module, std::string_view name, Launch launch, void* const* arguments);
 
   /// Device addresses are the host's own.
   void add_memory(void* first, size_t bytes, std::string name, int element_bytes, Role role);

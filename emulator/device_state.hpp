@@ -6,7 +6,7 @@
 #include "emulator/device.hpp"
 #include "emulator/machine/coverage.hpp"
 #include "emulator/machine/inventory.hpp"
-#include "emulator/machine/warp.hpp"
+#include "emulator/machine/run_grid.hpp"
 
 namespace kernfuzz::emulator {
 
@@ -26,7 +26,7 @@ struct Device::State {
   UninitialisedReads uninitialised_reads;
   std::map<std::string, LineCoverage> coverage;
   std::map<std::string, Inventory> inventories;
-  std::vector<std::unique_ptr<Block>> blocks;
+  LaunchMemory launch_memory;
   std::byte* workspace = nullptr;
 
   void run(Module& module, const Kernel& kernel, const Launch& launch);

@@ -18,6 +18,16 @@ inline constexpr uint32_t kMaxSharedBytes = kDeviceModels.back().max_shared_byte
 /// Shared memory is allotted in multiples of this.
 inline constexpr uint32_t kSharedUnitBytes = 128;
 
+inline constexpr uint32_t kPortableClusterBlocks = 8;
+inline constexpr uint32_t kMaxClusterBlocks = 16;
+
+/// What a kernel's PTX says of its clusters.
+struct ClusterDirectives {
+  std::optional<Dim3> required;
+  bool is_explicit = false;  ///< It must be given a size, here or by the launch.
+  uint32_t most_blocks = kMaxClusterBlocks;
+};
+
 inline uint64_t volume(const Dim3& sizes) { return uint64_t{sizes[0]} * sizes[1] * sizes[2]; }
 
 /// Empty if the device takes a grid of such blocks. `most_threads` is a kernel's own limit.

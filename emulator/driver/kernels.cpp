@@ -27,6 +27,11 @@ Error as_drivers(Error error) {
   return error == Error::invalid_device_function ? Error::invalid_resource_handle : error;
 }
 
+LaunchConfig as_runtimes(const DriverLaunchConfig& config) {
+  const auto& [grid, block, shared_bytes, stream, attributes, count] = config;
+  return {grid, block, shared_bytes, stream, attributes, count};
+}
+
 /// `extra` has pairs of a key and a value, which give one buffer with all the parameters.
 std::optional<std::vector<void*>> unpacked(void* const* extra, const KernelInfo& info) {
   constexpr uintptr_t kBufferKey = 1;
@@ -81,9 +86,23 @@ KFEMU_ENTRY Error cuLaunchCooperativeKernel(const void* function, unsigned grid_
 KFEMU_ENTRY Error cuLaunchKernelEx(const DriverLaunchConfig* config, const void* function,
                                    void** arguments, void** extra) {
   if (config == nullptr) return Error::invalid_value;
-  const auto& [grid, block, shared_bytes, stream, attributes, count] = *config;
-  return launch_for_driver(function, {grid, block, shared_bytes, stream, attributes, count}, false,
-                           arguments, extra);
+  return launch_for_driver(function, as_runtimes(*config), false, arguments, extra);
+}
+
+KFEMU_ENTRY Error cuOccupancyMaxActiveClusters(int* clusters, const void* function,
+                                               const DriverLaunchConfig* config) {
+  if (config == nullptr) return Error::invalid_value;
+  const LaunchConfig launch = as_runtimes(*config);
+  return driver_call(
+      [&] { return as_drivers(cudaOccupancyMaxActiveClusters(clusters, function, &launch)); });
+}
+
+KFEMU_ENTRY Error cuOccupancyMaxPotentialClusterSize(int* blocks, const void* function,
+                                                     const DriverLaunchConfig* config) {
+  if (config == nullptr) return Error::invalid_value;
+  const LaunchConfig launch = as_runtimes(*config);
+  return driver_call(
+      [&] { return as_drivers(cudaOccupancyMaxPotentialClusterSize(blocks, function, &launch)); });
 }
 
 /// cuKernelGetAttribute is this too, with a device after the kernel.
@@ -92,17 +111,24 @@ KFEMU_ENTRY Error cuFuncGetAttribute(int* value, int attribute, const void* func
     FunctionAttributes all{};
     if (const Error error = cudaFuncGetAttributes(&all, function); error != Error::success)
       return as_drivers(error);
-    // In the order of CUfunction_attribute. The rest concern clusters.
-    const std::array<int, kLastFunctionAttribute + 1> values{all.max_threads,
-                                                             static_cast<int>(all.shared_bytes),
-                                                             static_cast<int>(all.const_bytes),
-                                                             static_cast<int>(all.local_bytes),
-                                                             all.registers,
-                                                             all.ptx_version,
-                                                             all.binary_version,
-                                                             all.cache_mode,
-                                                             all.max_dynamic_shared_bytes,
-                                                             all.carveout};
+    // In the order of CUfunction_attribute.
+    const std::array<int, kLastFunctionAttribute + 1> values{
+        all.max_threads,
+        static_cast<int>(all.shared_bytes),
+        static_cast<int>(all.const_bytes),
+        static_cast<int>(all.local_bytes),
+        all.registers,
+        all.ptx_version,
+        all.binary_version,
+        all.cache_mode,
+        all.max_dynamic_shared_bytes,
+        all.carveout,
+        all.cluster_must_be_set,
+        static_cast<int>(all.required_cluster[0]),
+        static_cast<int>(all.required_cluster[1]),
+        static_cast<int>(all.required_cluster[2]),
+        all.allows_large_clusters,
+        all.cluster_policy};
     return attribute < 0 || attribute > kLastFunctionAttribute ? Error::invalid_value
                                                                : give(value, values[attribute]);
   });

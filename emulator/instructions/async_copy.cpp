@@ -91,7 +91,8 @@ void decode_copy(Decoder& d) {
   if (from.narrow) d.unsupported("with a 32-bit global address");
   d.emit_access(
        bytes == 4 ? start_copy<4> : (bytes == 8 ? start_copy<8> : start_copy<kMostCopyBytes>), {},
-       d.address(0, Space::shared), {from.base, d.constant(kB64, from.offset), size}, {})
+       d.address(0, Space::shared), {from.base, d.constant(kB64, from.offset), size},
+       {.is_cp_async = true})
       .instruction.steering = 0b1111;
 }
 
@@ -99,7 +100,7 @@ void decode_copy(Decoder& d) {
 
 void decode_async_copy(Decoder& d) {
   d.require_one({"async"});
-  if (d.has("bulk")) d.unsupported();
+  if (d.take("bulk")) return decode_bulk_copy(d);
   if (d.take("mbarrier")) return decode_mbarrier(d);
   const std::optional<uint8_t> op = d.take_one({"commit_group", "wait_all", "wait_group"});
   if (!op) return decode_copy(d);

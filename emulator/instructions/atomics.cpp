@@ -2,62 +2,21 @@
 #include <cstring>
 
 #include "emulator/instructions/lanewise.hpp"
-#include "emulator/instructions/numbers.hpp"
+#include "emulator/instructions/reductions.hpp"
 #include "emulator/machine/races.hpp"
 
 namespace kernfuzz::emulator {
 namespace {
 
-enum class Atomic : uint8_t { add, min, max, inc, dec, bit_and, bit_or, bit_xor, exch, cas };
-
-template <typename Format>
-uint32_t sum_of_halves(uint32_t a, uint32_t b) {
-  return fused_half<Format>(Format::widen(a), 1, Format::widen(b)) |
-         fused_half<Format>(Format::widen(a >> 16U), 1, Format::widen(b >> 16U)) << 16U;
-}
-
-// An FP32 sum flushes subnormals in global memory, and keeps them in shared.
-uint64_t atomic_sum(uint64_t old, uint64_t b, Type type, bool shared) {
-  if (type == kF64) return to_stored(std::bit_cast<double>(old) + std::bit_cast<double>(b));
-  if (type == kF32 && shared) return bits_of(canonical(float_of(old) + float_of(b)));
-  if (type == kF32)
-    return bits_of(canonical(flushed(flushed(float_of(old)) + flushed(float_of(b)))));
-  if (!type.is_half()) return old + b;
-  return type.kind == Kind::bfloat ? sum_of_halves<Bf16>(old, b) : sum_of_halves<Fp16>(old, b);
-}
-
-uint64_t atomic_result(uint64_t old, uint64_t b, uint64_t c, const Mode& mode, bool shared) {
-  const uint64_t sign = mode.type.is_signed() ? uint64_t{1} << (mode.type.bits - 1U) : 0;
-  switch (static_cast<Atomic>(mode.op)) {
-    case Atomic::add:
-      return atomic_sum(old, b, mode.type, shared);
-    case Atomic::min:
-      return (old ^ sign) < (b ^ sign) ? old : b;
-    case Atomic::max:
-      return (old ^ sign) > (b ^ sign) ? old : b;
-    case Atomic::inc:
-      return old >= b ? 0 : old + 1;
-    case Atomic::dec:
-      return old == 0 || old > b ? b : old - 1;
-    case Atomic::bit_and:
-      return old & b;
-    case Atomic::bit_or:
-      return old | b;
-    case Atomic::bit_xor:
-      return old ^ b;
-    case Atomic::exch:
-      return b;
-    case Atomic::cas:
-      return old == b ? c : old;
-  }
-  return old;
-}
-
+// `target` is the alignment that it needs.
 template <typename T>
 void run_atomic(Warp& warp, const Instruction& at, Mask active) {
   const Lanes<Stored<T>>& operands = lanes_of<Stored<T>>(warp, at.s(1));
   const Lanes<Stored<T>>& swapped = lanes_of<Stored<T>>(warp, at.s(at.sources - 1));
-  for (Access access(warp, at, active, Verb::update, sizeof(T)); access.next();) {
+  const Lanes<uint64_t> addresses =
+      generic_addresses(warp, at.s(0), at.mode.narrow_address, at.offset, at.mode.space);
+  for (Access access(warp, at, addresses, active, Verb::update, sizeof(T), at.target);
+       access.next();) {
     const Taint old_taint = access.taint_read(0, sizeof(T));
     Taint taint =
         taint_in(warp, at, at.s(1), active) | taint_in(warp, at, at.s(at.sources - 1), active);
@@ -92,28 +51,32 @@ void run_atomic(Warp& warp, const Instruction& at, Mask active) {
 
 }  // namespace
 
+// The elements of a vector are each atomic on their own.
 void decode_atomic(Decoder& d) {
+  if (d.is("red") && d.take("async")) return decode_async_store(d);
   d.take_strength();
   d.take_hints();
   d.take("noftz");
-  Mode mode{
-      .op = d.require_one({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas"}),
-      .strong = true,
-      .space = d.take_space(),
-      .type = d.take_type()};
+  const size_t count = d.take_vector();
+  Mode mode{.op = take_atomic(d), .strong = true, .space = d.take_space(), .type = d.take_type()};
   const Type type = mode.type;
-  if (type.width() < 16 || (type.is_float() && static_cast<Atomic>(mode.op) != Atomic::add &&
-                            static_cast<Atomic>(mode.op) != Atomic::exch))
-    d.unsupported();
-  mode.swaps_word = static_cast<Atomic>(mode.op) == Atomic::cas && type.width() == 32;
-  const size_t first = d.is("atom") ? 1 : 0;
-  Values sources{d.source(first + 1, type)};
-  if (static_cast<Atomic>(mode.op) == Atomic::cas) sources.push_back(d.source(first + 2, type));
+  if (!is_valid_atomic(mode)) d.unsupported();
+  const bool compares = static_cast<Atomic>(mode.op) == Atomic::cas;
+  mode.is_sum = static_cast<Atomic>(mode.op) == Atomic::add;
+  mode.swaps_word = compares && type.width() == 32;
   const Handler run = type.width() == 16   ? run_atomic<uint16_t>
                       : type.width() == 32 ? run_atomic<uint32_t>
                                            : run_atomic<uint64_t>;
-  d.emit_access(run, d.is("atom") ? Values{d.destination(0, type)} : Values{},
-                d.address(first, mode.space), sources, mode);
+  const size_t first = d.is("atom") ? 1 : 0;
+  const Values operands = d.sources(first + 1, count, type);
+  const Values results = d.is("atom") ? d.destinations(0, count, type) : Values{};
+  Address address = d.address(first, mode.space);
+  for (size_t i = 0; i < count; ++i, address.offset += type.bytes()) {
+    Values sources{operands[i]};
+    if (compares) sources.push_back(d.source(first + 2, type));
+    d.emit_access(run, results.empty() ? Values{} : Values{results[i]}, address, sources, mode)
+        .instruction.target = type.bytes() * (i == 0 ? count : 1);
+  }
 }
 
 }  // namespace kernfuzz::emulator

@@ -1,6 +1,7 @@
 // bar, barrier, membar and fence.
 #include "emulator/instructions/lanewise.hpp"
 #include "emulator/machine/barriers.hpp"
+#include "emulator/machine/global_races.hpp"
 #include "emulator/machine/races.hpp"
 
 namespace kernfuzz::emulator {
@@ -22,7 +23,25 @@ void read_votes(Warp& warp, const Instruction& at, Mask active) {
 
 void synchronise_warp(Warp& warp, const Instruction& /*at*/, Mask /*active*/) { warp.tick(); }
 
-void run_fence(Warp& warp, const Instruction& /*at*/, Mask /*active*/) { release(warp); }
+void run_fence(Warp& warp, const Instruction& /*at*/, Mask /*active*/) {
+  release(warp);
+  if (warp.grid->global_races != nullptr) warp.grid->global_races->note_fence(warp);
+}
+
+void run_proxy_fence(Warp& warp, const Instruction& /*at*/, Mask /*active*/) {
+  fence_async_proxy(warp);
+}
+
+void decode_fence(Decoder& d) {
+  while (d.take_one({"gl", "sc", "acq_rel", "acquire", "release", "proxy", "alias",
+                     "sync_restrict::shared::cta", "sync_restrict::shared::cluster"})) {
+  }
+  if (d.take_one({"async", "async::generic"})) {
+    if (d.take_space() != Space::global) d.emit(run_proxy_fence, {}, {});
+  } else if (!d.take_one({"mbarrier_init", "tensormap::generic"})) {  // each is seen at once here
+    d.emit(run_fence, {}, {});
+  }
+}
 
 void decode_block_barrier(Decoder& d) {
   const bool aligned = d.take("aligned") || d.is("bar");
@@ -45,11 +64,10 @@ void decode_block_barrier(Decoder& d) {
 }  // namespace
 
 void decode_barrier(Decoder& d) {
+  if (d.is("barrier") && d.take("cluster")) return decode_cluster(d);
   d.take_hints();
   if (d.is("membar") || d.is("fence")) {
-    while (d.take_one({"gl", "sc", "acq_rel", "acquire", "release", "proxy", "alias"})) {
-    }
-    d.emit(run_fence, {}, {});
+    decode_fence(d);
   } else if (d.take("warp")) {
     d.require_one({"sync"});
     d.emit(synchronise_warp, {}, {d.source(0, kB32)}).instruction.flow = Flow::gather;

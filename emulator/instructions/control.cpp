@@ -116,6 +116,11 @@ void decode_control(Decoder& d) {
   if (d.is("ret") && return_label) return d.leave(Flow::branch, *return_label);
   if (d.is("ret") || d.is("exit")) return d.leave(Flow::exit);
   if (d.is("trap") || d.is("brkpt")) return emit_trap(d, Trap::asked_for);
+  if (d.is("setmaxnreg")) {  // only ptxas knows the registers
+    d.require_one({"inc", "dec"});
+    d.require_one({"sync"});
+    d.take("aligned");
+  }
   // The rest only change when things happen, and one launch here ends before the next starts.
   d.take_one({"u32", "mask", "wait", "launch_dependents"});
 }

@@ -1,5 +1,5 @@
-// shfl, vote, match, redux and activemask. Each but the last waits for the lanes in its member
-// mask, which is its last source.
+// shfl, vote, match, redux, elect and activemask. Each but the last waits for the lanes in its
+// member mask, which is its last source.
 #include "emulator/instructions/lanewise.hpp"
 
 namespace kernfuzz::emulator {
@@ -123,6 +123,18 @@ void reduce(Warp& warp, const Instruction& at, Mask active) {
   write_lanes(warp, at.d(), results, active);
 }
 
+// It is the first of the members.
+void elect(Warp& warp, const Instruction& at, Mask active) {
+  Lanes<uint32_t> leaders{};
+  Mask elected = 0;
+  for_each_lane(active, [&](int lane) {
+    leaders[lane] = first_lane((members_of(warp, at)[lane] & active) | kLaneBits[lane]);
+    elected |= kLaneBits[leaders[lane]];
+  });
+  write_lanes(warp, at.d(0), leaders, active);
+  write_predicate(warp, at.d(1), elected, active);
+}
+
 void read_active_mask(Warp& warp, const Instruction& at, Mask active) {
   broadcast(warp, at.d(), active, active);
 }
@@ -159,6 +171,12 @@ Step& emit_exchange(Decoder& d, Type type) {
 }  // namespace
 
 void decode_exchange(Decoder& d) {
+  if (d.is("elect")) {
+    d.require_one({"sync"});
+    d.emit(elect, d.destination_and_predicate(kB32), {d.source(1, kB32)}).instruction.flow =
+        Flow::gather;
+    return;
+  }
   const Type type = d.take_type();
   if (d.is("activemask")) {
     d.emit(read_active_mask, {d.destination(0, kB32)}, {});

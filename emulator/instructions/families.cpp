@@ -20,7 +20,7 @@ void refuse_blackwell(Decoder& d) {
 
 Family family_of(std::string_view opcode) {
   // Each opcode has a space on either side.
-  static constexpr std::array<std::pair<std::string_view, Family>, 20> kFamilies{{
+  static constexpr std::array<std::pair<std::string_view, Family>, 23> kFamilies{{
       {" add sub mul mad fma div abs neg min max ", decode_arithmetic},
       {" addc subc madc mul24 mad24 sad rem dp4a dp2a ", decode_integer},
       {" rcp sqrt copysign testp ", decode_float},
@@ -33,13 +33,17 @@ Family family_of(std::string_view opcode) {
       {" ld ldu st prefetch prefetchu applypriority ", decode_load_store},
       {" atom red ", decode_atomic},
       {" cp ", decode_async_copy},
-      {" shfl vote match redux activemask ", decode_exchange},
+      {" shfl vote match redux activemask elect ", decode_exchange},
       {" bar barrier membar fence ", decode_barrier},
       {" mbarrier ", decode_mbarrier},
-      {" bra brx call ret exit trap brkpt nanosleep pmevent griddepcontrol ", decode_control},
-      {" ldmatrix movmatrix ", decode_matrix_move},
+      {" bra brx call ret exit trap brkpt nanosleep pmevent griddepcontrol setmaxnreg ",
+       decode_control},
+      {" ldmatrix stmatrix movmatrix ", decode_matrix_move},
       {" mma ", decode_matrix_product},
       {" wmma ", decode_wmma},
+      {" mapa getctarank ", decode_cluster},
+      {" tensormap ", decode_tensor_map},
+      {" wgmma ", decode_wgmma},
       {" tcgen05 clusterlaunchcontrol ", refuse_blackwell},
   }};
   const std::string word = " " + std::string(opcode) + " ";

@@ -27,6 +27,13 @@ void decode_async_copy(Decoder& d);
 void decode_exchange(Decoder& d);
 void decode_barrier(Decoder& d);
 void decode_mbarrier(Decoder& d);
+void decode_cluster(Decoder& d);
+/// cp.async.bulk and cp.reduce.async.bulk, with a tensor map or without.
+void decode_bulk_copy(Decoder& d);
+/// st.async and red.async.
+void decode_async_store(Decoder& d);
+void decode_tensor_map(Decoder& d);
+void decode_wgmma(Decoder& d);
 void decode_control(Decoder& d);
 void decode_matrix_move(Decoder& d);
 void decode_matrix_product(Decoder& d);
@@ -34,6 +41,8 @@ void decode_matrix_product(Decoder& d);
 // Steps that several families, and the decoder, build on.
 Handler move_of(Type type);
 Handler resize_to(Width width, bool is_signed);
+/// For an instruction with several addresses: one as a generic address, with its offset added.
+Value generic_address(Decoder& d, const Address& address);
 Handler negate_predicate();
 /// `op` counts through and, or and xor.
 Handler logic_of(uint8_t op, Type type);

@@ -126,10 +126,13 @@ void decode_load(Decoder& d, const Mode& mode, size_t count) {
 }  // namespace
 
 void decode_load_store(Decoder& d) {
-  Mode mode{.strong = d.take_strength(), .space = d.take_space()};
+  if (d.is("st") && d.take("async")) return decode_async_store(d);
+  Mode mode{.strong = d.take_strength(),
+            .bypasses_l1 = d.has("cg") || d.has("wt"),
+            .space = d.take_space()};
   d.take_hints();
   if (!d.is("ld") && !d.is("ldu") && !d.is("st")) {  // a prefetch never faults
-    d.take_one({"L1", "L2"});
+    d.take_one({"L1", "L2", "tensormap"});
     return;
   }
   const size_t count = d.take_vector();

@@ -1,4 +1,4 @@
-// ldmatrix, movmatrix, wmma.load and wmma.store.
+// ldmatrix, stmatrix, movmatrix, wmma.load and wmma.store.
 #include <cstring>
 
 #include "emulator/instructions/fragments.hpp"
@@ -43,6 +43,35 @@ void load_tiles(Warp& warp, const Instruction& at, Mask active) {
       lanes |= at.mode.op == 1 ? 0x11111111U << (row / 2) : 0xfU << (4 * row);
     });
     set_taint(warp, at.d(i), {lanes, taint.origin}, active);
+  }
+}
+
+// The reverse of that. The tiles are its sources between the address and the member mask.
+void store_tiles(Warp& warp, const Instruction& at, Mask active) {
+  require_whole_warp(warp, at, active);
+  const uint32_t count = at.sources - 2;
+  std::array<Lanes<uint32_t>, 4> tiles;
+  Taint taint;
+  for (uint32_t i = 0; i < count; ++i) {
+    const Lanes<uint32_t>& tile = lanes_of(warp, at.s(1 + i));
+    tiles[i] = at.mode.op == 1 ? transposed(tile) : tile;
+    const Taint own = taint_in(warp, at, at.s(1 + i), active);
+    Mask rows = 0;
+    for_each_lane(own.lanes, [&](int lane) {
+      rows |= at.mode.op == 1 ? 3U << (lane % 4 * 2) : 1U << (lane / 4);
+    });
+    taint = taint | Taint{rows << (kTileRows * i), own.origin};
+  }
+  const Mask rows = kAllLanes >> (kWarpSize - kTileRows * count);
+  for (Access access(warp, at, rows, Verb::write, kRowBytes); access.next();) {
+    Mask changing = 0;
+    for_each_lane(access.lanes(), [&](int lane) {
+      const uint32_t* row = &tiles[lane / kTileRows][lane % kTileRows * 4];
+      if (std::memcmp(access.data(lane), row, kRowBytes) != 0) changing |= kLaneBits[lane];
+      std::memcpy(access.data(lane), row, kRowBytes);
+    });
+    access.mark_written(0, kRowBytes, taint);
+    if (access.is_shared()) check_shared_write(warp, at, access, changing, false);
   }
 }
 
@@ -179,8 +208,12 @@ void decode_matrix_move(Decoder& d) {
     d.emit_uniform(transpose_tile, kB32, 1);
   } else {
     const size_t count = size_t{1} << d.require_one({"x1", "x2", "x4"});
-    d.emit_access(load_tiles, d.destinations(0, count, kB32), d.address(1, d.take_space()), {},
-                  mode);
+    const Space space = d.take_space();
+    if (d.is("stmatrix")) {
+      d.emit_access(store_tiles, {}, d.address(0, space), d.sources(1, count, kB32), mode);
+    } else {
+      d.emit_access(load_tiles, d.destinations(0, count, kB32), d.address(1, space), {}, mode);
+    }
   }
   gather_whole_warp(d);
 }

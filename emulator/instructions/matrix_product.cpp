@@ -61,10 +61,9 @@ void unpack(const Fragment& fragment, const Registers<Stored<T>>& words, Element
   for (size_t reg = 0; reg < fragment.row_lines.size(); ++reg) {
     for (uint32_t part = 0; part < fragment.per_register; ++part, ++places) {
       const uint32_t shift = part * fragment.type.bits;
-      Lanes<Stored<T>> elements;
-      for (uint32_t lane = 0; lane < kWarpSize; ++lane) elements[lane] = words[reg][lane] >> shift;
       Lanes<T> values;
-      read(elements, values);
+      for (uint32_t lane = 0; lane < kWarpSize; ++lane)
+        values[lane] = read(words[reg][lane] >> shift);
 #pragma GCC unroll 8
       for (uint32_t lane = 0; lane < kWarpSize; ++lane) to[(*places)[lane]] = values[lane];
     }
@@ -117,9 +116,7 @@ void spread_matrix_taint(Warp& warp, const Instruction& at, const Matrices& all)
 
 void unpack_floats(const Fragment& fragment, const Registers<uint32_t>& words,
                    Elements<float>& to) {
-  unpack(fragment, words, to, [&](const Lanes<uint32_t>& elements, Lanes<float>& values) {
-    widen_elements(fragment.type, elements, values.data());
-  });
+  with_widening(fragment.type, [&](auto widen) { unpack(fragment, words, to, widen); });
 }
 
 void set_lanes(Lanes<uint32_t>& words, Mask lanes, uint32_t value) {
@@ -239,10 +236,7 @@ void multiply_plainly(Warp& warp, const Instruction& at, const Matrices& all, Re
   size_t index = 0;
   for (const Held* held : {&all.a, &all.b, &all.c})
     unpack(held->fragment, read_fragment<Stored<T>>(warp, at, *held), values[index++],
-           [&](const Lanes<Stored<T>>& elements, Lanes<T>& to) {
-             for (uint32_t lane = 0; lane < kWarpSize; ++lane)
-               to[lane] = read(elements[lane], held->fragment.type);
-           });
+           [&](auto x) { return read(x, held->fragment.type); });
   auto& [a, b, c] = values;
   const MatrixShape shape = all.shape();
   for (uint32_t place = 0; place < shape.m * shape.n; ++place)

@@ -1,5 +1,6 @@
 // mov, with packing and unpacking, and the conversion of addresses.
 #include "emulator/instructions/lanewise.hpp"
+#include "emulator/machine/access.hpp"
 
 namespace kernfuzz::emulator {
 namespace {
@@ -25,6 +26,12 @@ uint64_t out_of_window(uint64_t address) { return address % kWindowBytes; }
 
 bool is_outside_windows(uint64_t address) {
   return !in_window(address, kSharedWindow) && !in_window(address, kLocalWindow);
+}
+
+void find_generic_addresses(Warp& warp, const Instruction& at, Mask active) {
+  write_lanes(warp, at.d(),
+              generic_addresses(warp, at.s(), at.mode.narrow_address, at.offset, at.mode.space),
+              active);
 }
 
 Type part_type(Type whole, size_t count) {
@@ -85,9 +92,18 @@ Handler move_of(Type type) {
   return type.width() == 64 ? move_lanes<uint64_t> : move_lanes<uint32_t>;
 }
 
+Value generic_address(Decoder& d, const Address& address) {
+  const Value generic = d.compute(find_generic_addresses, kB64, {address.base},
+                                  {.narrow_address = address.narrow, .space = address.space});
+  d.translator().steps().back().instruction.offset = address.offset;
+  return generic;
+}
+
 void decode_move(Decoder& d) {
   if (d.is("cvta") || d.is("isspacep")) return decode_address(d);
   const Type type = d.take_type();
+  std::vector<Step>& steps = d.translator().steps();
+  const size_t first = steps.size();
   if (d.is("createpolicy")) {  // a policy is only a hint
     d.take_hints();
     d.take_space();
@@ -101,6 +117,7 @@ void decode_move(Decoder& d) {
   } else {
     d.emit_uniform(move_of(type), type, 1).fusible = Fusible::copy;
   }
+  for (size_t i = first; i < steps.size(); ++i) steps[i].instruction.only_moves = true;
 }
 
 }  // namespace kernfuzz::emulator

@@ -47,6 +47,22 @@ constexpr std::array kUniform{
             [](const Warp& w, int) -> uint64_t {
               return w.grid->launch.shared_bytes + w.grid->kernel.declared_shared_bytes();
             }},
+    Uniform{"%clusterid",
+            [](const Warp& w, int axis) -> uint64_t { return w.block->cluster->index[axis]; }},
+    Uniform{"%nclusterid",
+            [](const Warp& w, int axis) -> uint64_t {
+              return w.grid->launch.grid[axis] / w.grid->launch.cluster_sizes()[axis];
+            }},
+    Uniform{"%cluster_ctaid",
+            [](const Warp& w, int axis) -> uint64_t {
+              return w.block->index[axis] % w.grid->launch.cluster_sizes()[axis];
+            }},
+    Uniform{
+        "%cluster_nctaid",
+        [](const Warp& w, int axis) -> uint64_t { return w.grid->launch.cluster_sizes()[axis]; }},
+    Uniform{"%cluster_ctarank", [](const Warp& w, int) -> uint64_t { return w.block->rank; }},
+    Uniform{"%cluster_nctarank",
+            [](const Warp& w, int) -> uint64_t { return w.grid->blocks_per_cluster; }},
     // Cooperative groups find the grid's barrier through these.
     Uniform{"%envreg1", [](const Warp& w, int) { return w.grid->workspace >> 32U; }},
     Uniform{"%envreg2", [](const Warp& w, int) { return w.grid->workspace; }},
@@ -61,6 +77,10 @@ void read_uniform(Warp& warp, const Instruction& at, Mask active) {
 
 void read_thread_index(Warp& warp, const Instruction& at, Mask active) {
   write_lanes(warp, at.d(), warp.thread_indices[at.mode.op], active);
+}
+
+void read_has_clusters(Warp& warp, const Instruction& at, Mask active) {
+  write_predicate(warp, at.d(), warp.grid->launch.cluster ? kAllLanes : 0, active);
 }
 
 constexpr std::array<std::string_view, 6> kOfLane{"%laneid",      "%lanemask_eq", "%lanemask_lt",
@@ -83,6 +103,7 @@ std::optional<Value> read_special_register(Decoder& d, const Operand& operand) {
   if (place == std::string_view::npos) return std::nullopt;
   const auto axis = static_cast<uint8_t>(place);
   if (operand.name == "%tid") return d.compute(read_thread_index, kB32, {}, {axis});
+  if (operand.name == "%is_explicit_cluster") return d.compute(read_has_clusters, kPred, {});
   if (operand.name == "%reserved_smem_offset_1")
     return d.constant(kB32, d.translator().reserved_shared_memory());
   for (size_t i = 0; i < kOfLane.size(); ++i) {

@@ -148,18 +148,6 @@ template <typename Real>
 
 }  // namespace
 
-void widen_elements(Type type, std::span<const uint32_t> words, float* values) {
-  const auto all = [&](auto widen) {
-    for (size_t i = 0; i < words.size(); ++i) values[i] = widen(words[i]);
-  };
-  const uint32_t kept = type.kind == Kind::tf32 ? ~0x1fffU : ~0U;
-  if (type == kF16) return all([](uint32_t x) { return Fp16::widen(x); });
-  if (type.is_half()) return all([](uint32_t x) { return Bf16::widen(x); });
-  if (type.kind == Kind::e4m3) return all([](uint32_t x) { return E4m3::widen(x); });
-  if (type.kind == Kind::e5m2) return all([](uint32_t x) { return E5m2::widen(x); });
-  all([kept](uint32_t x) { return float_of(x & kept); });
-}
-
 void add_matrix_product(const DeviceModel& model, MatrixShape shape, ProductTypes types,
                         const float* a, const float* b, float* c) {
   const Adder adder = adder_of(model, shape, types);

@@ -6,9 +6,8 @@
 // truncations keep only 13 bits.
 #pragma once
 
-#include <span>
-
 #include "emulator/instructions/fragments.hpp"
+#include "emulator/instructions/small_floats.hpp"
 
 namespace kernfuzz::emulator {
 
@@ -26,7 +25,16 @@ struct ProductTypes {
 void add_matrix_product(const DeviceModel& model, MatrixShape shape, ProductTypes types,
                         const float* a, const float* b, float* c);
 
-/// An element of a matrix of this type, in the low bits of each word. TF32 ignores 13 bits.
-void widen_elements(Type type, std::span<const uint32_t> words, float* values);
+/// Calls `use(widen)` with the function that reads an element of this type from the low bits of a
+/// word. TF32 ignores 13 bits.
+template <typename Use>
+void with_widening(Type type, Use use) {
+  const uint32_t kept = type.kind == Kind::tf32 ? ~0x1fffU : ~0U;
+  if (type == kF16) return use([](uint32_t x) { return Fp16::widen(x); });
+  if (type.is_half()) return use([](uint32_t x) { return Bf16::widen(x); });
+  if (type.kind == Kind::e4m3) return use([](uint32_t x) { return E4m3::widen(x); });
+  if (type.kind == Kind::e5m2) return use([](uint32_t x) { return E5m2::widen(x); });
+  use([kept](uint32_t x) { return float_of(x & kept); });
+}
 
 }  // namespace kernfuzz::emulator

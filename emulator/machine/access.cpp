@@ -2,7 +2,9 @@
 
 #include <cstring>
 
+#include "emulator/machine/clusters.hpp"
 #include "emulator/machine/faults.hpp"
+#include "emulator/machine/global_races.hpp"
 #include "emulator/machine/racy_values.hpp"
 #include "emulator/text.hpp"
 
@@ -45,8 +47,14 @@ Lanes<uint64_t> generic_addresses(const Warp& warp, Slot base, bool narrow, int6
 }
 
 Access::Access(Warp& warp, const Instruction& at, const Lanes<uint64_t>& addresses, Mask active,
-               Verb verb, uint32_t bytes, uint32_t alignment)
-    : warp_(warp), at_(at), addresses_(addresses), pending_(active), verb_(verb), bytes_(bytes) {
+               Verb verb, uint32_t bytes, uint32_t alignment, Issuer issuer)
+    : warp_(warp),
+      at_(at),
+      addresses_(addresses),
+      pending_(active),
+      verb_(verb),
+      bytes_(bytes),
+      issuer_(issuer) {
   check_alignment(alignment);
 }
 
@@ -85,11 +93,15 @@ bool Access::select_partial_word(uint64_t first, uint64_t bytes, int64_t start) 
 }
 
 Region* Access::region_at(uint64_t address) const {
-  GlobalMemory& memory = warp_.grid->memory;
+  Grid& grid = *warp_.grid;
+  for (Region* region : grid.recent_regions) {
+    if (region != nullptr && address - region->first() < region->bytes) return region;
+  }
+  GlobalMemory& memory = grid.memory;
   Region* region = memory.find(address);
   for (uint32_t i = 1; at_.mode.swaps_word && region == nullptr && i < kWordBytes; ++i)
     region = memory.find(address + i);
-  return region;
+  return grid.recent_regions[grid.searches++ % grid.recent_regions.size()] = region;
 }
 
 void Access::check_change(int lane, uint64_t changed_bits) const {
@@ -119,6 +131,26 @@ void Access::select(uint64_t first, uint64_t bytes, int64_t start) {
   });
 }
 
+void Access::select_shared(int lane) {
+  const Grid& grid = *warp_.grid;
+  variable_ = shared_variable_near(grid, addresses_[lane]);
+  if (variable_ == nullptr) stop_out_of_bounds(lane);
+  const uint64_t rank_part = rank_part_of(grid, addresses_[lane]);
+  block_ =
+      rank_part == 0 ? warp_.block : &warp_.block->cluster->blocks[rank_part / kRankSpacing - 1];
+  if (block_ != warp_.block) note_visit(lane);
+  select(kSharedWindow + rank_part + variable_->address, shared_bytes_of(grid, *variable_),
+         variable_->start);
+  data_ = block_->shared.data();
+  shadow_ = block_->shadow.data();
+}
+
+void Access::note_visit(int lane) const {
+  Touch visit = warp_.moment(at_, thread_lane(lane));
+  visit.clock = clock();
+  visit_block(warp_, *block_, visit);
+}
+
 bool Access::next() {
   if (pending_ == 0) return false;
   Grid& grid = *warp_.grid;
@@ -129,11 +161,7 @@ bool Access::next() {
   region_ = nullptr;
   variable_ = nullptr;
   if (in_window(address, kSharedWindow)) {
-    variable_ = shared_variable_near(grid.kernel, address);
-    if (variable_ == nullptr) stop_out_of_bounds(lane);
-    select(kSharedWindow + variable_->address, shared_bytes_of(grid, *variable_), variable_->start);
-    data_ = warp_.block->shared.data();
-    shadow_ = warp_.block->shadow.data();
+    select_shared(lane);
     ++grid.counts.shared_accesses;
   } else if (in_window(address, kLocalWindow)) {
     select(kLocalWindow + kVariableSpacing / 2, grid.kernel.local_bytes, 0);
@@ -142,7 +170,7 @@ bool Access::next() {
     shadow_ = warp_.local_shadow.data();
   } else if (region_ = region_at(address); region_ != nullptr) {
     if (region_->read_only && verb_ != Verb::read) {
-      stop_at(warp_, at_, lane, FaultKind::out_of_bounds,
+      stop_at(warp_, at_, thread_lane(lane), FaultKind::out_of_bounds,
               text(deed(), " in ", region_->name, ", which is read-only"), region_->name);
     }
     select(region_->first(), region_->bytes, 0);
@@ -150,6 +178,7 @@ bool Access::next() {
     shadow_ = region_->shadow.empty() || grid.racy != nullptr ? nullptr : region_->shadow.data();
     if (grid.undo_log != nullptr) log_for_undoing(*grid.undo_log);
     ++grid.counts.global_accesses;
+    if (grid.global_races != nullptr) grid.global_races->note(warp_, at_, *this, *region_, verb_);
   }
   if (!has_lane(lanes_, lane)) stop_out_of_bounds(lane);
   pending_ &= ~lanes_;
@@ -177,7 +206,7 @@ std::string Access::name() const {
 
 Taint Access::taint_read(uint32_t first, uint32_t count) const {
   RacyValues* racy = warp_.grid->racy;
-  if (racy == nullptr || !is_shared()) return stored_taint(first, count);
+  if (racy == nullptr || (!is_shared() && !is_global())) return stored_taint(first, count);
   return stored_taint(first, count) | racy->read(warp_, at_, *this, first, count);
 }
 
@@ -198,7 +227,8 @@ Taint Access::stored_taint(uint32_t first, uint32_t count) const {
   const Origin* found = shadow(lane) + first;
   while (*found == 0) ++found;
   if (*found != kNeverWritten) return {tainted, *found};
-  return {tainted, note_uninitialised(warp_, at_, lane, "read a part of", described())};
+  return {tainted,
+          note_uninitialised(warp_, at_, thread_lane(lane), "read a part of", described())};
 }
 
 void Access::mark_written(uint32_t first, uint32_t count, Taint taint) const {

@@ -7,12 +7,18 @@ namespace kernfuzz::emulator {
 
 enum class Verb : uint8_t { read, write, update };
 
+/// For an access that is not each lane's own. Its lanes are then only the parts of a larger one.
+struct Issuer {
+  int lane = -1;           ///< Of the one thread that asked for all of it, if one did.
+  uint32_t operation = 0;  ///< If it is asynchronous.
+};
+
 /// Walks through a warp's access, one allocation at a time. Nearly always there is just one.
 class Access {
  public:
   /// `addresses` are generic. Each lane reaches `bytes`, aligned to `alignment`.
   Access(Warp& warp, const Instruction& at, const Lanes<uint64_t>& addresses, Mask active,
-         Verb verb, uint32_t bytes, uint32_t alignment);
+         Verb verb, uint32_t bytes, uint32_t alignment, Issuer issuer = {});
   /// For an instruction whose first source is its address.
   Access(Warp& warp, const Instruction& at, Mask active, Verb verb, uint32_t bytes);
 
@@ -25,7 +31,13 @@ class Access {
   bool is_global() const { return region_ != nullptr; }
   /// Which of the kernel's shared variables it is, if it is one.
   size_t variable_index() const { return variable_ - warp_.grid->kernel.shared.data(); }
-  /// In the block's shared memory, if it is there.
+  /// The lane of the thread that asked for this lane's part.
+  int thread_lane(int lane) const { return issuer_.lane < 0 ? lane : issuer_.lane; }
+  /// What a `Touch` of it has.
+  uint32_t clock() const { return issuer_.operation != 0 ? issuer_.operation : warp_.clock(); }
+  /// Whose shared memory it is, if it is that.
+  Block& block() const { return *block_; }
+  /// In that block's shared memory.
   uint64_t position(int lane) const { return positions_[lane]; }
   std::byte* data(int lane) const { return data_ + static_cast<int64_t>(positions_[lane]); }
   bool has_shadow() const { return shadow_ != nullptr; }
@@ -44,6 +56,8 @@ class Access {
   void check_change(int lane, uint64_t changed_bits) const;
 
  private:
+  void select_shared(int lane);
+  void note_visit(int lane) const;
   Region* region_at(uint64_t address) const;
   bool select_partial_word(uint64_t first, uint64_t bytes, int64_t start);
   void select(uint64_t first, uint64_t bytes, int64_t start);
@@ -63,6 +77,8 @@ class Access {
   uint32_t outside_ = 0;  ///< A bit for each byte of a swapped word that is out of bounds.
   Verb verb_;
   uint32_t bytes_;
+  Issuer issuer_;
+  Block* block_ = nullptr;
   std::byte* data_ = nullptr;
   Origin* shadow_ = nullptr;
   Region* region_ = nullptr;
@@ -73,9 +89,25 @@ inline uint64_t shared_bytes_of(const Grid& grid, const SharedVariable& variable
   return variable.dynamic ? grid.launch.shared_bytes : variable.bytes;
 }
 
-inline const SharedVariable* shared_variable_near(const Kernel& kernel, uint64_t address) {
-  const uint64_t index = (address - kSharedWindow) / kVariableSpacing;
-  return index < kernel.shared.size() ? &kernel.shared[index] : nullptr;
+/// The part of a generic shared address that names another block of the cluster; 0 if it does not.
+inline uint64_t rank_part_of(const Grid& grid, uint64_t address) {
+  return grid.blocks_per_cluster == 1 ? 0 : address % kWindowBytes / kRankSpacing * kRankSpacing;
+}
+
+/// Null if there is none, or if the cluster has no such block.
+inline const SharedVariable* shared_variable_near(const Grid& grid, uint64_t address) {
+  const uint64_t rank_part = rank_part_of(grid, address);
+  const uint64_t index = (address - kSharedWindow - rank_part) / kVariableSpacing;
+  const bool exists =
+      index < grid.kernel.shared.size() && rank_part <= grid.blocks_per_cluster * kRankSpacing;
+  return exists ? &grid.kernel.shared[index] : nullptr;
+}
+
+/// The same place in the block of that rank, for a shared or generic address.
+inline uint64_t address_in_block(const Warp& warp, uint64_t address, uint32_t rank) {
+  const uint64_t own = address - rank_part_of(*warp.grid, address);
+  if (rank == warp.block->rank) return own;
+  return own + (std::min(rank, kMaxClusterBlocks) + 1) * kRankSpacing;
 }
 
 /// The generic addresses of a register's lanes plus `offset`, in `space`.

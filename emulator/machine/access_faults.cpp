@@ -29,12 +29,15 @@ void Access::stop_out_of_bounds(int lane) const {
   std::string place = "far from any allocation";
   std::string memory;
   if (in_window(address, kSharedWindow)) {
-    place = "far from any shared variable";
-    if (const SharedVariable* near = shared_variable_near(grid.kernel, address)) {
+    place = rank_part_of(grid, address) > grid.blocks_per_cluster * kRankSpacing
+                ? "in a block that its cluster does not have"
+                : "far from any shared variable";
+    if (const SharedVariable* near = shared_variable_near(grid, address)) {
       const uint64_t bytes = shared_bytes_of(grid, *near);
       memory = near->name;
-      place = place_outside(address - kSharedWindow - near->address, bytes, 1,
-                            text(shared_text(*near), ", which has ", counted(bytes, "byte")));
+      place =
+          place_outside(address - kSharedWindow - rank_part_of(grid, address) - near->address,
+                        bytes, 1, text(shared_text(*near), ", which has ", counted(bytes, "byte")));
     }
   } else if (in_window(address, kLocalWindow)) {
     place = place_outside(address - kLocalWindow - kVariableSpacing / 2, grid.kernel.local_bytes, 1,
@@ -48,15 +51,16 @@ void Access::stop_out_of_bounds(int lane) const {
     memory = near->name;
     place = place_outside(address - near->first(), near->bytes, near->element_bytes, memory);
   }
-  if (has_lane(warp_.taint[at_.s(0)].lanes, lane))
+  if (at_.accesses_memory && has_lane(warp_.taint[at_.s(0)].lanes, thread_lane(lane)))
     place += ", at an address made of uninitialised data";
-  stop_at(warp_, at_, lane, FaultKind::out_of_bounds, text(deed(), ", ", place), memory);
+  stop_at(warp_, at_, thread_lane(lane), FaultKind::out_of_bounds, text(deed(), ", ", place),
+          memory);
 }
 
 void Access::misaligned(int lane, uint32_t alignment) const {
-  Access byte(warp_, at_, addresses_, kLaneBits[lane], verb_, bytes_, 1);
+  Access byte(warp_, at_, addresses_, kLaneBits[lane], verb_, bytes_, 1, issuer_);
   byte.next();  // a wild address is out of bounds first
-  stop_at(warp_, at_, lane, FaultKind::misaligned,
+  stop_at(warp_, at_, thread_lane(lane), FaultKind::misaligned,
           text(deed(), " of ", byte.described(), " at a misaligned address, ",
                counted(addresses_[lane] % alignment, "byte"), " past a multiple of ", alignment),
           byte.name());

@@ -1,6 +1,7 @@
 #include "emulator/machine/barriers.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "emulator/machine/faults.hpp"
 #include "emulator/machine/races.hpp"
@@ -9,11 +10,12 @@
 namespace kernfuzz::emulator {
 namespace {
 
+// A warp may count twice, by arriving and then waiting, so a count can exceed the warps that are
+// left.
 void open_if_complete(Block& block, Barrier& barrier) {
-  const bool whole = barrier.expected == 0 || barrier.expected > block.warps_alive;
-  if (barrier.arrived == 0 || barrier.arrived < (whole ? block.warps_alive : barrier.expected))
-    return;
-  if (whole) join(barrier.clocks, block.exited);
+  const bool has_count = barrier.expected != 0 && barrier.arrived >= barrier.expected;
+  if (!has_count && std::cmp_less(std::popcount(barrier.waiting), block.warps_alive)) return;
+  if (!has_count) join(barrier.clocks, block.exited);
   for_each_lane(barrier.waiting, [&](int index) {
     Warp& warp = block.warps[index];
     join(warp.clocks, barrier.clocks);
@@ -21,7 +23,7 @@ void open_if_complete(Block& block, Barrier& barrier) {
     warp.votes = barrier.votes;
     warp.voters = barrier.voters;
   });
-  barrier = {};
+  barrier.reset();
 }
 
 // Warps may meet at different instructions, as specialised ones do, and may exit while others wait.
@@ -59,7 +61,7 @@ void arrive(Warp& warp, const Instruction& instruction, uint32_t number, uint32_
   barrier.votes += std::popcount(votes);
   barrier.voters += std::popcount(warp.alive);
   join(barrier.clocks, warp.clocks);
-  warp.last_arrival = warp.clocks[warp.index];
+  warp.last_arrival = warp.clock();
   warp.tick();
   if (waits) {
     barrier.waiting |= kLaneBits[warp.index];
@@ -71,27 +73,10 @@ void arrive(Warp& warp, const Instruction& instruction, uint32_t number, uint32_
 
 void leave_block(Warp& warp) {
   Block& block = *warp.block;
-  if (--block.warps_alive == 0) return;
   join(block.exited, warp.clocks);
+  if (--block.warps_alive == 0) return;
   check_counts_of_barriers(block, *warp.grid);
   for (Barrier& barrier : block.barriers) open_if_complete(block, barrier);
-}
-
-void stop_for_deadlock(const Block& block) {
-  const Warp* first = nullptr;
-  const Warp* elsewhere = nullptr;
-  for (const Barrier& barrier : block.barriers) {
-    if (barrier.waiting != 0)
-      (first == nullptr ? first : elsewhere) = &block.warps[first_lane(barrier.waiting)];
-  }
-  std::string message = "it waits at a barrier that too few threads come to";
-  if (elsewhere != nullptr) {
-    const uint32_t thread = elsewhere->index * kWarpSize + first_lane(elsewhere->alive);
-    message +=
-        text(", while ", thread_text(*first, thread, *elsewhere->barrier), " waits at another");
-  }
-  stop_at(*first, *first->barrier, first_lane(first->alive), FaultKind::barrier_divergence,
-          message);
 }
 
 }  // namespace kernfuzz::emulator

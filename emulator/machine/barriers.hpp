@@ -10,7 +10,5 @@ void arrive(Warp& warp, const Instruction& instruction, uint32_t number, uint32_
             bool waits, Mask votes);
 /// Call it when the warp's last lane has exited.
 void leave_block(Warp& warp);
-/// Call it when every warp that is left waits at a barrier.
-[[noreturn]] void stop_for_deadlock(const Block& block);
 
 }  // namespace kernfuzz::emulator

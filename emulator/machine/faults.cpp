@@ -48,15 +48,34 @@ std::string line_text(const Kernel& kernel, const Instruction& at) {
   return sites.empty() ? "" : site_text(*sites.front());
 }
 
-std::string thread_text(const Warp& warp, uint32_t thread, const Instruction& at) {
-  const std::string line = line_text(warp.grid->kernel, at);
-  return text("thread ", thread_index(warp.grid->launch.block, thread), line.empty() ? "" : " at ",
-              line);
+std::string thread_text(const Grid& grid, uint32_t thread, const Instruction& at) {
+  const std::string line = line_text(grid.kernel, at);
+  return text("thread ", index_among(grid.launch.block, thread), line.empty() ? "" : " at ", line);
+}
+
+std::string thread_text(const Warp& warp, Touch touch) {
+  const Warp& maker = maker_of(warp, touch);
+  const std::string thread =
+      thread_text(*warp.grid, maker.index * kWarpSize + touch.thread % kWarpSize,
+                  warp.grid->kernel.code[touch.pc]);
+  return maker.block == warp.block ? thread : text("block ", maker.block->index, "'s ", thread);
+}
+
+Fault fault_of(const Warp& warp, Touch touch, FaultKind kind, std::string message,
+               std::string memory) {
+  return fault_at(maker_of(warp, touch), warp.grid->kernel.code[touch.pc], touch.thread % kWarpSize,
+                  kind, std::move(message), std::move(memory));
 }
 
 Fault fault_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind,
                std::string message, std::string memory) {
-  const Kernel& kernel = warp.grid->kernel;
+  return fault_in(*warp.grid, warp.block->index, warp.index * kWarpSize + lane, at, kind,
+                  std::move(message), std::move(memory));
+}
+
+Fault fault_in(const Grid& grid, const Dim3& block, uint32_t thread, const Instruction& at,
+               FaultKind kind, std::string message, std::string memory) {
+  const Kernel& kernel = grid.kernel;
   const std::vector<const Site*> sites = own_sites(kernel, at.site);
   if (sites.size() > 1) message += "; its line was " + callers_text(sites);
   Fault fault{kind,
@@ -65,8 +84,8 @@ Fault fault_at(const Warp& warp, const Instruction& at, int lane, FaultKind kind
               kernel.name,
               sites.empty() ? "" : *sites.front()->file,
               sites.empty() ? 0 : sites.front()->line,
-              warp.block->index,
-              thread_index(warp.grid->launch.block, warp.index * kWarpSize + lane)};
+              block,
+              index_among(grid.launch.block, thread)};
   if (const Site* own = kernels_own_site(kernel, at.site); own != nullptr && own != sites.front()) {
     fault.kernel_file = *own->file;
     fault.kernel_line = own->line;

@@ -11,15 +11,17 @@ namespace {
 constexpr size_t kMostLogBytes = size_t{1} << 28U;
 constexpr size_t kBytesPerLoggedWord = 128;  // about, with its share of the map
 
-Fault race_at(const Warp& warp, const Access& access, Touch touch, std::string message) {
-  return fault_at(warp.block->warps[warp_of(touch)], warp.grid->kernel.code[touch.pc],
-                  touch.thread % kWarpSize, FaultKind::race, std::move(message), access.name());
+const char* operation_text(const Instruction& at, bool writes) {
+  if (writes) return "the asynchronous copy to it";
+  return at.accesses_memory ? "the asynchronous copy from it" : "the wgmma that reads it";
 }
 
 }  // namespace
 
 bool RaceLog::is_complete() const {
-  return words.size() * kBytesPerLoggedWord + viewpoints.size() * sizeof(Viewpoint) +
+  const size_t clock_bytes = viewpoints.empty() ? 0 : std::span(viewpoints[0].clocks).size_bytes();
+  return words.size() * kBytesPerLoggedWord +
+             viewpoints.size() * (sizeof(Viewpoint) + clock_bytes) +
              writes * sizeof(RacingWrites::Write) <
          kMostLogBytes;
 }
@@ -28,10 +30,10 @@ void RaceLog::add(const Warp& warp, const Instruction& at, const Access& access,
                   bool is_write) {
   if (!is_complete()) return;
   raced_in_any_block.resize(warp.block->history.size());
-  if (is_write) viewpoints.push_back({warp.clocks, warp.index, warp.group});
+  if (is_write) viewpoints.push_back({warp.clocks, warp.id, warp.group, warp.grid});
   const auto add_touch = [&](uint64_t word, Touch touch) {
     raced_in_any_block[word] = true;
-    std::vector<RacingWrites>& writers = words[word_key(*warp.block, word)];
+    std::vector<RacingWrites>& writers = words[word_key(access.block(), word)];
     if (!is_write) return;
     auto own = std::ranges::find_if(writers, [&](const RacingWrites& other) {
       return other.touch.thread == touch.thread && other.touch.bytes == touch.bytes &&
@@ -54,22 +56,27 @@ const std::vector<RacingWrites>* RaceLog::find(const Block& block, uint64_t word
 }
 
 // A race between a read and a write is put at the write, so that it is one finding whichever came
-// first.
+// first. One with a copy that is under way is put at the access that did not wait for it.
 Fault race_between(const Warp& warp, const Access& access, Touch now, bool writes, Touch earlier,
                    bool earlier_writes) {
-  const auto who = [&](Touch touch) {
-    return thread_text(warp, touch.thread, warp.grid->kernel.code[touch.pc]);
-  };
   const std::string part = "a part of " + access.described();
-  if (earlier.clock == kUnderWay) {
-    return race_at(
-        warp, access, now,
-        text(writes ? "it wrote " : "it read ", part, " before the asynchronous copy to it by ",
-             who(earlier), " was waited for"));
-  }
-  return race_at(warp, access, writes ? now : earlier,
-                 text("it wrote ", part, " which ", who(writes ? earlier : now),
-                      writes && earlier_writes ? " wrote" : " read", " with no barrier between"));
+  const auto race = [&](Touch blamed, Touch rival, const char* before, const std::string& after) {
+    const bool reads = blamed.pc == now.pc && blamed.thread == now.thread && !writes;
+    return fault_of(warp, blamed, FaultKind::race,
+                    text(reads ? "it read " : "it wrote ", part, before,
+                         thread_text(maker_of(warp, blamed), rival), after),
+                    access.name());
+  };
+  const auto before_wait = [&](Touch blamed, Touch rival, bool rival_writes) {
+    const char* operation = operation_text(warp.grid->kernel.code[rival.pc], rival_writes);
+    return race(blamed, rival, text(" before ", operation, " by ").c_str(), " was waited for");
+  };
+  if (earlier.clock > kLastClock) return before_wait(now, earlier, earlier_writes);
+  if (!writes && is_ordered(warp, earlier))
+    return race(earlier, now, " which ",
+                " read through the async proxy, with no fence.proxy.async between");
+  return race(writes ? now : earlier, writes ? earlier : now, " which ",
+              text(writes && earlier_writes ? " wrote" : " read", " with no barrier between"));
 }
 
 Fault race_of_lanes(const Warp& warp, const Instruction& at, const Access& access, int lane) {

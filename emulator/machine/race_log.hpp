@@ -7,24 +7,25 @@
 
 namespace kernfuzz::emulator {
 
-inline constexpr uint32_t kUnderWay = (1U << 28U) - 1;  ///< Later than any clock.
 inline constexpr uint32_t kWordBytes = 4;
-
-inline uint32_t warp_of(Touch touch) { return touch.thread / kWarpSize; }
 
 /// What a warp knew when it made an access. The members are those of `Warp`.
 struct Viewpoint {
   Clocks clocks;
-  uint32_t index;
+  uint32_t id;
   Mask group;
+  const Grid* grid;
 };
 
 /// Whether `earlier` happens before what a Warp or Viewpoint does, in every schedule.
 template <typename Observer>
 bool is_ordered(const Observer& warp, Touch earlier) {
   const uint32_t known = warp.clocks[warp_of(earlier)];
-  if (earlier.clock != known) return earlier.clock < known;
-  return warp_of(earlier) != warp.index || has_lane(warp.group, earlier.thread % kWarpSize);
+  if (earlier.clock < known) return true;
+  if (earlier.clock > known)
+    return is_of_operation(earlier) && warp.grid->operations->has_ended(earlier.clock, warp.clocks);
+  return warp_of(earlier) != warp.id || has_lane(warp.group, earlier.thread % kWarpSize) ||
+         known == kLastClock;
 }
 
 template <typename Observer>
@@ -33,13 +34,26 @@ bool clashes(const Observer& warp, Touch earlier, Touch now) {
          (earlier.strong & now.strong) == 0;
 }
 
+/// Whether wgmma or a bulk copy reads what a thread wrote, with no proxy fence between. After
+/// cp.async, Triton has none, and a GPU needs none.
+inline bool lacks_proxy_fence(const Warp& warp, Touch write, Touch read) {
+  const Grid& grid = *warp.grid;
+  return is_of_operation(read) && (write.bytes & read.bytes) != 0 && write.clock <= kLastClock &&
+         warp.clocks[grid.warps_per_cluster() + warp_of(write)] < write.clock &&
+         !grid.kernel.code[write.pc].mode.is_cp_async;
+}
+
+inline bool clashes_with_read(const Warp& warp, Touch write, Touch read) {
+  return clashes(warp, write, read) || lacks_proxy_fence(warp, write, read);
+}
+
 inline bool is_own_copy(const Warp& warp, Touch write) {
-  return write.clock == kUnderWay && warp_of(write) == warp.index;
+  return write.clock == kUnderWay && warp_of(write) == warp.id;
 }
 
 /// Whether an atomic would hide its own warp's plain write from the atomics of other warps.
 inline bool would_hide(const Warp& warp, Touch write, Touch now) {
-  return now.strong != 0 && write.strong == 0 && write.bytes != 0 && warp_of(write) == warp.index &&
+  return now.strong != 0 && write.strong == 0 && write.bytes != 0 && warp_of(write) == warp.id &&
          write.clock > warp.last_arrival;
 }
 
@@ -50,8 +64,8 @@ void for_each_touch(const Warp& warp, const Instruction& at, const Access& acces
                     uint32_t first, uint32_t count, Visit visit) {
   const uint64_t position = access.position(lane) + first;
   const uint32_t bytes = (1U << std::min(count, kWordBytes)) - 1;
-  const Touch touch{bytes << position % kWordBytes, warp.index * kWarpSize + lane, at.mode.strong,
-                    warp.pc_of(at), warp.clocks[warp.index]};
+  const Touch touch{bytes << position % kWordBytes, warp.id * kWarpSize + access.thread_lane(lane),
+                    at.mode.strong, warp.pc_of(at), access.clock()};
   for (uint32_t i = 0; i < count; i += kWordBytes) visit((position + i) / kWordBytes, touch);
 }
 

@@ -41,12 +41,12 @@ void for_each_word(const Warp& warp, const Instruction& at, const Access& access
   const uint32_t words = (access.bytes() + kWordBytes - 1) / kWordBytes;
   const uint32_t bytes = (1U << std::min(access.bytes(), kWordBytes)) - 1;
   const uint64_t pc = warp.pc_of(at);
-  WordHistory* history = warp.block->history.data();
+  WordHistory* history = access.block().history.data();
   for (Mask lanes = access.lanes(); lanes != 0; lanes &= lanes - 1) {
     const int lane = first_lane(lanes);
     const uint64_t position = access.position(lane);
-    const Touch now{bytes << position % kWordBytes, warp.index * kWarpSize + lane, at.mode.strong,
-                    pc, clock};
+    const Touch now{bytes << position % kWordBytes, warp.id * kWarpSize + access.thread_lane(lane),
+                    at.mode.strong, pc, clock};
     WordHistory* word = history + position / kWordBytes;
     // The four words of a vector mostly have one history, and then get one new history.
     if (words == 4 && std::memcmp(word, word + 1, 3 * sizeof(WordHistory)) == 0) {
@@ -59,9 +59,32 @@ void for_each_word(const Warp& warp, const Instruction& at, const Access& access
   }
 }
 
+template <bool kAsynchronous>
+[[gnu::flatten]] void find_races_of_read(Warp& warp, const Instruction& at, const Access& access) {
+  bool raced = false;
+  Touch ordered{};  // a tile's words mostly have one write
+  for_each_word(warp, at, access, access.clock(), [&](WordHistory& word, Touch now, int) {
+    if (!kAsynchronous || std::memcmp(&word.write, &ordered, sizeof ordered) != 0) {
+      if (kAsynchronous ? clashes_with_read(warp, word.write, now)
+                        : clashes(warp, word.write, now)) {
+        raced = true;
+        report_race(warp, access, now, false, word.write, true);
+      } else if (now.bytes == 0xf) {
+        ordered = word.write;
+      }
+    }
+    // A warp's read does not stand for an earlier one that may still be in flight.
+    const Touch latest = word.reads[0];
+    if (warp_of(latest) != warp.id || (!kAsynchronous && latest.clock > kLastClock))
+      word.reads[1] = latest;
+    record(word.reads[0], now);
+  });
+  if (raced) log_race(warp, at, access, access.lanes(), false);
+}
+
 [[gnu::flatten]] void find_races_of_write(Warp& warp, const Instruction& at, const Access& access,
                                           Mask changing, bool asynchronous) {
-  const uint32_t clock = asynchronous ? kUnderWay : warp.clocks[warp.index];
+  const uint32_t clock = asynchronous ? kUnderWay : access.clock();
   bool raced = false;
   const auto check = [&](Touch now, Touch earlier, bool earlier_writes) {
     if (!clashes(warp, earlier, now)) return;
@@ -86,24 +109,16 @@ void finish_copy(Warp& warp, const AsyncCopy& copy) {
   if (warp.grid->racy != nullptr) return warp.grid->racy->finish_copy(warp, copy);
   for (uint32_t at = copy.start; at < copy.start + copy.bytes; at += kWordBytes) {
     Touch& write = warp.block->history[at / kWordBytes].write;
-    if (is_own_copy(warp, write)) write.clock = warp.clocks[warp.index];
+    if (is_own_copy(warp, write)) write.clock = warp.clock();
   }
 }
 
 }  // namespace
 
-[[gnu::flatten]] void check_shared_read(Warp& warp, const Instruction& at, const Access& access) {
+void check_shared_read(Warp& warp, const Instruction& at, const Access& access) {
   if (warp.grid->racy != nullptr) return;
-  bool raced = false;
-  for_each_word(warp, at, access, warp.clocks[warp.index], [&](WordHistory& word, Touch now, int) {
-    if (clashes(warp, word.write, now)) {
-      raced = true;
-      report_race(warp, access, now, false, word.write, true);
-    }
-    if (warp_of(word.reads[0]) != warp.index) word.reads[1] = word.reads[0];
-    record(word.reads[0], now);
-  });
-  if (raced) log_race(warp, at, access, access.lanes(), false);
+  access.clock() > kLastClock ? find_races_of_read<true>(warp, at, access)
+                              : find_races_of_read<false>(warp, at, access);
 }
 
 void check_shared_write(Warp& warp, const Instruction& at, const Access& access, Mask changing,
@@ -142,16 +157,26 @@ void finish_copies(Warp& warp, Mask lanes, std::optional<uint32_t> latest) {
   });
 }
 
-void join(Clocks& into, const Clocks& from) {
-  for (uint32_t i = 0; i < kMaxWarps; ++i) into[i] = std::max(into[i], from[i]);
+void note_wait(Warp& warp, uint32_t operation) {
+  Operations& operations = *warp.grid->operations;
+  if (operation == 0 || operations.has_ended(operation, warp.clocks)) return;
+  warp.tick();
+  operations.note_wait(operation, warp.id, warp.clock());
 }
 
-void release(Warp& warp) {
-  join(warp.block->released, warp.clocks);
+void fence_async_proxy(Warp& warp) {
+  if (!warp.grid->kernel.uses_async_proxy) return;
+  const uint32_t warps = warp.grid->warps_per_cluster();
+  std::copy_n(warp.clocks.begin(), warps, warp.clocks.begin() + warps);
   warp.tick();
 }
 
-void acquire(Warp& warp) { join(warp.clocks, warp.block->released); }
+void release(Warp& warp) {
+  join(warp.block->cluster->released, warp.clocks);
+  warp.tick();
+}
+
+void acquire(Warp& warp) { join(warp.clocks, warp.block->cluster->released); }
 
 void poll(Warp& warp, const Access& access) {
   acquire(warp);

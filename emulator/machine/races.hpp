@@ -1,4 +1,4 @@
-// Finds races in shared memory, by vector clocks over the warps of a block.
+// Finds races in shared memory, by vector clocks over the warps of a cluster.
 //
 // Lanes of one warp race only while they have diverged. Code that counts on a converged warp
 // without __syncwarp works on every GPU so far, and is not reported.
@@ -22,8 +22,12 @@ void report_clashing_lanes(const Warp& warp, const Instruction& at, const Access
 /// those that are not committed end too.
 void finish_copies(Warp& warp, Mask lanes, std::optional<uint32_t> latest);
 
-void join(Clocks& into, const Clocks& from);
-/// What this warp has done so far comes before whatever follows an `acquire` in its block.
+/// The warp has seen that one of `Operations` has ended. 0 is none.
+void note_wait(Warp& warp, uint32_t operation);
+/// wgmma and bulk copies that follow may read all that this warp knows to have been written.
+void fence_async_proxy(Warp& warp);
+
+/// What this warp has done so far comes before whatever follows an `acquire` in its cluster.
 void release(Warp& warp);
 void acquire(Warp& warp);
 /// A strong read, which acquires, and by which the warp may be waiting for another.

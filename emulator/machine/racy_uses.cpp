@@ -1,5 +1,7 @@
 #include "emulator/machine/racy_uses.hpp"
 
+#include <climits>
+
 #include "emulator/machine/racy_values.hpp"
 
 namespace kernfuzz::emulator {
@@ -35,7 +37,7 @@ TaintChange check_racy_uses(Warp& warp, const Instruction& at, Mask active) {
   const bool gathers = at.flow == Flow::gather || at.flow == Flow::gather_here;
   for (int i = 0; i < at.sources; ++i) {
     const bool is_member_mask = gathers && i == at.sources - 1;
-    if (!is_member_mask && !has_lane(at.steering, i)) continue;
+    if (!is_member_mask && (i >= CHAR_BIT || !has_lane(at.steering, i))) continue;
     racy.reach(warp, at, taint_of(warp, at.s(i), active),
                at.accesses_memory ? "an address" : "an operand that synchronises or selects lanes");
   }

@@ -31,11 +31,11 @@ Origin RacyValues::origin_for(const Warp& warp, uint32_t pc, uint32_t other_pc, 
 
 // Returns 0 if there is none.
 Origin RacyValues::race_of_read(const Warp& warp, const Access& access, uint64_t word, Touch now) {
-  const std::vector<RacingWrites>* writers = log_.find(*warp.block, word);
+  const std::vector<RacingWrites>* writers = log_.find(access.block(), word);
   if (writers == nullptr) return 0;
-  for (const VisibleWrite& write : visible_[word_key(*warp.block, word)]) {
+  for (const VisibleWrite& write : visible_[word_key(access.block(), word)]) {
     if ((write.contested & write.touch.bytes & now.bytes) != 0) return write.race;
-    if (!write.changed || !clashes(warp, write.touch, now)) continue;
+    if (!write.changed || !clashes_with_read(warp, write.touch, now)) continue;
     return origin_for(warp, write.touch.pc, now.pc,
                       [&] { return race_between(warp, access, now, false, write.touch, true); });
   }
@@ -53,8 +53,26 @@ Origin RacyValues::race_of_read(const Warp& warp, const Access& access, uint64_t
   return 0;
 }
 
+Taint RacyValues::read_global(const Warp& warp, const Access& access, uint32_t first,
+                              uint32_t count) const {
+  if (global_reads_ == nullptr) return {};
+  const auto read = global_reads_->by_time.find(warp.grid->counts.global_accesses);
+  if (read == global_reads_->by_time.end()) return {};
+  Taint taint{0, read->second.race};
+  for_each_lane(access.lanes(), [&](int lane) {
+    const auto start = reinterpret_cast<uint64_t>(access.data(lane)) + first;
+    for (uint64_t address = start; address < start + count; ++address) {
+      const auto word = read->second.bytes.find(address / kWordBytes * kWordBytes);
+      if (word != read->second.bytes.end() && has_lane(word->second, address % kWordBytes))
+        taint.lanes |= kLaneBits[lane];
+    }
+  });
+  return taint;
+}
+
 Taint RacyValues::read(const Warp& warp, const Instruction& at, const Access& access,
                        uint32_t first, uint32_t count) {
+  if (access.is_global()) return read_global(warp, access, first, count);
   Taint taint;
   if (harmful_ || access.variable_index() != variable_) return taint;
   for_each_lane(access.lanes(), [&](int lane) {
@@ -70,7 +88,7 @@ Taint RacyValues::read(const Warp& warp, const Instruction& at, const Access& ac
 // The exceptions are those of `check_shared_write`, which gives their reasons.
 void RacyValues::add_write(const Warp& warp, const Access& access, uint64_t word,
                            const VisibleWrite& now) {
-  std::vector<VisibleWrite>& writes = visible_[word_key(*warp.block, word)];
+  std::vector<VisibleWrite>& writes = visible_[word_key(access.block(), word)];
   for (VisibleWrite& old : writes) {
     const uint32_t overlap = old.touch.bytes & now.touch.bytes;
     const uint32_t differing = overlap & differing_bytes(old.value, now.value);
@@ -97,10 +115,10 @@ void RacyValues::write(const Warp& warp, const Instruction& at, const Access& ac
   if (harmful_ || access.variable_index() != variable_) return;
   for_each_lane(access.lanes(), [&](int lane) {
     for_each_touch(warp, at, access, lane, 0, access.bytes(), [&](uint64_t word, Touch touch) {
-      if (log_.find(*warp.block, word) == nullptr) return;
+      if (log_.find(access.block(), word) == nullptr) return;
       if (asynchronous) touch.clock = kUnderWay;
       uint32_t value = 0;
-      std::memcpy(&value, &warp.block->shared[word * kWordBytes], kWordBytes);
+      std::memcpy(&value, &access.block().shared[word * kWordBytes], kWordBytes);
       add_write(warp, access, word, {touch, value, warp.committed[lane], has_lane(changing, lane)});
     });
   });
@@ -119,7 +137,7 @@ void RacyValues::finish_copy(const Warp& warp, const AsyncCopy& copy) {
     for (VisibleWrite& write : visible_[word_key(*warp.block, at / kWordBytes)]) {
       if (is_own_copy(warp, write.touch) && write.touch.thread % kWarpSize == copy.lane &&
           write.copy_group == copy.group)
-        write.touch.clock = warp.clocks[warp.index];
+        write.touch.clock = warp.clock();
     }
   }
 }

@@ -1,10 +1,12 @@
-// Follows the values that the races on one shared variable leave uncertain.
+// Follows the values that the races on one shared variable, or those on global memory,
+// leave uncertain.
 //
 // A read may have run before the write that it races with, so blocks that raced are run again, in
 // the same order, with their racing writes known. In that run a taint means "racy" and not
 // "uninitialised", and its origin is the number of a race. It spreads by the same rules.
 #pragma once
 
+#include "emulator/machine/global_races.hpp"
 #include "emulator/machine/race_log.hpp"
 
 namespace kernfuzz::emulator {
@@ -12,6 +14,8 @@ namespace kernfuzz::emulator {
 class RacyValues {
  public:
   RacyValues(const RaceLog& log, size_t variable) : log_(log), variable_(variable) {}
+  RacyValues(const RaceLog& log, const RacyReads& reads)
+      : log_(log), variable_(SIZE_MAX), global_reads_(&reads), races_(reads.races) {}
 
   /// The lanes that could find other values in `count` bytes from byte `first` of their access.
   Taint read(const Warp& warp, const Instruction& at, const Access& access, uint32_t first,
@@ -39,6 +43,7 @@ class RacyValues {
     Origin race = 0;        ///< With that write.
   };
 
+  Taint read_global(const Warp& warp, const Access& access, uint32_t first, uint32_t count) const;
   Origin race_of_read(const Warp& warp, const Access& access, uint64_t word, Touch now);
   void add_write(const Warp& warp, const Access& access, uint64_t word, const VisibleWrite& now);
   template <typename Describe>
@@ -46,6 +51,7 @@ class RacyValues {
 
   const RaceLog& log_;
   size_t variable_;
+  const RacyReads* global_reads_ = nullptr;
   std::unordered_map<uint64_t, std::vector<VisibleWrite>> visible_;  ///< By `word_key`.
   std::map<std::pair<uint32_t, uint32_t>, Origin> origins_;          ///< By the source lines.
   std::vector<Fault> races_;  ///< Race i has the origin i + 1.

@@ -2,9 +2,11 @@
 #include "emulator/machine/run_warp.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "emulator/machine/faults.hpp"
 #include "emulator/machine/pace.hpp"
+#include "emulator/machine/products.hpp"
 #include "emulator/machine/racy_uses.hpp"
 #include "emulator/machine/registers.hpp"
 #include "emulator/text.hpp"
@@ -12,9 +14,8 @@
 namespace kernfuzz::emulator {
 namespace {
 
-constexpr uint32_t kPollsBeforeYielding = 64;
-
 void execute(Warp& warp, const Instruction& instruction, Mask active) {
+  if (warp.awaits_products) check_awaited_results(warp, instruction, active);
   if (warp.tainted_registers != 0 && !instruction.tracks_taint)
     spread_taint(warp, instruction, active);
   instruction.run(warp, instruction, active);
@@ -132,7 +133,7 @@ void meet_or_stop(Warp& warp) {
   const uint32_t thread = warp.index * kWarpSize + first_lane(other.lanes & missing);
   stop_at(warp, instruction_of(warp, first), first_lane(first.lanes), FaultKind::barrier_divergence,
           text("it waits here for other lanes of its warp, while ",
-               thread_text(warp, thread, instruction_of(warp, other)), " waits for it"));
+               thread_text(*warp.grid, thread, instruction_of(warp, other)), " waits for it"));
 }
 
 Mask guarded_lanes(const Warp& warp, const Instruction& instruction) {
@@ -161,7 +162,7 @@ void run_group(Warp& warp, uint32_t start) {
     if (instruction.flow == Flow::next) {
       execute(warp, instruction, active);
     } else if (instruction.flow == Flow::enter) {
-      if (steps > 0 && (active != warp.alive || warp.polls > kPollsBeforeYielding))
+      if (steps > 0 && (active != warp.alive || warp.yields || warp.polls > kPollsBeforeYielding))
         return park(warp, pc, active);
       ++grid.visits[instruction.target];
       grid.counts.warp_instructions += std::max<int64_t>(instruction.offset, 1);
@@ -216,11 +217,13 @@ bool run_warp(Warp& warp) {
     warp.group = group->lanes;
     warp.grid->racy == nullptr ? run_group<false>(warp, group->pc)
                                : run_group<true>(warp, group->pc);
+    const bool yields = std::exchange(warp.yields, false);
     if (warp.polls > kPollsBeforeYielding && warp.alive != 0) {
       warp.polls = 0;
       warp.spun |= group->lanes;
       return false;
     }
+    if (yields) return false;
   }
   return true;
 }

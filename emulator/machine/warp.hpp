@@ -1,15 +1,19 @@
-// The state of a launch: its grid, the blocks that are resident, and their warps.
+// The state of a launch: its grid, the clusters that are resident, their blocks, and their warps.
 #pragma once
 
 #include <bit>
+#include <map>
 
+#include "emulator/machine/async_state.hpp"
 #include "emulator/machine/undo_log.hpp"
 #include "emulator/program/kernel.hpp"
 
 namespace kernfuzz::emulator {
 
 inline constexpr uint32_t kMaxWarps = kMaxThreadsPerBlock / kWarpSize;
+inline constexpr uint32_t kWarpgroupWarps = 4;
 inline constexpr uint32_t kBarriers = 16;
+inline constexpr uint32_t kPollsBeforeYielding = 64;
 
 /// Thrown to end a launch.
 struct Stop {
@@ -40,29 +44,9 @@ struct UninitialisedReads {
   }
 };
 
-/// A vector clock: for each warp of the block, up to when its accesses are known to have happened.
-using Clocks = std::array<uint32_t, kMaxWarps>;
-
-/// One access to a 4-byte word of shared memory. All zero is none.
-struct Touch {
-  uint64_t bytes : 4;  ///< A bit for each.
-  uint64_t thread : 10;
-  uint64_t strong : 1;
-  uint64_t pc : 21;
-  uint64_t clock : 28;
-};
-
 struct WordHistory {
   Touch write;
   std::array<Touch, 2> reads;  ///< The latest, and the latest by another warp than that.
-};
-
-/// A cp.async that has not been waited for.
-struct AsyncCopy {
-  uint32_t start;
-  uint8_t bytes;
-  uint8_t lane;
-  uint32_t group;
 };
 
 /// Lanes of a warp that are at one instruction.
@@ -73,8 +57,10 @@ struct Group {
 };
 
 struct Block;
+struct Cluster;
 struct Grid;
 struct RaceLog;
+class GlobalRaces;
 class RacyValues;
 
 struct Warp {
@@ -83,11 +69,17 @@ struct Warp {
   std::vector<Taint> taint;              ///< By slot.
   uint32_t constants = 0;
   uint32_t tainted_registers = 0;
+  bool awaits_products = false;  ///< Some of its registers wait for a wgmma.
   Mask alive = 0;
-  Mask group = 0;  ///< Those running now.
-  uint32_t index = 0;
+  Mask group = 0;      ///< Those running now.
+  uint32_t index = 0;  ///< In its block.
+  uint32_t id = 0;     ///< In its cluster.
   uint32_t polls = 0;  ///< Looks at memory that another thread is to change, since it last yielded.
   bool polled_global = false;
+  bool yields = false;        ///< It has just found an mbarrier's phase incomplete.
+  uint32_t failed_waits = 0;  ///< In a row; they are for `mbarrier`, at `failed_wait`.
+  const Mbarrier* mbarrier = nullptr;
+  Touch failed_wait{};
   Block* block = nullptr;
   Grid* grid = nullptr;
 
@@ -97,10 +89,15 @@ struct Warp {
   const Instruction* meeting = nullptr;  ///< That the one now running is a passing copy of.
   uint32_t votes = 0;                    ///< At its last barrier, of `voters` threads.
   uint32_t voters = 0;
-  Clocks clocks{};
+  Clocks clocks;
+  uint32_t cluster_arrivals = 0;
+  uint32_t cluster_waits = 0;
   uint32_t last_arrival = 0;  ///< Its own clock, at its last barrier.
   std::vector<AsyncCopy> copies;
-  Lanes<uint32_t> committed{};  ///< Groups of copies.
+  Lanes<uint32_t> committed{};         ///< Groups of copies.
+  std::vector<BulkGroup> bulk_groups;  ///< That have not been waited for.
+  Lanes<uint32_t> bulk_committed{};
+  WarpProducts products;
 
   std::array<Lanes<uint32_t>, 3> thread_indices{};
   Dim3 indexed_for{};            ///< The block size that those are for.
@@ -113,7 +110,12 @@ struct Warp {
   Cell* cell_to_write(Slot slot) { return &cells[slot - constants]; }
   uint32_t pc_of(const Instruction& at) const;
   /// Accesses before and after this count as ordered, whichever of its lanes made them.
-  void tick() { ++clocks[index]; }
+  void tick() { clocks[id] += clocks[id] < kLastClock ? 1 : 0; }
+  uint32_t clock() const { return clocks[id]; }
+  /// Of no byte: it only says who was where, and when.
+  Touch moment(const Instruction& at, int lane) const {
+    return {0, id * kWarpSize + lane, 0, pc_of(at), clock()};
+  }
 };
 
 struct Barrier {
@@ -122,8 +124,14 @@ struct Barrier {
   Mask waiting = 0;       ///< A bit for each warp.
   uint32_t votes = 0;
   uint32_t voters = 0;
-  Clocks clocks{};
   const Instruction* first = nullptr;
+  Clocks clocks;
+
+  /// It keeps the memory of its clocks.
+  void reset() {
+    clocks.clear();
+    *this = {.clocks = std::move(clocks)};
+  }
 };
 
 struct Block {
@@ -134,11 +142,33 @@ struct Block {
   std::array<Barrier, kBarriers> barriers;
   /// Two instructions at which different warps once met for the whole block's barrier.
   std::array<const Instruction*, 2> mismatched{};
-  Clocks exited{};
-  Clocks released{};  ///< By fences and by strong writes.
+  Clocks exited;
+  Cluster* cluster = nullptr;
+  uint32_t rank = 0;          ///< In its cluster.
+  std::vector<Touch> visits;  ///< The last by each warp of another block, at each instruction.
+  std::array<Warpgroup, kMaxWarps / kWarpgroupWarps> warpgroups;
+  std::map<uint64_t, Mbarrier> mbarriers;  ///< By their places in `shared`.
   std::vector<std::byte> shared;
   std::vector<Origin> shadow;
   std::vector<WordHistory> history;
+};
+
+/// barrier.cluster.
+struct ClusterBarrier {
+  uint32_t missing = 0;  ///< Warps.
+  uint32_t completed = 0;
+  Clocks arrived;
+  Clocks opened;  ///< `arrived`, when it last completed.
+  std::vector<Warp*> waiting;
+};
+
+struct Cluster {
+  Dim3 index{};
+  std::vector<Block> blocks;  ///< The launch uses the first `Grid::blocks_per_cluster`.
+  uint32_t warps_alive = 0;
+  Clocks released;  ///< By fences and by strong writes.
+  ClusterBarrier barrier;
+  uint64_t failed_waits = 0;  ///< Accesses to mbarriers that found a phase incomplete.
 };
 
 struct Grid {
@@ -154,16 +184,31 @@ struct Grid {
   uint64_t workspace = 0;  ///< For the grid's barrier, in a cooperative launch.
   uint32_t threads_per_block = 0;
   uint32_t warps_per_block = 0;
-  std::vector<uint64_t> visits;  ///< Of each basic block.
-  uint64_t next_check = 0;       ///< In warp instructions, as the next.
+  uint32_t blocks_per_cluster = 0;
+  Operations* operations = nullptr;  ///< Of the clusters that are resident.
+  std::vector<uint64_t> visits;      ///< Of each basic block.
+  uint64_t next_check = 0;           ///< In warp instructions, as the next.
   uint64_t deadline = 0;
 
-  std::vector<bool> raced;      ///< For each shared variable: `races` has one on it.
-  RaceLog* race_log = nullptr;  ///< Of the blocks that are resident, as the next.
-  UndoLog* undo_log = nullptr;  ///< Null if the kernel has no shared memory.
-  /// Set in place of those two while blocks that raced run again.
+  std::array<Region*, 8> recent_regions{};  ///< They save most searches of `memory`.
+  size_t searches = 0;
+
+  std::vector<bool> raced;              ///< For each shared variable: `races` has one on it.
+  RaceLog* race_log = nullptr;          ///< Of the blocks that are resident, as the next.
+  UndoLog* undo_log = nullptr;          ///< Null if the kernel has no shared memory.
+  GlobalRaces* global_races = nullptr;  ///< Of the whole launch.
+  /// Set in place of those three while blocks that raced run again.
   RacyValues* racy = nullptr;
+
+  uint32_t warps_per_cluster() const { return blocks_per_cluster * warps_per_block; }
+  uint64_t clusters() const { return volume(launch.grid) / blocks_per_cluster; }
 };
+
+/// The warp, of this one's cluster, that made an access.
+inline const Warp& maker_of(const Warp& warp, Touch touch) {
+  const uint32_t per_block = warp.grid->warps_per_block;
+  return warp.block->cluster->blocks[warp_of(touch) / per_block].warps[warp_of(touch) % per_block];
+}
 
 inline uint32_t Warp::pc_of(const Instruction& at) const { return &at - grid->kernel.code.data(); }
 
@@ -175,9 +220,11 @@ void for_each_lane(Mask lanes, Visit visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(first_lane(lanes));
 }
 
-/// `thread` counts through the block.
-inline Dim3 thread_index(const Dim3& block, uint32_t thread) {
-  return {thread % block[0], thread / block[0] % block[1], thread / block[0] / block[1]};
+/// Of item `number` among so many, where x counts fastest.
+inline Dim3 index_among(const Dim3& sizes, uint64_t number) {
+  return {static_cast<uint32_t>(number % sizes[0]),
+          static_cast<uint32_t>(number / sizes[0] % sizes[1]),
+          static_cast<uint32_t>(number / sizes[0] / sizes[1])};
 }
 
 }  // namespace kernfuzz::emulator

@@ -51,7 +51,7 @@ void Decoder::take_hints() {
   std::erase_if(modifiers_, [](std::string_view modifier) {
     return modifier.starts_with("L1::") || modifier.starts_with("L2::");
   });
-  while (take_one({"ca", "cg", "cs", "lu", "wb", "wt", "nc", "cta", "gpu", "sys"})) {
+  while (take_one({"ca", "cg", "cs", "lu", "wb", "wt", "nc", "cta", "cluster", "gpu", "sys"})) {
   }
 }
 

@@ -63,6 +63,9 @@ void mark_stores_of_totals(std::vector<BasicBlock>& blocks, const std::vector<Va
 /// Sets `swaps_word` on each load whose result a 32-bit compare-and-swap compares.
 void mark_loads_for_swaps(std::vector<BasicBlock>& blocks);
 
+/// Makes a red of each atom.add whose result nothing reads.
+void drop_unused_results_of_sums(std::vector<BasicBlock>& blocks, size_t value_count);
+
 /// Allocates registers, and fills in the kernel's code.
 void assemble(const std::vector<BasicBlock>& blocks, const std::vector<ValueInfo>& values,
               Kernel& kernel);

@@ -33,6 +33,12 @@ inline constexpr uint64_t kWindowBytes = uint64_t{1} << 32U;
 /// does not land in the next. So does a thread's local memory.
 inline constexpr uint64_t kVariableSpacing = uint64_t{1} << 20U;
 
+/// The low bits of a shared address are its place in the block's memory, as on a GPU. A wgmma's
+/// descriptor holds only these.
+inline constexpr uint32_t kSharedOffsetBytes = 1U << 18U;
+/// An address in another block of the cluster has that block's rank, plus 1, times this added.
+inline constexpr uint64_t kRankSpacing = uint64_t{1} << 27U;
+
 inline bool in_window(uint64_t address, uint64_t window) { return address - window < kWindowBytes; }
 
 inline uint64_t aligned(uint64_t bytes, uint64_t alignment) {
@@ -55,6 +61,9 @@ struct Mode {
   bool stores_total = false;    ///< Lanes that store to one place may differ by rounding.
   /// A 32-bit compare-and-swap, or the load of what it compares. The word may be partly outside.
   bool swaps_word = false;
+  bool is_cp_async = false;
+  bool is_sum = false;       ///< An atomic add.
+  bool bypasses_l1 = false;  ///< .cg or .wt, with which older code passes flags between blocks.
   Space space = Space::generic;
   Type type;
   Type from;
@@ -91,6 +100,8 @@ struct Instruction {
   uint8_t sources = 0;
   /// If not, taint in a lane of any source goes to that lane of each result.
   bool tracks_taint = false;
+  bool only_moves = false;       ///< Its results are its sources, perhaps packed or unpacked.
+  bool accumulates = false;      ///< A wgmma, whose first sources are its destinations.
   bool accesses_memory = false;  ///< Its first source is an address.
   /// A bit for each source that says where it reads or writes, or whom it waits for.
   uint8_t steering = 0;
@@ -154,6 +165,9 @@ struct Kernel {
   uint32_t local_bytes = 0;
   std::optional<Dim3> max_threads;
   std::optional<Dim3> required_threads;
+  ClusterDirectives cluster;
+  bool uses_async_proxy = false;
+  bool is_debug = false;  ///< It was built with -G.
   /// Where the driver's own shared memory starts, if the kernel uses it. It holds zeros.
   std::optional<uint32_t> reserved_shared;
 

@@ -18,7 +18,6 @@ constexpr size_t kMaxStepsForRecursion = 200'000;
 constexpr uint64_t kMaxLocalBytes = 512 * 1024;
 constexpr uint64_t kMaxParameterBytes = 32764;
 constexpr uint32_t kDynamicAlignment = 16;
-constexpr uint32_t kMostSharedAlignment = 1U << 16U;
 
 /// Something unsupported that is not confined to one instruction, and so stops the whole kernel.
 struct Untranslatable : std::runtime_error {
@@ -107,7 +106,7 @@ Symbol Translator::shared_variable(const Declaration& declared) {
     throw Unsupported("more static shared memory than a GPU has");
   const uint64_t address =
       kernel_.shared.size() * kVariableSpacing + kVariableSpacing / 2 +
-      (declared.is_extern ? layout_.dynamic_offset : start) % kMostSharedAlignment;
+      (declared.is_extern ? layout_.dynamic_offset : start) % kSharedOffsetBytes;
   kernel_.shared.push_back({variable_name(declared.name), static_cast<uint32_t>(start),
                             static_cast<uint32_t>(declared.bytes), declared.is_extern,
                             static_cast<uint32_t>(address)});
@@ -221,7 +220,8 @@ void Translator::translate_instruction(const Statement& statement) {
         unsupported_step(text("the instruction ", mnemonic(statement), reason.empty() ? "" : " (",
                               reason, reason.empty() ? "" : ")")));
   }
-  if (draft_.steps.size() == first) return;
+  // A hint does nothing here, and yet its line has been reached.
+  if (draft_.steps.size() == first) decoder.emit([](Warp&, const Instruction&, Mask) {}, {}, {});
   draft_.steps[first].counted = true;
   draft_.steps[first].own_line = frames_.back().own_line;
 }
@@ -284,6 +284,8 @@ std::unique_ptr<Kernel> translate(Module& module, const Function& entry, bool fu
   kernel->hash = std::hash<std::string>()(kernel->name);
   kernel->max_threads = entry.max_threads;
   kernel->required_threads = entry.required_threads;
+  kernel->cluster = entry.cluster;
+  kernel->is_debug = module.syntax().is_debug;
   Draft draft;
   try {
     draft = Translator(module, entry, *kernel).take_draft();
@@ -293,6 +295,7 @@ std::unique_ptr<Kernel> translate(Module& module, const Function& entry, bool fu
   std::vector<BasicBlock> blocks = ordered_blocks(std::move(draft.steps), draft.labels);
   mark_stores_of_totals(blocks, draft.values);
   mark_loads_for_swaps(blocks);
+  drop_unused_results_of_sums(blocks, draft.values.size());
   if (fuse) kernel->fused = fuse_products(blocks, draft.values.size());
   assemble(blocks, draft.values, *kernel);
   mark_body_calls(*kernel);

@@ -110,6 +110,7 @@ Operand parse_operand(Lexer& lexer, int depth) {
   if (lexer.accept('[')) {
     Operand address = parse_operand(lexer, depth + 1);
     address.form = Form::address;
+    if (lexer.accept(',')) address.items = parse_operand(lexer, depth + 1).items;
     lexer.expect(']');
     return address;
   }

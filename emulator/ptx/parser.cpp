@@ -139,6 +139,12 @@ Function parse_function(Lexer& lexer) {
       function.max_threads = sizes;
     } else if (directive == "reqntid") {
       function.required_threads = sizes;
+    } else if (directive == "reqnctapercluster") {
+      function.cluster.required = sizes;
+    } else if (directive == "explicitcluster") {
+      function.cluster.is_explicit = true;
+    } else if (directive == "maxclusterrank") {
+      function.cluster.most_blocks = sizes[0];
     } else if (directive == "pragma") {
       skip_statement(lexer);
     } else if (!is_for_ptxas(directive) && function.unknown_directive.empty()) {
@@ -173,6 +179,7 @@ bool parse_module_directive(Lexer& lexer, ModuleSyntax& module) {
       const std::string_view word = lexer.take(Token::word, "a target");
       if (word.starts_with("sm_"))
         std::from_chars(&word[2] + 1, std::to_address(word.end()), module.arch);
+      module.is_debug = module.is_debug || word == "debug";
       if (word == "map_f64_to_f32") throw Unsupported("PTX that maps FP64 to FP32");
     } while (lexer.accept(','));
   } else if (directive == "address_size") {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "emulator/limits.hpp"
 #include "emulator/ptx/types.hpp"
-#include "emulator/report.hpp"
 
 namespace kernfuzz::emulator {
 
@@ -19,7 +19,7 @@ struct Operand {
     fp64,
     list,     ///< {a, b} or (a, b).
     pair,     ///< d|p
-    address,  ///< [name + value]; the name may be empty.
+    address,  ///< [name + value]; the name may be empty. `items` are a tensor copy's coordinates.
   };
 
   Form form = Form::name;
@@ -71,6 +71,7 @@ struct Function {
   std::vector<Declaration> parameters;
   std::optional<Dim3> max_threads;
   std::optional<Dim3> required_threads;
+  ClusterDirectives cluster;
   std::string_view unknown_directive;  ///< The first, which makes the function unsupported.
   std::string_view body;               ///< With its braces; empty if it is defined elsewhere.
   std::set<std::pair<int64_t, int64_t>> code_lines;  ///< Each file and line that has instructions.
@@ -78,6 +79,7 @@ struct Function {
 
 struct ModuleSyntax {
   int arch = 0;
+  bool is_debug = false;
   std::vector<Declaration> variables;
   std::map<std::string_view, Function> functions;
   std::map<int64_t, std::string> files;

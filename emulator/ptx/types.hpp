@@ -68,7 +68,7 @@ enum class Space : uint8_t { generic, global, shared, local, constant, param, re
 
 inline std::optional<Space> space_named(std::string_view name) {
   if (name == "global") return Space::global;
-  if (name == "shared" || name == "shared::cta") return Space::shared;
+  if (name == "shared" || name == "shared::cta" || name == "shared::cluster") return Space::shared;
   if (name == "local") return Space::local;
   if (name == "const") return Space::constant;
   if (name == "param" || name == "param::entry" || name == "param::func") return Space::param;

@@ -86,10 +86,11 @@ extern "C" int kfemu_withdraw_device() {
   return state.presence == Presence::withdrawn ? 1 : 0;
 }
 
-extern "C" int kfemu_count_modules(const char* library, int* with_ptx) {
+extern "C" int kfemu_count_modules(const char* library, int arch, int* with_ptx) {
   const std::scoped_lock lock(runtime().mutex);
   const std::vector<const void*> images = registered_images_of(library);
-  *with_ptx = static_cast<int>(std::ranges::count_if(images, has_ptx));
+  *with_ptx = static_cast<int>(
+      std::ranges::count_if(images, [&](const void* image) { return has_ptx(image, arch); }));
   return static_cast<int>(images.size());
 }
 
@@ -116,9 +117,12 @@ extern "C" int kfemu_launch(int module, const char* kernel, const uint32_t grid[
     // Its callers stand in for launchers that ask for all the shared memory they need.
     const uint32_t limit = device.model().max_shared_bytes();
     const uint32_t most = limit - std::min(limit, info->static_shared_bytes);
-    device.launch(module, kernel,
-                  {{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shared_bytes, most},
-                  arguments);
+    const Launch launch{.grid = {grid[0], grid[1], grid[2]},
+                        .block = {block[0], block[1], block[2]},
+                        .shared_bytes = shared_bytes,
+                        .max_shared_bytes = most,
+                        .allows_large_clusters = true};
+    device.launch(module, kernel, launch, arguments);
     return Error::success;
   });
   return device.stopped() ? 1 : 0;

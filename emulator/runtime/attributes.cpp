@@ -22,6 +22,7 @@ struct Attribute {
 // zeroed and little-endian, so a value that fits in an int also serves a size_t.
 auto attributes_of(const DeviceModel& model) {
   const uint64_t capability = model.capability;
+  const uint64_t from_hopper = model.capability >= kHopper ? 1 : 0;
   return std::array{
       Attribute{1, kMaxThreadsPerBlock, 320, 320},
       Attribute{2, kMaxBlock[0], 324, 324},
@@ -68,7 +69,9 @@ auto attributes_of(const DeviceModel& model) {
       Attribute{108, model.l2_cache_bytes() / 4 * 3, 600, 620},  // persistingL2CacheMaxSize
       Attribute{109, 134'213'632, 692, 716},                     // accessPolicyMaxWindowSize
       Attribute{111, kReservedSharedBytes, 696, 720},
-      Attribute{115, 1, 720, 744}};  // memoryPoolsSupported
+      Attribute{115, 1, 720, 744},            // memoryPoolsSupported
+      Attribute{120, from_hopper, 748, 772},  // clusterLaunch
+      Attribute{127, from_hopper, 0, 0}};     // tensor maps
 }
 
 constexpr int kLastAttribute = 147;

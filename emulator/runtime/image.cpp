@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "emulator/runtime/runtime.hpp"
 #include "emulator/text.hpp"
@@ -177,9 +178,12 @@ bool is_image(const void* image) {
   return is_fatbin(bytes) || is_cubin(bytes) || std::strstr(bytes, ".version") != nullptr;
 }
 
-bool has_ptx(const void* fatbin) {
+bool has_ptx(const void* fatbin, int arch) {
+  const auto suits = [&](const char* start) {
+    return arch == 0 || std::cmp_equal(read_struct<FatbinEntry>(start).arch, arch);
+  };
   try {
-    return !entries_of(static_cast<const char*>(fatbin), kPtxKind).empty();
+    return std::ranges::any_of(entries_of(static_cast<const char*>(fatbin), kPtxKind), suits);
   } catch (const Unsupported&) {
     return false;
   }

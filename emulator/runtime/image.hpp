@@ -6,8 +6,9 @@
 namespace kernfuzz::emulator {
 
 bool is_image(const void* image);
-/// Looks only at the fatbin's table of contents, so PTX inside a cubin does not count.
-bool has_ptx(const void* fatbin);
+/// For that architecture, as 90 for sm_90, or for any if it is 0. It looks only at the fatbin's
+/// table of contents, so PTX inside a cubin does not count.
+bool has_ptx(const void* fatbin, int arch);
 /// That which suits the device best. Throws Unsupported.
 std::string ptx_of_image(const void* image);
 

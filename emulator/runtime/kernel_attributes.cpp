@@ -12,7 +12,9 @@ namespace {
 
 /// PTX does not say how many ptxas will use. With this many, registers never limit occupancy.
 constexpr int kRegistersPerThread = 32;
+constexpr int kClusterWidthAttribute = 11;  // and then its height and depth
 constexpr int kNonPortableClustersAttribute = 14;
+constexpr int kClusterPolicyAttribute = 15;
 
 template <typename Body>
 Error with_kernel(const void* function, const Body& body) {
@@ -36,7 +38,9 @@ KFEMU_ENTRY Error cudaFuncGetAttributes(FunctionAttributes* attributes, const vo
                     .ptx_version = info.arch,
                     .binary_version = std::max(info.arch, device_model().capability),
                     .max_dynamic_shared_bytes = static_cast<int>(kernel.max_dynamic_shared()),
-                    .carveout = kernel.carveout});
+                    .carveout = kernel.carveout,
+                    .required_cluster = info.required_cluster.value_or(kernel.cluster),
+                    .allows_large_clusters = kernel.allows_large_clusters ? 1 : 0});
   });
 }
 
@@ -48,8 +52,11 @@ KFEMU_ENTRY Error cudaFuncSetAttribute(const void* function, int attribute, int 
       kernel.max_shared_bytes = value;
       return Error::success;
     }
-    // CuTe DSL sets it for every kernel, on any GPU. Only a launch with clusters would read it.
-    if (attribute == kNonPortableClustersAttribute) return Error::success;
+    if (attribute == kNonPortableClustersAttribute)
+      return give(&kernel.allows_large_clusters, value != 0);
+    if (attribute >= kClusterWidthAttribute && attribute < kNonPortableClustersAttribute)
+      return give(&kernel.cluster.at(attribute - kClusterWidthAttribute), value);
+    if (attribute == kClusterPolicyAttribute) return Error::success;  // it only places blocks
     if (attribute != kCarveoutAttribute || value < -1 || value > 100) return Error::invalid_value;
     kernel.carveout = value;
     return Error::success;

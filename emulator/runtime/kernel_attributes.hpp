@@ -16,7 +16,11 @@ struct FunctionAttributes {
   int cache_mode;
   int max_dynamic_shared_bytes;
   int carveout;
-  std::array<int, 22> rest;
+  int cluster_must_be_set;
+  Dim3 required_cluster;
+  int cluster_policy;
+  int allows_large_clusters;
+  std::array<int, 16> rest;
 };
 
 /// Of cudaFuncAttribute and CUfunction_attribute alike.

@@ -28,15 +28,34 @@ Error refuse_cooperative(uint64_t blocks, uint64_t resident) {
   return Error::cooperative_launch_too_large;
 }
 
+/// Empty if neither the launch nor the kernel's attributes give one.
+std::optional<Dim3> cluster_of(const RegisteredKernel& kernel, const LaunchConfig& config) {
+  Dim3 sizes = kernel.cluster;
+  for (const auto& [id, value] : std::span(config.attributes, config.attribute_count)) {
+    if (id == kClusterDimensionAttribute) sizes = {value[0], value[1], value[2]};
+  }
+  return sizes == Dim3{} ? std::nullopt : std::optional(sizes);
+}
+
+/// `count(kernel)` is the answer to a question about a kernel's clusters.
+template <typename Count>
+Error ask_about_clusters(int* answer, const void* function, const LaunchConfig* config,
+                         Count count) {
+  return entry([&] {
+    const RegisteredKernel* kernel = find_kernel(function);
+    if (kernel == nullptr) return Error::invalid_device_function;
+    if (config == nullptr) return Error::invalid_value;
+    return give(answer, device_model().capability < kHopper ? 0 : count(*kernel));
+  });
+}
+
 }  // namespace
 
 Error launch_kernel(const void* function, const LaunchConfig& config, bool cooperative,
                     void** arguments) {
-  // The other attributes change only when and where blocks run.
+  // Attributes other than this and the cluster change only when and where blocks run.
   for (const auto& [id, value] : std::span(config.attributes, config.attribute_count)) {
     if (id == kCooperativeAttribute) cooperative = value[0] != 0;
-    if (id == kClusterDimensionAttribute && volume({value[0], value[1], value[2]}) > 1)
-      return stop_unsupported("a launch with thread block clusters, which need sm_90");
   }
   const RegisteredKernel* kernel = find_kernel(function);
   if (kernel == nullptr) return Error::invalid_device_function;
@@ -47,9 +66,13 @@ Error launch_kernel(const void* function, const LaunchConfig& config, bool coope
     if (resident > 0 && volume(config.grid) > resident)
       return refuse_cooperative(volume(config.grid), resident);
   }
-  const Launch launch{config.grid, config.block,
+  const Launch launch{config.grid,
+                      config.block,
                       static_cast<uint32_t>(std::min<size_t>(config.shared_bytes, UINT32_MAX)),
-                      kernel->max_shared_bytes, cooperative};
+                      kernel->max_shared_bytes,
+                      cooperative,
+                      cluster_of(*kernel, config),
+                      kernel->allows_large_clusters};
   if (runtime().device.launch(kernel->module, kernel->name, launch, arguments) != Outcome::rejected)
     return Error::success;
   return has_valid_shape(config) ? Error::invalid_value : Error::invalid_configuration;
@@ -98,5 +121,25 @@ KFEMU_ENTRY Error cudaLaunchKernelExC(const LaunchConfig* config, const void* fu
   });
 }
 KFEMU_ALIAS(cudaLaunchKernelExC_ptsz, cudaLaunchKernelExC);
+
+KFEMU_ENTRY Error cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
+                                                 const LaunchConfig* config) {
+  return ask_about_clusters(clusters, function, config, [&](const RegisteredKernel& kernel) {
+    const Dim3 sizes =
+        cluster_of(kernel, *config).value_or(kernel.info.required_cluster.value_or(Dim3{1, 1, 1}));
+    const uint64_t threads = std::max<uint64_t>(volume(config->block), 1);
+    return device_model().multiprocessors * kernel.resident_blocks(threads, config->shared_bytes) /
+           std::max<uint64_t>(volume(sizes), 1);
+  });
+}
+
+KFEMU_ENTRY Error cudaOccupancyMaxPotentialClusterSize(int* blocks, const void* function,
+                                                       const LaunchConfig* config) {
+  return ask_about_clusters(
+      blocks, function, config, [](const RegisteredKernel& kernel) -> uint64_t {
+        if (kernel.info.required_cluster) return volume(*kernel.info.required_cluster);
+        return kernel.allows_large_clusters ? kMaxClusterBlocks : kPortableClusterBlocks;
+      });
+}
 
 }  // namespace kernfuzz::emulator

@@ -24,4 +24,9 @@ struct LaunchConfig {
 Error launch_kernel(const void* function, const LaunchConfig& config, bool cooperative,
                     void** arguments);
 
+KFEMU_ENTRY Error cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
+                                                 const LaunchConfig* config);
+KFEMU_ENTRY Error cudaOccupancyMaxPotentialClusterSize(int* blocks, const void* function,
+                                                       const LaunchConfig* config);
+
 }  // namespace kernfuzz::emulator

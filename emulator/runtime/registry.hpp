@@ -25,6 +25,8 @@ struct RegisteredKernel {
   KernelInfo info;
   std::optional<uint32_t> max_shared_bytes;
   int carveout = -1;
+  bool allows_large_clusters = false;
+  Dim3 cluster{};  ///< As its attributes have been set; zeros if they have not.
 
   uint32_t max_dynamic_shared() const;
   /// On one multiprocessor; 0 if such a block cannot be launched.

@@ -39,6 +39,11 @@ def test_nothing_is_dropped_silently(text, wanted):
     assert bool(wanted) == bool(unsupported)
 
 
+def test_an_empty_kernel_for_a_later_gpu_is_not_taken_for_this_ones():
+    empty = ".version 8.8\n.target sm_120\n.address_size 64\n.entry k() { ret; }"
+    assert "is for sm_120 and is empty" in run(empty, {}, arch="sm_90")["unsupported"]
+
+
 @pytest.mark.parametrize(
     ("opcode", "outputs", "inputs", "given", "wanted"),
     [

@@ -49,6 +49,12 @@ def on_emulator(kernfuzz, name, *arguments, **options):
     return fuzz(kernfuzz, *arguments, "--python", framework(name), "--device=emulated", **options)
 
 
+def test_ptx_for_another_gpu_does_not_stand_in_for_hoppers(kernfuzz):
+    result = on_emulator(kernfuzz, "torch-cuda", "pytorch.layer_norm", "--arch=sm_90", cases=5)
+    assert result.returncode == 3
+    assert "no PTX for the emulated GPU" in result.stdout + result.stderr
+
+
 def test_varlen_attn_is_emulated_unasked_and_leaves_spare_tokens_unwritten(kernfuzz):
     python = ["--python", framework("torch-cuda")]
     result = fuzz(kernfuzz, "pytorch.varlen_attn", *python, cases=300)

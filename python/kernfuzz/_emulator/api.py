@@ -21,6 +21,7 @@ ARCH_VARIABLE = "KERNFUZZ_EMULATOR_ARCH"
 # What memory holds: KFEMU_INPUT and KFEMU_UNKNOWN.
 INPUT, UNKNOWN = 0, 3
 
+_MAP_BYTES, _MAP_ALIGNMENT = 128, 64
 _Heartbeat = ctypes.CFUNCTYPE(None)
 _Dim3 = ctypes.c_uint32 * 3
 
@@ -200,18 +201,39 @@ def withdraw_device() -> bool:
     return bool(library().kfemu_withdraw_device())
 
 
-def count_modules(shared_library: Path) -> tuple[int, int]:
-    """How many a loaded library has registered, and how many of those have PTX."""
+def count_modules(shared_library: Path, arch: int) -> tuple[int, int]:
+    """How many a loaded library has registered, and how many have PTX for `arch` (0 for any)."""
     with_ptx = ctypes.c_int()
-    count = library().kfemu_count_modules(bytes(shared_library), ctypes.byref(with_ptx))
+    count = library().kfemu_count_modules(bytes(shared_library), arch, ctypes.byref(with_ptx))
     return count, with_ptx.value
+
+
+def tensor_map(
+    address: int,
+    element: int,
+    sizes: Sequence[int],
+    stride_bytes: Sequence[int],
+    box: Sequence[int],
+    swizzle: int,
+    fills_with_nan: bool,
+) -> bytes | None:
+    """As cuTensorMapEncodeTiled, whose innermost axis comes first. None if it refuses."""
+    room = ctypes.create_string_buffer(_MAP_BYTES + _MAP_ALIGNMENT)
+    result = ctypes.addressof(room) + -ctypes.addressof(room) % _MAP_ALIGNMENT
+    wide, narrow = ctypes.c_uint64 * len(sizes), ctypes.c_uint32 * len(sizes)
+    axes = wide(*sizes), wide(*stride_bytes), narrow(*box), narrow(*[1] * len(sizes))
+    tensor = element, len(sizes), ctypes.c_void_p(address)
+    error = library().cuTensorMapEncodeTiled(
+        ctypes.c_void_p(result), *tensor, *axes, 0, swizzle, 0, fills_with_nan
+    )
+    return None if error else ctypes.string_at(result, _MAP_BYTES)
 
 
 def launch(
     ptx: bytes, name: str, grid: Sequence[int], threads: int, shared: int, values: Sequence[bytes]
 ) -> None:
     """`values` has the bytes of each of the kernel's parameters."""
-    buffers = [ctypes.create_string_buffer(value, 8) for value in values]
+    buffers = [ctypes.create_string_buffer(value, max(len(value), 8)) for value in values]
     pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
     shape = _Dim3(*grid), _Dim3(threads, 1, 1)
     if library().kfemu_launch(_module(ptx), name.encode(), *shape, shared, pointers) != 0:

@@ -13,8 +13,8 @@ from . import api, builds, cuda_bindings, cute
 from .imports import after_import
 
 WHERE_TO_GET_PTX = (
-    "conda-forge's PyTorch for CUDA has PTX, and so does a source build with "
-    "TORCH_CUDA_ARCH_LIST=8.0+PTX"
+    "conda-forge's PyTorch for CUDA has PTX for sm_80 and sm_89, and a source build with "
+    "TORCH_CUDA_ARCH_LIST=9.0+PTX has it for sm_90"
 )
 
 _for_good = ExitStack()
@@ -24,7 +24,10 @@ _for_good = ExitStack()
 def aten_has_ptx() -> bool:
     """Whether the imported PyTorch has PTX for most of its own kernels."""
     folder = Path(str(sys.modules["torch"].__file__)).parent
-    modules, with_ptx = api.count_modules(folder / "lib/libtorch_cuda.so")
+    # On sm_90 and sm_100, ATen launches kernels that are empty in any other architecture's code.
+    major, minor = api.gpu().capability
+    arch = 10 * major + minor if major >= 9 else 0
+    modules, with_ptx = api.count_modules(folder / "lib/libtorch_cuda.so", arch)
     return 2 * with_ptx > modules
 
 

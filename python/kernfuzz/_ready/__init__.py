@@ -20,7 +20,7 @@ def emulation_obstacle(name: str) -> str | None:
     # FlexAttention's kernel is Triton's.
     is_atens = name.startswith("pytorch.") and name != "pytorch.flex_attention"
     if is_atens and not libraries.aten_has_ptx():
-        return f"this PyTorch has no PTX for the emulator to run; {libraries.WHERE_TO_GET_PTX}"
+        return f"this PyTorch has no PTX for the emulated GPU; {libraries.WHERE_TO_GET_PTX}"
     return None
 
 

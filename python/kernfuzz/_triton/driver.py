@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -50,23 +50,45 @@ def _pointer(value: Any, name: str, memory: DeviceMemory) -> bytes:
     return _scalar("u64", value.data_ptr() if hasattr(value, "data_ptr") else value or 0)
 
 
-def _descriptor(value: Any, name: str, memory: DeviceMemory) -> list[bytes]:
-    """With no TMA, a descriptor is passed as its fields. Which ones depends on the release."""
+def _tensor_map(value: Any, address: int, layout: Mapping[str, Any]) -> bytes:
+    from triton.backends.nvidia.driver import TMA_DTYPE_DEVICE_TO_HOST
+
+    strides = [stride * layout["elem_size"] for stride in value.strides[:-1]]
+    axes = value.shape[::-1], strides[::-1], layout["block_size"][::-1]
+    element = TMA_DTYPE_DEVICE_TO_HOST[layout["elem_type"]]
+    encoded = emulator.tensor_map(
+        address, element, *axes, layout["swizzle"], value.padding == "nan"
+    )
+    if encoded is None:
+        raise RuntimeError("Triton Error [CUDA]: Failed to create tensor map descriptor")
+    return encoded
+
+
+def _descriptor(value: Any, name: str, memory: DeviceMemory, layout: Any) -> list[bytes]:
+    """With no TMA it has no `layout`, and is passed as its fields. They depend on the release."""
     from triton.backends.nvidia.driver import make_tensordesc_arg
 
-    parameters = make_tensordesc_arg.__code__.co_argcount
-    base, *fields = make_tensordesc_arg(value, *[None] * (parameters - 1))
-    return [_pointer(base, name, memory), *(_scalar("i64", field) for field in fields)]
+    base = _pointer(value.base, name, memory)
+    if layout is not None:
+        fields = [*value.shape, *value.strides]
+        base = _tensor_map(value, int.from_bytes(base, "little"), layout)
+    else:
+        parameters = make_tensordesc_arg.__code__.co_argcount
+        fields = make_tensordesc_arg(value, *[None] * (parameters - 1))[1:]
+    return [base, *(_scalar("i64", field) for field in fields)]
 
 
-def _parameters(kind: Any, value: Any, name: str, memory: DeviceMemory) -> list[bytes]:
+def _parameters(
+    kind: Any, value: Any, name: str, memory: DeviceMemory, layouts: Iterator[Any]
+) -> list[bytes]:
+    """`layouts` has one for each descriptor, in order."""
     if isinstance(kind, tuple):
-        members = enumerate(zip(kind, value))
-        return [p for i, (k, v) in members for p in _parameters(k, v, f"{name}[{i}]", memory)]
+        members = [(k, v, f"{name}[{i}]") for i, (k, v) in enumerate(zip(kind, value))]
+        return [p for member in members for p in _parameters(*member, memory, layouts)]
     if kind == "constexpr":
         return []
     if kind.startswith("tensordesc"):
-        return _descriptor(value, name, memory)
+        return _descriptor(value, name, memory, next(layouts, None))
     return [_pointer(value, name, memory) if kind.startswith("*") else _scalar(kind, value)]
 
 
@@ -92,10 +114,12 @@ class _Launcher:
         if not _memories:
             raise TargetError("it launches a kernel as it is imported; do that in the target")
         memory, metadata = _memories[-1], self._metadata
+        grid[0] *= metadata.num_ctas
+        layouts = iter(getattr(metadata, "tensordesc_meta", None) or ())
         with memory.launching():
             values = []
             for (name, kind), value in zip(self._signature.items(), arguments):
-                values += _parameters(kind, value, name, memory)
+                values += _parameters(kind, value, name, memory, layouts)
             values += self._scratch(math.prod(grid), memory)
             memory.add_exposed()
             threads = metadata.num_warps * _GPU.warp_size

@@ -71,8 +71,8 @@ def product(kind, bits, result, is_wgmma):
 def emulate(folder, arch, result):
     """The FP32 bits of each d, or else why there are none."""
     kind, bits = FORMATS[folder.name]
-    # Hopper's FP8 was recorded with wgmma, and with no c.
-    is_wgmma = arch == "sm_90" and bits == 8
+    # Hopper's FP32 sums of FP8 were recorded with wgmma, and with no c.
+    is_wgmma = arch == "sm_90" and bits == 8 and result == "f32"
     block = 128 if is_wgmma else 32
     (a_low, a_high), (b_low, b_high) = (halves_of(read(folder, f"{x}_*", 16), kind) for x in "ab")
     c = read(folder, "c_*", 2)
