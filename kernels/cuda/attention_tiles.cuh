@@ -130,11 +130,17 @@ __device__ Square dot_rows(const Row<kDim>* a, const Row<kDim>* b) {
   return products;
 }
 
+/// As the tensor cores take their left factor.
+template <DType kType>
+__device__ uint4 narrow_square(Square w) {
+  return {narrow(kType, w[0], w[1]), narrow(kType, w[2], w[3]), narrow(kType, w[4], w[5]),
+          narrow(kType, w[6], w[7])};
+}
+
 /// sums += weights rows, with the weights rounded to the dtype.
 template <DType kType, int kDim>
 __device__ void add_weighted(Strip<kDim>& sums, Square w, const Row<kDim>* rows) {
-  const uint4 left{narrow(kType, w[0], w[1]), narrow(kType, w[2], w[3]), narrow(kType, w[4], w[5]),
-                   narrow(kType, w[6], w[7])};
+  const uint4 left = narrow_square<kType>(w);
 #pragma unroll
   for (int d = 0; d < kDim; d += kStep) {
     const uint4 right = load_transposed_matrices(lane_row(rows, d));

@@ -1,4 +1,4 @@
-// Fused norms, softmax and flash attention for sm_80. See docs/kernels.md.
+// Fused norms, softmax and flash attention for sm_80 and later. See docs/kernels.md.
 //
 // Pointers are to device memory, strides are in bytes, and sums are FP32. Optional inputs and
 // unwanted gradients are null. A backward pass follows its forward pass on the same stream.
@@ -110,5 +110,7 @@ struct AttentionGradients {
 
 void attention_forward(const Attention& a, cudaStream_t stream);
 void attention_backward(const Attention& a, const AttentionGradients& grad, cudaStream_t stream);
+/// For sm_90. Its tensors are contiguous and not empty, and it takes no packing or `seqused_k`.
+void hopper_attention_forward(const Attention& a, cudaStream_t stream);
 
 }  // namespace kernfuzz::cuda

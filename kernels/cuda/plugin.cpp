@@ -6,6 +6,7 @@ namespace {
 
 [[maybe_unused]] const bool added =
     add_attention("cuda.attention", attention_forward, attention_backward) &&
+    add_hopper_attention("cuda.hopper_attention", hopper_attention_forward) &&
     add_softmax("cuda.softmax", softmax_forward, softmax_backward) &&
     add_layer_norm("cuda.layer_norm", norm_forward, norm_backward) &&
     add_rms_norm("cuda.rms_norm", norm_forward, norm_backward) &&

@@ -209,6 +209,19 @@ bool add_attention(const char* name, decltype(attention_forward)* forward,
   });
 }
 
+bool add_hopper_attention(const char* name, decltype(hopper_attention_forward)* forward) {
+  const std::string declaration = R"({"op": "attention", "architectures": ["sm_90"],
+    "takes": ["inference", "key_mask", "mask", "batched_mask", "causal_top_left",
+              "causal_bottom_right", "window", "scale", "gqa", "unequal_lengths"],
+    "dtypes": ["fp16", "bf16"], "sizes": {"head_dim": [64, 128]}, "lse": true,
+    "promises": ["repeatable", "batch_invariant"], "conventions": {"masked_nan": "may_spread"}})";
+  return add(name, declaration, [=](const KernelCall& call, cudaStream_t stream) {
+    Attention a = attention_of(call);
+    if (a.lse == nullptr) a.lse = call.scratch<float>(call.input("q").count() / a.head_dim);
+    forward(a, stream);
+  });
+}
+
 bool add_softmax(const char* name, decltype(softmax_forward)* forward,
                  decltype(softmax_backward)* backward) {
   const std::string declaration =

@@ -7,6 +7,7 @@ namespace kernfuzz::cuda {
 
 bool add_attention(const char* name, decltype(attention_forward)* forward,
                    decltype(attention_backward)* backward);
+bool add_hopper_attention(const char* name, decltype(hopper_attention_forward)* forward);
 bool add_softmax(const char* name, decltype(softmax_forward)* forward,
                  decltype(softmax_backward)* backward);
 bool add_layer_norm(const char* name, decltype(norm_forward)* forward,

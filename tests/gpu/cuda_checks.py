@@ -9,7 +9,7 @@ from workbench import ROOT, Check, Skipped, last_line, needs_module, require, sy
 
 FAULTS = ROOT / "kernels/faulty/cuda/faults"
 TOY = ROOT / "tests/support/toy_kernels.cu"
-KERNELS = ["attention", "softmax", "layer_norm", "rms_norm", "layer_norm_5120"]
+KERNELS = ["attention", "softmax", "layer_norm", "rms_norm", "layer_norm_5120", "hopper_attention"]
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
 LOAD_FAULTS, BUILD_TOY = "planted.load", "source.build"
 
@@ -30,6 +30,14 @@ def needs_sanitizer():
         raise Skipped("there is no compute-sanitizer")
 
 
+def needs_its_gpu(bench, target):
+    if "hopper_" not in target:
+        return
+    _, text = bench.run(bench.prefix / "bin/kernfuzz", "targets", target, "--device=gpu")
+    if "absent" in text:
+        raise Skipped("the GPU is not an sm_90")
+
+
 def load_faults(bench):
     """They are PTX alone, which the driver compiles once and then keeps."""
     replay(bench, "faulty.cuda_offset_in_32_bits", rms_norm_case(bench, 8), "--timeout=5m")
@@ -39,6 +47,7 @@ def load_faults(bench):
 def planted(fault, bench):
     """A race or an overread may do no harm on a GPU. Then a sanitizer gets the emulated case."""
     target = f"faulty.cuda_{fault.stem}"
+    needs_its_gpu(bench, target)
     may_be_harmless = "\nat: " in fault.read_text()
     for cases in [150, 1500] if may_be_harmless else [150, 1500, 15_000]:
         # The time only cuts shrinking short, which restarts the worker after each sticky error.
@@ -90,6 +99,7 @@ def verify_patch(bench):
 
 
 def against_emulator(kernel, bench):
+    needs_its_gpu(bench, f"cuda.{kernel}")
     sides = ["--before-device=gpu", "--after-device=emulated"]
     options = ["--cases=300", "--seed=1", "--jobs=1", "--no-speed"]
     report = bench.kernfuzz("verify", f"cuda.{kernel}", *sides, *options).report
@@ -129,7 +139,11 @@ def worker_tests(bench):
 
 
 def clean(target, cases):
-    return lambda bench: bench.expect_nothing_new(target, cases)
+    def check(bench):
+        needs_its_gpu(bench, target)
+        return bench.expect_nothing_new(target, cases)
+
+    return check
 
 
 def first():

@@ -1,9 +1,10 @@
 """The built-in CUDA kernels, on the emulated device."""
 
 import json
+from pathlib import Path
 
 import pytest
-from conftest import BUILD, CORPUS, SMALL_CASES
+from conftest import BUILD, CORPUS, ROOT, SMALL_CASES
 
 pytestmark = pytest.mark.skipif(
     not (BUILD / "lib/kernfuzz/cuda.so").exists(), reason="built without nvcc"
@@ -15,7 +16,7 @@ NEAR_CONSTANT_ROW = CORPUS / "layer_norm/near-constant-row.json"
 def test_the_correct_kernels_raise_no_alarm(kernfuzz):
     result = kernfuzz("fuzz", "cuda.*", *EMULATED, "--cases", 200, "--seed", 1)
     assert result.returncode == 0, result.stdout
-    assert (len(result.report["targets"]), result.report["refused"]) == (5, 0)
+    assert (len(result.report["targets"]), result.report["refused"]) == (6, 0)
 
 
 def test_they_pass_the_cases_in_the_corpus_that_they_take(kernfuzz):
@@ -26,6 +27,26 @@ def test_they_pass_the_cases_in_the_corpus_that_they_take(kernfuzz):
 def test_one_pass_variance_gives_nan_on_the_near_constant_row(kernfuzz):
     result = kernfuzz("replay", "faulty.cuda_one_pass_variance", NEAR_CONSTANT_ROW, *EMULATED)
     assert [(f["check"], f["output"]) for f in result.report["findings"]] == [("non_finite", "out")]
+
+
+def test_each_fault_of_the_hopper_pipeline_is_found_at_its_statement(kernfuzz, tmp_path):
+    shapes = {name: {"shape": [1, 1, 40, 128]} for name in "qkv"}
+    case = {"format": 1, "op": "attention", "dtype": "bf16", "tensors": shapes}
+    (tmp_path / "steps.json").write_text(json.dumps(case))
+    assert kernfuzz("replay", "cuda.hopper_attention", "steps.json", *EMULATED).returncode == 0
+    report = kernfuzz("replay", "faulty.cuda_hopper_*", "steps.json", *EMULATED).report
+    located = set()
+    for finding in report["findings"]:
+        name, site = finding["target"].removeprefix("faulty.cuda_"), finding["site"]
+        fault = (ROOT / f"kernels/faulty/cuda/faults/{name}.fault").read_text().splitlines()
+        lines = Path(tmp_path, site["file"]).read_text().splitlines()[: site["line"]]
+        # nvcc may give a statement of several lines its last one.
+        statement = lines.pop()
+        while not lines[-1].endswith((";", "{", "}")):
+            statement = lines.pop() + statement
+        assert any(line[4:] in statement for line in fault if line.startswith("at: ")), finding
+        located.add(name)
+    assert len(located) == len(report["targets"]) == 5
 
 
 def test_rows_past_the_grid_limit_are_an_invalid_launch_only_for_the_fault(kernfuzz, tmp_path):

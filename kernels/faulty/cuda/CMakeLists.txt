@@ -4,6 +4,7 @@ file(GLOB faults faults/*.fault)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/faults)
 
 set(sources)
+set(hopper_sources)
 foreach(fault IN LISTS faults)
   get_filename_component(name ${fault} NAME_WE)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${name})
@@ -12,11 +13,17 @@ foreach(fault IN LISTS faults)
             -P ${CMAKE_CURRENT_SOURCE_DIR}/plant.cmake
     DEPENDS ${fault} plant.cmake ../edits.cmake ${kernel_files}
     COMMENT "Planting cuda_${name}" VERBATIM)
-  list(APPEND sources ${folder}/target.cu)
+  if(name MATCHES "^hopper_")
+    list(APPEND hopper_sources ${folder}/target.cu)
+  else()
+    list(APPEND sources ${folder}/target.cu)
+  endif()
 endforeach()
 
 # PTX alone, which a GPU's driver compiles when it loads the plugin.
-kernfuzz_cuda_object(faults compute_80 ${sources})
-kernfuzz_plugin(faulty_cuda ${KERNFUZZ_PARTS_DIR} ${CMAKE_CURRENT_BINARY_DIR}/faults.o)
+kernfuzz_cuda_object(faults compute_80 compute_80 ${sources})
+kernfuzz_cuda_object(hopper_faults compute_90a compute_90a ${hopper_sources})
+kernfuzz_plugin(faulty_cuda ${KERNFUZZ_PARTS_DIR} ${CMAKE_CURRENT_BINARY_DIR}/faults.o
+                ${CMAKE_CURRENT_BINARY_DIR}/hopper_faults.o)
 target_link_libraries(plugin_faulty_cuda PRIVATE kernfuzz_cuda_kernels)
 set_target_properties(plugin_faulty_cuda PROPERTIES LINKER_LANGUAGE CXX)

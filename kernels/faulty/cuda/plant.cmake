@@ -13,7 +13,9 @@ set(pass ${CMAKE_MATCH_1})
 
 # Each list ends with the file that includes the others.
 set(rows pack.cuh rows.cuh)
-set(files_of_attention ${rows} attention_layout.cuh attention_tiles.cuh attention_${pass}.cu)
+set(tiles attention_layout.cuh attention_tiles.cuh online_softmax.cuh)
+set(files_of_attention ${rows} ${tiles} attention_${pass}.cu)
+set(files_of_hopper_attention ${tiles} hopper_primitives.cuh hopper_attention_${pass}.cu)
 set(files_of_softmax ${rows} softmax.cuh softmax_${pass}.cu)
 set(files_of_layer_norm ${rows} norm.cuh norm_${pass}.cu)
 set(files_of_rms_norm ${files_of_layer_norm})
