@@ -38,7 +38,8 @@ struct Precision {
   double exp_error = 0;             ///< The relative error of an `exp` that is coarser than usual.
   bool backward_from_output = false;  ///< A norm recovers its normalised row from `out`.
   bool exact_residual_sum = false;    ///< It normalises x + residual as it is in FP32.
-  int64_t dropout_levels = 0;         ///< If not 0, dropout compares a random integer below this.
+  bool truncates = false;      ///< It rounds toward zero. That is within the margin, but is a bias.
+  int64_t dropout_levels = 0;  ///< If not 0, dropout compares a random integer below this.
 };
 
 /// Some elements of an output must add up to `total`, because softmax weights add up to one.

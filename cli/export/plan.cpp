@@ -156,6 +156,11 @@ class Planner {
   }
 
   void add_reruns(const Case& c, Check property) {
+    if (property == Check::unbiased) {
+      throw TargetError(
+          "a bias shows only over many calls with random values, so no fixed values can test it. "
+          "Keep the case in a corpus, and run kernfuzz replay on that");
+    }
     if (contains(rerun_already_, std::pair(c, property))) return;
     rerun_already_.emplace_back(c, property);
     for (const Rerun& rerun : reruns_of(domain_, c, property)) {

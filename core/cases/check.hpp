@@ -27,6 +27,7 @@ enum class Check : uint8_t {
   layout_independence,
   history_independence,
   out_of_bounds,
+  unbiased,
   validates,
   refused,
 };
@@ -48,7 +49,7 @@ struct CheckInfo {
   Evidence evidence;
 };
 
-inline constexpr std::array<CheckInfo, 18> kChecks{{
+inline constexpr std::array<CheckInfo, 19> kChecks{{
     {"crash", "crash", 6, Evidence::lost_call},
     {"timeout", "hang", 4, Evidence::lost_call},
     {"race", "race", 3, Evidence::watch},
@@ -65,6 +66,7 @@ inline constexpr std::array<CheckInfo, 18> kChecks{{
     {"layout_independence", "{} depends on the layout", 0, Evidence::rerun},
     {"history_independence", "{} depends on the previous call", 0, Evidence::rerun},
     {"out_of_bounds", "out-of-bounds access", 5, Evidence::lost_call},
+    {"unbiased", "biased {}", 0, Evidence::rerun},
     {"validates", "malformed call not rejected", 0, Evidence::rerun},
     {"refused", "refused", 0, Evidence::watch},
 }};

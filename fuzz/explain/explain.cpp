@@ -21,6 +21,9 @@ MaybeCause first_cause(const Lab& lab, std::initializer_list<std::vector<CauseTe
 
 // A guess that makes an exact prediction comes before one that only says what cures the failure.
 MaybeCause find_cause(const Lab& lab, const Case* original) {
+  // The experiments below would only find what leads to the code with the race, or the bias.
+  if (lab.symptom().check == Check::race) return std::nullopt;
+  if (lab.symptom().check == Check::unbiased) return truncated_output(lab);
   if (MaybeCause cause = broken_property(lab); cause || lab.trial() == nullptr) return cause;
   const Causes& own = hooks_or_none(lab.smallest().op->causes);
   MaybeCause cause = first_cause(lab, {{narrow_index, assumed_layout, assumed_dtype},

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "core/cases/fill.hpp"
 #include "core/cases/schema.hpp"
 
 namespace kernfuzz {
@@ -19,25 +18,6 @@ const Tensor* Trial::output(std::string_view name) const {
 
 Case changed(Case c, const Change& change) {
   change(c);
-  return c;
-}
-
-Case with_plain_values(Case c, uint64_t seed) {
-  store_broadcast_tensors(c);
-  for (auto& [name, tensor] : c.tensors) {
-    const Input* input = find_input(c.op, name);
-    const Content content = input != nullptr ? input->content : Content::numbers;
-    if (tensor.dtype == DType::boolean || content == Content::slopes) continue;
-    // Codes keep their magnitude, which their scale makes up for.
-    const double spread = is_float(tensor.dtype) ? 1 : std::max(peak(tensor) / 4, 1.0);
-    const bool may_mask = input != nullptr && input->may_mask();
-    const double masked = content == Content::additive_mask ? -kMaskLike : -INFINITY;
-    for (size_t i = 0; i < tensor.values.size(); ++i) {
-      if (may_mask && tensor.values[i] <= masked) continue;
-      tensor.values[i] =
-          saturate(tensor.dtype, spread * bell(split_mix(hash_text(name) + seed, i)));
-    }
-  }
   return c;
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/cases/axes.hpp"
 #include "properties/check/examine.hpp"
+#include "properties/check/variants.hpp"
 #include "properties/generator.hpp"
 
 namespace kernfuzz {
@@ -65,8 +66,6 @@ class Lab {
   std::vector<Case> failing_variants_;
 };
 
-/// The case with bell-shaped values in place of all but its masks.
-Case with_plain_values(Case c, uint64_t seed);
 /// A copy that has been changed.
 Case changed(Case c, const Change& change);
 

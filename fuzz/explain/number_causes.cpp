@@ -3,6 +3,7 @@
 #include "core/cases/schema.hpp"
 #include "fuzz/explain/causes.hpp"
 #include "oracles/dropout.hpp"
+#include "properties/check/bias.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -62,6 +63,32 @@ MaybeCause narrow_intermediate(const Lab& lab) {
                       ? fmt::format("a sum behind {}, or a statistic saved for it,", output)
                       : "a sum or an intermediate result",
                   name_of(other), *theirs < *own ? "far smaller" : "far larger")};
+}
+
+MaybeCause truncated_output(const Lab& lab) {
+  const std::string& name = lab.symptom().output;
+  const std::optional<Case> probe = bias_probe(lab.domain(), lab.smallest());
+  const std::optional<Trial> trial =
+      probe ? lab.observe(with_plain_values(*probe, 1)) : std::nullopt;
+  if (!trial || trial->output(name) == nullptr) return std::nullopt;
+  const Tensor& result = *trial->output(name);
+  const std::vector<double> right =
+      expected_of(trial->called, lab.declared(), trial->reply.results).outputs.at(name).value;
+  int64_t rounded_up = 0;
+  int64_t truncated = 0;
+  for (size_t i = 0; i < right.size(); ++i) {
+    const double step = ulp(result.dtype, right[i]);
+    const double toward_zero = std::trunc(right[i] / step) * step;
+    if (!std::isfinite(right[i]) || toward_zero == round_to(result.dtype, right[i])) continue;
+    ++rounded_up;
+    truncated += result.values[i] == toward_zero ? 1 : 0;
+  }
+  // The kernel's FP32 value may lie on the other side of a step.
+  if (rounded_up < 16 || 20 * truncated < 19 * rounded_up) return std::nullopt;
+  return Cause{"truncation",
+               fmt::format("{} is truncated to {}, not rounded: so are {} of the {} elements on "
+                           "which the two differ. Round to nearest.",
+                           name, name_of(result.dtype), truncated, rounded_up)};
 }
 
 MaybeCause other_empty_lse(const Lab& lab) {

@@ -21,6 +21,15 @@ double least_excess(double excess) {
   return std::min(excess, std::clamp(std::sqrt(excess), kConvincingExcess, 64.0));
 }
 
+/// Sizes and masks move a bias across its threshold by chance, so as needs they would split one
+/// fault into many findings.
+void keep_only_precision(const Domain& domain, Needs& needs) {
+  std::erase_if(needs, [&](const Need& need) {
+    return need.is_size() || (domain.condition(need.name)->kind != Kind::dtype &&
+                              need.name != "16_bit" && need.name != "backward");
+  });
+}
+
 /// How often a case fails when it is run again and again.
 struct Rate {
   int runs = 0;
@@ -200,6 +209,7 @@ class Inquiry {
       const std::optional<double> seen = finding.needs_assumed ? 0 : excess(c);
       return seen ? std::optional(*seen > 0) : std::nullopt;
     });
+    if (symptom_.check == Check::unbiased) keep_only_precision(domain_, finding.analysis.needs);
     if (!finding.flaky && !is_overdue()) {
       Tester timed = tester_;
       timed.examine = [&](const Case& c, const Checks& properties, Seconds timeout) {

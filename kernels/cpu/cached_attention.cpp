@@ -144,6 +144,8 @@ class CachedForward {
         a_.window_left < 0 ? 0 : std::clamp<int64_t>(own - a_.window_left, 0, last);
     const int64_t n = last - first;
     const int64_t kv_head = head / group_;
+    const float sink = a_.sinks ? a_.sinks.line().number(head) : kMasked;
+    if (n == 0) return write_empty_row(r, head, query, sink);
     load_row(a_.q, query_row(a_.q.tensor, r, head, query), query_);
     rotate(a_.rotary, own, head_dim_, query_);
     for (int64_t j = 0; j < n; ++j)
@@ -156,8 +158,6 @@ class CachedForward {
     }
     const bool is_masked = mask_ || bias_;
     if (is_masked) apply_masks(r, head, query, first, n);
-    const float sink = a_.sinks ? a_.sinks.line().number(head) : kMasked;
-    if (n == 0) return write_empty_row(r, head, query, sink);
     if (is_masked && std::all_of(weights_, weights_ + n, [](float s) { return s == kMasked; }))
       return write_empty_row(r, head, query, sink);
     const float top = std::max(sink, simd.max(weights_, n));

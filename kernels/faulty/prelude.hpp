@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -28,6 +29,12 @@ inline void round_to(DType dtype, float* values, int64_t n) {
   const Line line = contiguous(halves.data(), dtype, {n}).line();
   store(values, n, line);
   load(line, n, values);
+}
+
+/// As a cast that only shifts the bits does. It leaves other dtypes alone.
+inline void truncate_to_bf16(DType dtype, float* values, int64_t n) {
+  for (int64_t i = 0; dtype == DType::bf16 && i < n; ++i)
+    values[i] = std::bit_cast<float>(std::bit_cast<uint32_t>(values[i]) & 0xffff0000U);
 }
 
 }  // namespace kernfuzz::cpu

@@ -104,7 +104,7 @@ class PlainAttention {
     }
     const int64_t row = f_.mask.query_row(query);
     f_.check_scaled_q(row);
-    if (f_.rotation) {
+    if (f_.rotation && !keys_.empty()) {
       const RotatedRow& q = f_.rotation->query(query);
       for (Key& key : keys_) {
         const RotatedRow& k = f_.rotation->key(query, key.index);

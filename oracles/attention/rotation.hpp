@@ -24,7 +24,8 @@ class Rotation {
   Rotation(const Case& c, const AttentionMask& mask, const Precision& precision,
            Expected& expected);
 
-  /// Each lasts until the next call for another query, or another sequence or head of keys.
+  /// Each lasts until the next call for another query, or another sequence or head of keys. The
+  /// query must see a key, or the tables may have no row for it.
   const RotatedRow& query(const Query& query);
   const RotatedRow& key(const Query& query, int64_t key);
   /// No row grows by more than this factor.

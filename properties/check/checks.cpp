@@ -168,11 +168,6 @@ class OutputJudge {
   Verdict& verdict_;
 };
 
-Expected expected_of(const Case& called, const Declaration& declaration, const Results& results) {
-  return run_oracle(called, declaration.precision,
-                    {&results.outputs.at("out"), &results.outputs, declaration.sample_above});
-}
-
 void check_extras(const Tensors& extras, Verdict& verdict) {
   for (const auto& [name, tensor] : extras) {
     const auto bad = std::ranges::find_if(tensor.values, [](float v) { return !std::isfinite(v); });
@@ -186,6 +181,11 @@ void check_extras(const Tensors& extras, Verdict& verdict) {
 }
 
 }  // namespace
+
+Expected expected_of(const Case& called, const Declaration& declaration, const Results& results) {
+  return run_oracle(called, declaration.precision,
+                    {&results.outputs.at("out"), &results.outputs, declaration.sample_above});
+}
 
 Failure failure_of(const CallFault& fault) {
   Failure failure{

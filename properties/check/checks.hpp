@@ -71,7 +71,8 @@ struct Verdict {
   bool vacuous() const { return 2 * ill_conditioned > elements; }
 };
 
-/// `called` comes from `Domain::as_called`.
+/// The oracle's answer for a call that gave these results. `called` comes from `Domain::as_called`.
+Expected expected_of(const Case& called, const Declaration& declaration, const Results& results);
 Verdict judge(const Case& called, const Declaration& declaration, const Results& results);
 /// Against some other answer than the oracle's for this case. Outputs that it lacks are skipped.
 Verdict judge(const Case& called, const Declaration& declaration, const Results& results,

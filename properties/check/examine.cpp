@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/cases/schema.hpp"
+#include "properties/check/bias.hpp"
 #include "properties/check/rerun_judge.hpp"
 #include "properties/check/unwritten_codes.hpp"
 #include "properties/check/variants.hpp"
@@ -118,6 +119,8 @@ Verdict examine_reply(const Domain& domain, const Subject& subject, const Case& 
   for (size_t i = 0; i < wanted.size() && goes_on(); i += together)
     check_reruns(domain, subject, c, reply.results, std::span(wanted).subspan(i, together),
                  verdict);
+  if (contains(wanted, Check::unbiased) && verdict.failures.empty() && !verdict.other_failing_case)
+    check_bias(domain, subject, c, verdict);
   if (contains(properties, Check::validates) &&
       contains(domain.declaration().promises, "validates")) {
     for (const Case& malformed : malformed_calls(c)) {

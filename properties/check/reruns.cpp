@@ -106,6 +106,7 @@ const Checks& rerun_properties() {
   static const Checks names = [] {
     Checks all;
     for (const auto& [name, add] : kRerunProperties) all.emplace_back(name);
+    all.push_back(Check::unbiased);
     return all;
   }();
   return names;

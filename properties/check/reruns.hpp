@@ -34,7 +34,8 @@ Tensor entry_in(const Results& results, const Rerun& rerun);
 /// The properties of a valid call that rerun the kernel.
 const Checks& rerun_properties();
 
-/// None if the property does not apply to this case or target, or is not one of those.
+/// None if the property does not apply to this case or target, or is not one of those. Nor
+/// has `unbiased` any, since it decides after each call whether to make another.
 std::vector<Rerun> reruns_of(const Domain& domain, const Case& c, Check property);
 
 }  // namespace kernfuzz

@@ -4,7 +4,9 @@
 #include <bit>
 #include <cmath>
 
+#include "core/cases/fill.hpp"
 #include "core/cases/schema.hpp"
+#include "oracles/oracle.hpp"
 #include "properties/relations.hpp"
 
 namespace kernfuzz {
@@ -88,6 +90,25 @@ std::optional<Infected> with_live_nan(const Case& c) {
   result.c.at(std::string(c.op->inputs.front().name)).values[dependence->input] = NAN;
   store_broadcast_tensors(result.c);
   return result;
+}
+
+Case with_plain_values(Case c, uint64_t seed) {
+  store_broadcast_tensors(c);
+  for (auto& [name, tensor] : c.tensors) {
+    const Input* input = find_input(c.op, name);
+    const Content content = input != nullptr ? input->content : Content::numbers;
+    if (tensor.dtype == DType::boolean || content == Content::slopes) continue;
+    // Codes keep their magnitude, which their scale makes up for.
+    const double spread = is_float(tensor.dtype) ? 1 : std::max(peak(tensor) / 4, 1.0);
+    const bool may_mask = input != nullptr && input->may_mask();
+    const double masked = content == Content::additive_mask ? -kMaskLike : -INFINITY;
+    for (size_t i = 0; i < tensor.values.size(); ++i) {
+      if (may_mask && tensor.values[i] <= masked) continue;
+      tensor.values[i] =
+          saturate(tensor.dtype, spread * bell(split_mix(hash_text(name) + seed, i)));
+    }
+  }
+  return c;
 }
 
 Case with_other_layout(Case c) {

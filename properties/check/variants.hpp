@@ -31,6 +31,8 @@ struct Infected {
 /// NaN in one live query, logit or activation. Empty if there is none.
 std::optional<Infected> with_live_nan(const Case& c);
 
+/// The case with bell-shaped values in place of all but its masks.
+Case with_plain_values(Case c, uint64_t seed);
 /// Contiguous if the case is not; otherwise with a gap after every row.
 Case with_other_layout(Case c);
 /// The same shapes, and as much else changed as the target takes.

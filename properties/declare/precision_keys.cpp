@@ -47,6 +47,7 @@ constexpr std::array kSwitches{
            &Precision::backward_from_output,
            {"input", "output"},
            "work out its gradients from its stored output"},
+    Switch{"rounding", &Precision::truncates, {"nearest", "toward_zero"}, "round toward zero"},
     Switch{"residual_sum",
            &Precision::exact_residual_sum,
            {"input", "fp32"},

@@ -23,6 +23,7 @@ QUARTER_TURN = {
     "cos": {"shape": [2, 1], "values": [1, 0]},
     "sin": {"shape": [2, 1], "values": [0, 1]},
 }
+ONE_POSITION = {name: {"shape": [1, 1]} for name in QUARTER_TURN}
 INT8 = {"quantize": {"format": "int8", "scale": "given"}}
 
 
@@ -54,6 +55,7 @@ def mean_with_first_score(score):
         ({}, {"mask": {"shape": [1, 2], "values": [0, 1]}}, "masked_cache", 10),
         ({}, {"bias": {"shape": [2], "values": [-1, 0]}}, "masked_cache", mean_with_first_score(0)),
         ({}, QUARTER_TURN, "rope_attention", mean_with_first_score(0)),
+        ({"seqused_k": [0]}, ONE_POSITION, "rope_attention", 0),
         ({"rope_theta": 100}, {}, "rope_attention", mean_with_first_score(math.cos(1))),
         (
             {"rope_theta": 100, "rope_scale": 2},
@@ -78,7 +80,7 @@ def test_the_right_answer(kernfuzz, tmp_path, params, tensors, target, out):
         ({}, {"mask": {"shape": [1, 3]}}, "does not broadcast to [1, 1, 1, 2]"),
         ({}, {"key_mask": {"shape": [1, 2]}}, "give it as mask"),
         ({}, {"cos": QUARTER_TURN["cos"]}, 'needs both "cos" and "sin"'),
-        ({}, {name: {"shape": [1, 1]} for name in QUARTER_TURN}, "has 2 positions"),
+        ({}, ONE_POSITION, "has 2 positions"),
         ({"rope_theta": 100}, QUARTER_TURN, "not from both"),
         ({"rope_scale": 2}, {}, "needs rope_theta"),
         ({"rotary_style": "interleaved"}, {}, "needs cos and sin, or rope_theta"),
