@@ -46,9 +46,9 @@ void stop_for_deadlock(const Cluster& cluster, const Grid& grid) {
   });
   const Warp& first = *warps.front();
   if (waits_for_mbarrier(first) && first.mbarrier->pending == 0) {
-    Fault fault = wrong_byte_count(first, *first.mbarrier);
-    fault.message += text(", so ", thread_text(first, first.failed_wait), " waits forever");
-    throw Stop{fault};
+    stop_at_wrong_byte_count(
+        first, *first.mbarrier,
+        text(", so ", thread_text(first, first.failed_wait), " waits forever"));
   }
   std::string message = wait_text(first);
   const auto other = std::ranges::find_if(

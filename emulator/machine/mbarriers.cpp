@@ -65,7 +65,7 @@ uint64_t MbarrierUse::arrive(uint32_t count, bool drops) {
   const uint64_t token = uint64_t{barrier_.completed} << 32U | barrier_.pending;
   if (count > barrier_.pending) {
     if (barrier_.pending == 0 && barrier_.copied_bytes > 0)
-      throw Stop{wrong_byte_count(warp_, barrier_)};
+      stop_at_wrong_byte_count(warp_, barrier_);
     throw Stop{fault_of(warp_, now_, FaultKind::barrier_divergence,
                         text("it made ", counted(count, "arrival"),
                              " at an mbarrier whose phase has room for ", barrier_.pending))};
@@ -130,16 +130,18 @@ bool MbarrierUse::test_parity(uint32_t parity) {
   return true;
 }
 
-Fault wrong_byte_count(const Warp& warp, const Mbarrier& barrier) {
-  return fault_of(
-      warp, barrier.expectation, FaultKind::barrier_divergence,
-      text("its mbarrier expects ", counted(barrier.expected_bytes, "byte"), " in phase ",
-           barrier.completed, ", and copies bring ", barrier.copied_bytes));
+void stop_at_wrong_byte_count(const Warp& warp, const Mbarrier& barrier, std::string_view effect) {
+  // A phase that ends too early lets tiles be read while they are copied. Those races only follow.
+  if (barrier.copied_bytes > barrier.expected_bytes) warp.grid->race_log->first_races.clear();
+  throw Stop{
+      fault_of(warp, barrier.expectation, FaultKind::barrier_divergence,
+               text("its mbarrier expects ", counted(barrier.expected_bytes, "byte"), " in phase ",
+                    barrier.completed, ", and copies bring ", barrier.copied_bytes, effect))};
 }
 
 void check_byte_counts(const Warp& warp) {
   for (const auto& [position, barrier] : warp.block->mbarriers) {
-    if (barrier.copied_bytes > barrier.expected_bytes) throw Stop{wrong_byte_count(warp, barrier)};
+    if (barrier.copied_bytes > barrier.expected_bytes) stop_at_wrong_byte_count(warp, barrier);
   }
 }
 

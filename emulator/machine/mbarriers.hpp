@@ -41,7 +41,8 @@ class MbarrierUse {
 };
 
 /// For a phase whose copies have not brought the bytes that it expects.
-Fault wrong_byte_count(const Warp& warp, const Mbarrier& barrier);
+[[noreturn]] void stop_at_wrong_byte_count(const Warp& warp, const Mbarrier& barrier,
+                                           std::string_view effect = "");
 /// Call it when a block's last warp has exited. Throws Stop.
 void check_byte_counts(const Warp& warp);
 
