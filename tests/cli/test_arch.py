@@ -41,6 +41,7 @@ print(name.value.decode())
 
 
 @needs_nvcc
+@pytest.mark.nightly
 def test_a_source_is_built_for_the_gpu_that_is_named_or_declared(kernfuzz, tmp_path):
     (tmp_path / "soften.cu").write_text(SOURCE)
 

@@ -117,6 +117,7 @@ def norm(x, eps):
 
 # With the second symptom, the test runs `kernfuzz replay`.
 @pytest.mark.parametrize("more", [[], [OTHER_HALVES["writes_x"]]], ids=["call", "replay"])
+@pytest.mark.nightly
 def test_a_python_function_is_tested_backward_too(tmp_path, monkeypatch, more):
     pytest.importorskip("torch")
     (tmp_path / "mine.py").write_text(FUNCTION)

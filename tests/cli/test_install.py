@@ -106,6 +106,7 @@ def test_it_carries_the_python_package(prefix, tmp_path):
     BUILD != ROOT / "build/release" or not find_spec("scikit_build_core"),
     reason="the wheel would need a build of its own",
 )
+@pytest.mark.nightly
 def test_a_wheel_works_outside_the_checkout(tmp_path):
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
     run(sys.executable, "-m", "pip", "wheel", *offline, "--wheel-dir", tmp_path, ROOT)

@@ -68,6 +68,7 @@ def test_a_full_disk_keeps_old_cases_and_prints_the_new_one(tmp_path):
     assert after == before
 
 
+@pytest.mark.nightly
 def test_a_target_that_eats_memory_is_a_finding(kernfuzz, monkeypatch):
     monkeypatch.setenv("KERNFUZZ_MEMORY_MB", "32")
     result = kernfuzz("fuzz", f"{TOY}:eats_memory", "--cases", 4, "--seed", 1, "--jobs", 1)

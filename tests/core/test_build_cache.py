@@ -55,6 +55,7 @@ def project(request, kernfuzz, tmp_path, monkeypatch):
     return made
 
 
+@pytest.mark.nightly
 def test_headers_are_those_that_the_compiler_would_find_now(project, monkeypatch):
     optional = '#if __has_include("flag.h")\n#undef NAME\n#define NAME "flagged"\n#endif\n'
     project.write(project.kernel, "#include <name.h>\n" + optional + KERNEL)
@@ -75,6 +76,7 @@ def test_headers_are_those_that_the_compiler_would_find_now(project, monkeypatch
     assert project.name(flags) == "flagged"
 
 
+@pytest.mark.nightly
 def test_libraries_are_those_that_the_linker_would_find_now(project, monkeypatch):
     project.write(project.kernel, "")
     project.write("script.ld", "INPUT(lib/libk.a)\n")

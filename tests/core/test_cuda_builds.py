@@ -77,6 +77,7 @@ def test_a_name_that_the_shell_of_nvcc_would_expand_is_rejected(kernfuzz, tmp_pa
 
 
 @needs_nvcc
+@pytest.mark.nightly
 def test_a_kernel_is_cached_placed_and_verified_across_revisions(kernfuzz, tmp_path):
     (tmp_path / "an adapter.cpp").write_text(ADAPTER)
     (tmp_path / "my kernel.cu").write_text(KERNEL)

@@ -37,6 +37,7 @@ def test_it_is_found_and_replays(kernfuzz, fault, output, cause):
     assert exported.returncode != 0
 
 
+@pytest.mark.nightly
 def test_verify_rejects_a_patch_that_truncates(kernfuzz, tmp_path):
     (tmp_path / "old.py").write_text(NORM.format("y"))
     (tmp_path / "new.py").write_text(NORM.format("(y.view(torch.int32) & -65536).view(y.dtype)"))

@@ -62,6 +62,7 @@ def test_inputs_carry_over_apart_from_the_corpus_and_can_be_pruned(kernfuzz, tmp
     assert features("--pool", "empty", "--cases", kept) < first - 5
 
 
+@pytest.mark.nightly
 def test_sanitizers_see_what_guard_pages_cannot(kernfuzz, tmp_path):
     line = "volatile float tile[8] = {}; (void)+(&tile[0])[x.size(0) > 0 ? 8 : 0];"
     target = adapter_with(tmp_path, line)

@@ -184,6 +184,7 @@ def norm(x, weight, bias, eps):
 
 
 @pytest.mark.parametrize("when", ["True", "x.shape[-1] % 32 == 1 and x.shape[-1] > 32"])
+@pytest.mark.nightly
 def test_the_committed_list_does_not_cover_a_gradient_of_zeros(kernfuzz, tmp_path, when):
     pytest.importorskip("torch")
     (tmp_path / "norm.py").write_text(ZEROED.format(when=when))

@@ -71,6 +71,7 @@ def test_a_hang_in_the_rerun_of_a_property_is_a_hang(kernfuzz, monkeypatch, tmp_
     assert "nan_propagates" in result.stdout
 
 
+@pytest.mark.nightly
 def test_a_slow_kernel_is_not_called_again_and_again_once_time_is_up(
     kernfuzz, monkeypatch, tmp_path
 ):
@@ -100,6 +101,7 @@ KERNFUZZ_TARGET("norm", R"({"op": "rms_norm", "dtypes": ["fp32"]})", call) {
 """
 
 
+@pytest.mark.nightly
 def test_coverage_leads_verify_to_a_branch_that_random_cases_miss(kernfuzz, tmp_path):
     (tmp_path / "old.cpp").write_text(SPECIAL_WIDTH.replace("PATCH", ""))
     (tmp_path / "new.cpp").write_text(
@@ -134,6 +136,7 @@ KERNFUZZ_TARGET("norm", R"({"op": "rms_norm", "dtypes": ["fp32"],
 
 
 @needs_nvcc
+@pytest.mark.nightly
 def test_a_shared_race_survives_a_new_name_and_hides_no_wrong_output(kernfuzz, tmp_path):
     for file, name, gain in [("old", "norm", "1"), ("renamed", "rms", "1"), ("wrong", "norm", "2")]:
         (tmp_path / f"{file}.cu").write_text(RACING.replace("NAME", name).replace("GAIN", gain))

@@ -221,6 +221,7 @@ def test_only_the_untested_changes_to_cuda_are_listed(kernfuzz, tmp_path):
 
 
 @pytest.mark.skipif(find_spec("torch") is None, reason="no PyTorch")
+@pytest.mark.nightly
 def test_only_the_untested_changes_to_triton_are_listed(kernfuzz, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "compiled"))
     check_patches(kernfuzz, Repository(tmp_path), TRITON, "k.py", "--python", framework("triton"))

@@ -26,6 +26,7 @@ def repository(tmp_path):
     return Repository(tmp_path / "my repo")
 
 
+@pytest.mark.nightly
 def test_each_revision_builds_with_its_own_headers_and_the_tree_is_untouched(kernfuzz, repository):
     source = (ROOT / "examples/rms_norm.cpp").read_text().replace("+ eps)", "+ EPS)")
     repository.commit(

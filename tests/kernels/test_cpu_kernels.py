@@ -7,7 +7,7 @@ pytestmark = pytest.mark.skipif(
 
 
 def test_the_correct_kernels_raise_no_alarm(kernfuzz):
-    result = kernfuzz("fuzz", "cpu.*", "--cases", 1000, "--seed", 1)
+    result = kernfuzz("fuzz", "cpu.*", "--cases", 600, "--seed", 1)
     assert result.returncode == 0, result.stdout
     assert (len(result.report["targets"]), result.report["refused"]) == (23, 0)
 

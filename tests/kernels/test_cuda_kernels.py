@@ -61,6 +61,7 @@ def test_rows_past_the_grid_limit_are_an_invalid_launch_only_for_the_fault(kernf
     ("patch", "code", "verdict"),
     [("cuda.layer_norm_5120", 0, "accept"), ("faulty.cuda_one_pass_variance_clamped", 1, "reject")],
 )
+@pytest.mark.nightly
 def test_verify_accepts_the_centred_variance_and_rejects_the_clamp(kernfuzz, patch, code, verdict):
     result = kernfuzz(
         *("verify", "--before", "faulty.cuda_one_pass_variance", "--after", patch, *EMULATED),

@@ -20,7 +20,9 @@ def planted_fault(op):
     for line in (ROOT / "bench/causes.txt").read_text().splitlines():
         name, *causes = line.split()
         file = ROOT / f"kernels/faulty/faults/{name}.fault"
-        if file.exists() and f"op: {op}" in file.read_text().splitlines() and causes != ["-"]:
+        head = file.read_text().splitlines() if file.exists() else []
+        # A bias has no fixed values to minimize or export.
+        if f"op: {op}" in head and "kind: biased_rounding" not in head and causes != ["-"]:
             return f"faulty.{name}", causes
     raise AssertionError(f"plant a fault in cpu.{op}, and give its cause in bench/causes.txt")
 

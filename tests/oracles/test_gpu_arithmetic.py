@@ -37,6 +37,7 @@ def failing(result):
     return texts
 
 
+@pytest.mark.nightly
 def test_a_coarser_arithmetic_fails_until_it_is_declared_and_the_finding_names_its_key(kernfuzz):
     texts = failing(fuzz(kernfuzz, f"{MODELS}:coarse.*.strict", cases=30))
     assert set(texts) == set(ADVICE)

@@ -4,6 +4,7 @@ import json
 import sys
 import textwrap
 
+import pytest
 from conftest import needs_nvcc
 from python_support import framework, fuzz, run, run_python, write
 
@@ -111,6 +112,7 @@ def line_with(file, text):
 
 
 @needs_nvcc
+@pytest.mark.nightly
 def test_an_inline_kernel_passes_and_a_fault_in_an_older_header_is_at_its_line(kernfuzz, tmp_path):
     def emulate():
         result = kernfuzz("emulate", "--json=seen.json", "--", framework("tvm-ffi"), "squares.py")

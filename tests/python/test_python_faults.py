@@ -78,5 +78,6 @@ assert abs(jax.nn.standardize(x)[1] - 1) > 0.25
 """
 
 
+@pytest.mark.nightly
 def test_the_faults_of_jax():
     run(framework("jax"), "-c", IN_JAX)

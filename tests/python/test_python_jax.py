@@ -36,6 +36,7 @@ def test_gradients_come_from_vjp_whether_or_not_it_can_be_traced(kernfuzz, tmp_p
     assert result.report["refused"] == 0
 
 
+@pytest.mark.nightly
 def test_saved_findings_fail_as_recorded(kernfuzz):
     files = sorted(CORPUS.rglob("jax-*.json"))
     result = kernfuzz("replay", "jax.[as]t*", *files, "--python", framework("jax"))

@@ -178,6 +178,7 @@ def test_numpy_writes_in_place_in_its_own_layout(kernfuzz, tmp_path):
     assert "but gave out in other memory" in findings["elsewhere"][0]["detail"]
 
 
+@pytest.mark.nightly
 def test_jax_takes_every_upstream_gradient(kernfuzz, tmp_path):
     source = """
         target = kernfuzz.target("rms_norm", framework="jax", outputs=["residual_out", "rstd"],

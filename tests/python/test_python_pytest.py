@@ -105,6 +105,7 @@ def test_a_known_finding_is_an_expected_failure_from_any_folder(project):
         assert 'the "op" is doubled' in text
 
 
+@pytest.mark.nightly
 def test_what_is_incomplete_fails_unless_it_is_allowed(project):
     source = """
         @target

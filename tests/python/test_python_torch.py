@@ -56,6 +56,7 @@ def test_nothing_passes_if_new_memory_cannot_be_poisoned(kernfuzz, tmp_path, sym
     assert "cannot be made to poison new memory" in result.stdout + result.stderr
 
 
+@pytest.mark.nightly
 def test_the_empty_row_nan_in_mha_is_found(kernfuzz, tmp_path):
     assert_finds_the_empty_row_nan(kernfuzz, tmp_path, *ON_CPU)
 
@@ -71,6 +72,7 @@ def test_ready_made_targets_that_cannot_run_are_reported(kernfuzz):
     assert "pytorch.flex_attention  attention" in listing
 
 
+@pytest.mark.nightly
 def test_saved_findings_fail_through_python_too(kernfuzz):
     saved = {
         (

@@ -131,6 +131,7 @@ def test_a_crash_or_a_bad_result_is_named(kernfuzz, tmp_path, body, check, detai
     assert detail in finding["detail"]
 
 
+@pytest.mark.nightly
 def test_a_target_that_started_a_thread_still_crashes_and_shrinks(kernfuzz, tmp_path):
     source = """
         import ctypes, threading
@@ -190,6 +191,7 @@ def test_print_and_a_debugger_work_in_a_replay_and_do_not_stop_a_campaign(kernfu
 
 
 @pytest.mark.parametrize("holder", ["the worker", "a helper process"])
+@pytest.mark.nightly
 def test_a_leak_is_shed_by_a_fork_unless_that_cannot_free_it(
     kernfuzz, tmp_path, monkeypatch, holder
 ):

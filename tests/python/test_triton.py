@@ -80,6 +80,7 @@ def test_wrappers_run_unchanged_and_findings_name_lines_and_configurations(
     assert case["call"]["options"] == {"autotune.softmax": "BLOCK=16"}
 
 
+@pytest.mark.nightly
 def test_new_targets_and_ligers_give_right_values_in_a_direct_call(kernfuzz, tmp_path, python):
     for op in OPS:
         assert kernfuzz("new", op, "--lang", "triton", "--out", f"new_{op}.py").returncode == 0
