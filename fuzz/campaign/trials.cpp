@@ -45,6 +45,8 @@ Checks properties_due(int64_t index, int64_t cost) {
   if (index % period_at(index, is_cheap ? 8 : 32, 1024, 32) != 3) return {};
   Checks names = rerun_properties();
   std::erase(names, Check::layout_independence);  // generated cases have every layout already
+  // A bias shows on nearly any case that takes its code path.
+  if (index % period_at(index, 8, 64, 256) != 3) std::erase(names, Check::unbiased);
   if (is_cheap && index % period_at(index, 64, 512, 1024) == 3)
     names.emplace_back(Check::validates);
   return names;

@@ -76,15 +76,18 @@ MaybeCause truncated_output(const Lab& lab) {
       expected_of(trial->called, lab.declared(), trial->reply.results).outputs.at(name).value;
   int64_t rounded_up = 0;
   int64_t truncated = 0;
+  int64_t others = 0;
   for (size_t i = 0; i < right.size(); ++i) {
     const double step = ulp(result.dtype, right[i]);
     const double toward_zero = std::trunc(right[i] / step) * step;
-    if (!std::isfinite(right[i]) || toward_zero == round_to(result.dtype, right[i])) continue;
+    if (!std::isfinite(right[i])) continue;
+    others += result.values[i] != toward_zero ? 1 : 0;
+    if (toward_zero == round_to(result.dtype, right[i])) continue;
     ++rounded_up;
     truncated += result.values[i] == toward_zero ? 1 : 0;
   }
   // The kernel's FP32 value may lie on the other side of a step.
-  if (rounded_up < 16 || 20 * truncated < 19 * rounded_up) return std::nullopt;
+  if (rounded_up < 16 || 20 * others > rounded_up) return std::nullopt;
   return Cause{"truncation",
                fmt::format("{} is truncated to {}, not rounded: so are {} of the {} elements on "
                            "which the two differ. Round to nearest.",
