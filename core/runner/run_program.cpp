@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <system_error>
 
@@ -32,21 +33,38 @@ std::string read_to_end(const Descriptor& reader) {
   return bytes;
 }
 
-volatile std::sig_atomic_t command_pid = 0;
+std::atomic<pid_t> command_pid = 0;
+std::atomic<int> held_signal = 0;
 volatile std::sig_atomic_t was_signalled = 0;
+
+void send_held_signal() {
+  if (command_pid == 0) return;
+  if (const int signal = held_signal.exchange(0); signal != 0) kill(command_pid, signal);
+}
 
 /// Ctrl-C reaches the command from the terminal. A signal that was sent to kernfuzz alone does not.
 void pass_signal_on(int signal, siginfo_t* info, void* /*context*/) {
   was_signalled = 1;
-  if (info->si_code != SI_KERNEL) kill(command_pid, signal);
+  if (info->si_code != SI_KERNEL) held_signal = signal;
+  send_held_signal();
+}
+
+/// The command may run before its pid is known. A signal that is ignored, as under nohup, stays so.
+void hold_signals() {
+  command_pid = 0;
+  struct sigaction action{};
+  action.sa_sigaction = pass_signal_on;
+  action.sa_flags = SA_SIGINFO;
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
+    struct sigaction old{};
+    sigaction(signal, nullptr, &old);
+    if (old.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
+  }
 }
 
 void pass_signals_to(pid_t pid) {
   command_pid = pid;
-  struct sigaction action{};
-  action.sa_sigaction = pass_signal_on;
-  action.sa_flags = SA_SIGINFO;
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaction(signal, &action, nullptr);
+  send_held_signal();
 }
 
 }  // namespace
@@ -70,6 +88,7 @@ ProgramResult run_program(const Names& command, const Names& settings, Capture c
 }
 
 int run_in_foreground(const Names& command, const Names& settings) {
+  hold_signals();
   try {
     const int status =
         run_program(command, settings, Capture::left_alone, "", pass_signals_to).status;
