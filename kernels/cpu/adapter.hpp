@@ -53,6 +53,73 @@ struct Call : KernelCall {
   }
 };
 
+inline Attention attention_of(const Call& call) {
+  return {.q = call.in("q"),
+          .k = call.in("k"),
+          .v = call.in("v"),
+          .out = call.out("out"),
+          .lse = call.out("lse"),
+          .key_mask = call.in("key_mask"),
+          .mask = call.in("mask"),
+          .bias = call.in("bias"),
+          .alibi_slopes = call.in("alibi_slopes"),
+          .sinks = call.in("sinks"),
+          .cu_seqlens_q = call.in("cu_seqlens_q"),
+          .cu_seqlens_k = call.in("cu_seqlens_k"),
+          .seqused_k = call.in("seqused_k"),
+          .page_table = call.in("page_table"),
+          .scale = call.number("scale"),
+          .softcap = call.number("softcap"),
+          .causal = causal_of(call.text("causal")),
+          .window_left = call.integer("window_left"),
+          .window_right = call.integer("window_right")};
+}
+
+inline RowNorm row_norm_of(const Call& call, bool centred) {
+  return {.x = call.in("x"),
+          .out = call.out("out"),
+          .residual = call.in("residual"),
+          .weight = call.in("weight"),
+          .bias = call.in("bias"),
+          .mod_scale = call.in("mod_scale"),
+          .mod_shift = call.in("mod_shift"),
+          .residual_out = call.out("residual_out"),
+          .mean = call.out("mean"),
+          .rstd = call.out("rstd"),
+          .centred = centred,
+          .eps = call.number("eps"),
+          .weight_offset = call.number("weight_offset")};
+}
+
+inline RowNormGradients row_norm_gradients_of(const Call& call) {
+  return {.out = call.in("grad_out"),
+          .x = call.out("grad_x"),
+          .residual = call.out("grad_residual"),
+          .weight = call.out("grad_weight"),
+          .bias = call.out("grad_bias"),
+          .mod_scale = call.out("grad_mod_scale"),
+          .mod_shift = call.out("grad_mod_shift"),
+          .residual_out = call.in("grad_residual_out")};
+}
+
+inline GroupNorm group_norm_of(const Call& call) {
+  return {.x = call.in("x"),
+          .out = call.out("out"),
+          .weight = call.in("weight"),
+          .bias = call.in("bias"),
+          .mean = call.out("mean"),
+          .rstd = call.out("rstd"),
+          .groups = call.integer("groups"),
+          .eps = call.number("eps")};
+}
+
+inline GroupNormGradients group_norm_gradients_of(const Call& call) {
+  return {.out = call.in("grad_out"),
+          .x = call.out("grad_x"),
+          .weight = call.out("grad_weight"),
+          .bias = call.out("grad_bias")};
+}
+
 template <typename Run>
 bool add(const char* name, const std::string& declaration, Run run) {
   return add_target(name, declaration, [run](const KernelCall& raw) {

@@ -6,24 +6,7 @@ namespace kernfuzz::cpu {
 namespace {
 
 DropoutAttention dropout_attention_of(const Call& call) {
-  Causal causal = Causal::none;
-  if (call.text("causal") == "top_left") causal = Causal::top_left;
-  if (call.text("causal") == "bottom_right") causal = Causal::bottom_right;
-  return {.attention = {.q = call.in("q"),
-                        .k = call.in("k"),
-                        .v = call.in("v"),
-                        .out = call.out("out"),
-                        .key_mask = call.in("key_mask"),
-                        .mask = call.in("mask"),
-                        .bias = call.in("bias"),
-                        .alibi_slopes = call.in("alibi_slopes"),
-                        .cu_seqlens_q = call.in("cu_seqlens_q"),
-                        .cu_seqlens_k = call.in("cu_seqlens_k"),
-                        .seqused_k = call.in("seqused_k"),
-                        .scale = call.number("scale"),
-                        .causal = causal,
-                        .window_left = call.integer("window_left"),
-                        .window_right = call.integer("window_right")},
+  return {.attention = attention_of(call),
           .dropout_mask = call.out("dropout_mask"),
           .dropout_p = call.number("dropout_p"),
           .seed = static_cast<uint64_t>(call.integer("dropout_seed"))};

@@ -64,21 +64,10 @@ bool add_quantize(const char* name, decltype(quantize_forward)* forward, bool ce
       R"("weight", "bias", "weight_offset", "residual", "mod_scale", "mod_shift", "global_scale", "amax_limit")",
       std::string(R"("outputs": ["residual_out"], )") + kQuantizations);
   return add(name, declaration, [=](Call& call) {
-    const Tensor x = call.in("x");
-    const Tensor y = contiguous_like(call.allocator().floats(x.count()), x);
-    row_norm_forward({.x = x,
-                      .out = y,
-                      .residual = call.in("residual"),
-                      .weight = call.in("weight"),
-                      .bias = call.in("bias"),
-                      .mod_scale = call.in("mod_scale"),
-                      .mod_shift = call.in("mod_shift"),
-                      .residual_out = call.out("residual_out"),
-                      .centred = centred,
-                      .eps = call.number("eps"),
-                      .weight_offset = call.number("weight_offset")},
-                     call.allocator());
-    forward(quantize_of(call, y), call.allocator());
+    RowNorm norm = row_norm_of(call, centred);
+    norm.out = contiguous_like(call.allocator().floats(norm.x.count()), norm.x);
+    row_norm_forward(norm, call.allocator());
+    forward(quantize_of(call, norm.out), call.allocator());
   });
 }
 

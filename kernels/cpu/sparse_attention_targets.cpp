@@ -6,22 +6,7 @@ namespace kernfuzz::cpu {
 namespace {
 
 SparseAttention sparse_attention_of(const Call& call) {
-  Causal causal = Causal::none;
-  if (call.text("causal") == "top_left") causal = Causal::top_left;
-  if (call.text("causal") == "bottom_right") causal = Causal::bottom_right;
-  return {.base = {.q = call.in("q"),
-                   .k = call.in("k"),
-                   .v = call.in("v"),
-                   .out = call.out("out"),
-                   .lse = call.out("lse"),
-                   .alibi_slopes = call.in("alibi_slopes"),
-                   .cu_seqlens_q = call.in("cu_seqlens_q"),
-                   .cu_seqlens_k = call.in("cu_seqlens_k"),
-                   .seqused_k = call.in("seqused_k"),
-                   .scale = call.number("scale"),
-                   .causal = causal,
-                   .window_left = call.integer("window_left"),
-                   .window_right = call.integer("window_right")},
+  return {.base = attention_of(call),
           .block_mask = call.in("block_mask"),
           .block_rows = call.integer("block_rows"),
           .block_columns = call.integer("block_columns"),

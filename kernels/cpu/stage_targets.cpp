@@ -6,17 +6,7 @@ namespace kernfuzz::cpu {
 namespace {
 
 StagedNorm staged_norm_of(const Call& call, bool centred) {
-  return {.norm = {.x = call.in("x"),
-                   .out = call.out("out"),
-                   .residual = call.in("residual"),
-                   .weight = call.in("weight"),
-                   .bias = call.in("bias"),
-                   .mod_scale = call.in("mod_scale"),
-                   .mod_shift = call.in("mod_shift"),
-                   .residual_out = call.out("residual_out"),
-                   .centred = centred,
-                   .eps = call.number("eps"),
-                   .weight_offset = call.number("weight_offset")},
+  return {.norm = row_norm_of(call, centred),
           .gate = call.in("gate"),
           .cos = call.in("cos"),
           .sin = call.in("sin"),
@@ -44,15 +34,7 @@ bool add_staged_norm(const char* name, decltype(staged_norm_forward)* forward,
     const StagedNorm p = staged_norm_of(call, centred);
     const StagedState state = forward(p, call.allocator());
     if (!call.backward()) return;
-    const RowNormGradients grad{.out = call.in("grad_out"),
-                                .x = call.out("grad_x"),
-                                .residual = call.out("grad_residual"),
-                                .weight = call.out("grad_weight"),
-                                .bias = call.out("grad_bias"),
-                                .mod_scale = call.out("grad_mod_scale"),
-                                .mod_shift = call.out("grad_mod_shift"),
-                                .residual_out = call.in("grad_residual_out")};
-    backward(p, state, grad, call.out("grad_gate"), call.allocator());
+    backward(p, state, row_norm_gradients_of(call), call.out("grad_gate"), call.allocator());
   });
 }
 
@@ -61,17 +43,10 @@ bool add_group_norm_silu(const char* name, decltype(group_norm_silu_forward)* fo
   const std::string declaration = declare("group_norm", R"("weight", "bias")",
                                           R"("backward": true, "requires": ["activation"])");
   return add(name, declaration, [=](Call& call) {
-    const GroupNorm p{.x = call.in("x"),
-                      .out = call.out("out"),
-                      .weight = call.in("weight"),
-                      .bias = call.in("bias"),
-                      .groups = call.integer("groups"),
-                      .eps = call.number("eps")};
+    const GroupNorm p = group_norm_of(call);
     const StagedState state = forward(p, call.allocator());
     if (!call.backward()) return;
-    const GroupNormGradients grad{call.in("grad_out"), call.out("grad_x"), call.out("grad_weight"),
-                                  call.out("grad_bias")};
-    backward(p, state, grad, call.allocator());
+    backward(p, state, group_norm_gradients_of(call), call.allocator());
   });
 }
 

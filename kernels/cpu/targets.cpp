@@ -35,56 +35,14 @@ const char* statistics(bool wanted, bool centred) {
   return centred ? R"("outputs": ["mean", "rstd"])" : R"("outputs": ["rstd"])";
 }
 
-Attention attention_of(const Call& call) {
-  return {.q = call.in("q"),
-          .k = call.in("k"),
-          .v = call.in("v"),
-          .out = call.out("out"),
-          .lse = call.out("lse"),
-          .key_mask = call.in("key_mask"),
-          .mask = call.in("mask"),
-          .bias = call.in("bias"),
-          .alibi_slopes = call.in("alibi_slopes"),
-          .sinks = call.in("sinks"),
-          .cu_seqlens_q = call.in("cu_seqlens_q"),
-          .cu_seqlens_k = call.in("cu_seqlens_k"),
-          .seqused_k = call.in("seqused_k"),
-          .page_table = call.in("page_table"),
-          .scale = call.number("scale"),
-          .softcap = call.number("softcap"),
-          .causal = causal_of(call.text("causal")),
-          .window_left = call.integer("window_left"),
-          .window_right = call.integer("window_right")};
-}
-
 /// `rest` has the members of its declaration that say what it writes, and where.
 bool add_row_norm(const char* name, bool centred, const char* rest,
                   decltype(row_norm_forward)* forward, decltype(row_norm_backward)* backward) {
   return add(name, row_norm_declaration(centred, rest), [=](Call& call) {
-    const RowNorm p{.x = call.in("x"),
-                    .out = call.out("out"),
-                    .residual = call.in("residual"),
-                    .weight = call.in("weight"),
-                    .bias = call.in("bias"),
-                    .mod_scale = call.in("mod_scale"),
-                    .mod_shift = call.in("mod_shift"),
-                    .residual_out = call.out("residual_out"),
-                    .mean = call.out("mean"),
-                    .rstd = call.out("rstd"),
-                    .centred = centred,
-                    .eps = call.number("eps"),
-                    .weight_offset = call.number("weight_offset")};
+    const RowNorm p = row_norm_of(call, centred);
     const NormStats stats = forward(p, call.allocator());
     if (!call.backward()) return;
-    const RowNormGradients grad{.out = call.in("grad_out"),
-                                .x = call.out("grad_x"),
-                                .residual = call.out("grad_residual"),
-                                .weight = call.out("grad_weight"),
-                                .bias = call.out("grad_bias"),
-                                .mod_scale = call.out("grad_mod_scale"),
-                                .mod_shift = call.out("grad_mod_shift"),
-                                .residual_out = call.in("grad_residual_out")};
-    backward(p, stats, grad, call.allocator());
+    backward(p, stats, row_norm_gradients_of(call), call.allocator());
   });
 }
 
@@ -160,21 +118,10 @@ bool add_fused_add_rms_norm(const char* name, decltype(row_norm_forward)* forwar
 bool add_group_norm(const char* name, decltype(group_norm_forward)* forward,
                     decltype(group_norm_backward)* backward, bool with_statistics) {
   return add(name, group_norm_declaration(statistics(with_statistics, true)), [=](Call& call) {
-    const GroupNorm p{.x = call.in("x"),
-                      .out = call.out("out"),
-                      .weight = call.in("weight"),
-                      .bias = call.in("bias"),
-                      .mean = call.out("mean"),
-                      .rstd = call.out("rstd"),
-                      .groups = call.integer("groups"),
-                      .eps = call.number("eps")};
+    const GroupNorm p = group_norm_of(call);
     const NormStats stats = forward(p, call.allocator());
     if (!call.backward()) return;
-    const GroupNormGradients grad{.out = call.in("grad_out"),
-                                  .x = call.out("grad_x"),
-                                  .weight = call.out("grad_weight"),
-                                  .bias = call.out("grad_bias")};
-    backward(p, stats, grad, call.allocator());
+    backward(p, stats, group_norm_gradients_of(call), call.allocator());
   });
 }
 
