@@ -56,7 +56,8 @@ const std::vector<RacingWrites>* RaceLog::find(const Block& block, uint64_t word
 }
 
 // A race between a read and a write is put at the write, so that it is one finding whichever came
-// first. One with a copy that is under way is put at the access that did not wait for it.
+// first. A thread's own access to the memory of a copy or a wgmma that is under way is put at that
+// access, which did not wait.
 Fault race_between(const Warp& warp, const Access& access, Touch now, bool writes, Touch earlier,
                    bool earlier_writes) {
   const std::string part = "a part of " + access.described();
@@ -71,6 +72,8 @@ Fault race_between(const Warp& warp, const Access& access, Touch now, bool write
     const char* operation = operation_text(warp.grid->kernel.code[rival.pc], rival_writes);
     return race(blamed, rival, text(" before ", operation, " by ").c_str(), " was waited for");
   };
+  if (earlier.clock > kLastClock && now.clock > kLastClock && !writes)
+    return race(earlier, now, " which ", " read before that asynchronous copy was waited for");
   if (earlier.clock > kLastClock) return before_wait(now, earlier, earlier_writes);
   if (!writes && is_ordered(warp, earlier))
     return race(earlier, now, " which ",

@@ -84,6 +84,20 @@ __device__ inline void store_panel(const CUtensorMap& to, Corner at, const void*
       : "memory");
 }
 
+/// Starts to copy from shared memory. Both addresses and `bytes` are multiples of 16.
+__device__ inline void start_store(void* to, const void* from, int bytes) {
+  asm volatile(
+      "cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;\n"
+      "cp.async.bulk.commit_group;" ::"l"(to),
+      "r"(shared_address(from)), "r"(bytes)
+      : "memory");
+}
+
+/// Until the stores that this thread has started have read their shared memory.
+__device__ inline void await_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
 /// Keeps the compiler from moving a use of these registers past a neighbouring instruction.
 template <int kCount>
 __device__ void pin(Square (&squares)[kCount]) {

@@ -52,6 +52,22 @@ inline constexpr int kFixedWidth = 5120;
 /// A LayerNorm for inference at `kFixedWidth`, with no residual or weight offset.
 void norm_5120_forward(const Norm& p, cudaStream_t stream);
 
+/// An RMSNorm for sm_90, with a weight at most. Its rows are contiguous, and multiples of 8.
+void hopper_rms_norm_forward(const Norm& p, cudaStream_t stream);
+
+inline constexpr int kNvfp4Block = 16;
+
+/// A contiguous output of 4-bit codes, with an E4M3 scale for each `kNvfp4Block` of them.
+struct Nvfp4 {
+  uint32_t* codes;
+  uint8_t* scales;
+  const float* global_scale;
+  bool tiled;  ///< The scales are in tiles of 128 x 4, and not row after row.
+};
+
+/// It writes `q` in place of `p.out` and `p.moments`, and takes no residual.
+void nvfp4_norm_forward(const Norm& p, const Nvfp4& q, cudaStream_t stream);
+
 /// [groups, rows, width]
 struct Stack {
   Matrix first;
@@ -72,6 +88,24 @@ struct SoftmaxGradients {
 
 void softmax_forward(const Softmax& p, cudaStream_t stream);
 void softmax_backward(const Softmax& p, const SoftmaxGradients& grad, cudaStream_t stream);
+
+inline constexpr int kSplitColumns = 512;
+
+struct SplitTotals {
+  float max, sum;
+};
+
+/// A softmax with a block for each split, of `kSplitColumns`. All after `width` is scratch.
+struct SplitSoftmax {
+  Matrix x, out;
+  int rows, width;
+  float* weights;       ///< [rows, splits, kSplitColumns]
+  SplitTotals* totals;  ///< [rows, splits]
+  float* factors;       ///< [rows, splits]
+  int* arrivals;        ///< [rows]
+};
+
+void split_softmax_forward(const SplitSoftmax& p, cudaStream_t stream);
 
 /// [batch, heads, tokens, head_dim], with contiguous rows. Packed tokens are one batch entry.
 struct Heads {

@@ -22,6 +22,13 @@ std::string declare_rows(const std::string& op, const std::string& takes, const 
                  R"("dtypes": ["fp32", "fp16", "bf16"], "precision": {"lanes": 32}, )" + rest);
 }
 
+/// For a kernel that is forward only, and whose tensors are contiguous and not empty.
+std::string declare_plain_rows(const std::string& op, const std::string& rest) {
+  return R"({"op": ")" + op + R"(", "promises": ["repeatable", "batch_invariant"],
+    "dtypes": ["fp32", "fp16", "bf16"], "precision": {"lanes": 32}, )" +
+         rest + "}";
+}
+
 std::string attention_declaration() {
   return declare("attention",
                  R"("key_mask", "mask", "batched_mask", "causal_top_left", "causal_bottom_right",
@@ -262,6 +269,53 @@ bool add_layer_norm_5120(const char* name, decltype(norm_5120_forward)* forward)
                    R"("sizes": {"width": )" + std::to_string(kFixedWidth) + "}");
   return add(name, declaration, [=](const KernelCall& call, cudaStream_t stream) {
     forward(norm_of(call, true), stream);
+  });
+}
+
+bool add_hopper_rms_norm(const char* name, decltype(hopper_rms_norm_forward)* forward) {
+  const std::string declaration = declare_plain_rows("rms_norm", R"("architectures": ["sm_90"],
+    "takes": ["inference", "mixed_dtypes", "weight", "weight_offset"],
+    "sizes": {"width": {"multiple_of": 8}})");
+  return add(name, declaration, [=](const KernelCall& call, cudaStream_t stream) {
+    forward(norm_of(call, false), stream);
+  });
+}
+
+bool add_nvfp4_norm(const char* name, const std::string& op,
+                    decltype(nvfp4_norm_forward)* forward) {
+  const std::string declaration = declare_plain_rows(op, R"(
+    "takes": ["inference", "mixed_dtypes", "weight", "bias", "weight_offset", "mod_scale",
+              "mod_shift", "global_scale"],
+    "quantize": [{"format": "nvfp4"}, {"format": "nvfp4", "scale_layout": "128x4"}])");
+  return add(name, declaration, [=](const KernelCall& call, cudaStream_t stream) {
+    const Nvfp4 q{.codes = reinterpret_cast<uint32_t*>(data_of(call.output("out"))),
+                  .scales = call.output("out_scale").data<uint8_t>(),
+                  .global_scale = call.input("global_scale"),
+                  .tiled = call.text("quantize_layout") == "128x4"};
+    forward(norm_of(call, op == "layer_norm"), q, stream);
+  });
+}
+
+bool add_split_softmax(const char* name, decltype(split_softmax_forward)* forward) {
+  const std::string declaration = declare_plain_rows("softmax", R"("takes": ["inference"])");
+  return add(name, declaration, [=](const KernelCall& call, cudaStream_t stream) {
+    const TensorView x = call.input("x");
+    const int width = count_of(x.size(-1));
+    const int rows = count_of(x.count()) / width;
+    const int64_t splits = int64_t{rows} * ((width + kSplitColumns - 1) / kSplitColumns);
+    const auto all_rows = [&](const TensorView& view) {
+      const int64_t step = view.dl().dtype.bits / 8;
+      return Matrix{data_of(view), width * step, step, dtype_of(view)};
+    };
+    forward({.x = all_rows(x),
+             .out = all_rows(call.output("out")),
+             .rows = rows,
+             .width = width,
+             .weights = call.scratch<float>(splits * kSplitColumns),
+             .totals = call.scratch<SplitTotals>(splits),
+             .factors = call.scratch<float>(splits),
+             .arrivals = call.scratch<int>(rows)},
+            stream);
   });
 }
 

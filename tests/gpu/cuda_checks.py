@@ -10,6 +10,7 @@ from workbench import ROOT, Check, Skipped, last_line, needs_module, require, sy
 FAULTS = ROOT / "kernels/faulty/cuda/faults"
 TOY = ROOT / "tests/support/toy_kernels.cu"
 KERNELS = ["attention", "softmax", "layer_norm", "rms_norm", "layer_norm_5120", "hopper_attention"]
+KERNELS += ["hopper_rms_norm", "split_softmax", "nvfp4_layer_norm", "nvfp4_rms_norm"]
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
 LOAD_FAULTS, BUILD_TOY = "planted.load", "source.build"
 

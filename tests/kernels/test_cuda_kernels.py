@@ -10,13 +10,19 @@ pytestmark = pytest.mark.skipif(
     not (BUILD / "lib/kernfuzz/cuda.so").exists(), reason="built without nvcc"
 )
 EMULATED = ("--device", "emulated")
+FAULTS = ROOT / "kernels/faulty/cuda/faults"
 NEAR_CONSTANT_ROW = CORPUS / "layer_norm/near-constant-row.json"
 
 
 def test_the_correct_kernels_raise_no_alarm(kernfuzz):
     result = kernfuzz("fuzz", "cuda.*", *EMULATED, "--cases", 200, "--seed", 1)
     assert result.returncode == 0, result.stdout
-    assert (len(result.report["targets"]), result.report["refused"]) == (6, 0)
+    assert (len(result.report["targets"]), result.report["refused"]) == (10, 0)
+
+
+def test_the_nvfp4_norms_are_right_with_blackwells_conversions_too(kernfuzz):
+    result = kernfuzz("fuzz", "cuda.nvfp4_*", "--arch", "sm_100", "--cases", 60, "--seed", 1)
+    assert result.returncode == 0, result.stdout
 
 
 def test_they_pass_the_cases_in_the_corpus_that_they_take(kernfuzz):
@@ -29,16 +35,27 @@ def test_one_pass_variance_gives_nan_on_the_near_constant_row(kernfuzz):
     assert [(f["check"], f["output"]) for f in result.report["findings"]] == [("non_finite", "out")]
 
 
-def test_each_fault_of_the_hopper_pipeline_is_found_at_its_statement(kernfuzz, tmp_path):
-    shapes = {name: {"shape": [1, 1, 40, 128]} for name in "qkv"}
-    case = {"format": 1, "op": "attention", "dtype": "bf16", "tensors": shapes}
+@pytest.mark.parametrize(
+    ("kernel", "inputs", "shape", "count"),
+    [
+        ("hopper_attention", "qkv", [1, 1, 40, 128], 6),
+        ("hopper_rms_norm", "x", [1, 1040], 3),
+        ("split_softmax", "x", [2, 520], 4),
+    ],
+)
+def test_each_fault_of_synchronisation_is_found_at_its_statement(
+    kernfuzz, tmp_path, kernel, inputs, shape, count
+):
+    tensors = {name: {"shape": shape} for name in inputs}
+    family, op = kernel.split("_", 1)
+    case = {"format": 1, "op": op, "dtype": "bf16", "tensors": tensors}
     (tmp_path / "steps.json").write_text(json.dumps(case))
-    assert kernfuzz("replay", "cuda.hopper_attention", "steps.json", *EMULATED).returncode == 0
-    report = kernfuzz("replay", "faulty.cuda_hopper_*", "steps.json", *EMULATED).report
+    assert kernfuzz("replay", f"cuda.{kernel}", "steps.json", *EMULATED).returncode == 0
+    report = kernfuzz("replay", f"faulty.cuda_{family}_*", "steps.json", *EMULATED).report
     located = set()
     for finding in report["findings"]:
         name, site = finding["target"].removeprefix("faulty.cuda_"), finding["site"]
-        fault = (ROOT / f"kernels/faulty/cuda/faults/{name}.fault").read_text().splitlines()
+        fault = (FAULTS / f"{name}.fault").read_text().splitlines()
         lines = Path(tmp_path, site["file"]).read_text().splitlines()[: site["line"]]
         # nvcc may give a statement of several lines its last one.
         statement = lines.pop()
@@ -46,7 +63,8 @@ def test_each_fault_of_the_hopper_pipeline_is_found_at_its_statement(kernfuzz, t
             statement = lines.pop() + statement
         assert any(line[4:] in statement for line in fault if line.startswith("at: ")), finding
         located.add(name)
-    assert len(located) == len(report["targets"]) == 5
+    planted = [f for f in FAULTS.glob("*.fault") if f.read_text().startswith(f"op: {kernel}\n")]
+    assert len(located) == len(planted) == count
 
 
 def test_rows_past_the_grid_limit_are_an_invalid_launch_only_for_the_fault(kernfuzz, tmp_path):

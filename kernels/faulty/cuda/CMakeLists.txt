@@ -21,8 +21,8 @@ foreach(fault IN LISTS faults)
 endforeach()
 
 # PTX alone, which a GPU's driver compiles when it loads the plugin.
-kernfuzz_cuda_object(faults compute_80 compute_80 ${sources})
-kernfuzz_cuda_object(hopper_faults compute_90a compute_90a ${hopper_sources})
+kernfuzz_cuda_object(faults ${sources} CODE compute_80)
+kernfuzz_cuda_object(hopper_faults ${hopper_sources} CODE compute_90a)
 kernfuzz_plugin(faulty_cuda ${KERNFUZZ_PARTS_DIR} ${CMAKE_CURRENT_BINARY_DIR}/faults.o
                 ${CMAKE_CURRENT_BINARY_DIR}/hopper_faults.o)
 target_link_libraries(plugin_faulty_cuda PRIVATE kernfuzz_cuda_kernels)
