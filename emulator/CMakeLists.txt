@@ -3,10 +3,13 @@ kernfuzz_sources(ptx_sources ptx/*.cpp)
 kernfuzz_sources(program_sources program/*.cpp)
 kernfuzz_sources(machine_sources machine/*.cpp)
 kernfuzz_sources(instruction_sources instructions/*.cpp)
+# Compiled apart, since it takes as long as a quarter of the rest.
+list(REMOVE_ITEM instruction_sources instructions/vector_products.cpp)
 set(loading text.cpp ${ptx_sources} ${program_sources})
 set(running device.cpp device_memory.cpp limits.cpp ${machine_sources})
 
-add_library(kernfuzz_executor STATIC ${loading} ${running} ${instruction_sources})
+add_library(kernfuzz_executor STATIC ${loading} ${running} ${instruction_sources}
+  instructions/vector_products.cpp)
 target_include_directories(kernfuzz_executor PUBLIC ${PROJECT_SOURCE_DIR})
 set_target_properties(kernfuzz_executor PROPERTIES
   UNITY_BUILD ON UNITY_BUILD_MODE GROUP CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -17,6 +20,8 @@ endforeach()
 # would only slow the build.
 target_compile_options(kernfuzz_executor PRIVATE -fno-strict-aliasing -fno-unroll-loops
   -fno-trapping-math)
+# A loop over lanes may have no vector form, as when it calls libm.
+target_compile_options(kernfuzz_executor PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 # Without AVX2 and FMA it would be several times slower. A worker checks for them before loading it.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(kernfuzz_executor PRIVATE -march=x86-64-v3)

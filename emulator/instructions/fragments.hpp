@@ -59,6 +59,28 @@ MatrixShape take_shape(Decoder& d);
 uint32_t fragment_number(Matrix matrix, MatrixShape shape, Type type, bool is_wmma);
 const Fragment& fragment_numbered(uint32_t number);
 
+/// Of 8 x 8 halves, each row of which is in four lanes.
+inline Lanes<uint32_t> transposed(const Lanes<uint32_t>& tile) {
+  using Row [[gnu::vector_size(16)]] = uint16_t;
+  struct Rows {
+    Row at[8];
+  };
+  auto rows = std::bit_cast<Rows>(tile);
+  // Each round rotates the six bits of an element's place by one.
+#pragma GCC unroll 3
+  for (int round = 0; round < 3; ++round) {
+    const Rows old = rows;
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      const Row a = old.at[i];
+      const Row b = old.at[i + 4];
+      rows.at[2 * i] = Row{a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3]};
+      rows.at[2 * i + 1] = Row{a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
+    }
+  }
+  return std::bit_cast<Lanes<uint32_t>>(rows);
+}
+
 /// Makes the last step wait for the whole warp.
 void gather_whole_warp(Decoder& d);
 /// Throws Stop if some lanes have exited, or never were.

@@ -69,17 +69,22 @@ struct Lanewise<kFunction, Result (*)(Arguments...)> {
     }(std::index_sequence_for<Arguments...>());
   }
 
-  static void apply(Warp& warp, Slot to, Mask active, const Source<Arguments>&... sources) {
+  [[gnu::always_inline]] static void apply(Warp& warp, Slot to, Mask active,
+                                           const Source<Arguments>&... sources) {
     if constexpr (std::is_same_v<Result, bool>) {
       Mask holds = 0;
       for (uint32_t lane = 0; lane < kWarpSize; ++lane)
         holds |= kLaneBits[lane] & (kFunction(sources[lane]...) ? kAllLanes : 0);
       write_predicate(warp, to, holds, active);
     } else {
-      Lanes<Stored<Result>> results;
+      auto& held = *reinterpret_cast<Lanes<Stored<Result>>*>(warp.cell_to_write(to));
+      Lanes<Stored<Result>> spare;
+      Stored<Result>* results = active == kAllLanes ? held.data() : spare.data();
+      // A source may be the destination, but no lane reads another's.
+#pragma omp simd
       for (uint32_t lane = 0; lane < kWarpSize; ++lane)
         results[lane] = to_stored(kFunction(sources[lane]...));
-      write_lanes(warp, to, results, active);
+      if (active != kAllLanes) blend(held, spare, active);
     }
   }
 };

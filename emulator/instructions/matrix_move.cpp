@@ -12,17 +12,6 @@ namespace {
 constexpr uint32_t kTileRows = 8;
 constexpr uint32_t kRowBytes = 16;
 
-// Four lanes hold each row of 8 x 8 halves.
-Lanes<uint32_t> transposed(const Lanes<uint32_t>& tile) {
-  Lanes<uint32_t> result;
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    const uint32_t first = lane % 4 * 8 + lane / 8;
-    const uint32_t shift = lane / 4 % 2 * 16;
-    result[lane] = (tile[first] >> shift & 0xffffU) | tile[first + 4] >> shift << 16U;
-  }
-  return result;
-}
-
 // Lane i gives the address of row i % 8 of tile i / 8. `op` is 1 to transpose.
 void load_tiles(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
@@ -32,7 +21,8 @@ void load_tiles(Warp& warp, const Instruction& at, Mask active) {
   for (Access access(warp, at, rows, Verb::read, kRowBytes); access.next();) {
     if (access.is_shared()) check_shared_read(warp, at, access);
     for_each_lane(access.lanes(), [&](int lane) {
-      std::memcpy(&tiles[lane / kTileRows][lane % kTileRows * 4], access.data(lane), kRowBytes);
+      std::memcpy(reinterpret_cast<std::byte*>(&tiles) + lane * kRowBytes, access.data(lane),
+                  kRowBytes);
     });
     taint = taint | access.taint_read(0, kRowBytes);
   }

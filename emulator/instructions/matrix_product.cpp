@@ -2,6 +2,7 @@
 // the four fragments.
 #include "emulator/instructions/numbers.hpp"
 #include "emulator/instructions/tensor_core.hpp"
+#include "emulator/instructions/vector_products.hpp"
 #include "emulator/machine/faults.hpp"
 
 namespace kernfuzz::emulator {
@@ -172,6 +173,13 @@ void add_fp8_as_fp16(const DeviceModel& model, MatrixShape shape, Type accumulat
   }
 }
 
+// Whether its operands are those of `TileRegisters`.
+bool is_tile(const Matrices& all) {
+  return all.a.fragment.registers == 4 && all.b.fragment.registers == 2 && all.shape().m == 16 &&
+         all.shape().n == 8 && all.a.fragment.type == all.b.fragment.type &&
+         all.c.fragment.type == kF32 && all.d.fragment.type == kF32;
+}
+
 // The result takes C's place in `c`.
 void add_products(const Matrices& all, const Registers<uint32_t>& a, const Registers<uint32_t>& b,
                   Registers<uint32_t>& c, const DeviceModel& model) {
@@ -210,7 +218,14 @@ void add_half_products(const Matrices& all, Registers<uint32_t>& a, Registers<ui
     if (columns.with_nan != 0) nans[reg] |= result.column_lines[reg].holding(columns.with_nan);
   }
   const auto [less, more] = std::minmax(rows.largest, columns.largest);
-  if (less != 0 || more == infinity) add_products(all, a, b, c, model);
+  const auto add_in_vectors = [&] {
+    return vector_product_for(model, all.a.fragment.type)({{&a[0], &a[1], &a[2], &a[3]},
+                                                           {&b[0], &b[1]},
+                                                           {&c[0], &c[1], &c[2], &c[3]},
+                                                           {&c[0], &c[1], &c[2], &c[3]}});
+  };
+  if ((less != 0 || more == infinity) && !(is_tile(all) && add_in_vectors()))
+    add_products(all, a, b, c, model);
   for (size_t reg = 0; reg < result.registers; ++reg) {
     if (nans[reg] != 0) set_lanes(c[reg], nans[reg], bits_of(canonical(NAN)));
   }
@@ -251,7 +266,7 @@ void multiply_matrices(Warp& warp, const Instruction& at, Mask active) {
   const Matrices all = matrices_of(at);
   if (all.a.fragment.type.is_fp8() && warp.grid->model.capability < kAda)
     needs_other_gpu(warp, at, "mma in FP8", "sm_89");
-  if (warp.tainted_registers != 0) spread_matrix_taint(warp, at, all);
+  if (has_tainted_operand(warp, at)) spread_matrix_taint(warp, at, all);
   if (all.a.fragment.type == kF64) {
     multiply_plainly<double>(
         warp, at, all, [](uint64_t x, Type) { return std::bit_cast<double>(x); },
@@ -271,6 +286,21 @@ void multiply_matrices(Warp& warp, const Instruction& at, Mask active) {
                                                   : c);
         });
   }
+}
+
+// The same for one tile, whose factors are of the type `from`.
+void multiply_tile(Warp& warp, const Instruction& at, Mask active) {
+  const VectorProduct multiply = vector_product_for(warp.grid->model, at.mode.from);
+  const auto lanes = [cells = warp.cells.data(), slots = at.operands](int i) {
+    return &cells[slots[i]].words;
+  };
+  const TileRegisters tile{{lanes(4), lanes(5), lanes(6), lanes(7)},
+                           {lanes(8), lanes(9)},
+                           {lanes(10), lanes(11), lanes(12), lanes(13)},
+                           {lanes(0), lanes(1), lanes(2), lanes(3)}};
+  if (active != kAllLanes || multiply == nullptr || !multiply(tile))
+    return multiply_matrices(warp, at, active);
+  if (has_tainted_operand(warp, at)) spread_matrix_taint(warp, at, matrices_of(at));
 }
 
 // Those of D, A, B and C. wmma leaves out A's and B's when they are FP16.
@@ -306,8 +336,10 @@ void decode_matrix_product(Decoder& d) {
              : sources.push_back(d.source(item, fragment.register_type()));
     }
   }
-  Step& step = d.emit(multiply_matrices, destinations, sources, {.sat = d.take("satfinite")});
+  Step& step = d.emit(multiply_matrices, destinations, sources,
+                      {.sat = d.take("satfinite"), .from = types[1]});
   step.instruction.offset = std::bit_cast<int64_t>(numbers);
+  if (is_tile(matrices_of(step.instruction))) step.instruction.run = multiply_tile;
   if (types[1] == kF64) round_as(step, d.take_rounding().value_or(Rounding::nearest));
   gather_whole_warp(d);
 }

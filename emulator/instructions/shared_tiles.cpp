@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "emulator/instructions/fragments.hpp"
+
 namespace kernfuzz::emulator {
 namespace {
 
@@ -56,50 +58,51 @@ uint64_t high_bits_for(const Kernel& kernel, uint32_t start) {
          (nearest == nullptr ? 0 : nearest->address / kSharedOffsetBytes * kSharedOffsetBytes);
 }
 
-template <typename T>
-void spread_chunk(const std::byte* chunk, uint32_t* first, uint32_t step) {
-  std::array<T, kChunkBytes / sizeof(T)> elements;
-  std::memcpy(elements.data(), chunk, kChunkBytes);
-  for (uint32_t i = 0; i < elements.size(); ++i) first[i * step] = elements[i];
+// Chunk i of a group is of line i % 8, or if the tile is transposed, has element i of all eight.
+uint32_t offset_of_chunk(const Descriptor& layout, bool is_transposed, uint32_t group, uint32_t i) {
+  return is_transposed
+             ? offset_across_lines(layout, group, i)
+             : offset_along_depth(layout, group * kCoreRows + i % kCoreRows, i / kCoreRows);
 }
 
 }  // namespace
 
-TileTaint read_shared_tile(const ChunkMover& mover, const TileRequest& request,
-                           uint32_t* elements) {
+TileTaint read_shared_tile(const ChunkMover& mover, const TileRequest& request, LineGroup* groups) {
+  constexpr uint32_t kGroupChunks = sizeof(LineGroup) / kChunkBytes;
   const Descriptor layout = read_descriptor(request.descriptor);
   const uint64_t high_bits = high_bits_for(mover.warp.grid->kernel, layout.start);
-  const uint32_t per_chunk = kChunkBytes / request.element_bytes;
-  const uint32_t count = request.lines * kDepthBytes / kChunkBytes;
-  const bool across = request.is_transposed;
-  // The line and the k that chunk i starts at. Only 16-bit elements can be transposed.
-  const auto line_of = [&](uint32_t i) { return across ? i / 16 * per_chunk : i / 2; };
-  const auto depth_of = [&](uint32_t i) { return across ? i % 16 : i % 2 * per_chunk; };
-  const auto spread = request.element_bytes == 1   ? spread_chunk<uint8_t>
-                      : request.element_bytes == 2 ? spread_chunk<uint16_t>
-                                                   : spread_chunk<uint32_t>;
+  const uint32_t count = request.lines / kCoreRows;
+  // A chunk's offset is that of its group's first, and its own within any group.
+  const auto offset = [&](uint32_t group, uint32_t i) {
+    return offset_of_chunk(layout, request.is_transposed, group, i);
+  };
+  std::array<uint32_t, kGroupChunks> within;
+  for (uint32_t i = 0; i < kGroupChunks; ++i) within[i] = offset(0, i);
   TileTaint taint;
-  for (uint32_t first = 0; first < count; first += kWarpSize) {
-    ChunkParts parts{.lanes = kAllLanes >> (kWarpSize - std::min(kWarpSize, count - first))};
-    for_each_lane(parts.lanes, [&](int lane) {
-      const uint32_t line = request.first_line + line_of(first + lane);
-      const uint32_t offset =
-          across ? offset_across_lines(layout, line / kCoreRows, depth_of(first + lane))
-                 : offset_along_depth(layout, line, lane % 2);
-      parts.addresses[lane] = high_bits + swizzled((layout.start + offset) % kSharedOffsetBytes,
-                                                   layout.span, layout.base_row);
-    });
+  for (uint32_t first = 0; first < count; first += 2) {
+    const uint32_t taken = std::min(count - first, 2U);
+    ChunkParts parts{.lanes = kAllLanes >> (kWarpSize - taken * kGroupChunks)};
+    for (uint32_t group = 0; group < 2; ++group) {
+      const uint32_t start =
+          layout.start + offset(request.first_line / kCoreRows + first + group, 0);
+      for (uint32_t i = 0; i < kGroupChunks; ++i) {
+        parts.addresses[group * kGroupChunks + i] =
+            high_bits +
+            swizzled((start + within[i]) % kSharedOffsetBytes, layout.span, layout.base_row);
+      }
+    }
     Chunks chunks;
     mover.read(parts, chunks);
-    for_each_lane(parts.lanes, [&](int lane) {
-      const uint32_t place =
-          line_of(first + lane) * request.line_step + depth_of(first + lane) * request.depth_step;
-      spread(chunks.bytes[lane].data(), elements + place,
-             across ? request.line_step : request.depth_step);
-    });
+    for (uint32_t group = 0; group < taken; ++group) {
+      LineGroup& lines = groups[first + group];
+      std::memcpy(&lines, &chunks.bytes[group * kGroupChunks], sizeof lines);
+      if (request.is_transposed) lines = {transposed(lines[0]), transposed(lines[1])};
+    }
     for_each_lane(chunks.taint.lanes, [&](int lane) {
-      for (uint32_t i = 0; i < (across ? per_chunk : 1); ++i)
-        taint.lines.set(line_of(first + lane) + i);
+      const uint32_t line = (first + lane / kGroupChunks) * kCoreRows;
+      for (uint32_t i = 0; i < kCoreRows; ++i) {
+        if (request.is_transposed || i == lane % kCoreRows) taint.lines.set(line + i);
+      }
       taint.origin = chunks.taint.origin;
     });
   }

@@ -14,13 +14,9 @@ inline constexpr uint32_t kMostTileLines = 256;
 /// Some rows of A, or columns of B. Each of those is a line.
 struct TileRequest {
   uint64_t descriptor;
-  uint32_t element_bytes;
-  bool is_transposed;  ///< Neighbours in memory are of different lines, and not along k.
+  bool is_transposed;  ///< Neighbours in memory are halves of different lines, and not along k.
   uint32_t first_line;
   uint32_t lines;
-  /// Element k of line i goes to `i * line_step + k * depth_step`.
-  uint32_t line_step;
-  uint32_t depth_step;
 };
 
 struct TileTaint {
@@ -28,7 +24,11 @@ struct TileTaint {
   Origin origin = 0;
 };
 
-/// Puts each element in the low bits of a word. Throws Stop.
-TileTaint read_shared_tile(const ChunkMover& mover, const TileRequest& request, uint32_t* elements);
+/// Eight lines, as mma takes them in two registers: word w of line i is in lane 4 i + w % 4 of
+/// register w / 4.
+using LineGroup = std::array<Lanes<uint32_t>, 2>;
+
+/// Fills a group for each eight lines. Throws Stop.
+TileTaint read_shared_tile(const ChunkMover& mover, const TileRequest& request, LineGroup* groups);
 
 }  // namespace kernfuzz::emulator

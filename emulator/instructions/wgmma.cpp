@@ -5,6 +5,7 @@
 #include "emulator/instructions/numbers.hpp"
 #include "emulator/instructions/shared_tiles.hpp"
 #include "emulator/instructions/tensor_core.hpp"
+#include "emulator/instructions/vector_products.hpp"
 #include "emulator/machine/faults.hpp"
 #include "emulator/machine/products.hpp"
 #include "emulator/text.hpp"
@@ -14,6 +15,7 @@ namespace {
 
 constexpr uint32_t kWarpRows = 16;
 constexpr uint32_t kRegistersOfA = 4;
+constexpr uint32_t kGroupLines = 8;
 
 /// What its `target` holds.
 struct WgmmaForm {
@@ -27,68 +29,94 @@ struct WgmmaForm {
 /// Its sources, after the accumulators. A is a descriptor, or the first of its registers.
 enum WgmmaSource : uint8_t { kDescriptorOfB, kAddsToD, kFirstOfA };
 
-/// One warp's share. Its matrices are row-major, with each element in the low bits of a word.
+/// One warp's share.
 struct WarpProduct {
   WgmmaForm form;
+  ProductTypes types;
+  bool adds;  ///< To what D holds.
+  std::array<LineGroup, kWarpRows / kGroupLines> a;
+  std::array<LineGroup, kMostTileLines / kGroupLines> b;
+  TileTaint rows;
+  TileTaint columns;
+};
+
+/// Some of its columns as row-major matrices, with each element in the low bits of a word.
+struct PlainProduct {
   MatrixShape shape;
   ProductTypes types;
   std::array<uint32_t, kMostMatrixElements> a;
   std::array<uint32_t, kMostFactorElements> b;
   std::array<uint32_t, size_t{kWarpRows} * kMostTileLines> d;
-  TileTaint rows;
-  TileTaint columns;
 };
 
 Slot wgmma_source(const Instruction& at, int source) { return at.s(at.destinations + source); }
 
 void read_a_from_registers(Warp& warp, const Instruction& at, WarpProduct& product) {
-  const uint32_t bits = product.types.a.bits;
-  const uint32_t depth = product.shape.k;
   for (uint32_t reg = 0; reg < kRegistersOfA; ++reg) {
     const Slot slot = wgmma_source(at, kFirstOfA + reg);
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      const uint32_t first =
-          (lane / 4 + reg % 2 * 8) * depth + reg / 2 * depth / 2 + lane % 4 * 32 / bits;
-      for (uint32_t part = 0; part * bits < 32; ++part)
-        product.a[first + part] = lanes_of(warp, slot)[lane] >> (part * bits);
-    }
+    product.a[reg % 2][reg / 2] = lanes_of(warp, slot);
     const Taint taint = taint_in(warp, at, slot, kAllLanes);
     for_each_lane(taint.lanes, [&](int lane) { product.rows.lines.set(lane / 4 + reg % 2 * 8); });
     if (taint.lanes != 0) product.rows.origin = taint.origin;
   }
 }
 
+void negate(std::span<LineGroup> groups, Type type) {
+  const uint32_t signs = type.bits == 8 ? 0x80808080 : (type.bits == 16 ? 0x80008000 : kSignBit);
+  for (LineGroup& group : groups) {
+    for (Lanes<uint32_t>& words : group) {
+      for (uint32_t& word : words) word ^= signs;
+    }
+  }
+}
+
 void read_factors(Warp& warp, const Instruction& at, WarpProduct& product) {
   const ChunkMover mover{warp, at, {.operation = product_operation(warp)}};
-  const auto [m, n, k] = product.shape;
-  const uint32_t bytes = product.types.a.bytes();
+  const WgmmaForm form = product.form;
   const auto descriptor = [&](int source) {
     return lanes_of<uint64_t>(warp, wgmma_source(at, source))[0];
   };
-  product.columns = read_shared_tile(
-      mover, {descriptor(kDescriptorOfB), bytes, product.form.transposes_b != 0, 0, n, 1, n},
-      product.b.data());
-  if (product.form.has_a_in_registers != 0) return read_a_from_registers(warp, at, product);
-  const uint32_t first_row = warp.index % kWarpgroupWarps * m;
-  product.rows = read_shared_tile(
-      mover, {descriptor(kFirstOfA), bytes, product.form.transposes_a != 0, first_row, m, k, 1},
-      product.a.data());
+  product.columns =
+      read_shared_tile(mover, {descriptor(kDescriptorOfB), form.transposes_b != 0, 0, form.columns},
+                       product.b.data());
+  if (form.has_a_in_registers != 0) {
+    read_a_from_registers(warp, at, product);
+  } else {
+    const uint32_t first_row = warp.index % kWarpgroupWarps * kWarpRows;
+    product.rows = read_shared_tile(
+        mover, {descriptor(kFirstOfA), form.transposes_a != 0, first_row, kWarpRows},
+        product.a.data());
+  }
+  if (at.mode.negate_product) negate(product.a, product.types.a);
 }
 
-/// Calls `visit(reg, row, column, shift)` for each element of lane 0. Another lane's is
-/// `lane_offset` further on in the matrix.
+// Element k of line i goes to `i * line_step + k * depth_step`.
+template <uint32_t kBits>
+void spread_lines(std::span<const LineGroup> groups, uint32_t line_step, uint32_t depth_step,
+                  uint32_t* elements) {
+  constexpr uint32_t kParts = 32 / kBits;
+  for (uint32_t line = 0; line < groups.size() * kGroupLines; ++line) {
+    for (uint32_t w = 0; w < kDepthBytes / sizeof(uint32_t); ++w) {
+      const uint32_t word = groups[line / kGroupLines][w / 4][line % kGroupLines * 4 + w % 4];
+#pragma GCC unroll 4
+      for (uint32_t part = 0; part < kParts; ++part)
+        elements[line * line_step + (w * kParts + part) * depth_step] = word >> (part * kBits);
+    }
+  }
+}
+
+/// Calls `visit(reg, row, column, shift)` for each element of lane 0, in so many columns. Another
+/// lane's is `lane_offset` further on in the matrix.
 template <typename Visit>
-void for_each_result(const WarpProduct& product, Visit visit) {
-  const bool is_packed = product.types.accumulator == kF16;
-  for (uint32_t i = 0; i < product.shape.n / 2; ++i)
+void for_each_result(Type accumulator, uint32_t columns, Visit visit) {
+  const bool is_packed = accumulator == kF16;
+  for (uint32_t i = 0; i < columns / 2; ++i)
     visit(is_packed ? i / 2 : i, i / 2 % 2 * 8, i / 4 * 8 + i % 2, is_packed ? i % 2 * 16 : 0);
 }
 
-uint32_t lane_offset(const WarpProduct& product, uint32_t lane) {
-  return lane / 4 * product.shape.n + lane % 4 * 2;
-}
+uint32_t lane_offset(uint32_t columns, uint32_t lane) { return lane / 4 * columns + lane % 4 * 2; }
 
-void add_integer_products(WarpProduct& product, bool saturates) {
+void add_integer_products(PlainProduct& product, bool saturates) {
   const auto [m, n, depth] = product.shape;
   const auto value = [](uint32_t word, Type type) {
     return static_cast<int32_t>(extended(word, type.bits, type.is_signed()));
@@ -107,7 +135,7 @@ void widen_elements(Type type, std::span<const uint32_t> words, float* values) {
   with_widening(type, [&](auto widen) { std::ranges::transform(words, values, widen); });
 }
 
-void add_float_products(const DeviceModel& model, WarpProduct& product, bool negates) {
+void add_float_products(const DeviceModel& model, PlainProduct& product) {
   const auto [m, n, k] = product.shape;
   std::array<float, kMostMatrixElements> a;
   std::array<float, kMostFactorElements> b;
@@ -115,7 +143,6 @@ void add_float_products(const DeviceModel& model, WarpProduct& product, bool neg
   widen_elements(product.types.a, std::span(product.a).first(size_t{m} * k), a.data());
   widen_elements(product.types.b, std::span(product.b).first(size_t{k} * n), b.data());
   widen_elements(product.types.accumulator, std::span(product.d).first(size_t{m} * n), d.data());
-  for (uint32_t i = 0; negates && i < m * k; ++i) a[i] = -a[i];
   add_matrix_product(model, product.shape, product.types, a.data(), b.data(), d.data());
   if (product.types.accumulator == kF16) {
     for (uint32_t i = 0; i < m * n; ++i) product.d[i] = Fp16::narrow(d[i]);
@@ -124,21 +151,75 @@ void add_float_products(const DeviceModel& model, WarpProduct& product, bool neg
   }
 }
 
+// For `count` groups of columns, from number `first`.
+void multiply_columns(Warp& warp, const Instruction& at, const WarpProduct& whole, uint32_t first,
+                      uint32_t count) {
+  const uint32_t columns = count * kGroupLines;
+  const uint32_t bits = whole.types.a.bits;
+  const Type accumulator = whole.types.accumulator;
+  PlainProduct product;
+  product.shape = {kWarpRows, columns, 8 * kDepthBytes / bits};
+  product.types = whole.types;
+  const auto spread =
+      bits == 8 ? spread_lines<8> : (bits == 16 ? spread_lines<16> : spread_lines<32>);
+  spread(whole.a, product.shape.k, 1, product.a.data());
+  spread(std::span(whole.b).subspan(first, count), 1, columns, product.b.data());
+  const uint32_t skipped = first * accumulator.bytes();  // registers
+  for_each_result(accumulator, columns,
+                  [&](uint32_t reg, uint32_t row, uint32_t column, uint32_t shift) {
+                    const Lanes<uint32_t>& words = lanes_of(warp, at.s(skipped + reg));
+                    for (uint32_t lane = 0; lane < kWarpSize; ++lane)
+                      product.d[row * columns + column + lane_offset(columns, lane)] =
+                          whole.adds ? words[lane] >> shift : 0;
+                  });
+  accumulator.is_float() ? add_float_products(warp.grid->model, product)
+                         : add_integer_products(product, at.mode.sat);
+  for_each_result(
+      accumulator, columns, [&](uint32_t reg, uint32_t row, uint32_t column, uint32_t shift) {
+        Lanes<uint32_t>& words = warp.cell_to_write(at.d(skipped + reg))->words;
+        for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+          const uint32_t element = product.d[row * columns + column + lane_offset(columns, lane)];
+          words[lane] = shift == 0 ? element : words[lane] | element << shift;
+        }
+      });
+}
+
+void multiply_factors(Warp& warp, const Instruction& at, const WarpProduct& product) {
+  static constexpr Cell kZeros{};
+  const auto& [type, other_type, accumulator] = product.types;
+  const VectorProduct multiply = type == other_type && accumulator == kF32
+                                     ? vector_product_for(warp.grid->model, type)
+                                     : nullptr;
+  const uint32_t groups = product.form.columns / kGroupLines;
+  if (multiply == nullptr) return multiply_columns(warp, at, product, 0, groups);
+  TileRegisters tile{{&product.a[0][0], &product.a[1][0], &product.a[0][1], &product.a[1][1]}};
+  for (uint32_t group = 0; group < groups; ++group) {
+    tile.b = {&product.b[group][0], &product.b[group][1]};
+    for (uint32_t i = 0; i < tile.d.size(); ++i) {
+      tile.d[i] = &warp.cell_to_write(at.d(4 * group + i))->words;
+      tile.c[i] = product.adds ? &lanes_of(warp, at.s(4 * group + i)) : &kZeros.words;
+    }
+    if (!multiply(tile)) multiply_columns(warp, at, product, group, 1);
+  }
+}
+
 // A tainted element of A taints a row of D; one of B, a column; and one of D, itself.
-void spread_wgmma_taint(Warp& warp, const Instruction& at, const WarpProduct& product, bool adds) {
+void spread_wgmma_taint(Warp& warp, const Instruction& at, const WarpProduct& product) {
   const Origin origin = product.rows.origin != 0 ? product.rows.origin : product.columns.origin;
-  if (origin == 0 && warp.tainted_registers == 0) return;
+  if (origin == 0 && !has_tainted_operand(warp, at)) return;
   for (int reg = 0; reg < at.destinations; ++reg)
-    set_taint(warp, at.d(reg), adds ? taint_in(warp, at, at.s(reg), kAllLanes) : Taint{},
+    set_taint(warp, at.d(reg), product.adds ? taint_in(warp, at, at.s(reg), kAllLanes) : Taint{},
               kAllLanes);
   if (origin == 0) return;
-  for_each_result(product, [&](uint32_t reg, uint32_t row, uint32_t column, uint32_t) {
-    Mask lanes = 0;
-    for (uint32_t g = 0; g < 8; ++g) lanes |= product.rows.lines[row + g] ? 0xfU << (4 * g) : 0;
-    for (uint32_t t = 0; t < 4; ++t)
-      lanes |= product.columns.lines[column + 2 * t] ? 0x11111111U << t : 0;
-    set_taint(warp, at.d(reg), {lanes, origin}, lanes);
-  });
+  for_each_result(product.types.accumulator, product.form.columns,
+                  [&](uint32_t reg, uint32_t row, uint32_t column, uint32_t) {
+                    Mask lanes = 0;
+                    for (uint32_t g = 0; g < 8; ++g)
+                      lanes |= product.rows.lines[row + g] ? 0xfU << (4 * g) : 0;
+                    for (uint32_t t = 0; t < 4; ++t)
+                      lanes |= product.columns.lines[column + 2 * t] ? 0x11111111U << t : 0;
+                    set_taint(warp, at.d(reg), {lanes, origin}, lanes);
+                  });
 }
 
 void require_wgmma(const Warp& warp, const Instruction& at, Mask active) {
@@ -151,28 +232,12 @@ void multiply_in_warpgroup(Warp& warp, const Instruction& at, Mask active) {
   require_wgmma(warp, at, active);
   WarpProduct product;
   product.form = std::bit_cast<WgmmaForm>(at.target);
-  const uint32_t columns = product.form.columns;
-  product.shape = {kWarpRows, columns, kDepthBytes / at.mode.from.bytes()};
   product.types = {
       at.mode.from, {static_cast<Kind>(product.form.b_kind), at.mode.from.bits}, at.mode.type};
   read_factors(warp, at, product);
-  const bool adds = has_lane(predicate_of(warp, wgmma_source(at, kAddsToD)), 0);
-  for_each_result(product, [&](uint32_t reg, uint32_t row, uint32_t column, uint32_t shift) {
-    const Lanes<uint32_t>& words = lanes_of(warp, at.s(reg));
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane)
-      product.d[row * columns + column + lane_offset(product, lane)] =
-          adds ? words[lane] >> shift : 0;
-  });
-  at.mode.type.is_float() ? add_float_products(warp.grid->model, product, at.mode.negate_product)
-                          : add_integer_products(product, at.mode.sat);
-  for_each_result(product, [&](uint32_t reg, uint32_t row, uint32_t column, uint32_t shift) {
-    Lanes<uint32_t>& words = warp.cell_to_write(at.d(reg))->words;
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      const uint32_t element = product.d[row * columns + column + lane_offset(product, lane)];
-      words[lane] = shift == 0 ? element : words[lane] | element << shift;
-    }
-  });
-  spread_wgmma_taint(warp, at, product, adds);
+  product.adds = has_lane(predicate_of(warp, wgmma_source(at, kAddsToD)), 0);
+  multiply_factors(warp, at, product);
+  spread_wgmma_taint(warp, at, product);
   await_results(warp, at);
 }
 

@@ -22,6 +22,18 @@ Mask tainted_lanes(const Access& access, uint32_t first) {
   return tainted;
 }
 
+// Whether any lane finds taint in 16 bytes.
+bool has_tainted_vector(const Access& access) {
+  using Vector [[gnu::vector_size(16)]] = uint64_t;
+  Vector any{};
+  for_each_lane(access.lanes(), [&](int lane) {
+    Vector shadow;
+    std::memcpy(&shadow, access.shadow(lane), sizeof shadow);
+    any |= shadow;
+  });
+  return (any[0] | any[1]) != 0;
+}
+
 template <size_t kBytes>
 void set_shadow(const Access& access, uint32_t first, Mask lanes, Origin origin) {
   for_each_lane(lanes, [&](int lane) { std::memset(access.shadow(lane) + first, origin, kBytes); });
@@ -216,6 +228,7 @@ Taint Access::stored_taint(uint32_t first, uint32_t count) const {
     first = std::countr_one(outside_);
     count = 1;
   }
+  if (first == 0 && count == 16 && !has_tainted_vector(*this)) return {};
   Mask tainted = 0;
   for (uint32_t at = first; count >= 8 && at < first + count; at += 8)
     tainted |= tainted_lanes<uint64_t>(*this, at);

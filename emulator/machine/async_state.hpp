@@ -15,6 +15,14 @@ struct AsyncCopy {
   uint32_t group;
 };
 
+/// The same of all the lanes that one instruction started copies for.
+struct AsyncCopies {
+  uint32_t lanes;  ///< A bit for each that is left.
+  uint32_t bytes;
+  std::array<uint32_t, kWarpSize> starts;
+  std::array<uint32_t, kWarpSize> groups;
+};
+
 /// One thread's bulk stores between two commits.
 struct BulkGroup {
   int lane;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -34,6 +35,7 @@ struct Touch {
   uint64_t clock : 25;  ///< Its warp's; or the number of its operation.
 };
 
+inline uint64_t bits_of(Touch touch) { return std::bit_cast<uint64_t>(touch); }
 inline uint32_t warp_of(Touch touch) { return touch.thread / kWarpSize; }
 inline bool is_of_operation(Touch touch) {
   return touch.clock > kLastClock && touch.clock != kUnderWay;

@@ -29,7 +29,7 @@ bool RaceLog::is_complete() const {
 void RaceLog::add(const Warp& warp, const Instruction& at, const Access& access, Mask lanes,
                   bool is_write) {
   if (!is_complete()) return;
-  raced_in_any_block.resize(warp.block->history.size());
+  raced_in_any_block.resize(warp.block->history.word_count());
   if (is_write) viewpoints.push_back({warp.clocks, warp.id, warp.group, warp.grid});
   const auto add_touch = [&](uint64_t word, Touch touch) {
     raced_in_any_block[word] = true;

@@ -7,8 +7,6 @@
 
 namespace kernfuzz::emulator {
 
-inline constexpr uint32_t kWordBytes = 4;
-
 /// What a warp knew when it made an access. The members are those of `Warp`.
 struct Viewpoint {
   Clocks clocks;

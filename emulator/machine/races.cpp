@@ -35,82 +35,139 @@ bool is_first_race(const Warp& warp, const Access& access) {
     warp.grid->race_log->add(warp, at, access, lanes, writes);
 }
 
+bool is_of_vectors(const Access& access) {
+  return access.bytes() == SharedHistory::kVectorBytes &&
+         access.position(first_lane(access.lanes())) % SharedHistory::kVectorBytes == 0;
+}
+
+/// Calls `visit(history, touch, lane)` for all that the access reaches.
 template <typename Visit>
-void for_each_word(const Warp& warp, const Instruction& at, const Access& access, uint32_t clock,
-                   Visit visit) {
-  const uint32_t words = (access.bytes() + kWordBytes - 1) / kWordBytes;
-  const uint32_t bytes = (1U << std::min(access.bytes(), kWordBytes)) - 1;
-  const uint64_t pc = warp.pc_of(at);
-  WordHistory* history = access.block().history.data();
+[[gnu::always_inline]] inline void for_each_word(const Warp& warp, const Instruction& at,
+                                                 const Access& access, uint32_t clock,
+                                                 Visit visit) {
+  SharedHistory& history = access.block().history;
+  const Touch of_lane_0{0xf, warp.id * kWarpSize + access.thread_lane(0), at.mode.strong,
+                        warp.pc_of(at), clock};
+  // A thread's number is in the bits above `bytes`.
+  const uint64_t lane_step = uint64_t(access.thread_lane(1) - access.thread_lane(0)) << 4U;
+  const auto touch_of = [=](int lane) {
+    return std::bit_cast<Touch>((bits_of(of_lane_0) + lane * lane_step) | 0xfU);
+  };
+  const uint32_t size = access.bytes();
+  if (is_of_vectors(access)) {
+    for (Mask lanes = access.lanes(); lanes != 0; lanes &= lanes - 1) {
+      const int lane = first_lane(lanes);
+      history.visit_vector(access.position(lane),
+                           [&](WordHistory& word) __attribute__((always_inline)) {
+                             visit(word, touch_of(lane), lane);
+                           });
+    }
+    return;
+  }
+  const uint32_t bytes = (1U << std::min(size, kWordBytes)) - 1;
   for (Mask lanes = access.lanes(); lanes != 0; lanes &= lanes - 1) {
     const int lane = first_lane(lanes);
     const uint64_t position = access.position(lane);
-    const Touch now{bytes << position % kWordBytes, warp.id * kWarpSize + access.thread_lane(lane),
-                    at.mode.strong, pc, clock};
-    WordHistory* word = history + position / kWordBytes;
-    // The four words of a vector mostly have one history, and then get one new history.
-    if (words == 4 && std::memcmp(word, word + 1, 3 * sizeof(WordHistory)) == 0) {
-      WordHistory all = *word;
-      visit(all, now, lane);
-      word[0] = word[1] = word[2] = word[3] = all;
-      continue;
-    }
-    for (uint32_t i = 0; i < words; ++i) visit(word[i], now, lane);
+    Touch now = touch_of(lane);
+    now.bytes = bytes << position % kWordBytes;
+    for (uint32_t i = 0; i < size; i += kWordBytes) visit(history.word(position + i), now, lane);
   }
 }
 
+// The usual reason why an access is no race, and the quickest to see.
+bool is_past(const uint32_t* clocks, Touch earlier) {
+  return earlier.clock < clocks[warp_of(earlier)] || earlier.bytes == 0;
+}
+
+// Returns whether it races.
+[[gnu::noinline]] bool check_read_after(const Warp& warp, const Access& access, Touch write,
+                                        Touch now) {
+  if (!clashes_with_read(warp, write, now)) return false;
+  report_race(warp, access, now, false, write, true);
+  return true;
+}
+
 template <bool kAsynchronous>
-[[gnu::flatten]] void find_races_of_read(Warp& warp, const Instruction& at, const Access& access) {
+void find_races_of_read(Warp& warp, const Instruction& at, const Access& access) {
+  const uint32_t id = warp.id;
+  const uint32_t* clocks = warp.clocks.data();
   bool raced = false;
   Touch ordered{};  // a tile's words mostly have one write
-  for_each_word(warp, at, access, access.clock(), [&](WordHistory& word, Touch now, int) {
-    if (!kAsynchronous || std::memcmp(&word.write, &ordered, sizeof ordered) != 0) {
-      if (kAsynchronous ? clashes_with_read(warp, word.write, now)
-                        : clashes(warp, word.write, now)) {
+  const auto read = [&](WordHistory& word, Touch now, int) __attribute__((always_inline)) {
+    const Touch write = word.write;
+    if ((kAsynchronous || !is_past(clocks, write)) && bits_of(write) != bits_of(ordered))
+        [[unlikely]] {
+      if (check_read_after(warp, access, write, now)) {
         raced = true;
-        report_race(warp, access, now, false, word.write, true);
       } else if (now.bytes == 0xf) {
-        ordered = word.write;
+        ordered = write;
       }
     }
     // A warp's read does not stand for an earlier one that may still be in flight.
     const Touch latest = word.reads[0];
-    if (warp_of(latest) != warp.id || (!kAsynchronous && latest.clock > kLastClock))
+    if (warp_of(latest) != id || (!kAsynchronous && latest.clock > kLastClock))
       word.reads[1] = latest;
     record(word.reads[0], now);
-  });
+  };
+  for_each_word(warp, at, access, access.clock(), read);
   if (raced) log_race(warp, at, access, access.lanes(), false);
 }
 
-[[gnu::flatten]] void find_races_of_write(Warp& warp, const Instruction& at, const Access& access,
-                                          Mask changing, bool asynchronous) {
-  const uint32_t clock = asynchronous ? kUnderWay : access.clock();
+// Returns whether it races.
+[[gnu::noinline]] bool check_write_after(const Warp& warp, const Access& access,
+                                         const WordHistory& word, Touch now) {
   bool raced = false;
-  const auto check = [&](Touch now, Touch earlier, bool earlier_writes) {
+  const auto check = [&](Touch earlier, bool earlier_writes) {
     if (!clashes(warp, earlier, now)) return;
     raced = true;
     report_race(warp, access, now, true, earlier, earlier_writes);
   };
-  for_each_word(warp, at, access, clock, [&](WordHistory& word, Touch now, int lane) {
+  check(word.write, true);
+  for (const Touch read : word.reads) check(read, false);
+  return raced;
+}
+
+void find_races_of_write(Warp& warp, const Instruction& at, const Access& access, Mask changing,
+                         bool asynchronous) {
+  const uint32_t* clocks = warp.clocks.data();
+  bool raced = false;
+  const auto write = [&](WordHistory& word, Touch now, int lane) __attribute__((always_inline)) {
     if (!has_lane(changing, lane)) {
       // Two that write one value may each go on to read it.
-      if (!is_own_copy(warp, word.write) && clashes(warp, word.write, now))
+      if (!is_past(clocks, word.write) && !is_own_copy(warp, word.write) &&
+          clashes(warp, word.write, now))
         word.write.bytes &= ~now.bytes;
       return;
     }
-    check(now, word.write, true);
-    for (const Touch read : word.reads) check(now, read, false);
+    if (!is_past(clocks, word.write) || !is_past(clocks, word.reads[0]) ||
+        !is_past(clocks, word.reads[1]))
+      raced = check_write_after(warp, access, word, now) || raced;
     if (!would_hide(warp, word.write, now)) record(word.write, now);
-  });
+  };
+  for_each_word(warp, at, access, asynchronous ? kUnderWay : access.clock(), write);
   if (raced) log_race(warp, at, access, changing, true);
 }
 
-void finish_copy(Warp& warp, const AsyncCopy& copy) {
-  if (warp.grid->racy != nullptr) return warp.grid->racy->finish_copy(warp, copy);
-  for (uint32_t at = copy.start; at < copy.start + copy.bytes; at += kWordBytes) {
-    Touch& write = warp.block->history[at / kWordBytes].write;
-    if (is_own_copy(warp, write)) write.clock = warp.clock();
+void finish_copies_of(Warp& warp, const AsyncCopies& copies, Mask lanes) {
+  if (RacyValues* racy = warp.grid->racy; racy != nullptr) {
+    return for_each_lane(lanes, [&](int lane) {
+      racy->finish_copy(warp, {copies.starts[lane], static_cast<uint8_t>(copies.bytes),
+                               static_cast<uint8_t>(lane), copies.groups[lane]});
+    });
   }
+  SharedHistory& history = warp.block->history;
+  const auto finish = [id = warp.id, clock = warp.clock()](WordHistory& word) {
+    Touch write = word.write;
+    if (write.clock == kUnderWay && warp_of(write) == id) write.clock = clock;
+    word.write = write;
+  };
+  const uint32_t bytes = copies.bytes;
+  for_each_lane(lanes, [&](int lane) {
+    const uint32_t start = copies.starts[lane];
+    if (bytes == SharedHistory::kVectorBytes && start % bytes == 0)
+      return history.visit_vector(start, finish);
+    for (uint32_t i = 0; i < bytes; i += kWordBytes) finish(history.word(start + i));
+  });
 }
 
 }  // namespace
@@ -127,11 +184,13 @@ void check_shared_write(Warp& warp, const Instruction& at, const Access& access,
   racy != nullptr ? racy->write(warp, at, access, changing, asynchronous)
                   : find_races_of_write(warp, at, access, changing, asynchronous);
   if (!asynchronous) return;
-  for_each_lane(access.lanes() & (racy != nullptr ? kAllLanes : changing), [&](int lane) {
-    warp.copies.push_back({static_cast<uint32_t>(access.position(lane)),
-                           static_cast<uint8_t>(access.bytes()), static_cast<uint8_t>(lane),
-                           warp.committed[lane]});
-  });
+  AsyncCopies copies{access.lanes() & (racy != nullptr ? kAllLanes : changing),
+                     access.bytes(),
+                     {},
+                     warp.committed};
+  if (copies.lanes == 0) return;
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) copies.starts[lane] = access.position(lane);
+  warp.copies.push_back(copies);
 }
 
 void report_clashing_lanes(const Warp& warp, const Instruction& at, const Access& access, int lane,
@@ -148,13 +207,14 @@ void report_clashing_lanes(const Warp& warp, const Instruction& at, const Access
 }
 
 void finish_copies(Warp& warp, Mask lanes, std::optional<uint32_t> latest) {
-  std::erase_if(warp.copies, [&](const AsyncCopy& copy) {
-    if (!has_lane(lanes, copy.lane) ||
-        (latest && copy.group + *latest >= warp.committed[copy.lane]))
-      return false;
-    finish_copy(warp, copy);
-    return true;
-  });
+  for (AsyncCopies& copies : warp.copies) {
+    Mask due = latest ? 0 : kAllLanes;
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane)
+      due |= copies.groups[lane] + latest.value_or(0) < warp.committed[lane] ? kLaneBits[lane] : 0;
+    finish_copies_of(warp, copies, copies.lanes & lanes & due);
+    copies.lanes &= ~(lanes & due);
+  }
+  std::erase_if(warp.copies, [](const AsyncCopies& copies) { return copies.lanes == 0; });
 }
 
 void note_wait(Warp& warp, uint32_t operation) {

@@ -77,6 +77,14 @@ inline void set_taint(Warp& warp, Slot slot, Taint taint, Mask active) {
   warp.tainted_registers += held.lanes != 0 ? 1 : 0;
 }
 
+inline bool has_tainted_operand(const Warp& warp, const Instruction& instruction) {
+  if (warp.tainted_registers == 0) return false;
+  Mask lanes = 0;
+  for (int i = 0; i < instruction.destinations + instruction.sources; ++i)
+    lanes |= warp.taint[instruction.operands[i]].lanes;
+  return lanes != 0;
+}
+
 /// Taint in a lane of any source goes to that lane of each destination.
 void spread_taint(Warp& warp, const Instruction& instruction, Mask active);
 

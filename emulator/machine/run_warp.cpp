@@ -16,7 +16,8 @@ namespace {
 
 void execute(Warp& warp, const Instruction& instruction, Mask active) {
   if (warp.awaits_products) check_awaited_results(warp, instruction, active);
-  if (warp.tainted_registers != 0 && !instruction.tracks_taint)
+  if (warp.tainted_registers != 0 && !instruction.tracks_taint &&
+      has_tainted_operand(warp, instruction))
     spread_taint(warp, instruction, active);
   instruction.run(warp, instruction, active);
 }

@@ -9,10 +9,9 @@ namespace kernfuzz::emulator {
 namespace {
 
 void start_registers(Warp& warp, const Kernel& kernel, uint16_t poison) {
-  warp.constants = kernel.constants.size();
-  if (warp.cells.size() < kernel.widths.size() - warp.constants)
-    warp.cells.resize(kernel.widths.size() - warp.constants);
-  warp.constant_cells = kernel.constants.data();
+  if (warp.cells.size() < kernel.widths.size()) warp.cells.resize(kernel.widths.size());
+  if (std::exchange(warp.constants_of, kernel.serial) != kernel.serial)
+    std::ranges::copy(kernel.constants, warp.cells.begin());
   if (warp.tainted_registers != 0) std::fill(warp.taint.begin(), warp.taint.end(), Taint{});
   if (warp.taint.size() < kernel.widths.size()) warp.taint.resize(kernel.widths.size());
   warp.tainted_registers = 0;
@@ -84,8 +83,7 @@ void start_block(Block& block, Grid& grid) {
     std::memset(&block.shared[*start], 0, kReservedSharedBytes);
     std::memset(&block.shadow[*start], 0, kReservedSharedBytes);
   }
-  block.history.resize((bytes + 3) / 4);
-  if (bytes > 0) std::memset(block.history.data(), 0, block.history.size() * sizeof(WordHistory));
+  block.history.reset(bytes);
 }
 
 }  // namespace

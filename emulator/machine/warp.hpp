@@ -5,6 +5,7 @@
 #include <map>
 
 #include "emulator/machine/async_state.hpp"
+#include "emulator/machine/shared_history.hpp"
 #include "emulator/machine/undo_log.hpp"
 #include "emulator/program/kernel.hpp"
 
@@ -44,11 +45,6 @@ struct UninitialisedReads {
   }
 };
 
-struct WordHistory {
-  Touch write;
-  std::array<Touch, 2> reads;  ///< The latest, and the latest by another warp than that.
-};
-
 /// Lanes of a warp that are at one instruction.
 struct Group {
   uint32_t pc = 0;
@@ -64,10 +60,9 @@ class GlobalRaces;
 class RacyValues;
 
 struct Warp {
-  const Cell* constant_cells = nullptr;  ///< Of the first `constants` slots.
-  std::vector<Cell> cells;               ///< Of the other slots.
-  std::vector<Taint> taint;              ///< By slot.
-  uint32_t constants = 0;
+  std::vector<Cell> cells;  ///< By slot, as the next.
+  std::vector<Taint> taint;
+  uint64_t constants_of = 0;  ///< The serial number of the kernel whose constants `cells` has.
   uint32_t tainted_registers = 0;
   bool awaits_products = false;  ///< Some of its registers wait for a wgmma.
   Mask alive = 0;
@@ -93,7 +88,7 @@ struct Warp {
   uint32_t cluster_arrivals = 0;
   uint32_t cluster_waits = 0;
   uint32_t last_arrival = 0;  ///< Its own clock, at its last barrier.
-  std::vector<AsyncCopy> copies;
+  std::vector<AsyncCopies> copies;
   Lanes<uint32_t> committed{};         ///< Groups of copies.
   std::vector<BulkGroup> bulk_groups;  ///< That have not been waited for.
   Lanes<uint32_t> bulk_committed{};
@@ -104,10 +99,8 @@ struct Warp {
   std::vector<std::byte> local;  ///< One lane's after another's.
   std::vector<Origin> local_shadow;
 
-  const Cell* cell(Slot slot) const {
-    return slot < constants ? constant_cells + slot : cells.data() + (slot - constants);
-  }
-  Cell* cell_to_write(Slot slot) { return &cells[slot - constants]; }
+  const Cell* cell(Slot slot) const { return &cells[slot]; }
+  Cell* cell_to_write(Slot slot) { return &cells[slot]; }
   uint32_t pc_of(const Instruction& at) const;
   /// Accesses before and after this count as ordered, whichever of its lanes made them.
   void tick() { clocks[id] += clocks[id] < kLastClock ? 1 : 0; }
@@ -150,7 +143,7 @@ struct Block {
   std::map<uint64_t, Mbarrier> mbarriers;  ///< By their places in `shared`.
   std::vector<std::byte> shared;
   std::vector<Origin> shadow;
-  std::vector<WordHistory> history;
+  SharedHistory history;
 };
 
 /// barrier.cluster.

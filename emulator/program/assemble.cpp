@@ -1,5 +1,6 @@
 // PTX has a register for each value. Reusing them keeps a warp's registers in the CPU's cache.
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "emulator/program/draft.hpp"
@@ -141,6 +142,8 @@ std::vector<Slot> allocate(const std::vector<Lifetime>& lives, const std::vector
 
 void assemble(const std::vector<BasicBlock>& blocks, const std::vector<ValueInfo>& values,
               Kernel& kernel) {
+  static std::atomic<uint64_t> kernels = 0;
+  kernel.serial = ++kernels;
   std::vector<Lifetime> lives = uses_within_blocks(blocks, values);
   extend_across_blocks(blocks, lives);
   const std::vector<Slot> slots = allocate(lives, values, kernel);

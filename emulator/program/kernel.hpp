@@ -21,7 +21,7 @@ using Lanes = std::array<T, kWarpSize>;
 struct alignas(64) Cell {
   Lanes<uint32_t> words;
 };
-/// The number of a register's first cell. Constants come first, and all warps share them.
+/// The number of a register's first cell. Constants come first.
 using Slot = uint32_t;
 enum class Width : uint8_t { narrow, wide, predicate };
 
@@ -146,7 +146,8 @@ struct Kernel {
   Kernel& operator=(const Kernel&) = delete;
 
   std::string name;
-  uint64_t hash = 0;  ///< Of its name.
+  uint64_t serial = 0;  ///< No other kernel of this process has had it.
+  uint64_t hash = 0;    ///< Of its name.
   std::vector<Instruction> code;
   std::vector<Slot> operands;
   std::vector<Cell> constants;
