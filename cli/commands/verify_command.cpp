@@ -316,50 +316,132 @@ Names paired_names(const Sides& all, Outcome& outcome) {
   return paired;
 }
 
-/// Compares each target of a file with the one of its name, and shares the time among them.
-int verify_several(const VerifyArguments& a, const Sides& all, Corpus& corpus, Outcome outcome) {
+/// The arguments for each target of a file, and the one of its name. They share the time.
+std::vector<VerifyArguments> for_each_target(const VerifyArguments& a, const Sides& all,
+                                             Outcome& outcome) {
   if (!a.fixes.empty() || !a.shapes.empty())
     reject(a.fixes.empty() ? "--shape" : "--fixes", "it is for one target; name that as FILE:name");
   const Names names = paired_names(all, outcome);
-  std::deque<Sides> pairs;
-  std::vector<Compared> results;
+  std::vector<VerifyArguments> each;
   for (const std::string& name : names) {
-    if (was_interrupted()) break;
-    VerifyArguments own = a;
+    VerifyArguments& own = each.emplace_back(a);
     (a.file.empty() ? own.after.name : own.file) = file_of(all.after.target) + ":" + name;
     if (a.file.empty()) own.before.name = file_of(all.before.target) + ":" + name;
     if (a.time) own.time = *a.time / names.size();
-    Sides& sides = pairs.emplace_back(own, outcome);
-    // A changed line is tested if any target of the file runs it.
-    sides.before.target.log = pairs.front().before.target.log;
-    sides.after.target.log = pairs.front().after.target.log;
-    Comparison comparison = compare_sides(own, sides, corpus, outcome);
-    const Outcome of_target = outcome_of(comparison);
-    results.push_back({std::move(comparison), of_target});
   }
-  if (results.size() < names.size()) add_once(outcome.untested, "it was interrupted");
-  for (const Sides& sides : pairs) {
-    for (const std::string& reason : untested_changes(sides.before, sides.after))
-      add_once(outcome.untested, reason);
-  }
-  return a.reports.publish(results, outcome_of(results, outcome));
+  return each;
 }
 
+bool may_choose_architectures(const VerifyArguments& a, const Sides& sides) {
+  const PythonOptions& named = a.target_options.python;
+  return (named.arch + a.before.device + a.after.device).empty() &&
+         (named.device.empty() || named.device == "emulated") &&
+         (depends_on_architecture(sides.after) || depends_on_architecture(sides.before));
+}
+
+/// The comparisons of one run: of each target, on each GPU that the patch needs.
+struct VerifyRun {
+  Corpus corpus;
+  Outcome outcome;
+  std::deque<Sides> pairs;
+  std::vector<Compared> results;  ///< They refer to the pairs.
+  UntestedChanges untested;
+  /// The arguments of each comparison whose kernels may run on other GPUs too, and its first.
+  std::vector<std::pair<VerifyArguments, const Target*>> portable;
+
+  /// Compares the last pair.
+  void compare(const VerifyArguments& a) {
+    Sides& sides = pairs.back();
+    // A kernel that another target of the file launches is not listed as never launched.
+    const Sides& first =
+        *std::ranges::find(pairs, sides.after.target.device.arch,
+                           [](const Sides& some) { return some.after.target.device.arch; });
+    sides.before.target.log = first.before.target.log;
+    sides.after.target.log = first.after.target.log;
+    Comparison comparison = compare_sides(a, sides, corpus, outcome);
+    const Outcome own = outcome_of(comparison);
+    results.push_back({std::move(comparison), own});
+    merge(untested, untested_changes(sides.before, sides.after));
+  }
+
+  void compare_first(VerifyArguments a) {
+    a.options.fixes_may_pass = may_choose_architectures(a, pairs.back());
+    if (a.options.fixes_may_pass) portable.emplace_back(a, &pairs.back().after.target);
+    compare(a);
+  }
+
+  void compare_if_needed(VerifyArguments a, const std::string& arch,
+                         const UntestedChanges& so_far) {
+    a.target_options.python.arch = arch;
+    a.max_slowdown.reset();
+    Names* complaints = &outcome.notes;  // until it is known to be needed
+    try {
+      const Sides& sides = pairs.emplace_back(a, outcome);
+      if (!is_needed(uncompiled_changes(sides.before, sides.after), so_far))
+        return pairs.pop_back();
+      complaints = &outcome.untested;
+      compare(a);
+    } catch (const TargetError& error) {
+      add_once(*complaints, fmt::format("the patch was not tested on {}: {}", arch, error.what()));
+    }
+  }
+
+  void compare_on_other_gpus() {
+    Names architectures = emulated_architectures();
+    // Code that tells sm_89 from sm_80 is rare, and each try costs two builds.
+    std::ranges::stable_partition(architectures, [](const auto& arch) { return arch != "sm_89"; });
+    for (const std::string& arch : architectures) {
+      const UntestedChanges so_far = untested;
+      if (!may_need_other_builds(so_far)) return;
+      for (const auto& [a, first] : portable) {
+        if (was_interrupted()) return add_once(outcome.untested, "it was interrupted");
+        if (arch != first->device.arch &&
+            (first->architectures.empty() || contains(first->architectures, arch)))
+          compare_if_needed(a, arch, so_far);
+      }
+    }
+  }
+
+  /// Throws InputError for a case to fix that failed on no GPU.
+  void check_fixes() const {
+    for (const auto& fix : results.front().comparison.unfounded_fixes) {
+      const auto shows_nothing = [&](const Compared& some) {
+        return some.comparison.unfounded_fixes.contains(fix.first);
+      };
+      if (std::ranges::all_of(results, shows_nothing)) reject(fix.first.string(), "{}", fix.second);
+    }
+  }
+};
+
 int run_verify(VerifyArguments a) {
-  Outcome outcome = begin_verify(a);
+  Outcome begun = begin_verify(a);
   check_verify_usage(a);
   // Without --corpus, nothing is written in the user's tree.
-  Corpus corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus));
-  Sides sides(a, outcome);
-  if (sides.before_names.size() > 1 || sides.after_names.size() > 1) {
-    sides.before_jobs.clear();
-    sides.after_jobs.clear();
-    return verify_several(a, sides, corpus, outcome);
+  VerifyRun run{Corpus(a.corpus.empty() ? cache_root() / "verify" : Path(a.corpus)),
+                std::move(begun)};
+  const Sides& all = run.pairs.emplace_back(a, run.outcome);
+  const bool has_several = all.before_names.size() > 1 || all.after_names.size() > 1;
+  if (has_several) {
+    std::vector<VerifyArguments> each = for_each_target(a, all, run.outcome);
+    run.pairs.clear();
+    for (VerifyArguments& own : each) {
+      if (was_interrupted()) break;
+      run.pairs.emplace_back(own, run.outcome);
+      run.compare_first(own);
+    }
+    if (run.results.size() < each.size()) add_once(run.outcome.untested, "it was interrupted");
+  } else {
+    run.compare_first(a);
   }
-  Comparison result = compare_sides(a, sides, corpus, outcome);
-  std::ranges::move(untested_changes(sides.before, sides.after),
-                    std::back_inserter(result.untested));
-  return a.reports.publish(result, outcome_of(result, outcome));
+  run.compare_on_other_gpus();
+  if (!a.fixes.empty()) run.check_fixes();
+  if (has_several || run.results.size() > 1) {
+    std::ranges::move(sentences_of(run.untested), std::back_inserter(run.outcome.untested));
+    return a.reports.publish(run.results, outcome_of(run.results, run.outcome));
+  }
+  Comparison& result = run.results.front().comparison;
+  std::ranges::move(sentences_of(run.untested), std::back_inserter(result.untested));
+  return a.reports.publish(result, outcome_of(result, run.outcome));
 }
 
 void add_speed_options(Command& command, const std::shared_ptr<VerifyArguments>& a) {

@@ -104,6 +104,8 @@ std::string comparison_json(const Comparison& c, const Outcome& outcome) {
   }
   for (size_t i = 0; i < c.changes.size(); ++i)
     json["changes"][std::string(kCaseChangeNames[i])] = c.changes[i];
+  const std::string& arch = c.regressed.target->device.arch;
+  json["architectures"] = arch.empty() ? Names{} : Names{arch};
   add_accuracy_json(c.accuracy, json);
   json["speed"] = speed_json(c);
   json["emulated_work"] = work_json(c.speed);

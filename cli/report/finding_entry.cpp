@@ -31,19 +31,7 @@ std::string history_text(const Finding& finding) {
                      finding.cut_short ? ", when time ran out" : "");
 }
 
-std::string other_symptoms(const Finding& finding) {
-  Names others;
-  for (const Symptom& symptom : std::span(finding.symptoms).subspan(1)) {
-    const bool same_check = symptom.check == finding.failure.symptom.check;
-    others.push_back(same_check ? symptom.output
-                                : fmt::format("{} ({})", symptom.output, name_of(symptom.check)));
-    if (!symptom.place.empty()) others.back() += " at " + symptom.place;
-  }
-  return fmt::format("{}", fmt::join(others, ", "));
-}
-
-std::string headline(const Target& target, const Finding& finding) {
-  const Symptom& symptom = finding.failure.symptom;
+std::string symptom_phrase(const Symptom& symptom) {
   // Where a device tells the kind of a fault, that says more than the check does.
   static const std::map<std::string, std::string_view> by_kind{
       {"out_of_bounds", info_of(Check::out_of_bounds).headline},
@@ -54,9 +42,23 @@ std::string headline(const Target& target, const Finding& finding) {
   const auto found = by_kind.find(symptom.check == Check::validates ? "" : symptom.kind);
   const std::string_view phrase =
       found == by_kind.end() ? info_of(symptom.check).headline : found->second;
-  return fmt::format(
-      "{} in {}", fmt::format(fmt::runtime(phrase), is_gradient(symptom) ? "gradient" : "output"),
-      target.label);
+  return fmt::format(fmt::runtime(phrase), is_gradient(symptom) ? "gradient" : "output");
+}
+
+std::string other_symptoms(const Finding& finding) {
+  Names others;
+  for (const Symptom& symptom : std::span(finding.symptoms).subspan(1)) {
+    std::string& text =
+        others.emplace_back(symptom.output.empty() ? symptom_phrase(symptom) : symptom.output);
+    if (!symptom.output.empty() && symptom.check != finding.failure.symptom.check)
+      text += fmt::format(" ({})", name_of(symptom.check));
+    if (!symptom.place.empty()) text += " at " + symptom.place;
+  }
+  return fmt::format("{}", fmt::join(others, ", "));
+}
+
+std::string headline(const Target& target, const Finding& finding) {
+  return fmt::format("{} in {}", symptom_phrase(finding.failure.symptom), target.label);
 }
 
 std::vector<Remark> finding_remarks(const Target& target, const Finding& finding) {

@@ -1,4 +1,4 @@
-// One report of `verify` for several targets.
+// One report of `verify` for several targets, or for one on several GPUs.
 #pragma once
 
 #include <span>

@@ -85,11 +85,34 @@ void EmulationLog::add(const Node& report) {
   for_each_item(report, "on_host", [&](const Node& name) { on_host_.insert(name.text()); });
 }
 
+bool EmulationLog::Kernel::is_in(const std::set<std::string>& sources) const {
+  bool has_source = false;
+  for (const auto& [file, unused] : lines) {
+    if (sources.contains(file)) return true;
+    has_source = has_source || file.ends_with(".cu");
+  }
+  return !has_source;
+}
+
+std::set<std::string> EmulationLog::launched_sources(bool by_any_target) const {
+  std::set<std::string> sources;
+  for (const auto& [symbol, kernel] : plugin_->kernels) {
+    if (!(by_any_target ? kernel.launched : launched_.contains(symbol))) continue;
+    for (const auto& [file, unused] : kernel.lines) {
+      if (file.ends_with(".cu")) sources.insert(file);
+    }
+  }
+  return sources;
+}
+
 std::vector<const EmulationLog::Kernel*> EmulationLog::own_kernels() const {
+  const std::set<std::string> own_sources = launched_sources(false);
+  const std::set<std::string> all_sources = launched_sources(true);
   std::vector<const Kernel*> own;
   for (const auto& [symbol, kernel] : plugin_->kernels) {
-    const bool is_idle = kernel.owners.empty() && !kernel.launched;
-    if (kernel.owners.contains(this) || (adopts_idle_ && is_idle)) own.push_back(&kernel);
+    const bool is_idle = !kernel.launched && (kernel.owners.empty() || !kernel.is_in(all_sources));
+    if ((kernel.owners.contains(this) && kernel.is_in(own_sources)) || (adopts_idle_ && is_idle))
+      own.push_back(&kernel);
   }
   std::ranges::sort(own, {}, &Kernel::name);
   return own;

@@ -29,8 +29,9 @@ struct HarmlessRace {
 
 /// Of one target, in all its workers. Any thread may call it.
 ///
-/// A target's kernels are those of each module (a `.cu` file) that it has launched from. A kernel
-/// that another target of the plugin has launched in this run does not count as never launched.
+/// A target's kernels are those of each module (a `.cu` file) that it has launched from. If a
+/// module includes other `.cu` files, each of those counts by itself. A kernel that another target
+/// of the plugin has launched in this run does not count as never launched.
 class EmulationLog {
  public:
   /// Before any call: the two are targets of one plugin.
@@ -64,6 +65,9 @@ class EmulationLog {
     std::map<std::string, SourceLines> lines;
     std::set<const EmulationLog*> owners;
     bool launched = false;
+
+    /// Whether it has lines in one of these `.cu` files, or in none at all.
+    bool is_in(const std::set<std::string>& sources) const;
   };
   struct Plugin {
     std::mutex mutex;                       ///< Also guards each log that shares this.
@@ -72,6 +76,8 @@ class EmulationLog {
 
   void add_module(const Node& module);
   void add_races(const Node& report);
+  /// The `.cu` files that have lines of a kernel that was launched.
+  std::set<std::string> launched_sources(bool by_any_target) const;
   std::vector<const Kernel*> own_kernels() const;
 
   std::shared_ptr<Plugin> plugin_ = std::make_shared<Plugin>();

@@ -138,6 +138,7 @@ Target Catalog::target_of(const Source& source, const TargetEntry& entry) const 
                 !python_.device.empty()};
   target.arch_was_chosen = target.emulated() && !python_.arch.empty();
   target.redeclared = changes_;
+  target.architectures = declared_architectures(entry);
   return target;
 }
 

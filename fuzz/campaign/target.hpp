@@ -32,7 +32,8 @@ struct Target {
   /// Calls that outlasted their time-out because the machine kept the worker from running. They
   /// were given more time, or made again.
   std::shared_ptr<std::atomic<int64_t>> stalls = std::make_shared<std::atomic<int64_t>>(0);
-  Names redeclared;  ///< Each `--declare`, as typed. `domain` has them already.
+  Names redeclared;     ///< Each `--declare`, as typed. `domain` has them already.
+  Names architectures;  ///< Those that it declares; empty if it runs on any.
 
   bool emulated() const { return device.kind == DeviceKind::emulated; }
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -55,6 +56,8 @@ struct Comparison {
   TargetReport fixed;  ///< Of the old kernel.
 
   std::vector<ReplayedCase> saved;
+  /// Why a case that was said to be fixed shows nothing: the old kernel does not fail it.
+  std::map<Path, std::string> unfounded_fixes;
   int64_t generated = 0;
   int64_t probes = 0;
   int64_t timed = 0;   ///< Cases that are timed too.

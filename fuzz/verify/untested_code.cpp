@@ -6,9 +6,9 @@
 
 namespace kernfuzz {
 
-UntestedCode::UntestedCode(const DeviceCode& code, const Target& target)
-    : code_(code), is_emulated_(target.emulated()) {
-  for (auto& [file, lines] : target.log->lines()) {
+UntestedCode::UntestedCode(const DeviceCode& code, const EmulationLog* log)
+    : code_(code), is_emulated_(log != nullptr) {
+  for (auto& [file, lines] : is_emulated_ ? log->lines() : std::map<std::string, SourceLines>{}) {
     SourceLines& all = run_[real_path(file)];
     all.code.merge(lines.code);
     all.reached.merge(lines.reached);

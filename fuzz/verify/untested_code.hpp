@@ -12,8 +12,8 @@ enum class Untested : uint8_t { no, never_ran, not_compiled };
 
 class UntestedCode {
  public:
-  /// It refers to `code`.
-  UntestedCode(const DeviceCode& code, const Target& target);
+  /// It refers to `code`. With no log of what ran, it tells only what was not compiled.
+  UntestedCode(const DeviceCode& code, const EmulationLog* log);
 
   /// Host code is never untested. Throws TargetError.
   Untested of(const Path& file, const SourceStatement& statement);

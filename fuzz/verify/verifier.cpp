@@ -213,8 +213,11 @@ class Verifier {
     const Verdict& before = both.before;
     if (before.failures.empty()) {
       if (!before.substitute.empty()) return;  // the run is incomplete for that reason
-      reject(path.string(), "--fixes needs a case that fails before the patch, but {} {}",
-             before_.label, verdict_phrase(before));
+      const std::string& reason = result_.unfounded_fixes[path] =
+          fmt::format("--fixes needs a case that fails before the patch, but {} {}", before_.label,
+                      verdict_phrase(before));
+      if (options_.fixes_may_pass) return;
+      reject(path.string(), "{}", reason);
     }
     const Tester old =
         tester_for(old_.pair_of(jobs_.front()).before.job, before_, options_.timeout);

@@ -18,6 +18,8 @@ struct VerifyOptions {
   std::vector<Path> corpus;  ///< Files of another op are skipped.
   std::vector<Case> timed;   ///< They will be timed, so they are judged too.
   std::vector<Path> fixes;   ///< Cases that the patch is said to fix.
+  /// Whether one that passes before the patch is no error, since it may fail on another GPU.
+  bool fixes_may_pass = false;
   /// If not empty, every other generated case is from one of these, in turn.
   std::vector<Domain> aimed;
 };

@@ -37,6 +37,13 @@ def test_a_call_runs_on_after_a_race(kernfuzz, racing, tmp_path, name, expected)
 
 
 @needs_nvcc
+def test_a_second_symptom_with_no_output_is_named_by_its_kind(kernfuzz, racing, tmp_path):
+    case = write_case(tmp_path, "rms_norm")
+    result = kernfuzz("replay", f"{racing}:then_deadlock", case, *EMULATED)
+    assert "also: divergent barrier at " in " ".join(result.stdout.split())
+
+
+@needs_nvcc
 def test_races_in_two_kernels_through_one_helper_are_two_findings(kernfuzz, racing):
     findings = fuzz(kernfuzz, f"{racing}:by_width", *EMULATED).report["findings"]
     assert sorted(finding["site"]["kernel"] for finding in findings) == ["narrow", "wide"]

@@ -10,9 +10,9 @@ from importlib.util import find_spec
 import pytest
 from conftest import needs_nvcc
 from git_support import Repository
-from python_support import framework
+from python_support import framework, write_case
 
-QUICK = ("--cases=12", "--seed=1", "--jobs=1", "--no-speed", "--device=emulated")
+QUICK = ("--cases=12", "--seed=1", "--jobs=1", "--no-speed", "--arch=sm_80")
 
 CUDA = {
     "n.cu": """#include <kernfuzz/abi.h>
@@ -177,7 +177,7 @@ def patched(files, *kinds):
     def chosen(edit):
         return edit[3] if edit[1] in kinds else edit[2]
 
-    edit = re.compile(r"<(tested|untested|deleting):(.*?)\|(.*?)>")
+    edit = re.compile(r"<([a-z]+):(.*?)\|(.*?)>")
     return {name: edit.sub(chosen, text) for name, text in files.items()}
 
 
@@ -218,6 +218,74 @@ def test_only_the_untested_changes_to_cuda_are_listed(kernfuzz, tmp_path):
         (tmp_path / "old" / name).write_text(text)
     result = kernfuzz("verify", "--before=old/n.cu", "--after=n.cu", *QUICK)
     assert (result.returncode, reported(result)) == (3, marked(CUDA))
+
+
+PORTABLE = {
+    "p.cu": """#include <kernfuzz/abi.h>
+__device__ float on_hopper(float y) { return y * <right:1|1.0f><wrong:| * 2>; }
+__global__ void softmax(const float* x, float* y) {
+  float one = 1 + 0 * *x;
+#if __CUDA_ARCH__ >= 900
+  one = on_hopper(one);
+#endif
+#if __CUDA_ARCH__ == 700
+  one *= <old:1|2>;
+#endif
+<guard:|#if __CUDA_ARCH__ != 1000>
+  *y = one;
+<guard:|#endif>
+}
+static int run(const kernfuzz_call* call, void*) {
+  softmax<<<1, 1>>>(static_cast<const float*>(call->input(call, "x")->data),
+                    static_cast<float*>(call->output(call, "out")->data));
+  return KERNFUZZ_OK;
+}
+static kernfuzz_target it{sizeof it, "p", R"({"op": "softmax", "dtypes": ["fp32"],
+                          "sizes": {"rows": 1, "width": 1}})", run};
+const kernfuzz_target* kernfuzz_get_target(size_t index) { return index == 0 ? &it : nullptr; }
+"""
+}
+
+
+def verify_portable(kernfuzz, folder, before, after, *more):
+    repository = Repository(folder)
+    repository.commit(patched(PORTABLE, *before))
+    repository.write(patched(PORTABLE, *after))
+    return kernfuzz("verify", "p.cu", *QUICK[:-1], "--device=emulated", *more)
+
+
+@needs_nvcc
+def test_a_fix_that_only_hopper_compiles_is_verified_there(kernfuzz, tmp_path):
+    fixes = ("--fixes", write_case(tmp_path, x=[1, 1]))
+    result = verify_portable(kernfuzz, tmp_path, ["wrong"], ["right"], *fixes)
+    assert (result.returncode, result.report["architectures"]) == (0, ["sm_80", "sm_90"])
+    assert [len(one["fixed"]) for one in result.report["comparisons"]] == [0, 1]
+    assert "nothing new fails in 1 target on sm_80 and sm_90" in result.stdout
+
+
+@needs_nvcc
+@pytest.mark.nightly
+def test_a_new_condition_is_tried_on_a_gpu_for_each_way_that_it_goes(kernfuzz, tmp_path):
+    result = verify_portable(kernfuzz, tmp_path, [], ["guard"])
+    assert (result.returncode, result.report["architectures"]) == (1, ["sm_80", "sm_100"])
+    assert result.report["reasons"] == ["p.cu:p on sm_100: 1 new failure"]
+
+
+@needs_nvcc
+@pytest.mark.nightly
+def test_a_line_that_no_emulated_gpu_compiles_stays_untested(kernfuzz, tmp_path):
+    result = verify_portable(kernfuzz, tmp_path, [], ["right", "old"])
+    assert result.returncode == 3
+    assert result.report["untested"] == ["p.cu:9 changed, but was not compiled for sm_80 or sm_90"]
+
+
+@needs_nvcc
+@pytest.mark.nightly
+def test_a_case_to_fix_must_fail_on_some_gpu(kernfuzz, tmp_path):
+    fixes = ("--fixes", write_case(tmp_path, x=[1, 1]))
+    result = verify_portable(kernfuzz, tmp_path, [], ["right"], *fixes)
+    assert result.returncode == 2
+    assert "--fixes needs a case that fails before the patch" in result.stderr
 
 
 @pytest.mark.skipif(find_spec("torch") is None, reason="no PyTorch")

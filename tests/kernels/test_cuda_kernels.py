@@ -65,6 +65,10 @@ def test_each_fault_of_synchronisation_is_found_at_its_statement(
         located.add(name)
     planted = [f for f in FAULTS.glob("*.fault") if f.read_text().startswith(f"op: {kernel}\n")]
     assert len(located) == len(planted) == count
+    # They are compiled together, and yet another fault's kernels are not this one's.
+    for target in report["targets"]:
+        own = target["target"].removeprefix("faulty.cuda_")
+        assert all(own in idle for idle in target["never_launched"])
 
 
 def test_rows_past_the_grid_limit_are_an_invalid_launch_only_for_the_fault(kernfuzz, tmp_path):

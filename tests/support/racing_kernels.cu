@@ -27,6 +27,13 @@ __global__ void wide(float* out, const float* x, int width, float eps, float gai
 
 __global__ void write_out_of_bounds(float* out) { out[-1] = 0; }
 
+__global__ void race_and_deadlock() {
+  __shared__ int barrier;
+  barrier = threadIdx.x / 32;
+  __syncthreads();
+  asm volatile("bar.sync %0, 64;" ::"r"(barrier + 1 + threadIdx.x / 32));
+}
+
 template <typename Kernel>
 void launch(const kernfuzz::KernelCall& call, Kernel kernel, float gain = 1) {
   const auto x = call.input("x");
@@ -50,3 +57,5 @@ KERNFUZZ_TARGET("both_then_out_of_bounds", kDeclaration, call) {
   for (const auto kernel : {narrow, wide, narrow}) launch(call, kernel);
   write_out_of_bounds<<<1, 1>>>(call.output("out"));
 }
+
+KERNFUZZ_TARGET("then_deadlock", kDeclaration, call) { race_and_deadlock<<<1, 64>>>(); }
