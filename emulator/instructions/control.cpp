@@ -54,8 +54,11 @@ bool takes(const Function& function, const std::vector<Symbol>& actuals) {
   for (const auto* list : {&function.results, &function.parameters}) {
     for (const Declaration& declared : *list) {
       const Symbol& given = *actual++;
-      if (given.form != (declared.space == Space::reg ? Symbol::Form::reg : Symbol::Form::variable))
+      const Symbol::Form in_registers =
+          declared.parts() > 1 ? Symbol::Form::vector : Symbol::Form::reg;
+      if (given.form != (declared.space == Space::reg ? in_registers : Symbol::Form::variable))
         return false;
+      if (given.form == Symbol::Form::vector && given.parts != declared.parts()) return false;
       if (given.form == Symbol::Form::variable && given.bytes != declared.bytes) return false;
     }
   }

@@ -78,12 +78,15 @@ struct CarryOut {
     return static_cast<uint32_t>((Doubled<T>{a} + b + carry) >> (8 * sizeof(T)));
   }
 };
-struct BorrowOut {
+// A GPU adds the complement, so its flag is set when nothing is borrowed. An addc can tell.
+struct CarryOfDifference {
   template <typename T>
   static uint32_t of(T a, T b, uint32_t borrow) {
-    return Doubled<T>{a} < Doubled<T>{b} + borrow ? 1 : 0;
+    return Doubled<T>{a} < Doubled<T>{b} + borrow ? 0 : 1;
   }
 };
+
+uint32_t borrow_of(uint32_t flag) { return flag ^ 1U; }
 
 int32_t saturating_sum(int32_t a, int32_t b, const Mode& mode) {
   const int64_t sum = mode.negate_addend ? int64_t{a} - b : int64_t{a} + b;
@@ -117,9 +120,10 @@ void emit_sum(Decoder& d, Type type, Value a, Value b, bool subtracts) {
     return;
   }
   const Value flag = d.translator().carry();
-  const Value carry = carries_in ? d.compute(move_of(kB32), kB32, {flag}) : d.constant(kB32, 0);
+  const Handler read_flag = subtracts ? lanewise<borrow_of> : move_of(kB32);
+  const Value carry = carries_in ? d.compute(read_flag, kB32, {flag}) : d.constant(kB32, 0);
   if (d.take("cc"))
-    d.emit(subtracts ? for_width<BorrowOut>(type) : for_width<CarryOut>(type), {flag},
+    d.emit(subtracts ? for_width<CarryOfDifference>(type) : for_width<CarryOut>(type), {flag},
            {a, b, carry});
   if (carries_in) {
     a = d.compute(sum, type, {a, b});

@@ -68,6 +68,14 @@ void decode_unpack(Decoder& d, Type type) {
   }
 }
 
+// The two lists may share registers, so all parts are read before any is written.
+void decode_vector_move(Decoder& d, Type type, size_t count) {
+  Values parts = d.sources(1, count, type);
+  for (Value& part : parts) part = d.compute(move_of(type), type, {part});
+  const Values results = d.destinations(0, count, type);
+  for (size_t i = 0; i < count; ++i) d.emit(move_of(type), {results[i]}, {parts[i]});
+}
+
 // Global and constant memory, and a kernel's parameters, have their generic addresses.
 void decode_address(Decoder& d) {
   const Space space = d.take_space();
@@ -110,6 +118,8 @@ void decode_move(Decoder& d) {
     while (d.take_one({"fractional", "range", "cvt", "L2"})) {
     }
     d.emit(move_of(type), {d.destination(0, type)}, {d.constant(type, 0)});
+  } else if (const size_t count = d.take_vector(); count > 1) {
+    decode_vector_move(d, type, count);
   } else if (d.operand(0).items.size() > 1) {
     decode_unpack(d, type);
   } else if (d.operand(1).items.size() > 1) {

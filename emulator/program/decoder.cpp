@@ -107,9 +107,9 @@ std::span<const Operand> Decoder::items(size_t index, size_t count) const {
 }
 
 Symbol Decoder::symbol(const Operand& operand) {
-  const std::optional<Symbol> found = translator_.find(operand.name);
-  if (!found || !operand.component.empty())
-    unsupported(text("with ", operand.name, ", which this module does not define"));
+  std::optional<Symbol> found = translator_.find(operand.name);
+  if (found && !operand.component.empty()) found = part_of(*found, operand.component);
+  if (!found) unsupported(text("with ", operand.name, ", which this module does not define"));
   return *found;
 }
 

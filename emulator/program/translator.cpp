@@ -18,6 +18,7 @@ constexpr size_t kMaxStepsForRecursion = 200'000;
 constexpr uint64_t kMaxLocalBytes = 512 * 1024;
 constexpr uint64_t kMaxParameterBytes = 32764;
 constexpr uint32_t kDynamicAlignment = 16;
+constexpr size_t kMostVectorParts = 4;
 
 /// Something unsupported that is not confined to one instruction, and so stops the whole kernel.
 struct Untranslatable : std::runtime_error {
@@ -86,10 +87,14 @@ Value Translator::constant(Width width, uint64_t bits) {
 }
 
 Symbol Translator::new_register(const Declaration& declared) {
-  if (declared.bytes > sizeof(uint64_t) ||
-      std::cmp_greater(declared.bytes, std::max(declared.type.bytes(), 1)))
-    throw Unsupported("vector and 128-bit registers");
-  return {Symbol::Form::reg, new_value({width_for(declared.type)})};
+  const size_t parts = declared.parts();
+  if (declared.type.bits > 64 || parts == 0 || parts > kMostVectorParts)
+    throw Unsupported("128-bit registers, and arrays of registers");
+  const Value first = new_value({width_for(declared.type)});
+  for (size_t i = 1; i < parts; ++i) new_value({width_for(declared.type)});
+  return {.form = parts == 1 ? Symbol::Form::reg : Symbol::Form::vector,
+          .number = first,
+          .parts = parts};
 }
 
 // A function's shared variable is the same one in every call. All dynamic ones are one.
@@ -132,6 +137,7 @@ void Translator::declare(const Declaration& declared) {
   if (declared.space == Space::reg) {
     scope.symbols.erase(declared.name);
     scope.numbered[declared.name] = &declared;
+    has_vectors_ = has_vectors_ || declared.parts() > 1;
   } else if (declared.space == Space::shared) {
     if (declared.is_extern || layout_.offsets.contains(&declared) || declared.name.starts_with('%'))
       scope.symbols[declared.name] = shared_variable(declared);
@@ -210,7 +216,13 @@ Step Translator::unsupported_step(std::string what) {
 
 void Translator::translate_instruction(const Statement& statement) {
   const size_t first = draft_.steps.size();
-  Decoder decoder(*this, statement);
+  std::optional<Statement> rewritten;
+  try {
+    if (has_vectors_) rewritten = with_vectors_as_lists(*this, statement);
+  } catch (const Unsupported&) {
+    rewritten.reset();  // The decoder meets the same register, and reports it.
+  }
+  Decoder decoder(*this, rewritten ? *rewritten : statement);
   try {
     decoder.decode();
   } catch (const Unsupported& error) {

@@ -12,7 +12,7 @@ namespace kernfuzz::emulator {
 std::unique_ptr<Kernel> translate(Module& module, const Function& entry, bool fuse);
 
 struct Symbol {
-  enum class Form : uint8_t { reg, variable, label, targets };
+  enum class Form : uint8_t { reg, vector, variable, label, targets };
 
   Form form = Form::reg;
   /// A register's Value, a label's number, or a variable's address in its space.
@@ -21,6 +21,7 @@ struct Symbol {
   Space space = Space::reg;
   uint64_t bytes = 0;
   const Statement* targets = nullptr;
+  size_t parts = 1;  ///< Of a vector register. Their Values follow on from `number`.
 };
 
 class Translator {
@@ -87,6 +88,12 @@ class Translator {
   std::map<std::tuple<int64_t, int64_t, uint32_t>, uint32_t> sites_;
   uint64_t stack_bytes_ = 0;
   Value carry_ = 0;
+  bool has_vectors_ = false;
 };
+
+/// With {v.x, v.y} for each operand that is a whole vector register.
+Statement with_vectors_as_lists(Translator& translator, Statement statement);
+/// The register v.x; empty if there is none.
+std::optional<Symbol> part_of(const Symbol& whole, std::string_view component);
 
 }  // namespace kernfuzz::emulator

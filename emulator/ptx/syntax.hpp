@@ -1,6 +1,7 @@
 // PTX as it is written. Every string_view points into the module's text.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
@@ -41,6 +42,9 @@ struct Declaration {
   bool is_extern = false;
   bool is_visible = false;  ///< To other modules.
   std::vector<Operand> initial;
+
+  /// 2 or 4 for a vector register.
+  size_t parts() const { return bytes / std::max(type.bytes(), 1); }
 };
 
 struct SourcePlace {

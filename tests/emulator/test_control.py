@@ -85,3 +85,12 @@ def test_lanes_call_different_functions_through_a_pointer():
         shape: .callprototype (.param .b32 _) _ (.param .b32 _);"""
     wanted = [-lane % 2**32 if lane < 16 else 2 * lane for lane in LANES]
     assert threads(body + call("%f", ", shape"), module=FUNCTIONS) == wanted
+
+
+def test_a_vector_register_is_used_whole_and_in_parts():
+    module = """.func (.reg .v2 .u16 out) turn(.reg .v2 .u16 in) {
+        mov.v2.u16 out, in; mov.v2.u16 out, {out.y, out.r}; ret; }"""
+    body = """.reg .v2 .u16 %v<2>; .local .align 4 .b8 kept[4];
+        mov.b32 %v0, %lane; mov.u16 %v0.y, 7; call (%v1), turn, (%v0);
+        st.local.v2.u16 [kept], %v1; ld.local.u32 %d0, [kept];"""
+    assert threads(body, module=module) == [lane << 16 | 7 for lane in LANES]

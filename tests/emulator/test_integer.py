@@ -1,4 +1,4 @@
-from tables import table
+from tables import table, threads
 
 test_sums = table("""
     add.s32        2^31-1 1   -> -2^31
@@ -69,3 +69,8 @@ test_carries = table("""
     mad.lo.cc.u32 with carry  | 2^16 2^15 2^31 0     -> 0 1
     madc.hi.cc.u32 with carry | -1 -1 1 2^31   -> 0 1
 """)
+
+
+def test_a_subtraction_sets_the_carry_when_it_does_not_borrow():
+    assert threads("sub.cc.u32 %d0, %lane, 16; addc.u32 %d0, 0, 0;") == [0] * 16 + [1] * 16
+    assert threads("add.cc.u32 %d0, %lane, -16; subc.u32 %d0, 5, 0;") == [4] * 16 + [5] * 16
