@@ -41,7 +41,7 @@ float approximated(float x, const Mode& mode) {
 }
 
 Handler approximation_for(const Decoder& d) {
-  if (d.is("ex2")) return lanewise<approximated<power_of_two>>;
+  if (d.is("ex2")) return widely<approximated<power_of_two>>();
   if (d.is("rsqrt")) return lanewise<approximated<inverse_root_fp32>>;
   if (d.is("sin")) return lanewise<approximated<sine>>;
   if (d.is("cos")) return lanewise<approximated<cosine>>;

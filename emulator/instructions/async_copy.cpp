@@ -10,10 +10,8 @@
 namespace kernfuzz::emulator {
 namespace {
 
-constexpr uint32_t kMostCopyBytes = 16;
-
 struct Fetched {
-  Lanes<std::array<std::byte, kMostCopyBytes>> bytes{};
+  Lanes<std::array<std::byte, kVectorBytes>> bytes{};
   Taint taint;
 };
 
@@ -37,6 +35,10 @@ void fetch(Warp& warp, const Instruction& at, Mask active, Fetched& fetched) {
     active &= ~alike;
     if (size == 0) continue;
     for (Access access(warp, at, addresses, alike, Verb::read, size, kBytes); access.next();) {
+      if (size == kVectorBytes) {
+        fetched.taint = fetched.taint | access.read_vectors(fetched.bytes[0].data());
+        continue;
+      }
       for_each_lane(access.lanes(), [&](int lane) {
         size == kBytes ? std::memcpy(fetched.bytes[lane].data(), access.data(lane), kBytes)
                        : std::memcpy(fetched.bytes[lane].data(), access.data(lane), size);
@@ -46,24 +48,33 @@ void fetch(Warp& warp, const Instruction& at, Mask active, Fetched& fetched) {
   }
 }
 
+// Returns the lanes that change a byte.
+template <uint32_t kBytes>
+Mask put(const Access& access, const Fetched& fetched) {
+  if (kBytes == kVectorBytes) return access.write_vectors(fetched.bytes[0].data(), fetched.taint);
+  Mask changing = 0;
+  for_each_lane(access.lanes(), [&](int lane) {
+    const bool same = std::memcmp(access.data(lane), fetched.bytes[lane].data(), kBytes) == 0;
+    changing |= (same ? 0 : Mask{1}) << lane;
+    std::memcpy(access.data(lane), fetched.bytes[lane].data(), kBytes);
+  });
+  access.mark_written(0, kBytes, fetched.taint);
+  return changing;
+}
+
 template <uint32_t kBytes>
 void start_copy(Warp& warp, const Instruction& at, Mask active) {
   Fetched fetched;
   fetch<kBytes>(warp, at, active, fetched);
   for (Access access(warp, at, active, Verb::write, kBytes); access.next();) {
-    Mask changing = 0;
-    for_each_lane(access.lanes(), [&](int lane) {
-      const bool same = std::memcmp(access.data(lane), fetched.bytes[lane].data(), kBytes) == 0;
-      changing |= (same ? 0 : Mask{1}) << lane;
-      std::memcpy(access.data(lane), fetched.bytes[lane].data(), kBytes);
-    });
-    access.mark_written(0, kBytes, fetched.taint);
+    const Mask changing = put<kBytes>(access, fetched);
     if (access.is_shared()) check_shared_write(warp, at, access, changing, true);
   }
 }
 
 void commit_copies(Warp& warp, const Instruction& /*at*/, Mask active) {
-  for_each_lane(active, [&](int lane) { ++warp.committed[lane]; });
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane)
+    warp.committed[lane] += (active & kLaneBits[lane]) != 0 ? 1 : 0;
 }
 
 void wait_for_copies(Warp& warp, const Instruction& at, Mask active) {
@@ -77,7 +88,7 @@ void decode_copy(Decoder& d) {
   d.take_hints();
   if (d.take_space() != Space::shared || d.take_space() != Space::global) d.unsupported();
   const int64_t bytes = d.immediate(2);
-  if (bytes != 4 && bytes != 8 && bytes != kMostCopyBytes) d.unsupported();
+  if (bytes != 4 && bytes != 8 && bytes != kVectorBytes) d.unsupported();
   Value size = d.constant(kB32, bytes);
   if (d.size() > (has_policy ? 4 : 3)) {
     const Operand& given = d.operand(3);
@@ -90,7 +101,7 @@ void decode_copy(Decoder& d) {
   const Address from = d.address(1, Space::global);
   if (from.narrow) d.unsupported("with a 32-bit global address");
   d.emit_access(
-       bytes == 4 ? start_copy<4> : (bytes == 8 ? start_copy<8> : start_copy<kMostCopyBytes>), {},
+       bytes == 4 ? start_copy<4> : (bytes == 8 ? start_copy<8> : start_copy<kVectorBytes>), {},
        d.address(0, Space::shared), {from.base, d.constant(kB64, from.offset), size},
        {.is_cp_async = true})
       .instruction.steering = 0b1111;

@@ -39,6 +39,10 @@ void ChunkMover::read(const ChunkParts& parts, Chunks& chunks) const {
                 issuer);
   while (access.next()) {
     if (access.is_shared()) check_shared_read(warp, at, access);
+    if (parts.bytes == kChunkBytes) {
+      chunks.taint = chunks.taint | access.read_vectors(chunks.bytes[0].data());
+      continue;
+    }
     for_each_lane(access.lanes(), [&](int lane) {
       copy_part(&chunks.bytes[lane][parts.first], access.data(lane), parts.bytes);
     });

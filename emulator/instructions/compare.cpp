@@ -74,7 +74,7 @@ void emit_compare(Decoder& d, Value to, Value a, Value b, const Mode& mode, bool
     if (type == kF32 && mode.ftz) *value = d.compute(flush_subnormals(), kF32, {*value});
   }
   const Handler compare =
-      type == kF64 ? lanewise<&Compare::of<double>> : lanewise<&Compare::of<float>>;
+      type == kF64 ? lanewise<&Compare::of<double>> : widely<&Compare::of<float>>();
   if (type.is_float()) {
     d.emit(compare, {to}, {a, b}, mode);
   } else if (mode.op == kEqual || mode.op == (kLess | kGreater)) {

@@ -93,7 +93,7 @@ struct Conversions {
   }
 
   static Handler narrowing(const Mode& mode) {
-    return mode.rounding == Rounding::nearest && !mode.sat ? lanewise<&narrow_pair>
+    return mode.rounding == Rounding::nearest && !mode.sat ? widely<&narrow_pair>()
                                                            : lanewise<&narrow_any_pair>;
   }
 };

@@ -99,7 +99,7 @@ template <typename Op>
 Handler for_float(const Mode& mode) {
   using Forms = Single<&Op::template of<float>>;
   if (mode.type == kF64) return lanewise<&Op::template of<double>>;
-  return mode.ftz ? lanewise<&Forms::flushing> : lanewise<&Forms::plain>;
+  return mode.ftz ? widely<&Forms::flushing>() : widely<&Forms::plain>();
 }
 
 // The compiler cannot move arithmetic across the call through a pointer.

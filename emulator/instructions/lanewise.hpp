@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "emulator/instructions/families.hpp"
+#include "emulator/instructions/wide_vectors.hpp"
 #include "emulator/machine/registers.hpp"
 
 namespace kernfuzz::emulator {
@@ -64,9 +65,17 @@ struct Lanewise;
 template <auto kFunction, typename Result, typename... Arguments>
 struct Lanewise<kFunction, Result (*)(Arguments...)> {
   [[gnu::flatten]] static void run(Warp& warp, const Instruction& at, Mask active) {
-    [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-      apply(warp, at.d(), active, Source<Arguments>(warp, at, kIndex)...);
-    }(std::index_sequence_for<Arguments...>());
+    gather(warp, at, active, std::index_sequence_for<Arguments...>());
+  }
+
+  [[KFEMU_AVX512]] static void run_widely(Warp& warp, const Instruction& at, Mask active) {
+    gather(warp, at, active, std::index_sequence_for<Arguments...>());
+  }
+
+  template <size_t... kIndex>
+  [[gnu::always_inline]] static void gather(Warp& warp, const Instruction& at, Mask active,
+                                            std::index_sequence<kIndex...> /*sources*/) {
+    apply(warp, at.d(), active, Source<Arguments>(warp, at, kIndex)...);
   }
 
   [[gnu::always_inline]] static void apply(Warp& warp, Slot to, Mask active,
@@ -92,6 +101,13 @@ struct Lanewise<kFunction, Result (*)(Arguments...)> {
 template <auto kFunction>
 inline constexpr Handler lanewise = Lanewise<kFunction>::run;
 
+/// The same, with AVX-512 if the CPU has it. It doubles the code, so it is for the usual
+/// instructions.
+template <auto kFunction>
+Handler widely() {
+  return has_avx512() ? Lanewise<kFunction>::run_widely : lanewise<kFunction>;
+}
+
 // For integers and floats alike.
 struct Add {
   template <typename T>
@@ -114,8 +130,8 @@ struct Multiply {
 /// `Op::of<T>`, where only the low bits of its operands count, and so their sign does not.
 template <typename Op>
 Handler for_width(Type type) {
-  return type.width() == 64 ? lanewise<&Op::template of<uint64_t>>
-                            : lanewise<&Op::template of<uint32_t>>;
+  return type.width() == 64 ? widely<&Op::template of<uint64_t>>()
+                            : widely<&Op::template of<uint32_t>>();
 }
 
 /// `Op::of<T>` for an integer type of 16 to 64 bits; else null.
@@ -126,7 +142,7 @@ Handler for_integer(Type type) {
   if (type.bits == 16)
     return sign ? lanewise<&Op::template of<int16_t>> : lanewise<&Op::template of<uint16_t>>;
   if (type.bits == 32)
-    return sign ? lanewise<&Op::template of<int32_t>> : lanewise<&Op::template of<uint32_t>>;
+    return sign ? widely<&Op::template of<int32_t>>() : widely<&Op::template of<uint32_t>>();
   if (type.bits == 64)
     return sign ? lanewise<&Op::template of<int64_t>> : lanewise<&Op::template of<uint64_t>>;
   return nullptr;

@@ -14,18 +14,57 @@ T element_at(const std::byte* bytes, size_t index) {
   return element;
 }
 
+/// Each lane's 16 bytes.
+struct alignas(Cell) LaneVectors {
+  std::array<std::byte, size_t{kWarpSize} * kVectorBytes> bytes{};
+};
+
+template <typename T>
+constexpr uint32_t kVectorElements = kVectorBytes / sizeof(T);
+
+/// Whether a whole warp moves 16 bytes a lane, in elements that fill their registers.
+template <typename T>
+bool moves_vectors(const Access& access) {
+  return sizeof(T) >= kWordBytes && access.bytes() == kVectorBytes && access.lanes() == kAllLanes;
+}
+
 struct Load {
+  // Each of these two returns the taint of what it has read.
+  template <typename T>
+  static Taint get_elements(Warp& warp, const Instruction& at, const Access& access) {
+    for (int i = 0; i < at.destinations; ++i) {
+      auto& to = *reinterpret_cast<Lanes<Stored<T>>*>(warp.cell_to_write(at.d(i)));
+      for_each_lane(access.lanes(),
+                    [&](int lane) { to[lane] = element_at<T>(access.data(lane), i); });
+    }
+    return access.taint_read(0, access.bytes());
+  }
+
+  template <typename T>
+  static Taint get_vectors(Warp& warp, const Instruction& at, const Access& access) {
+    LaneVectors vectors;
+    const Taint taint = access.read_vectors(vectors.bytes.data());
+    std::array<Lanes<Stored<T>>, kVectorElements<T>> elements;
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+#pragma GCC unroll 4
+      for (uint32_t i = 0; i < elements.size(); ++i)
+        elements[i][lane] = element_at<T>(vectors.bytes.data(), lane * elements.size() + i);
+    }
+    for (uint32_t i = 0; i < elements.size(); ++i)
+      write_lanes(warp, at.d(i), elements[i], kAllLanes);
+    return taint;
+  }
+
   template <typename T>
   static void run(Warp& warp, const Instruction& at, Mask active) {
     for (Access access(warp, at, active, Verb::read, sizeof(T) * at.destinations); access.next();) {
       if (at.mode.strong) poll(warp, access);
       if (access.is_shared()) check_shared_read(warp, at, access);
-      const bool has_taint = access.taint_read(0, access.bytes()).lanes != 0;
+      const Taint any = moves_vectors<T>(access) ? get_vectors<T>(warp, at, access)
+                                                 : get_elements<T>(warp, at, access);
       for (int i = 0; i < at.destinations; ++i) {
-        auto& to = *reinterpret_cast<Lanes<Stored<T>>*>(warp.cell_to_write(at.d(i)));
-        for_each_lane(access.lanes(),
-                      [&](int lane) { to[lane] = element_at<T>(access.data(lane), i); });
-        set_taint(warp, at.d(i), has_taint ? access.taint_read(i * sizeof(T), sizeof(T)) : Taint{},
+        set_taint(warp, at.d(i),
+                  any.lanes != 0 ? access.taint_read(i * sizeof(T), sizeof(T)) : Taint{},
                   access.lanes());
       }
     }
@@ -78,21 +117,53 @@ struct Store {
     });
   }
 
+  static bool lanes_must_agree(const Instruction& at, const Access& access) {
+    return access.is_shared() && !at.mode.strong && !at.mode.stores_total;
+  }
+
+  // Each of these two returns the lanes that change a byte.
+  template <typename T>
+  static Mask put_elements(Warp& warp, const Instruction& at, const Access& access) {
+    const bool shared_total = access.is_shared() && at.mode.stores_total;
+    Mask changing = 0;
+    access.mark_written(0, access.bytes(), {});
+    for (int i = 0; i < at.sources - 1; ++i) {
+      const auto& values = lanes_of<Stored<T>>(warp, at.s(1 + i));
+      changing |= shared_total ? put_total<T>(access, values, i) : put<T>(access, values, i);
+      if (const Taint taint = taint_in(warp, at, at.s(1 + i), access.lanes()); taint.lanes != 0)
+        access.mark_written(i * sizeof(T), sizeof(T), taint);
+      if (lanes_must_agree(at, access)) check_lanes_agree<T>(warp, at, access, i);
+    }
+    return changing;
+  }
+
+  template <typename T>
+  static Mask put_vectors(Warp& warp, const Instruction& at, const Access& access) {
+    std::array<Lanes<Stored<T>>, kVectorElements<T>> elements;
+    for (uint32_t i = 0; i < elements.size(); ++i)
+      elements[i] = lanes_of<Stored<T>>(warp, at.s(1 + i));
+    LaneVectors vectors;
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+#pragma GCC unroll 4
+      for (uint32_t i = 0; i < elements.size(); ++i)
+        std::memcpy(&vectors.bytes[lane * kVectorBytes + i * sizeof(T)], &elements[i][lane],
+                    sizeof(T));
+    }
+    const Mask changing = access.write_vectors(vectors.bytes.data(), {});
+    if (lanes_must_agree(at, access) && !access.holds_vectors(vectors.bytes.data())) {
+      for (uint32_t i = 0; i < elements.size(); ++i) check_lanes_agree<T>(warp, at, access, i);
+    }
+    return changing;
+  }
+
   template <typename T>
   static void run(Warp& warp, const Instruction& at, Mask active) {
-    const int count = at.sources - 1;
-    for (Access access(warp, at, active, Verb::write, sizeof(T) * count); access.next();) {
-      const bool shared_total = access.is_shared() && at.mode.stores_total;
-      Mask changing = 0;
-      access.mark_written(0, access.bytes(), {});
-      for (int i = 0; i < count; ++i) {
-        const auto& values = lanes_of<Stored<T>>(warp, at.s(1 + i));
-        changing |= shared_total ? put_total<T>(access, values, i) : put<T>(access, values, i);
-        if (const Taint taint = taint_in(warp, at, at.s(1 + i), access.lanes()); taint.lanes != 0)
-          access.mark_written(i * sizeof(T), sizeof(T), taint);
-        if (access.is_shared() && !at.mode.strong && !shared_total)
-          check_lanes_agree<T>(warp, at, access, i);
-      }
+    const uint32_t bytes = sizeof(T) * (at.sources - 1);
+    for (Access access(warp, at, active, Verb::write, bytes); access.next();) {
+      const bool is_plain =
+          moves_vectors<T>(access) && !at.mode.stores_total && !has_tainted_operand(warp, at);
+      const Mask changing =
+          is_plain ? put_vectors<T>(warp, at, access) : put_elements<T>(warp, at, access);
       if (access.is_shared()) check_shared_write(warp, at, access, changing, false);
       if (access.is_shared() && at.mode.strong) release(warp);
     }

@@ -15,19 +15,17 @@ constexpr uint32_t kRowBytes = 16;
 // Lane i gives the address of row i % 8 of tile i / 8. `op` is 1 to transpose.
 void load_tiles(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
-  std::array<Lanes<uint32_t>, 4> tiles;
+  alignas(Cell) std::array<Lanes<uint32_t>, 4> tiles;
   Taint taint;
   const Mask rows = kAllLanes >> (kWarpSize - kTileRows * at.destinations);
   for (Access access(warp, at, rows, Verb::read, kRowBytes); access.next();) {
     if (access.is_shared()) check_shared_read(warp, at, access);
-    for_each_lane(access.lanes(), [&](int lane) {
-      std::memcpy(reinterpret_cast<std::byte*>(&tiles) + lane * kRowBytes, access.data(lane),
-                  kRowBytes);
-    });
-    taint = taint | access.taint_read(0, kRowBytes);
+    taint = taint | access.read_vectors(reinterpret_cast<std::byte*>(&tiles));
   }
-  for (int i = 0; i < at.destinations; ++i) {
-    write_lanes(warp, at.d(i), at.mode.op == 1 ? transposed(tiles[i]) : tiles[i], active);
+  const int count = at.destinations;
+  for (int i = 0; i < count; ++i)
+    warp.cell_to_write(at.d(i))->words = at.mode.op == 1 ? transposed(tiles[i]) : tiles[i];
+  for (int i = 0; i < count && (taint.lanes | warp.tainted_registers) != 0; ++i) {
     Mask lanes = 0;
     for_each_lane(taint.lanes >> (kTileRows * i) & 0xffU, [&](int row) {
       lanes |= at.mode.op == 1 ? 0x11111111U << (row / 2) : 0xfU << (4 * row);
@@ -40,7 +38,7 @@ void load_tiles(Warp& warp, const Instruction& at, Mask active) {
 void store_tiles(Warp& warp, const Instruction& at, Mask active) {
   require_whole_warp(warp, at, active);
   const uint32_t count = at.sources - 2;
-  std::array<Lanes<uint32_t>, 4> tiles;
+  alignas(Cell) std::array<Lanes<uint32_t>, 4> tiles;
   Taint taint;
   for (uint32_t i = 0; i < count; ++i) {
     const Lanes<uint32_t>& tile = lanes_of(warp, at.s(1 + i));
@@ -54,13 +52,7 @@ void store_tiles(Warp& warp, const Instruction& at, Mask active) {
   }
   const Mask rows = kAllLanes >> (kWarpSize - kTileRows * count);
   for (Access access(warp, at, rows, Verb::write, kRowBytes); access.next();) {
-    Mask changing = 0;
-    for_each_lane(access.lanes(), [&](int lane) {
-      const uint32_t* row = &tiles[lane / kTileRows][lane % kTileRows * 4];
-      if (std::memcmp(access.data(lane), row, kRowBytes) != 0) changing |= kLaneBits[lane];
-      std::memcpy(access.data(lane), row, kRowBytes);
-    });
-    access.mark_written(0, kRowBytes, taint);
+    const Mask changing = access.write_vectors(reinterpret_cast<std::byte*>(&tiles), taint);
     if (access.is_shared()) check_shared_write(warp, at, access, changing, false);
   }
 }

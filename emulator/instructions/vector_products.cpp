@@ -5,6 +5,9 @@
 
 #include <cstring>
 #include <utility>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include "emulator/instructions/numbers.hpp"
 #include "emulator/instructions/wide_vectors.hpp"
@@ -20,13 +23,40 @@ constexpr int kBias = 127;
 constexpr int kLargestFactor = kBias + 50;
 constexpr int kLargestSum = kBias + 100;
 constexpr int kLeastSum = kBias - 100;
-/// Its sum with any other exponent is below half of it, and no other sum is.
-constexpr int16_t kExponentOfZero = -1000;
+
+// In a small case most tiles are padding, and need no sums.
+[[gnu::noinline]] void copy_c(const TileRegisters& tile) {
+  std::array<Lanes<uint32_t>, 4> sums;
+  for (size_t reg = 0; reg < sums.size(); ++reg) {
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane)
+      sums[reg][lane] = bits_of(float_of((*tile.c[reg])[lane]) + 0.0F);  // a sum is never -0
+  }
+  for (size_t reg = 0; reg < sums.size(); ++reg) *tile.d[reg] = sums[reg];
+}
 
 template <typename T, uint32_t kCount>
 struct VectorOf {
   using Is [[gnu::vector_size(kCount * sizeof(T))]] = T;
 };
+
+// AVX-512 has an instruction for each of these. They take references, since a function that is
+// compiled without it passes such vectors in another way.
+#ifdef __x86_64__
+constexpr uint32_t kRowsOfAvx512 = 16;
+
+[[KFEMU_AVX512]] inline void widen_low_fp16(const VectorOf<uint32_t, 16>::Is& words,
+                                            VectorOf<float, 16>::Is& values) {
+  values = _mm512_cvtph_ps(_mm512_cvtepi32_epi16(reinterpret_cast<__m512i>(words)));
+}
+
+[[KFEMU_AVX512]] inline void truncate_integers(const VectorOf<uint32_t, 16>::Is& integers,
+                                               VectorOf<float, 16>::Is& values) {
+  values = _mm512_cvt_roundepi32_ps(reinterpret_cast<__m512i>(integers),
+                                    _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+}
+#else
+constexpr uint32_t kRowsOfAvx512 = 0;
+#endif
 
 template <uint32_t kRows, Kind kKind, bool kIsHopper>
 class TileProduct {
@@ -34,21 +64,22 @@ class TileProduct {
   KFEMU_INLINE bool run(const TileRegisters& tile) {
     const uint32_t found = survey(tile);
     if ((found & kOutOfRange) != 0) return false;
+    if (found != (kHasA | kHasB)) {
+      copy_c(tile);
+      return true;
+    }
+    const Right b = right_factor(tile);
     std::array<Sums, kPasses> sums;
+    Ints inexact{};
     for (uint32_t pass = 0; pass < kPasses; ++pass) {
-      for (uint32_t odd = 0; odd < 2; ++odd)
-        sums[pass][odd] = transposed(load_rows(*tile.c[odd], *tile.c[2 + odd], pass));
+      sums[pass] = {transposed(load_rows(*tile.c[0], *tile.c[2], pass)),
+                    transposed(load_rows(*tile.c[1], *tile.c[3], pass))};
+      add_blocks(left_factor(tile, pass), b, sums[pass], inexact);
     }
-    if (found == (kHasA | kHasB)) {
-      const Right b = right_factor(tile);
-      Ints inexact{};
-      for (uint32_t pass = 0; pass < kPasses; ++pass)
-        add_blocks(left_factor(tile, pass), b, sums[pass], inexact);
-      if ((kIsHopper || !kIsFp16) && bits_in(inexact) < 0) return false;
-    }
+    if ((kIsHopper || !kIsFp16) && bits_in(inexact) < 0) return false;
     for (uint32_t pass = 0; pass < kPasses; ++pass) {
-      for (uint32_t odd = 0; odd < 2; ++odd)
-        store_rows(transposed(sums[pass][odd]), *tile.d[odd], *tile.d[2 + odd], pass);
+      store_rows(transposed(sums[pass][0]), *tile.d[0], *tile.d[2], pass);
+      store_rows(transposed(sums[pass][1]), *tile.d[1], *tile.d[3], pass);
     }
     return true;
   }
@@ -65,6 +96,10 @@ class TileProduct {
   static constexpr uint32_t kDepth = 8;  ///< In words, as the next.
   static constexpr uint32_t kBlock = kIsHopper ? 8 : 4;
   static constexpr uint32_t kFractionBits = kIsHopper ? 25 : 24;
+  /// FP16's exponents are few enough to be kept where a float's high half has them.
+  static constexpr int kExponentUnit = kIsFp16 ? 1 << 7 : 1;
+  /// Its sum with any other exponent is negative, and for BF16 less than half of it.
+  static constexpr int16_t kExponentOfZero = kIsFp16 ? -150 : -1000;
   static constexpr uint32_t kOutOfRange = 1;
   static constexpr uint32_t kHasA = 2;  ///< It is not all zeros.
   static constexpr uint32_t kHasB = 4;
@@ -155,15 +190,24 @@ class TileProduct {
 
   KFEMU_INLINE Shorts exponents_of(Words words, int16_t bias) {
     const Shorts sizes = sizes_of(words);
-    const Shorts stored = larger<Shorts>(sizes >> (kIsFp16 ? 10 : 7), Shorts{} + 1);
-    const auto rebias = static_cast<int16_t>(bias - (kIsFp16 ? 15 : kBias));
-    return sizes == 0 ? Shorts{} + kExponentOfZero : stored + rebias;
+    const Shorts stored = kIsFp16 ? (sizes & 0x7c00) >> 3 : sizes >> 7;
+    const auto in_units = [](int exponent) {
+      return static_cast<int16_t>(exponent * kExponentUnit);
+    };
+    return sizes == 0 ? Shorts{} + in_units(kExponentOfZero + bias)
+                      : larger<Shorts>(stored, Shorts{} + in_units(1)) +
+                            in_units(bias - (kIsFp16 ? 15 : kBias));
   }
 
   KFEMU_INLINE Floats values_of(Words words, uint32_t part) {
     if constexpr (kParts == 1) return as<Floats>(words & ~0x1fffU);
     const Words high = part == 0 ? words << 16U : words;
     if constexpr (!kIsFp16) return as<Floats>(high & 0xffff0000U);
+    if constexpr (kRows == kRowsOfAvx512) {
+      Floats values;
+      widen_low_fp16(part == 0 ? words : words >> 16U, values);
+      return values;
+    }
     // Read as if it were normal, a subnormal x gives x / 2 + 2^-15.
     const auto normal = as<Floats>((high >> 3U & 0x0fffe000U) + (112U << 23U));
     const Words size = smaller(as<Words>(normal), as<Words>(normal + (normal - 0x1p-14F)));
@@ -224,6 +268,11 @@ class TileProduct {
 
   // To a float, towards zero. With the bit after the 24th cleared, rounding to nearest goes down.
   KFEMU_INLINE Floats truncated(Words x) {
+    if constexpr (kRows == kRowsOfAvx512) {
+      Floats values;
+      truncate_integers(x, values);
+      return values;
+    }
     const Words size = as<Ints>(x) < 0 ? -x : x;
     const Floats kept = __builtin_convertvector(as<Ints>(size & ~(size >> 24U)), Floats);
     return as<Floats>(as<Words>(kept) | (x & kSignBit));
@@ -231,10 +280,9 @@ class TileProduct {
 
   KFEMU_INLINE Words whole_part(Floats x) { return as<Words>(__builtin_convertvector(x, Ints)); }
 
-  // One block of products from word `first`, for one column. `inexact` turns negative where the
-  // result is not the tensor core's.
-  KFEMU_INLINE Words add_block(const Left& a, const Right& b, uint32_t first, uint32_t column,
-                               Words c, Ints& inexact) {
+  // The power of two that a block of products from word `first` is aligned to, for one column.
+  KFEMU_INLINE Words top_of_block(const Left& a, const Right& b, uint32_t first, uint32_t column,
+                                  Words c, Ints& inexact) {
     Shorts pairs{};
 #pragma GCC unroll 8
     for (uint32_t w = first; w < first + kBlock; ++w) {
@@ -242,10 +290,18 @@ class TileProduct {
       const Shorts sums = a.exponents[w] + as<Shorts>(other);
       pairs = w == first ? sums : larger(pairs, sums);
     }
-    const Ints of_products = as<Ints>(larger(pairs, as<Shorts>(as<Words>(pairs) << 16U))) >> 16;
+    const Ints high = as<Ints>(larger(pairs, as<Shorts>(as<Words>(pairs) << 16U)));
+    // With FP16 it is less than 2^-100 only if all terms are 0, and then any finite scale will do.
+    if constexpr (kIsFp16) return as<Words>(larger(high, as<Ints>(c & ~kSignBit))) & kExponentBits;
+    const Ints of_products = high >> 16;
     const Ints exponent = larger(of_products, as<Ints>((c + c) >> 24U));
-    if constexpr (!kIsFp16) inexact |= (exponent - kLeastSum) & (kExponentOfZero / 2 - of_products);
-    const Words top = as<Words>(larger<Ints>(exponent, Ints{} + kLeastSum)) << 23U;
+    inexact |= (exponent - kLeastSum) & (kExponentOfZero / 2 - of_products);
+    return as<Words>(larger<Ints>(exponent, Ints{} + kLeastSum)) << 23U;
+  }
+
+  // `inexact` turns negative where the result is not the tensor core's.
+  KFEMU_INLINE Words add_block(const Left& a, const Right& b, uint32_t first, uint32_t column,
+                               Words c, Words top, Ints& inexact) {
     const auto scale = as<Floats>(((2 * kBias + kFractionBits) << 23U) - top);
     Words products{};
 #pragma GCC unroll 16
@@ -264,9 +320,17 @@ class TileProduct {
   KFEMU_INLINE void add_blocks(const Left& a, const Right& b, Sums& sums, Ints& inexact) {
 #pragma GCC unroll 2
     for (uint32_t first = 0; first < kDepth; first += kBlock) {
+      // In two loops, each step has less to wait for.
+      Sums tops;
+#pragma GCC unroll 8
+      for (uint32_t j = 0; j < 8; ++j)
+        tops[j % 2].at[j / 2] = top_of_block(a, b, first, j, sums[j % 2].at[j / 2], inexact);
       for (uint32_t pair = 0; pair < 4; ++pair) {
-        sums[0].at[pair] = add_block(a, b, first, 2 * pair, sums[0].at[pair], inexact);
-        sums[1].at[pair] = add_block(a, b, first, 2 * pair + 1, sums[1].at[pair], inexact);
+#pragma GCC unroll 2
+        for (uint32_t odd = 0; odd < 2; ++odd) {
+          Words& sum = sums[odd].at[pair];
+          sum = add_block(a, b, first, 2 * pair + odd, sum, tops[odd].at[pair], inexact);
+        }
       }
     }
   }

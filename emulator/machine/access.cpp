@@ -22,16 +22,30 @@ Mask tainted_lanes(const Access& access, uint32_t first) {
   return tainted;
 }
 
-// Whether any lane finds taint in 16 bytes.
-bool has_tainted_vector(const Access& access) {
-  using Vector [[gnu::vector_size(16)]] = uint64_t;
-  Vector any{};
-  for_each_lane(access.lanes(), [&](int lane) {
-    Vector shadow;
-    std::memcpy(&shadow, access.shadow(lane), sizeof shadow);
-    any |= shadow;
-  });
-  return (any[0] | any[1]) != 0;
+using LaneVector [[gnu::vector_size(kVectorBytes)]] = uint64_t;
+
+LaneVector vector_at(const void* bytes) {
+  LaneVector vector;
+  std::memcpy(&vector, bytes, sizeof vector);
+  return vector;
+}
+
+bool is_zero(LaneVector vector) { return (vector[0] | vector[1]) == 0; }
+
+// It may say no for a lane that is not active.
+bool are_all_shared(const Lanes<uint64_t>& addresses, Mask active) {
+  if (!in_window(addresses[first_lane(active)], kSharedWindow)) return false;
+  uint64_t bits = 0;
+  for (const uint64_t address : addresses) bits |= address ^ kSharedWindow;
+  return bits < kWindowBytes;
+}
+
+/// As `for_each_lane`, with less to do between the lanes of a whole warp.
+template <typename Visit>
+void for_each_lane_unrolled(Mask lanes, Visit visit) {
+  if (lanes != kAllLanes) return for_each_lane(lanes, visit);
+#pragma GCC unroll 32
+  for (int lane = 0; lane < static_cast<int>(kWarpSize); ++lane) visit(lane);
 }
 
 template <size_t kBytes>
@@ -58,26 +72,69 @@ Lanes<uint64_t> generic_addresses(const Warp& warp, Slot base, bool narrow, int6
   return addresses;
 }
 
+// Nearly every access to shared memory is aligned, and within one variable of the warp's own block.
+// That takes only 32-bit arithmetic to see. Returns false, and has done nothing, for any other.
+template <typename Word>
+bool Access::select_all_shared(const Lanes<Word>& bases, uint32_t offset, uint32_t alignment) {
+  Grid& grid = *warp_.grid;
+  const Mask lanes = pending_;
+  if (lanes == 0 || at_.mode.swaps_word) return false;
+  // Lanes that are not active take the address of one that is.
+  const uint32_t of_first = bases[first_lane(lanes)] + offset;
+  Lanes<uint32_t> addresses;
+  uint32_t least = UINT32_MAX;
+  uint32_t greatest = 0;
+  uint32_t bits = 0;
+#pragma omp simd simdlen(32) reduction(min : least) reduction(max : greatest) reduction(| : bits)
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    const uint32_t own = bases[lane] + offset;
+    const uint32_t address = addresses[lane] = (lanes & kLaneBits[lane]) != 0 ? own : of_first;
+    least = address < least ? address : least;
+    greatest = address > greatest ? address : greatest;
+    bits |= address;
+  }
+  // An address in another block is past all variables.
+  const uint32_t index = least / kVariableSpacing;
+  if ((bits & (alignment - 1)) != 0 || index >= grid.kernel.shared.size()) return false;
+  const SharedVariable& variable = grid.kernel.shared[index];
+  if (least < variable.address ||
+      uint64_t{greatest} + bytes_ > variable.address + shared_bytes_of(grid, variable))
+    return false;
+  const uint32_t shift = variable.start - variable.address;
+#pragma GCC unroll 32
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) places_.starts[lane] = addresses[lane] + shift;
+#pragma GCC unroll 32
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) positions_[lane] = places_.starts[lane];
+  places_.lanes = lanes_ = std::exchange(pending_, 0);
+  places_.bytes = bytes_;
+  places_.first = least + shift;
+  places_.end = greatest + shift + bytes_;
+  variable_ = &variable;
+  block_ = warp_.block;
+  data_ = block_->shared.data();
+  shadow_ = block_->shadow.data();
+  ++grid.counts.shared_accesses;
+  return is_selected_ = true;
+}
+
 Access::Access(Warp& warp, const Instruction& at, const Lanes<uint64_t>& addresses, Mask active,
                Verb verb, uint32_t bytes, uint32_t alignment, Issuer issuer)
-    : warp_(warp),
-      at_(at),
-      addresses_(addresses),
-      pending_(active),
-      verb_(verb),
-      bytes_(bytes),
-      issuer_(issuer) {
+    : warp_(warp), at_(at), pending_(active), verb_(verb), bytes_(bytes), issuer_(issuer) {
+  if (active != 0 && are_all_shared(addresses, active) &&
+      select_all_shared(addresses, 0, alignment))
+    return;
+  addresses_ = addresses;
   check_alignment(alignment);
 }
 
 Access::Access(Warp& warp, const Instruction& at, Mask active, Verb verb, uint32_t bytes)
-    : warp_(warp),
-      at_(at),
-      addresses_(
-          generic_addresses(warp, at.s(0), at.mode.narrow_address, at.offset, at.mode.space)),
-      pending_(active),
-      verb_(verb),
-      bytes_(bytes) {
+    : warp_(warp), at_(at), pending_(active), verb_(verb), bytes_(bytes) {
+  const bool narrow = at.mode.narrow_address;
+  if (at.mode.space == Space::shared &&
+      (narrow ? select_all_shared(lanes_of(warp, at.s(0)), at.offset, bytes)
+              : select_all_shared(lanes_of<uint64_t>(warp, at.s(0)), at.offset, bytes)))
+    return;
+  addresses_ = generic_addresses(warp, at.s(0), narrow, at.offset, at.mode.space);
   check_alignment(bytes);
 }
 
@@ -155,6 +212,12 @@ void Access::select_shared(int lane) {
          variable_->start);
   data_ = block_->shared.data();
   shadow_ = block_->shadow.data();
+  places_ = {{}, lanes_, bytes_, UINT32_MAX, 0};
+  for_each_lane(lanes_, [&](int own) {
+    const uint32_t start = places_.starts[own] = positions_[own];
+    places_.first = std::min(places_.first, start);
+    places_.end = std::max(places_.end, start + bytes_);
+  });
 }
 
 void Access::note_visit(int lane) const {
@@ -163,8 +226,7 @@ void Access::note_visit(int lane) const {
   visit_block(warp_, *block_, visit);
 }
 
-bool Access::next() {
-  if (pending_ == 0) return false;
+void Access::select_next() {
   Grid& grid = *warp_.grid;
   const int lane = first_lane(pending_);
   const uint64_t address = addresses_[lane];
@@ -194,7 +256,6 @@ bool Access::next() {
   }
   if (!has_lane(lanes_, lane)) stop_out_of_bounds(lane);
   pending_ &= ~lanes_;
-  return true;
 }
 
 void Access::log_for_undoing(UndoLog& log) const {
@@ -216,6 +277,46 @@ std::string Access::name() const {
   return is_global() ? region_->name : "local memory";
 }
 
+Taint Access::read_vectors(std::byte* to) const {
+  const std::byte* data = data_;
+  const Origin* shadow = shadow_;
+  const auto copy = [&](int lane, int64_t position) {
+    std::memcpy(to + lane * kVectorBytes, data + position, kVectorBytes);
+  };
+  LaneVector origins{};
+  if (shadow == nullptr) {
+    for_each_lane_unrolled(lanes_, [&](int lane) { copy(lane, positions_[lane]); });
+  } else {
+    for_each_lane_unrolled(lanes_, [&](int lane) {
+      const int64_t position = positions_[lane];
+      origins |= vector_at(shadow + position);
+      copy(lane, position);
+    });
+  }
+  return is_zero(origins) && warp_.grid->racy == nullptr ? Taint{} : taint_read(0, kVectorBytes);
+}
+
+Mask Access::write_vectors(const std::byte* from, Taint taint) const {
+  std::byte* data = data_;
+  Mask changing = 0;
+  for_each_lane_unrolled(lanes_, [&](int lane) {
+    std::byte* to = data + static_cast<int64_t>(positions_[lane]);
+    const LaneVector vector = vector_at(from + lane * kVectorBytes);
+    changing |= (is_zero(vector ^ vector_at(to)) ? 0 : Mask{1}) << lane;
+    std::memcpy(to, &vector, kVectorBytes);
+  });
+  mark_written(0, kVectorBytes, taint);
+  return changing;
+}
+
+bool Access::holds_vectors(const std::byte* vectors) const {
+  LaneVector differences{};
+  for_each_lane_unrolled(lanes_, [&](int lane) {
+    differences |= vector_at(data(lane)) ^ vector_at(vectors + lane * kVectorBytes);
+  });
+  return is_zero(differences);
+}
+
 Taint Access::taint_read(uint32_t first, uint32_t count) const {
   RacyValues* racy = warp_.grid->racy;
   if (racy == nullptr || (!is_shared() && !is_global())) return stored_taint(first, count);
@@ -228,7 +329,6 @@ Taint Access::stored_taint(uint32_t first, uint32_t count) const {
     first = std::countr_one(outside_);
     count = 1;
   }
-  if (first == 0 && count == 16 && !has_tainted_vector(*this)) return {};
   Mask tainted = 0;
   for (uint32_t at = first; count >= 8 && at < first + count; at += 8)
     tainted |= tainted_lanes<uint64_t>(*this, at);
@@ -256,6 +356,12 @@ void Access::mark_written(uint32_t first, uint32_t count, Taint taint) const {
         shadow(first_lane(lanes_))[i] = taint.lanes != 0 ? taint.origin : 0;
     }
     return;
+  }
+  if (count == kVectorBytes && taint.lanes == 0) {
+    Origin* shadow = shadow_ + first;
+    return for_each_lane_unrolled(lanes_, [&](int lane) {
+      std::memset(shadow + static_cast<int64_t>(positions_[lane]), 0, kVectorBytes);
+    });
   }
   const auto set = [&](Mask lanes, Origin origin) {
     for (uint32_t at = first; count >= 16 && at < first + count; at += 16)

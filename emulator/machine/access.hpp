@@ -1,6 +1,8 @@
 // Turns a warp's addresses into memory, checking bounds and alignment.
 #pragma once
 
+#include <utility>
+
 #include "emulator/machine/registers.hpp"
 
 namespace kernfuzz::emulator {
@@ -23,7 +25,12 @@ class Access {
   Access(Warp& warp, const Instruction& at, Mask active, Verb verb, uint32_t bytes);
 
   /// Moves to the next allocation, and the first at the first call. Throws Stop.
-  bool next();
+  bool next() {
+    if (std::exchange(is_selected_, false)) return true;
+    if (pending_ == 0) return false;
+    select_next();
+    return true;
+  }
 
   Mask lanes() const { return lanes_; }
   uint32_t bytes() const { return bytes_; }
@@ -37,7 +44,8 @@ class Access {
   uint32_t clock() const { return issuer_.operation != 0 ? issuer_.operation : warp_.clock(); }
   /// Whose shared memory it is, if it is that.
   Block& block() const { return *block_; }
-  /// In that block's shared memory.
+  /// In that block's shared memory, as the next.
+  const SharedPlaces& places() const { return places_; }
   uint64_t position(int lane) const { return positions_[lane]; }
   std::byte* data(int lane) const { return data_ + static_cast<int64_t>(positions_[lane]); }
   bool has_shadow() const { return shadow_ != nullptr; }
@@ -45,6 +53,13 @@ class Access {
   std::string name() const;
   /// The name, for a sentence.
   std::string described() const;
+
+  /// For an access of 16 bytes: copies each lane's to its place in `to`, and returns their taint.
+  Taint read_vectors(std::byte* to) const;
+  /// The reverse. Returns the lanes that changed a byte.
+  Mask write_vectors(const std::byte* from, Taint taint) const;
+  /// Whether each lane finds its part of `vectors`.
+  bool holds_vectors(const std::byte* vectors) const;
 
   /// The taint that each lane finds in `count` bytes from its `first`.
   Taint taint_read(uint32_t first, uint32_t count) const;
@@ -56,6 +71,9 @@ class Access {
   void check_change(int lane, uint64_t changed_bits) const;
 
  private:
+  template <typename Word>
+  bool select_all_shared(const Lanes<Word>& bases, uint32_t offset, uint32_t alignment);
+  void select_next();
   void select_shared(int lane);
   void note_visit(int lane) const;
   Region* region_at(uint64_t address) const;
@@ -70,8 +88,10 @@ class Access {
 
   Warp& warp_;
   const Instruction& at_;
-  Lanes<uint64_t> addresses_;
-  Lanes<uint64_t> positions_;
+  Lanes<uint64_t> addresses_;  ///< Not set if `select_all_shared` took the lanes.
+  alignas(32) Lanes<uint64_t> positions_;
+  SharedPlaces places_;
+  bool is_selected_ = false;  ///< The constructor has done the first call of `next`.
   Mask pending_;
   Mask lanes_ = 0;
   uint32_t outside_ = 0;  ///< A bit for each byte of a swapped word that is out of bounds.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "emulator/machine/clocks.hpp"
+#include "emulator/machine/shared_places.hpp"
 
 namespace kernfuzz::emulator {
 
@@ -17,10 +18,8 @@ struct AsyncCopy {
 
 /// The same of all the lanes that one instruction started copies for.
 struct AsyncCopies {
-  uint32_t lanes;  ///< A bit for each that is left.
-  uint32_t bytes;
-  std::array<uint32_t, kWarpSize> starts;
-  std::array<uint32_t, kWarpSize> groups;
+  SharedPlaces places;  ///< Of the lanes that are left.
+  Lanes<uint32_t> groups;
 };
 
 /// One thread's bulk stores between two commits.

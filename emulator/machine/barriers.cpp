@@ -10,12 +10,22 @@
 namespace kernfuzz::emulator {
 namespace {
 
+void settle_shared_accesses(Block& block, uint32_t warps) {
+  block.history.settle();
+  for (const Warp& warp : std::span(block.warps).first(warps)) {
+    for (const AsyncCopies& copies : warp.copies) block.history.keep_unsettled(copies.places);
+  }
+}
+
 // A warp may count twice, by arriving and then waiting, so a count can exceed the warps that are
 // left.
 void open_if_complete(Block& block, Barrier& barrier) {
   const bool has_count = barrier.expected != 0 && barrier.arrived >= barrier.expected;
   if (!has_count && std::cmp_less(std::popcount(barrier.waiting), block.warps_alive)) return;
   if (!has_count) join(barrier.clocks, block.exited);
+  const uint32_t warps = block.warps[0].grid->warps_per_block;
+  if (!has_count || std::cmp_equal(std::popcount(barrier.waiting), warps))
+    settle_shared_accesses(block, warps);
   for_each_lane(barrier.waiting, [&](int index) {
     Warp& warp = block.warps[index];
     join(warp.clocks, barrier.clocks);

@@ -18,13 +18,22 @@ bool holds_poison(const std::byte* element, size_t size, uint16_t poison) {
          std::memcmp(element + size - 2, &poison, 2) == 0;
 }
 
-void mark_poisoned_elements(Region& region, uint16_t poison) {
-  const size_t size = region.element_bytes;
-  if (size != 2 && size != 4) return;
-  for (size_t at = 0; at + size <= region.bytes; at += size) {
-    if (holds_poison(region.data + at, size, poison))
-      std::memset(&region.shadow[at], kNeverWritten, size);
+template <typename Element>
+void mark_elements_equal_to(Element poison, const std::byte* data, std::span<Origin> shadow) {
+  static_assert(kNeverWritten == 0xff);
+  for (size_t at = 0; at + sizeof poison <= shadow.size(); at += sizeof poison) {
+    Element element = 0;
+    std::memcpy(&element, data + at, sizeof element);
+    const Element origins = element == poison ? ~Element{0} : 0;
+    std::memcpy(&shadow[at], &origins, sizeof origins);
   }
+}
+
+// The shadow must be all zeros.
+void mark_poisoned_elements(Region& region, uint16_t poison) {
+  if (region.element_bytes == 2) mark_elements_equal_to(poison, region.data, region.shadow);
+  if (region.element_bytes == 4)
+    mark_elements_equal_to(poison * 0x10001U, region.data, region.shadow);
 }
 
 void track(Region& region, uint16_t poison) {

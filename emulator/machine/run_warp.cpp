@@ -143,12 +143,25 @@ Mask guarded_lanes(const Warp& warp, const Instruction& instruction) {
   return warp.group & (instruction.guard_negated ? ~holds : holds);
 }
 
+// Most instructions have no guard, and nothing to check. Runs those from `next`, and returns the
+// first other one.
+const Instruction* run_plain_instructions(Warp& warp, const Instruction* next) {
+  for (const Mask lanes = warp.group;
+       next->is_plain && !warp.awaits_products && warp.tainted_registers == 0; ++next)
+    next->run(warp, *next, lanes);
+  return next;
+}
+
 // Until the group has to wait, or may have caught up with another.
 template <bool kFollowsRaces>
 void run_group(Warp& warp, uint32_t start) {
   Grid& grid = *warp.grid;
   const Instruction* const code = grid.kernel.code.data();
   for (uint32_t pc = start, steps = 0;; ++pc, ++steps) {
+    if (!kFollowsRaces && code[pc].is_plain) {
+      pc = run_plain_instructions(warp, code + pc) - code;
+      ++steps;
+    }
     const Instruction& instruction = code[pc];
     const Mask active = guarded_lanes(warp, instruction);
     if constexpr (kFollowsRaces) {

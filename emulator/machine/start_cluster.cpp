@@ -83,7 +83,7 @@ void start_block(Block& block, Grid& grid) {
     std::memset(&block.shared[*start], 0, kReservedSharedBytes);
     std::memset(&block.shadow[*start], 0, kReservedSharedBytes);
   }
-  block.history.reset(bytes);
+  block.history.reset(bytes, grid.blocks_per_cluster > 1);
 }
 
 }  // namespace

@@ -155,6 +155,7 @@ void assemble(const std::vector<BasicBlock>& blocks, const std::vector<ValueInfo
       Instruction& instruction = kernel.code.emplace_back(step.instruction);
       if (step.guarded()) instruction.guard = slots[instruction.guard];
       if (instruction.flow == Flow::branch) instruction.target = starts[instruction.target];
+      instruction.is_plain = !step.guarded() && instruction.flow == Flow::next;
       instruction.destinations = step.destinations.size();
       instruction.sources = step.sources.size();
       for (const Value value : step.destinations) kernel.operands.push_back(slots[value]);

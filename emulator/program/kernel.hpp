@@ -96,6 +96,7 @@ struct Instruction {
   Slot guard = kNoGuard;
   bool guard_negated = false;
   Flow flow = Flow::next;
+  bool is_plain = false;  ///< It has no guard, and its flow is `next`.
   uint8_t destinations = 0;
   uint8_t sources = 0;
   /// If not, taint in a lane of any source goes to that lane of each result.
