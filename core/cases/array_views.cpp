@@ -1,5 +1,7 @@
 #include "core/cases/array_views.hpp"
 
+#include "core/cases/saved_layout.hpp"
+
 namespace kernfuzz {
 
 Array sliced(Array array, size_t dim, Stretch stretch) {
@@ -20,6 +22,12 @@ Array unsqueezed(Array array, size_t dim, size_t rank) {
   const size_t added = rank - array.shape.size();
   array.shape.insert(array.shape.begin() + static_cast<ptrdiff_t>(dim), added, 1);
   array.strides.insert(array.strides.begin() + static_cast<ptrdiff_t>(dim), added, 0);
+  return array;
+}
+
+Array without_first_dim(Array array) {
+  array.shape.erase(array.shape.begin());
+  array.strides.erase(array.strides.begin());
   return array;
 }
 
@@ -44,15 +52,7 @@ Tensor load_tensor(const Array& array, DType dtype, const Shape& shape, int64_t 
 
 Tensor load_tensor(const Array& array, DType dtype) {
   Tensor tensor = load_tensor(array, dtype, array.shape, 0);
-  Shape strides = contiguous_strides(array.shape);
-  int64_t stride = 1;
-  for (const size_t dim : memory_order(array.strides)) {
-    if (array.shape[dim] < 2) continue;
-    if (array.strides[dim] == 0) return tensor;
-    strides[dim] = stride;
-    stride *= array.shape[dim];
-  }
-  if (strides != contiguous_strides(array.shape)) tensor.strides = strides;
+  lay_out_like(array, tensor);
   return tensor;
 }
 

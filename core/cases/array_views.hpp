@@ -17,12 +17,14 @@ Array sliced(Array array, size_t dim, Stretch stretch);
 Array transposed(Array array, size_t a, size_t b);
 /// Inserts dimensions of size 1 at `dim` until it has `rank` of them.
 Array unsqueezed(Array array, size_t dim, size_t rank);
+/// Its first entry along the first dimension.
+Array without_first_dim(Array array);
 /// Makes one dimension into two, the first of size `outer`, which divides it.
 Array split(Array array, size_t dim, int64_t outer);
 
 /// Elements in row-major order from `first`, rounded to `dtype`. Finite values stay finite.
 Tensor load_tensor(const Array& array, DType dtype, const Shape& shape, int64_t first = 0);
-/// The whole array, with its dimensions in the same order in memory.
+/// The whole array, laid out as it was in memory.
 Tensor load_tensor(const Array& array, DType dtype);
 
 /// Calls `visit(flat index of the first, values)` on one block of elements after another.

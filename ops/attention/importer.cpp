@@ -1,5 +1,6 @@
 // Makes a case of one part of a saved attention call.
 #include "core/cases/input_views.hpp"
+#include "core/cases/saved_layout.hpp"
 #include "ops/attention/hooks.hpp"
 #include "ops/attention/mask_forms.hpp"
 #include "ops/attention/packed_scaling.hpp"
@@ -12,13 +13,12 @@
 namespace kernfuzz {
 namespace {
 
-/// Some tokens of a [1,H,T,D] array, as [T,H,D].
-Tensor load_tokens(const Array& array, DType dtype, const PackedSide& side) {
-  Array view = transposed(array, 1, 2);
-  view.shape.erase(view.shape.begin());
-  view.strides.erase(view.strides.begin());
-  if (side.tokens.size() == 1) return load_tensor(sliced(view, 0, side.tokens.front()), dtype);
+/// Some tokens and heads of a [1,H,T,D] array, as [T,H,D].
+Tensor load_tokens(const Array& array, DType dtype, Stretch heads, const PackedSide& side) {
+  const Array whole = without_first_dim(transposed(array, 1, 2));
+  const Array view = sliced(whole, 1, heads);
   Tensor tensor{dtype, {side.count, view.shape[1], view.shape[2]}};
+  lay_out_like(whole, tensor);
   const int64_t width = view.shape[1] * view.shape[2];
   for (const Stretch tokens : side.tokens) {
     const Tensor piece = load_tensor(view, dtype, {tokens.count * width}, tokens.first * width);
@@ -39,8 +39,8 @@ int64_t saved_size(const SavedCall& call, std::initializer_list<const char*> nam
 Tensor load_blocks(Array array, const CallPart& part, const Params& p) {
   if (array.shape[0] > 1) array = sliced(array, 0, part.batch);
   if (array.shape[1] > 1) array = sliced(array, 1, part.heads);
-  return load_tensor(sliced(array, 2, {0, blocks_in(part.rows.count, p.block_rows)}),
-                     DType::boolean);
+  array = sliced(array, 2, {0, blocks_in(part.rows.count, p.block_rows)});
+  return load_tensor(array, DType::boolean, array.shape);
 }
 
 Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& part,
@@ -81,11 +81,14 @@ Case saved_inputs(const Declaration& d, const SavedCall& call, const CallPart& p
       continue;
     }
     const bool of_keys = name == "k" || name == "v";
-    const Array view = sliced(array, 1, of_keys ? kv_heads : part.heads);
+    const Stretch heads = of_keys ? kv_heads : part.heads;
+    if (is_packed(c)) {
+      c.tensors[name] = load_tokens(array, dtype, heads, of_keys ? keys : queries);
+      continue;
+    }
     const Stretch rows = of_keys ? Stretch{0, keys.count} : part.rows;
-    c.tensors[name] = is_packed(c)
-                          ? load_tokens(view, dtype, of_keys ? keys : queries)
-                          : load_tensor(sliced(sliced(view, 2, rows), 0, part.batch), dtype);
+    const Array view = sliced(sliced(sliced(array, 0, part.batch), 1, heads), 2, rows);
+    lay_out_like(array, c.tensors[name] = load_tensor(view, dtype, view.shape));
   }
   return c;
 }

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 #include "core/base/error.hpp"
 #include "core/base/words.hpp"
+#include "core/cases/saved_layout.hpp"
 #include "ops/attention/cache.hpp"
 #include "ops/attention/saved.hpp"
 
@@ -86,6 +87,7 @@ Tensor load_pages(const Array& pool, DType dtype, const Indices& pages) {
     const Tensor one = load_tensor(pool, dtype, {size}, page * size);
     tensor.values.insert(tensor.values.end(), one.values.begin(), one.values.end());
   }
+  lay_out_like(pool, tensor);
   return tensor;
 }
 
@@ -206,11 +208,12 @@ Case paged_case(const Declaration& d, const SavedCall& call, const CallPart& par
       for (int64_t& end : c.params.cu_seqlens_q) end -= *first;
       const Shape shape{part.spare ? array.shape[2] : c.params.cu_seqlens_q.back(), array.shape[1],
                         array.shape[3]};
-      c.tensors[name] =
-          load_tensor(transposed(array, 1, 2), own, shape, *first * shape[1] * shape[2]);
+      const Array tokens = transposed(array, 1, 2);
+      c.tensors[name] = load_tensor(tokens, own, shape, *first * shape[1] * shape[2]);
+      lay_out_like(without_first_dim(tokens), c.at(name));
     } else {
       const Array entries = sliced(array, 0, part.batch);
-      c.tensors[name] = load_tensor(entries, own, entries.shape);
+      lay_out_like(array, c.tensors[name] = load_tensor(entries, own, entries.shape));
     }
   }
   // Pages that lay 2 GiB or more into the pool stay far from its start.

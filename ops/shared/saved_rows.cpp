@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include "core/base/error.hpp"
+#include "core/cases/saved_layout.hpp"
 #include "ops/shared/saved_parts.hpp"
 #include "properties/generate/draw_values.hpp"
 
@@ -55,8 +56,8 @@ Case rows_case(const Declaration& declaration, const SavedCall& call, const Call
     const Array& array = saved->second;
     if (array.shape != saved_shape) reject("--tensors", "{} must have the shape of x", name);
     const DType dtype = dtype_for(declaration, c, name, array);
-    c.tensors[saved->first] =
-        shape == saved_shape ? load_tensor(array, dtype) : load_tensor(array, dtype, shape, first);
+    Tensor& tensor = c.tensors[saved->first] = load_tensor(array, dtype, shape, first);
+    (by_image ? lay_out_like : lay_out_rows_like)(array, tensor);
   }
   if (!c.has("grad_out"))
     c.tensors["grad_out"] = draw_tensor(recipe, c.dtype, shape, {-8, 3}, guess.hard);

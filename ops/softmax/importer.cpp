@@ -1,5 +1,6 @@
 // Makes cases of saved logits and masks. With a mask, the logits are scores: [B,H,Lq,Lk].
 #include "core/base/error.hpp"
+#include "core/cases/saved_layout.hpp"
 #include "ops/shared/saved_parts.hpp"
 #include "ops/softmax/hooks.hpp"
 
@@ -43,7 +44,9 @@ Case masked_softmax_case(const Declaration& d, const SavedCall& call, const Call
     c.tensors[name] = call.tensors.contains(name)
                           ? load_tensor(part_of_scores(call.tensors.at(name), part), c.dtype, shape)
                           : draw_tensor(recipe, c.dtype, shape, {-8, 8}, guess.hard);
+    if (call.tensors.contains(name)) lay_out_like(call.tensors.at(name), c.at(name));
   }
+  drop_strides_unless_taken(d, c);
   const MaskStack stack = split_masks(call, part, guess.as_boolean, c);
   if (!stack.layers.empty()) {
     Tensor mask = joined_mask(stack);

@@ -191,3 +191,43 @@ def test_parts_that_there_was_no_time_for_make_it_incomplete(kernfuzz):
     assert result.returncode == 3
     assert "incomplete" in result.stdout
     assert "there was no time for" in result.stdout
+
+
+WRONG_ON_VIEWS = """
+import kernfuzz
+import numpy as np
+
+def as_if_dense(x):
+    return np.lib.stride_tricks.as_strided(x, strides=np.empty(x.shape, x.dtype).strides)
+
+OPTIONS = dict(dtypes=["fp32"], framework="numpy", takes=["strides"])
+
+@kernfuzz.target("rms_norm", **OPTIONS)
+def norm(x, eps):
+    x = as_if_dense(x)
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + np.float32(eps))
+
+@kernfuzz.target("attention", **OPTIONS)
+def mean_of_v(q, k, v):
+    return np.broadcast_to(as_if_dense(v).mean(-2, keepdims=True), q.shape).copy()
+
+@kernfuzz.target("attention", **OPTIONS)
+def packed(q, k, v, cu_seqlens_q):
+    return np.broadcast_to(as_if_dense(v).mean(0, keepdims=True), q.shape).copy()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("norm", [2, 3]), ("mean_of_v", [1, 2, 5]), ("packed", [5, 2])]
+)
+def test_the_gaps_of_a_saved_view_are_kept_and_none_is_made_up(kernfuzz, tmp_path, name, shape):
+    (tmp_path / "views.py").write_text(WRONG_ON_VIEWS)
+    values = torch.arange(1.0, 1 + 4 * np.prod(shape)).view(*shape, 4)
+    for has_gaps in (True, False):
+        tensor = torch.zeros(*shape, 12 if has_gaps else 4)[..., :4].copy_(values)
+        zeros = torch.zeros(tensor.shape)
+        saved = {"x": tensor} if name == "norm" else {"q": zeros, "k": zeros, "v": tensor}
+        torch.save(saved | ({"cu_seqlens": [0, 5]} if name == "packed" else {}), tmp_path / "t.pt")
+        result = kernfuzz("minimize", f"views.py:{name}", "--tensors=t.pt", "--cases=0")
+        assert result.returncode == (0 if has_gaps else 1), result.stdout + result.stderr
+        assert not has_gaps or "strides" in result.report["findings"][0]["needs"]

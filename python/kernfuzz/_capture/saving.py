@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,10 @@ from .report import short_path
 from .values import first_true
 from .watcher import Deferred, Geometry, OpCall, Part
 
-# A view keeps its strides unless its memory is this many times its size, as in a KV cache.
+# A view keeps its strides unless its memory is this many times its size, as in a KV cache. Its
+# gaps are then shortened by a multiple of the second number, which keeps their alignment.
 _MOST_SPREAD = 4
+_SHORT_GAP = 16
 
 
 def _stored_shape(tensor: Any) -> list[int]:
@@ -34,13 +37,24 @@ def _bytes_of(tensor: Any) -> int:
     return int(math.prod(_stored_shape(tensor)) * tensor.element_size())
 
 
+def _with_short_gaps(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    shortened, old_end, end = list(strides), 1, 1
+    for dim in sorted((d for d, size in enumerate(shape) if size > 1), key=strides.__getitem__):
+        gap = strides[dim] - old_end
+        shortened[dim] = end + ((gap - 1) % _SHORT_GAP + 1 if gap > 0 else 0)
+        old_end, end = strides[dim] * shape[dim], shortened[dim] * shape[dim]
+    return shortened
+
+
 def _own_copy(tensor: Any) -> Any:
     """On the CPU, with its strides. Its gaps hold zeros, and not other data of the model."""
     stored = tensor.detach().as_strided(_stored_shape(tensor), tensor.stride())
-    values, span = stored.cpu().clone(), extent(stored.shape, stored.stride())
-    if stored.numel() < span <= _MOST_SPREAD * stored.numel():
+    values, strides = stored.cpu().clone(), stored.stride()
+    if extent(stored.shape, strides) > _MOST_SPREAD * stored.numel():
+        strides = _with_short_gaps(stored.shape, strides)
+    if (span := extent(stored.shape, strides)) > stored.numel():
         memory = torch.zeros(span, dtype=stored.dtype)
-        values = memory.as_strided(stored.shape, stored.stride()).copy_(values)
+        values = memory.as_strided(stored.shape, strides).copy_(values)
     return values.expand(tensor.shape)
 
 
