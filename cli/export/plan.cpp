@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cli/export/controls.hpp"
 #include "core/cases/fill.hpp"
 #include "core/cases/schema.hpp"
 #include "fuzz/findings/investigate.hpp"
@@ -16,6 +17,8 @@ namespace {
 // In the units of `cost_of`: some seconds.
 constexpr int64_t kOriginalShrinkBudget = 200'000'000;
 constexpr size_t kMostAddedElements = size_t{1} << 16U;
+// A control repeats the case's size, and would make a long test twice as long.
+constexpr size_t kMostControlElements = 1024;
 
 Symptoms saved_symptoms(const FindingRecord& record) {
   Symptoms symptoms;
@@ -41,18 +44,11 @@ Case with_backward(Case c, const Declaration& declaration) {
   return c;
 }
 
-/// Shrinking leaves zeros and ones wherever its one symptom allows, and they can hide the others.
-Case with_ordinary_values(Case c) {
-  for (auto& [name, tensor] : c.tensors) {
-    const Input* input = find_input(c.op, name);
-    if (input != nullptr && input->role != Role::data && input->role != Role::parameter) continue;
-    const Tensor fill = fixed_fill(name, tensor.dtype, tensor.shape);
-    for (size_t i = 0; i < tensor.values.size(); ++i) {
-      if (tensor.values[i] == 0 || tensor.values[i] == 1) tensor.values[i] = fill.values[i];
-    }
-  }
-  store_broadcast_tensors(c);
-  return c;
+/// Whether a kernel that returns zeros would pass.
+bool expects_only_zeros(const PlannedTest& test) {
+  return std::ranges::all_of(test.assertions, [](const Assertion& assertion) {
+    return std::ranges::none_of(assertion.expected, [](double x) { return std::abs(x) > 0; });
+  });
 }
 
 class Planner {
@@ -76,6 +72,7 @@ class Planner {
     if (plan_.tests.empty()) add_call(case_, own, "");
     add_backward(own.verdict);
     for (const Symptom& symptom : saved_) cover(symptom);
+    add_controls();
 
     if (const Failure* main = saved_.empty() ? nullptr : shown(saved_.front())) {
       const auto place = plan_.failures.begin() + (main - plan_.failures.data());
@@ -266,6 +263,38 @@ class Planner {
     const std::optional<Case> other = shrunk_original(saved);
     if (!other || !add_tests_for(*other, saved, false, "another case of the same fault"))
       plan_.not_shown.push_back(saved);
+  }
+
+  /// Adds the case unless it fails in some other way, which the right fix need not cure.
+  bool add_control(const Case& c, bool may_fail, const std::string& circumstance) {
+    if (!domain_.admits(c)) return false;
+    const Seen seen = observe(c);
+    const Verdict& verdict = seen.verdict;
+    const auto is_expected = [&](const Failure& failure) {
+      return may_fail && shown(failure.symptom) != nullptr;
+    };
+    if (!verdict.refusal.empty() || !verdict.extreme.empty() ||
+        (verdict.failures.empty() && verdict.vacuous()) ||
+        !std::ranges::all_of(verdict.failures, is_expected))
+      return false;
+    add_call(c, seen, circumstance);
+    return true;
+  }
+
+  /// Tests against fixes that only get round the fault, by ignoring the mask or returning zeros.
+  void add_controls() {
+    const auto is_wrong_value = [](const Symptom& symptom) { return is_of_values(symptom.check); };
+    const bool is_about_values =
+        std::ranges::any_of(saved_, is_wrong_value) ||
+        std::ranges::any_of(plan_.failures, is_wrong_value, &Failure::symptom);
+    if (case_.expect_error || !is_about_values) return;
+    if (main_input(case_).values.size() > kMostControlElements) return;
+    if (!hides_entries(case_) && !expects_only_zeros(plan_.tests.front())) return;
+    const Case& own = backward_ ? *backward_ : case_;
+    add_control(with_ordinary_values(own), true, "with ordinary values in place of zeros and ones");
+    for (const Case& c : ordinary_neighbours(domain_, own)) {
+      if (add_control(c, false, "an ordinary call, which a fix must keep right")) return;
+    }
   }
 
   Subject worker_;

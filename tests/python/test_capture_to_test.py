@@ -26,6 +26,10 @@ ATTENTION = """
         weights = scores.softmax(-1)
         if fix in ("gradients", "whole"):
             weights = scores.masked_fill(empty, 0).softmax(-1) * ~empty
+        if fix == "no_mask":
+            weights = (query @ key.transpose(2, 3) * scaling).softmax(-1)
+        if fix == "zeros":
+            weights = query @ key.transpose(2, 3) * 0
         out = weights @ value
         if fix == "output":
             out = out.nan_to_num()
@@ -124,6 +128,7 @@ VARLEN_FIX = """
     """
 
 FIXES = {"none": False, "output": False, "gradients": False, "whole": True}
+FIXES_OF_ATTEND = FIXES | {"no_mask": False, "zeros": False}
 
 
 def printed_command(text, label):
@@ -165,7 +170,7 @@ def test_an_attention_function_that_fails_on_left_padding(kernfuzz, tmp_path, mo
     said, test = three_commands(kernfuzz, tmp_path, "capture", "--", sys.executable, script)
     assert "attend made NaN from finite input" in said
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for fix, passes in FIXES.items():
+    for fix, passes in FIXES_OF_ATTEND.items():
         monkeypatch.setenv("FIX", fix)
         assert python_passes(test) == passes, fix
 
@@ -178,7 +183,7 @@ def test_a_left_padded_llama_with_that_function(kernfuzz, tmp_path):
     said, test = three_commands(kernfuzz, tmp_path, "capture", "--", python, script)
     assert "model.layers.0.self_attn (LlamaAttention)" in said
     assert "step:    3;" in said
-    assert {fix: pytest_passes(test, fix, python) for fix in FIXES} == FIXES
+    assert {fix: pytest_passes(test, fix, python) for fix in FIXES_OF_ATTEND} == FIXES_OF_ATTEND
 
 
 @pytest.mark.nightly
@@ -188,9 +193,11 @@ def test_the_empty_row_of_multihead_attention(kernfuzz, tmp_path, monkeypatch):
     assert "MultiheadAttention(" in test.read_text()
     assert not python_passes(test)
     softmax = torch.nn.functional.softmax
-    # The first leaves the gradients of Q and K as NaN.
+    # The first leaves the gradients of Q and K as NaN. The next two drop the mask, or all else.
     for fixed, passes in [
         (lambda x, dim: softmax(x, dim).nan_to_num(), False),
+        (lambda x, dim: softmax(x.nan_to_num(neginf=0), dim), False),
+        (lambda x, dim: x.nan_to_num(neginf=0) * 0, False),
         (lambda x, dim: torch.ops.aten._safe_softmax(x, dim), True),
     ]:
         monkeypatch.setattr(torch.nn.functional, "softmax", fixed)
