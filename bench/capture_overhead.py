@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import io
+import itertools
 import sys
 import tempfile
 import time
@@ -21,20 +22,21 @@ from torch.utils.checkpoint import checkpoint
 import kernfuzz
 
 LIMIT = 0.10
-LAYERS, WIDTH, HEADS, BATCH, TOKENS, VOCABULARY = 4, 256, 4, 4, 128, 512
+WIDTHS = (128, 256)
+LAYERS, HEADS, BATCH, TOKENS, VOCABULARY = 4, 4, 4, 128, 512
 
 
 class Block(torch.nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm = torch.nn.LayerNorm(WIDTH)
-        self.qkv = torch.nn.Linear(WIDTH, 3 * WIDTH)
-        self.project = torch.nn.Linear(WIDTH, WIDTH)
+        self.norm = torch.nn.LayerNorm(width)
+        self.qkv = torch.nn.Linear(width, 3 * width)
+        self.project = torch.nn.Linear(width, width)
         self.mlp = torch.nn.Sequential(
-            torch.nn.LayerNorm(WIDTH),
-            torch.nn.Linear(WIDTH, 4 * WIDTH),
+            torch.nn.LayerNorm(width),
+            torch.nn.Linear(width, 4 * width),
             torch.nn.GELU(),
-            torch.nn.Linear(4 * WIDTH, WIDTH),
+            torch.nn.Linear(4 * width, width),
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -44,9 +46,9 @@ class Block(torch.nn.Module):
         return x + self.mlp(x)
 
 
-def training_step(checkpointed: bool) -> Callable[[], None]:
-    embed, head = torch.nn.Embedding(VOCABULARY, WIDTH), torch.nn.Linear(WIDTH, VOCABULARY)
-    blocks = [Block() for _ in range(LAYERS)]
+def training_step(width: int, checkpointed: bool) -> Callable[[], None]:
+    embed, head = torch.nn.Embedding(VOCABULARY, width), torch.nn.Linear(width, VOCABULARY)
+    blocks = [Block(width) for _ in range(LAYERS)]
     optimizer = torch.optim.AdamW(torch.nn.ModuleList([embed, *blocks, head]).parameters())
     tokens = torch.randint(VOCABULARY, (BATCH, TOKENS))
 
@@ -71,18 +73,19 @@ def seconds_of(step: Callable[[], None]) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=40)
     rounds = parser.parse_args().rounds
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    print("| Step | Plain | Added | For each watched call |\n|---|---|---|---|")
+    print("| Width | Step | Plain | Added | For each watched call |\n|---|---|---|---|---|")
     worst = 0.0
-    for name, checkpointed, shapes in [
+    ways = [
         ("As it is", False, False),
         ("Recording shapes", False, True),
         ("With checkpointing", True, False),
-    ]:
-        step, plain, ratios = training_step(checkpointed), [], []
+    ]
+    for width, (name, checkpointed, shapes) in itertools.product(WIDTHS, ways):
+        step, plain, ratios = training_step(width, checkpointed), [], []
         for _ in range(rounds):
             plain.append(seconds_of(step))
             with contextlib.ExitStack() as stack:
@@ -96,7 +99,7 @@ def main() -> int:
         worst = max(worst, added)
         milliseconds, calls = 1000 * median(plain), seen.watched / 2
         each = added * milliseconds / calls
-        print(f"| {name} | {milliseconds:.0f} ms | {added:.1%} | {each:.1f} ms |")
+        print(f"| {width} | {name} | {milliseconds:.0f} ms | {added:.1%} | {each:.2f} ms |")
     return 1 if worst > LIMIT else 0
 
 

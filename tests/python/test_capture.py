@@ -165,6 +165,20 @@ def test_it_saves_a_nan_gradient_with_its_module_step_and_upstream_gradient(way,
     assert "next:    kernfuzz minimize " in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("values", [(0, 1, 2), (1, 0, 2), (1, 2, 0), (0, 0, 1), (1, 1, 0)])
+def test_checkpointed_calls_from_one_line_keep_their_own_inputs(values):
+    weight = torch.ones(4, requires_grad=True)
+    rows = [torch.full((1, 4), float(value), requires_grad=True) for value in values]
+
+    def block(*rows):
+        return sum(norm_with_no_eps(row * 1, weight) for row in rows)
+
+    with capture("out") as seen:
+        checkpoint(block, *rows, use_reentrant=False).sum().backward()
+    assert torch.equal(torch.load(seen.saved[0].path)["x"], torch.zeros(1, 4))
+    assert not seen.notes
+
+
 def test_it_holds_no_input_that_checkpointing_or_the_backward_pass_has_freed():
     inputs = []
 
@@ -202,6 +216,15 @@ def test_a_declared_call_is_saved_as_minimize_reads_it(kernfuzz):
     assert torch.equal(saved["key_mask"][:, 0, 0], ~padding)
     assert (saved["scale"], saved["causal"]) == (0.25, "top_left")
     assert call.command[1] == f"{__file__}:plain_attention"
+
+
+def test_a_slice_of_a_large_cache_is_saved_small_and_still_has_gaps():
+    q, k = torch.full((1, 2, 3, 8), 1e30), torch.full((1, 2, 1000, 8), 1e30)[:, :, :3]
+    with capture("out") as seen:
+        sdpa(q, k, k, torch.ones(3, 3, dtype=torch.bool))
+    saved = torch.load(seen.saved[0].path)["k"]
+    assert torch.equal(saved, k)
+    assert saved.stride()[1:] == (32, 8, 1), "24 elements, and a gap as aligned as the cache's"
 
 
 def test_a_large_call_is_cut_to_the_batch_entry_and_head_that_failed():

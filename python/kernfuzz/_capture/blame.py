@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .options import Options
 from .place import Place, Places
@@ -20,8 +20,7 @@ class HeldArguments:
     arguments: Arguments | None
 
 
-@dataclass(frozen=True)
-class Observed:
+class Observed(NamedTuple):
     watcher: Watcher
     place: Place
     autocast: Any
@@ -39,17 +38,14 @@ def _non_finite_input(
 class Blame:
     def __init__(self, options: Options, places: Places, report: Capture) -> None:
         self._options, self._places, self._report = options, places, report
-        self._blamed: set[object] = set()
+        self._blamed: dict[object, Place] = {}  # the place keeps the id in its key in use
         self._has_told_of_input = False
+        self.wants_more = options.calls > 0
         self._last_finite: tuple[Place, str] | None = None
 
     @property
     def has_blamed(self) -> bool:
         return bool(self._blamed)
-
-    @property
-    def wants_more(self) -> bool:
-        return len(self._blamed) < self._options.calls
 
     def passed(self, call: Observed, results: str) -> None:
         self._last_finite = call.place, results
@@ -61,6 +57,7 @@ class Blame:
 
     def _judge(self, call: Observed, result: NonFinite, upstream: Tensors, how: str) -> None:
         arguments = call.held.arguments
+        key = call.watcher.name, id(call.place.module), call.place.line
         if bad := _non_finite_input(call.watcher, arguments or {}, upstream):
             self._tell_of_input(call.place, bad)
         elif arguments is None:
@@ -69,8 +66,9 @@ class Blame:
                 f"{self._places.text(call.place)}: {result.text()}. It was not saved, since "
                 "checkpointing did not compute the same input again",
             )
-        elif (key := (call.watcher.name, call.place.module, call.place.line)) not in self._blamed:
-            self._blamed.add(key)
+        elif key not in self._blamed:
+            self._blamed[key] = call.place
+            self.wants_more = len(self._blamed) < self._options.calls
             self._save(call, arguments, result, upstream, how)
 
     def _tell_of_input(self, place: Place, bad: NonFinite) -> None:

@@ -36,21 +36,36 @@ def _never_compile(code: CodeType, identity: int) -> None:
     after_import("torch._dynamo", lambda: sys.modules["torch._dynamo.eval_frame"].skip_code(code))
 
 
+def uncompiled(function: Function) -> Function:
+    """For a hook of our own, which `torch.compile` would otherwise try to compile."""
+
+    def entry(*args: Any) -> None:
+        compiler = _set_frame_compiler(None)
+        try:
+            function(*args)
+        finally:
+            _set_frame_compiler(compiler)
+
+    _never_compile(entry.__code__, id(entry.__code__))
+    return entry
+
+
+def _run_with(compiler: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    _set_frame_compiler(compiler)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _set_frame_compiler(None)
+
+
 def observed(function: Function, observer: Observer) -> Function:
     """`torch.compile` never compiles the observer, and treats the function as it did."""
 
     def entry(*args: Any, **kwargs: Any) -> Any:
         compiler = _set_frame_compiler(None)
-
-        def run(*args: Any, **kwargs: Any) -> Any:
-            _set_frame_compiler(compiler)
-            try:
-                return function(*args, **kwargs)
-            finally:
-                _set_frame_compiler(None)
-
-        vars(run)["uncompiled"] = function
         try:
+            run = partial(function) if compiler is None else partial(_run_with, compiler, function)
+            vars(run)["uncompiled"] = function
             return observer(run, args, kwargs)
         finally:
             _set_frame_compiler(compiler)

@@ -4,75 +4,89 @@ modules would turn PyTorch's fast paths off."""
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from dataclasses import dataclass
+from functools import cache
 from types import FrameType
-from typing import Any
-from weakref import WeakKeyDictionary, WeakSet, ref
+from typing import Any, NamedTuple
+from weakref import ref
 
 import torch
 import torch.utils.checkpoint
 
-from .._patching import is_users
+from .._patching import is_users_module
 from .intercept import FORWARDER_NAME
 from .report import short_path
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _CHECKPOINT_FILE = torch.utils.checkpoint.__file__
+_is_users_module = cache(is_users_module)
 
 
 def is_in_backward_pass() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     function: str
     module: ref[Any] | None  # the innermost
     line: tuple[str, int] | None  # the nearest that is not PyTorch's
     step: int
     number: int  # of this function's calls by this module, from 1
-    will_be_recomputed: bool  # by checkpointing, in the backward pass
+    # Under checkpointing: the module and line within the checkpointed function, which are the same
+    # when the backward pass calls that again. Otherwise None.
+    checkpoint_site: object
+
+
+class _Module(NamedTuple):
+    reference: ref[Any] | None
+    calls: dict[str, int]  # by function
 
 
 class Places:
     def __init__(self) -> None:
         self.step = 1
-        self._models: WeakSet[Any] = WeakSet()
-        self._calls_by_module: WeakKeyDictionary[Any, Counter[str]] = WeakKeyDictionary()
-        self._other_calls: Counter[str] = Counter()
+        # These go by id, since a module that is also a dataclass may have no hash.
+        self._modules: dict[int, _Module] = {}
+        self._models: dict[int, ref[Any]] = {}  # the modules that were outermost
+        self._no_module = _Module(None, {})
+
+    def _first_seen(self, module: Any) -> _Module:
+        key, modules = id(module), self._modules
+        modules[key] = _Module(ref(module, lambda _: modules.pop(key, None)), {})
+        return modules[key]
 
     def here(self, function: str) -> Place:
-        frames, line, is_checkpointed = [], None, False
+        inner, outer, line = None, None, None
+        site: object = None
         frame: FrameType | None = sys._getframe()
         while frame is not None:
             code = frame.f_code
             if code is _MODULE_CALL:
-                frames.append(frame)
+                inner, outer = inner or frame, frame
             elif code.co_filename == _CHECKPOINT_FILE:
-                is_checkpointed = True
-            elif line is None and code.co_name != FORWARDER_NAME and is_users(frame):
+                site = site or (function, inner and id(inner.f_locals["self"]), line)
+            elif (
+                line is None
+                and _is_users_module(frame.f_globals.get("__name__"))
+                and code.co_name != FORWARDER_NAME
+            ):
                 line = code.co_filename, frame.f_lineno
             frame = frame.f_back
-        modules: list[Any] = [frames[i].f_locals["self"] if frames else None for i in (0, -1)]
-        inner, outer = modules
-        module, counts = None, self._other_calls
-        # A module that is also a dataclass may have no hash.
-        if inner is not None and inner.__hash__ and outer.__hash__:
-            module = ref(inner)
-            if inner not in self._calls_by_module:
-                self._calls_by_module[inner] = Counter()
-            counts = self._calls_by_module[inner]
-            self._models.add(outer)
-        is_recomputed = is_in_backward_pass()
-        counts[function] += not is_recomputed
-        later = is_checkpointed and not is_recomputed
-        return Place(function, module, line, self.step, counts[function], later)
+        owner = self._no_module
+        if inner is not None and outer is not None:
+            module, model = inner.f_locals["self"], outer.f_locals["self"]
+            owner = self._modules.get(id(module)) or self._first_seen(module)
+            if id(model) not in self._models:
+                key, models = id(model), self._models
+                models[key] = ref(model, lambda _: models.pop(key, None))
+        number = owner.calls.get(function, 0) + (not is_in_backward_pass())
+        owner.calls[function] = number
+        return Place(function, owner.reference, line, self.step, number, site)
 
     def module_name(self, place: Place) -> str:
         """A block that checkpointing runs again counts as a model too, so the longest name wins."""
         module = place.module and place.module()
-        names = (n for model in self._models for n, own in model.named_modules() if own is module)
+        models = [model for own in list(self._models.values()) if (model := own()) is not None]
+        names = (n for model in models for n, own in model.named_modules() if own is module)
         return max(names, key=len, default="")
 
     def module_text(self, place: Place) -> str:

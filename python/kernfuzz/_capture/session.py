@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from functools import partial
 from types import FunctionType
 from typing import Any
-from weakref import WeakValueDictionary
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -21,10 +20,11 @@ from .blame import Blame, HeldArguments, Observed
 from .intercept import Function
 from .options import Options
 from .place import Places, is_in_backward_pass
+from .recomputed import Waiting
 from .report import Capture, add_note, add_to_journal, say, short_path
 from .rerun import rerun
 from .shapes import MOST_FOR_AN_OP, ShapeRecorder
-from .values import NonFinite, checksum, is_plain, non_finite, unseen
+from .values import PLAIN_TYPES, NonFinite, is_plain, non_finite, unseen
 from .watcher import Arguments, Tensors, Watcher
 
 _OWN_WORK = Watcher()  # No call within it is watched.
@@ -40,9 +40,10 @@ def _compiled_graphs() -> int:
     return int(utilities.counters["stats"]["unique_graphs"]) if utilities else 0
 
 
-def _autocast_dtype(device: str) -> Any:
+def _autocast_dtype(inputs: Tensors) -> Any:
     if not torch._C._is_any_autocast_enabled():
         return None
+    device = next(iter(inputs.values())).device.type
     if hasattr(torch, "get_autocast_dtype"):  # from 2.4 on
         return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
     if device == "cpu":
@@ -52,14 +53,16 @@ def _autocast_dtype(device: str) -> Any:
 
 def _why_hidden(inputs: Tensors) -> str | None:
     """None if the call's values can be read. Empty if it has none, as when it is only traced."""
+    first = next(iter(inputs.values()))
     for tensor in inputs.values():
-        if not is_plain(tensor):
+        # No watched function takes a sparse, nested or meta tensor after a plain first one.
+        if not (is_plain(tensor) if tensor is first else type(tensor) in PLAIN_TYPES):
             has_values = not (tensor.is_meta or "Fake" in type(tensor).__name__)
             is_traced = "torch._dynamo" in sys.modules and torch._guards.TracingContext.try_get()
             return f"on a {type(tensor).__name__}" if has_values and not is_traced else ""
     if torch._C._functorch.peek_interpreter_stack() is not None:
         return "within a transform of torch.func"
-    if next(iter(inputs.values())).is_cuda and torch.cuda.is_current_stream_capturing():
+    if first.is_cuda and torch.cuda.is_current_stream_capturing():
         return "within a CUDA graph"
     return "" if torch._C._get_tracing_state() else None
 
@@ -91,16 +94,16 @@ class Session:
         self._places = Places()
         self._blame = Blame(options, self._places, self.report)
         self._shapes = ShapeRecorder(options.folder / "shapes.json") if options.shapes else None
-        # The calls under checkpointing that wait for their arguments, by a fingerprint of those.
-        self._checkpointed: WeakValueDictionary[object, HeldArguments] = WeakValueDictionary()
+        self._checkpointed = Waiting()
         self._kinds_of_call: Counter[object] = Counter()
         self._watched_graphs = 0  # those that torch.compile made within a watched call
+        self._gradient_hook = intercept.uncompiled(self._on_gradients)
 
     def __enter__(self) -> Session:
         if not _only_one.acquire(blocking=False):
             raise RuntimeError("a kernfuzz capture is already running in this process")
         self._stack.callback(_only_one.release)
-        count_step = intercept.observed(lambda *_: None, self._count_step)
+        count_step = intercept.uncompiled(self._count_step)
         self._stack.callback(register_optimizer_step_post_hook(count_step).remove)
         self.is_active = True
         return self
@@ -187,32 +190,22 @@ class Session:
             if why:
                 self.note(f"{watcher.name} is not watched {why}")
             return None, None
-        if self._checkpointed and is_in_backward_pass() and self._hand_back(watcher, arguments):
+        place = self._places.here(watcher.name)
+        is_recomputed = place.checkpoint_site is not None and is_in_backward_pass()
+        if is_recomputed and (waiting := self._checkpointed.find(place.checkpoint_site, inputs)):
+            # The call has been judged, and was only waiting for these.
+            for held in waiting:
+                held.arguments = _as_given(watcher, arguments)
             return None, None
         if self.report.watched == 0:
             add_to_journal("watched")
         self.report.watched += 1
         boundary = boundary_of(inputs)
-        autocast = _autocast_dtype(next(iter(inputs.values())).device.type)
+        autocast = _autocast_dtype(inputs)
         arguments = _as_given(watcher, arguments)
         if self._shapes is not None:
             self._shapes.add(watcher, arguments, autocast, boundary is not None)
-        place = self._places.here(watcher.name)
         return Observed(watcher, place, autocast, HeldArguments(arguments)), boundary
-
-    @staticmethod
-    def _fingerprint(watcher: Watcher, arguments: Arguments) -> object:
-        return watcher.name, *(
-            id(tensor) if isinstance(tensor, torch.nn.Parameter) else repr(checksum(tensor))
-            for tensor in watcher.inputs(arguments).values()
-        )
-
-    def _hand_back(self, watcher: Watcher, arguments: Arguments) -> bool:
-        """Whether this call only recomputes one that has been judged, and is waiting for these."""
-        held = self._checkpointed.get(self._fingerprint(watcher, arguments))
-        if held is not None:
-            held.arguments = _as_given(watcher, arguments)
-        return held is not None
 
     def _after(
         self,
@@ -234,25 +227,23 @@ class Session:
             self._look_for_unwritten(call, arguments, boundary is not None, run)
         if boundary is None:
             return
-        if call.place.will_be_recomputed:
-            # To hold the arguments would undo what checkpointing saves.
-            key = self._fingerprint(watcher, arguments)
-            held = self._checkpointed.setdefault(key, HeldArguments(None))
-            call = Observed(watcher, call.place, call.autocast, held)
-        listener = intercept.observed(lambda *_: None, partial(self._on_gradient, call))
-        watch_gradients(boundary, outputs, watcher.overwrites, listener)
+        if call.place.checkpoint_site is not None and not is_in_backward_pass():
+            held = self._checkpointed.add(call.place.checkpoint_site, watcher.inputs(arguments))
+            call = call._replace(held=held)
+        watch_gradients(boundary, outputs, watcher.overwrites, partial(self._gradient_hook, call))
 
-    def _on_gradient(self, call: Observed, _: Function, args: Any, __: object) -> None:
+    def _on_gradients(self, call: Observed, gradients: Tensors, upstream: Tensors) -> None:
         if self.is_active and self._blame.wants_more:
-            self._own_work(call.watcher, self._check_gradient, call, *args)
+            self._own_work(call.watcher, self._check_gradients, call, gradients, upstream)
 
-    def _check_gradient(self, call: Observed, name: str, gradient: Any, upstream: Tensors) -> None:
-        if not is_plain(gradient):
-            return
-        if bad := non_finite(f"grad_{name}", gradient):
-            self._blame.failed(call, bad, upstream)
-        else:
-            self._blame.passed(call, "gradient")
+    def _check_gradients(self, call: Observed, gradients: Tensors, upstream: Tensors) -> None:
+        for name, gradient in gradients.items():
+            if type(gradient) not in PLAIN_TYPES:  # or there is none
+                continue
+            if bad := non_finite(f"grad_{name}", gradient):
+                self._blame.failed(call, bad, upstream)
+                return
+        self._blame.passed(call, "gradient")
 
     def _look_for_unwritten(
         self, call: Observed, arguments: Arguments, has_backward: bool, run: Function

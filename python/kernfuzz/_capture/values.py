@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
 
 @contextmanager
 def unseen() -> Iterator[None]:
@@ -23,7 +25,7 @@ def unseen() -> Iterator[None]:
 def is_plain(tensor: Any) -> bool:
     """Whether its values can be read: it is no fake, nested, sparse or distributed tensor."""
     return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        type(tensor) in PLAIN_TYPES
         and tensor.layout is torch.strided
         and not (tensor.is_nested or tensor.is_meta or torch._is_functional_tensor(tensor))
     )
@@ -35,9 +37,10 @@ def _computable(tensor: Any) -> Any:
 
 
 def checksum(tensor: Any) -> float:
-    """It is taken in every call, so it pays for `unseen` only if a mode would see it."""
-    if torch._C._len_torch_dispatch_stack() == 0:
-        return float(_computable(tensor.detach()).sum())
+    """It is taken of every result, so it pays for `unseen` only if a mode would see it."""
+    if torch._C._len_torch_dispatch_stack() == 0 and tensor.element_size() > 1:
+        # `data` and `tolist` are `detach` and `item` without a trip through the dispatcher.
+        return float((tensor.data if tensor.requires_grad else tensor).sum().tolist())
     with unseen():
         return float(_computable(tensor).sum())
 
