@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(kernfuzz VERSION 0.1.0 LANGUAGES CXX)
 
 option(KERNFUZZ_SANITIZE "Build with AddressSanitizer and UBSan, and without LibTorch" OFF)
+option(KERNFUZZ_MANYLINUX "Link the C++ library statically, for ci/wheel" OFF)
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)

@@ -5,6 +5,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 env_dir=$root/build/env
 env_file=$root/environment.yml
+builds_of_env=("$root/build/release" "$root/build/sanitize")
 
 give_up() {
   printf 'kernfuzz: %s\n' "$1" >&2
@@ -28,7 +29,7 @@ create_environment() {
   local conda=$1 create=(env create)
   [[ ${conda##*/} == micromamba ]] && create=(create --override-channels --channel conda-forge)
   echo "kernfuzz: creating the environment in $env_dir (once; up to 4 GB)" >&2
-  rm -rf "$env_dir" "$root/build/release" "$root/build/sanitize"
+  rm -rf "$env_dir" "${builds_of_env[@]}"
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
     "$conda" "${create[@]}" --quiet --prefix "$env_dir" --file "$env_file" >&2 </dev/null ||
     give_up "$conda could not create the environment from environment.yml; its error is above"
@@ -65,6 +66,7 @@ try_to_configure() {
   local options=(-G Ninja -S "$root" -B "$build_dir") log=$build_dir/configure.log
   [[ -f $build_dir/build.ninja ]] && return
   [[ $flavour == sanitize ]] && options+=(-DKERNFUZZ_SANITIZE=ON)
+  [[ $flavour == manylinux ]] && options+=(-DKERNFUZZ_MANYLINUX=ON "-DCUDAToolkit_ROOT=$env_dir")
   [[ $toolchain == conda ]] && options+=(
     "-DCMAKE_CXX_COMPILER=${tools}clang++" "-DCMAKE_MAKE_PROGRAM=${tools}ninja"
     "-DCMAKE_PREFIX_PATH=$env_dir" "-DPython3_EXECUTABLE=${tools}python")
@@ -97,6 +99,11 @@ prepare() {
   give_up "CMake could not configure the build; its error is above"
 }
 
+# environment.yml without PyTorch and the test tools.
+packages_of_wheel() {
+  sed -E '/# Kernels under test/,$ { /- (libhwy|benchmark)=/!d }' "$root/environment.yml"
+}
+
 # As `prepare release`, but it downloads as little as it can: it takes the environment if that is
 # there, then the system's packages, and only then creates one, without PyTorch and the test tools.
 prepare_for_wheel() {
@@ -105,9 +112,27 @@ prepare_for_wheel() {
     flavour=release toolchain=system tools='' build_dir=$root/build/release-system
     has_system_tools && try_to_configure && return
     env_file=$root/build/wheel-environment.yml
-    sed -E '/# Kernels under test/,$ { /- (libhwy|benchmark)=/!d }' "$root/environment.yml" >"$env_file"
+    packages_of_wheel >"$env_file"
   fi
   prepare release
+}
+
+# As `prepare`, for the wheel that runs on old systems. That has an environment of its own, with
+# an old C library, and with its own CUDA toolkit so that nothing comes from this machine.
+prepare_for_manylinux() {
+  lock_build
+  env_dir=$root/build/manylinux-env env_file=$root/build/manylinux-environment.yml
+  flavour=manylinux build_dir=$root/build/manylinux
+  builds_of_env=("$build_dir")
+  { packages_of_wheel && cat "$root/python/wheel/manylinux-packages.yml"; } >"$env_file"
+  has_environment || find_conda >/dev/null || give_up "this wheel needs micromamba, mamba or conda"
+  choose_toolchain
+  PATH=$env_dir/bin:$PATH
+  unset CUDA_HOME CUDA_PATH LIBRARY_PATH CPATH
+  "${tools}python" "$root/python/wheel/relink.py" "$env_dir/lib"
+  try_to_configure && return
+  cat "$build_dir/configure.log" >&2
+  give_up "CMake could not configure the build; its error is above"
 }
 
 # Each built-in plugin, and how the names of its targets begin.

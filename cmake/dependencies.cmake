@@ -17,6 +17,12 @@ if(missing)
   message(FATAL_ERROR "Missing packages: ${missing}")
 endif()
 
+# The shared fmt would bring a second C++ library into the process.
+set(KERNFUZZ_FMT fmt::fmt)
+if(KERNFUZZ_MANYLINUX)
+  set(KERNFUZZ_FMT fmt::fmt-header-only)
+endif()
+
 # Debian's CMake package for libzip fails unless its command-line tools are installed too.
 find_path(LIBZIP_INCLUDE_DIR zip.h)
 find_library(LIBZIP_LIBRARY zip)

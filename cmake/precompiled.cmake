@@ -76,5 +76,5 @@ function(kernfuzz_precompile)
     algorithm array atomic bit charconv chrono cmath deque filesystem fstream functional future map
     memory mutex numeric optional random set span sstream string thread vector
     fmt/ranges.h nlohmann/json.hpp rapidcheck.h
-    USES fmt::fmt nlohmann_json::nlohmann_json rapidcheck)
+    USES ${KERNFUZZ_FMT} nlohmann_json::nlohmann_json rapidcheck)
 endfunction()

@@ -20,6 +20,16 @@ if(KERNFUZZ_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# An old system's C++ library lacks much that C++20 needs, so each file has its own copy.
+if(KERNFUZZ_MANYLINUX)
+  add_link_options(-static-libstdc++ LINKER:--as-needed LINKER:--strip-debug)
+  # A plugin keeps its copy to itself. The programs share theirs: see python/wheel/relink.py.
+  string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--exclude-libs,libstdc++.a")
+  string(APPEND CMAKE_SHARED_LINKER_FLAGS " -Wl,--exclude-libs,libstdc++.a")
+  # Before glibc 2.34, the last three are not in libc. libgcc has newer helpers than libgcc_s.
+  string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -lgcc -ldl -lrt -pthread")
+endif()
+
 # kernfuzz_sources(VARIABLE PATTERN...): the files that match. Each pattern is within one folder.
 function(kernfuzz_sources variable)
   set(all)

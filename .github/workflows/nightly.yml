@@ -45,6 +45,23 @@ jobs:
       - run: ci/test --sanitize
         if: ${{ !cancelled() }}
 
+  wheel:
+    name: The wheel that is fit to publish
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          init-shell: none
+      - run: ci/wheel dist
+      - run: ci/check-wheel dist/*.whl
+      - uses: actions/upload-artifact@v7
+        with:
+          name: wheel
+          path: dist
+          overwrite: true
+
   merge:
     name: Merge the new findings
     needs: fuzz

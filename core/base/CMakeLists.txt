@@ -1,2 +1,2 @@
 kernfuzz_sources(sources *.cpp)
-kernfuzz_library(base ${sources} USES fmt::fmt nlohmann_json::nlohmann_json)
+kernfuzz_library(base ${sources} USES ${KERNFUZZ_FMT} nlohmann_json::nlohmann_json)

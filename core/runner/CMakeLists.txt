@@ -1,3 +1,8 @@
 kernfuzz_sources(sources *.cpp)
 kernfuzz_library(runner ${sources} USES kernfuzz_cases Threads::Threads)
-target_compile_definitions(kernfuzz_runner PRIVATE KERNFUZZ_COMPILER="${CMAKE_CXX_COMPILER}")
+# What builds users' targets, if they name nothing else. A published wheel knows no such path.
+set(compiler ${CMAKE_CXX_COMPILER})
+if(KERNFUZZ_MANYLINUX)
+  set(compiler c++)
+endif()
+target_compile_definitions(kernfuzz_runner PRIVATE KERNFUZZ_COMPILER="${compiler}")

@@ -60,8 +60,8 @@ Names nvcc_command(const Names& given, const std::string& arch) {
   if (command.empty()) command = {find_cuda_tool("nvcc")};
   if (command.front().empty()) {
     throw TargetError(
-        "CUDA source needs nvcc, and there is none on PATH. Install it (conda-forge: cuda-nvcc; "
-        "no GPU is needed), or set NVCC or CUDA_HOME");
+        "CUDA source needs nvcc, and there is none on PATH. Install it (pip: kernfuzz[cuda]; "
+        "conda-forge: cuda-nvcc; no GPU is needed), or set NVCC or CUDA_HOME");
   }
   command.insert(command.end(), {"-forward-unknown-to-host-compiler", "-Xcompiler=-fPIC"});
   if (!gives_option(given, {"-arch", "--gpu-architecture", "-gencode", "--generate-code"}))

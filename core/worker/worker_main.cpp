@@ -48,7 +48,9 @@ void end_with_harness() {
 void preload_sanitizer(char** argv) {
   const Path note = sanitizer_note(argv[1]);
   if (std::error_code error; !exists(note, error)) return;
-  const std::string runtime = read_bytes(note);
+  // It looks up the C++ library's __cxa_throw as it starts, and a wheel's worker does not load
+  // that.
+  const std::string runtime = read_bytes(note) + ":libstdc++.so.6";
   const char* preloaded = std::getenv("LD_PRELOAD");
   if (preloaded != nullptr && runtime == preloaded) return;
   setenv("LD_PRELOAD", runtime.c_str(), 1);

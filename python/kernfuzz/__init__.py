@@ -11,6 +11,7 @@ from ._capture import capture
 from ._check import check, corpus_tests
 from ._direct import call
 from ._errors import Refusal, TargetError
+from ._pip_toolkit import get_cuda_home
 from ._program import get_prefix
 from ._target import target
 
@@ -21,6 +22,7 @@ __all__ = [
     "capture",
     "check",
     "corpus_tests",
+    "get_cuda_home",
     "get_prefix",
     "target",
 ]

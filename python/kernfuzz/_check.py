@@ -15,6 +15,7 @@ from typing import Any, Union
 
 from ._errors import TargetError
 from ._load import target_of
+from ._pip_toolkit import with_nvcc
 from ._program import program
 
 TargetLike = Union[str, "os.PathLike[str]", Callable[..., Any]]
@@ -65,7 +66,7 @@ def _run(command: str, arguments: Sequence[str], folder: Path, **options: object
     """Every relative path starts from `folder`."""
     switches = ["--allow-incomplete"] if options.pop("allow_incomplete", False) else []
     options = {"python": sys.executable, **{k: v for k, v in options.items() if v is not None}}
-    environment = dict(os.environ)
+    environment = with_nvcc()
     if options["python"] == sys.executable:
         # pytest adds to sys.path, and a test module may need that to be imported.
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))

@@ -52,5 +52,8 @@ def main() -> NoReturn:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.environ.setdefault("KERNFUZZ_PYTHON", sys.executable)
-    os.execv(program(), ["kernfuzz", *sys.argv[1:]])
+    # The emulator's modules import this one.
+    from ._pip_toolkit import with_nvcc
+
+    environment = {"KERNFUZZ_PYTHON": sys.executable, **with_nvcc()}
+    os.execve(program(), ["kernfuzz", *sys.argv[1:]], environment)

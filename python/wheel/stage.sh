@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# stage.sh DIR: builds what a wheel holds, and installs it in DIR with the libraries that it needs.
+# stage.sh DIR [manylinux]: builds what a wheel holds, and installs it in DIR with the libraries
+# that it needs.
 set -euo pipefail
 # shellcheck source=ci/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../ci/setup.sh"
@@ -9,7 +10,7 @@ unset PYTHONPATH
 # scikit-build-core names the compiler that built Python, which this machine may not have.
 command -v "${CXX:-}" >/dev/null || unset CXX
 
-prepare_for_wheel
+if [[ ${2:-} == manylinux ]]; then prepare_for_manylinux; else prepare_for_wheel; fi
 build portable_parts
 rm -rf "$1"
 "${tools}cmake" --install "$build_dir" --prefix "$1" --component Unspecified >/dev/null
