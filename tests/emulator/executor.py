@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from ptx import HEADER, SCRATCH_BYTES
+from ptx import HEADER, SCRATCH_BYTES, aligned
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KERNFUZZ_BUILD_DIR", ROOT / "build/release"))
@@ -17,16 +17,6 @@ INPUT, OUTPUT, SCRATCH, UNKNOWN = range(4)
 
 sys.path.insert(0, str(ROOT / "python"))
 from kernfuzz._emulator.api import Options  # noqa: E402
-
-
-def aligned(values, dtype=None):
-    """A copy that starts at a multiple of 256 bytes, with room on both sides."""
-    values = np.asarray(values, dtype)
-    room = np.zeros(values.nbytes + 1024, np.uint8)
-    first = 256 + -room.ctypes.data % 256
-    array = room[first : first + values.nbytes].view(values.dtype).reshape(values.shape)
-    array[...] = values
-    return array
 
 
 @functools.cache
@@ -65,14 +55,20 @@ def run(ptx, memory, grid=1, block=32, shared=0, kernel="k", **options):
     return end()
 
 
-def run_form(form, operands, block=32, module="", **options):
+def run_form(form, operands, block=None, module="", **options):
     """Returns a row of results for each row of operands, and the report."""
-    rows = len(operands)
+    rows, block = len(operands), block or form.block
+    scratch = aligned(
+        np.zeros(rows // block * SCRATCH_BYTES + 128 * bool(form.tensor_map), np.uint8)
+    )
+    if form.tensor_map:
+        begin(**options)
+        assert form.tensor_map.encode(library(), scratch.ctypes.data, scratch[-128:]) == 0
     results = aligned(np.zeros((rows, len(form.outputs.split())), np.uint64))
     memory = {
         "in": (aligned(operands, np.uint64), INPUT),
         "out": (results, INPUT),
-        "scratch": (aligned(np.zeros(rows // block * SCRATCH_BYTES, np.uint8)), INPUT),
+        "scratch": (scratch, INPUT),
     }
     text = HEADER + module + form.kernel("k")
     return results, run(text, memory, rows // block, block, **options)

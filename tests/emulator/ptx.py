@@ -1,8 +1,10 @@
 """Small kernels around a few instructions, and the number formats of their operands."""
 
+import ctypes
 import itertools
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +22,16 @@ def expand(*patterns):
         choices = [part.split(",") if index % 2 else [part] for index, part in enumerate(parts)]
         texts += ["".join(choice) for choice in itertools.product(*choices)]
     return texts
+
+
+def aligned(values, dtype=None):
+    """A copy that starts at a multiple of 256 bytes, with room on both sides."""
+    values = np.asarray(values, dtype)
+    room = np.zeros(values.nbytes + 1024, np.uint8)
+    first = 256 + -room.ctypes.data % 256
+    array = room[first : first + values.nbytes].view(values.dtype).reshape(values.shape)
+    array[...] = values
+    return array
 
 
 def bits_of(kind):
@@ -61,13 +73,45 @@ def is_float(kind):
     return kind.removesuffix("x2") in FLOATS
 
 
+# As CUtensorMapDataType numbers them.
+ELEMENT_TYPES = ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16"]
+ELEMENT_TYPES += ["ftz.f32", "tf32", "ftz.tf32"]
+
+
+class TensorMap(NamedTuple):
+    """The innermost axis is first, and has no stride. Strides and the swizzle are in bytes."""
+
+    kind: str
+    sizes: tuple
+    strides: tuple
+    box: tuple
+    steps: tuple = ()
+    swizzle: int = 0
+    nan_fill: bool = False
+
+    @property
+    def all_steps(self):
+        return self.steps or [1] * len(self.sizes)
+
+    def encode(self, driver, address, into):
+        """Writes it to an aligned array of 128 bytes, and returns the driver's error."""
+        wide, narrow = ctypes.c_uint64 * len(self.sizes), ctypes.c_uint32 * len(self.sizes)
+        return driver.cuTensorMapEncodeTiled(
+            *(ctypes.c_void_p(into.ctypes.data), ELEMENT_TYPES.index(self.kind), len(self.sizes)),
+            *(ctypes.c_void_p(address), wide(*self.sizes), wide(*self.strides)),
+            *(narrow(*self.box), narrow(*self.all_steps), 0),
+            *([0, 32, 64, 128].index(self.swizzle), 0, self.nan_fill),
+        )
+
+
 @dataclass(frozen=True)
 class Form:
     """Instructions that each thread runs on one row of operands.
 
     `body` reads %a0, %a1... and writes %d0, %d1..., whose kinds `inputs` and `outputs` list. It may
     use %lane, %thread (in the block), and the block's own memory: `tile` in shared memory, whose
-    address is %tile, and %scratch in global memory.
+    address is %tile, and %scratch in global memory. A `tensor_map` describes the first block's
+    %scratch, and lies after the last block's.
     """
 
     name: str
@@ -76,10 +120,14 @@ class Form:
     inputs: str
     operands: str = "edges"
     rows: int = 1024
+    block: int = 32
+    directives: str = ""
+    tensor_map: TensorMap | None = None
 
     def kernel(self, name):
         inputs, outputs = self.inputs.split(), self.outputs.split()
-        lines = [_PROLOGUE.format(name, 8 * len(inputs), 8 * len(outputs), SCRATCH_BYTES)]
+        sizes = 8 * len(inputs), 8 * len(outputs), SCRATCH_BYTES
+        lines = [_PROLOGUE.format(name, *sizes, self.directives)]
         for letter, kinds in (("a", inputs), ("d", outputs)):
             for index, kind in enumerate(kinds):
                 register = "pred" if kind == "pred" else f"b{bits_of(kind)}"
@@ -100,7 +148,7 @@ class Form:
         return "\n".join([*lines, "ret;\n}\n"])
 
 
-_PROLOGUE = """.visible .entry {0}(.param .u64 in, .param .u64 out, .param .u64 scratch) {{
+_PROLOGUE = """.visible .entry {0}(.param .u64 in, .param .u64 out, .param .u64 scratch) {4} {{
 .reg .b64 %in, %out, %scratch; .reg .b32 %row, %lane, %thread, %block, %word, %tile;
 .shared .align 128 .b8 tile[{3}];
 mov.u32 %thread, %tid.x; mov.u32 %block, %ctaid.x; mov.u32 %word, %ntid.x; mov.u32 %tile, tile;

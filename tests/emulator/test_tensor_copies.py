@@ -1,31 +1,22 @@
 """Tensor maps from the driver, their copies, and wgmma on the tiles that those leave."""
 
-import ctypes
-
 import executor
 import numpy as np
 import pytest
 from listing import assert_clean
-from ptx import HEADER, vector
+from ptx import HEADER, TensorMap, vector
 from tables import threads
 
-FP16 = 6  # CUtensorMapDataType
-SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 BY_BYTES = "mbarrier::complete_tx::bytes"
 
 
-def encode(array, box, swizzle=0, nan=0, kind=FP16, sizes=None):
+def encode(array, box, swizzle=0, nan=0, sizes=None):
     """Axes are in NumPy's order. Returns the driver's error and the map."""
     executor.begin(arch="sm_90")
     result = executor.aligned(np.zeros(128, np.uint8))
-    wide, narrow = ctypes.c_uint64 * array.ndim, ctypes.c_uint32 * array.ndim
-    error = executor.library().cuTensorMapEncodeTiled(
-        *(ctypes.c_void_p(result.ctypes.data), kind, array.ndim),
-        ctypes.c_void_p(array.ctypes.data),
-        *(wide(*(sizes or array.shape)[::-1]), wide(*array.strides[-2::-1])),
-        *(narrow(*box[::-1]), narrow(*[1] * array.ndim), 0, SWIZZLES[swizzle], 0, nan),
-    )
-    return error, result
+    shape = (sizes or array.shape)[::-1], array.strides[-2::-1], box[::-1]
+    tensor = TensorMap("f16", *shape, swizzle=swizzle, nan_fill=nan)
+    return tensor.encode(executor.library(), array.ctypes.data, result), result
 
 
 def run(body, maps, arrays, block=1):

@@ -19,25 +19,31 @@ import executor
 import numpy as np
 from conformance import recording, tensor_cores
 from conformance.agreement import agrees
+from conformance.copy_forms import copy_forms
 from conformance.fusion_forms import fusion_forms
 from conformance.hardware import Gpu, compile_accepted
 from conformance.operands import operands_key, operands_of
 from conformance.scalar_forms import scalar_forms
 from conformance.warp_forms import warp_forms
+from conformance.wgmma_forms import wgmma_forms
 
 BATCH = 200
 COLUMNS = ("forms", "unsupported", "disagreeing", "results", "equal bits", "disagreements")
+
+
+def candidates():
+    return scalar_forms() | fusion_forms() | warp_forms() | wgmma_forms() | copy_forms()
 
 
 def record(arguments):
     gpu = Gpu()
     made = recording.Recording(gpu.name, gpu.arch)
     batches = []
-    for family, forms in (scalar_forms() | fusion_forms() | warp_forms()).items():
+    for family, forms in candidates().items():
         chosen = [form for form in forms if arguments.only.search(f"{family} {form.name}")]
         batches += [(family, chosen[at : at + BATCH]) for at in range(0, len(chosen), BATCH)]
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        compiled = pool.map(lambda batch: compile_accepted(batch[1], gpu.arch), batches)
+        compiled = pool.map(lambda batch: compile_accepted(batch[1], gpu.target), batches)
         try:
             for (family, _), (forms, image) in zip(batches, compiled):
                 module = image and gpu.load(image)
@@ -63,8 +69,8 @@ def show_disagreement(form, operands, hardware, emulated, same, examples):
 
 
 def nearest_emulated(arch):
-    """The forms are sm_80's, so GPUs differ only in how their tensor cores add."""
-    return "sm_90" if int(arch.removeprefix("sm_")) >= 90 else "sm_80"
+    number = int(arch.removeprefix("sm_"))
+    return f"sm_{max((known for known in (89, 90, 100) if known <= number), default=80)}"
 
 
 def compare(arguments):

@@ -119,7 +119,19 @@ def matrix_rows(rng, kinds, count):
     ]
 
 
-ROWS = {"edges": edge_rows, "warps": warp_rows, "ordinary": ordinary_rows, "matrices": matrix_rows}
+def counting_rows(_rng, kinds, count):
+    """Of b64, whose 16-bit parts all differ and rise by a fixed step."""
+    parts = np.arange(count * len(kinds) * 4, dtype=np.uint16) * np.uint16(31)
+    return parts.view(np.uint64).reshape(count, -1).tolist()
+
+
+ROWS = {
+    "edges": edge_rows,
+    "warps": warp_rows,
+    "ordinary": ordinary_rows,
+    "matrices": matrix_rows,
+    "counting": counting_rows,
+}
 
 
 def operands_key(form):

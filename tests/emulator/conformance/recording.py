@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, field
 
 import numpy as np
 from conformance.operands import operands_key
-from ptx import Form, bits_of
+from ptx import Form, TensorMap, bits_of
 
 
 @dataclass
@@ -51,8 +51,8 @@ def load(path):
     with lzma.open(path) as file:
         device, arch, forms = json.loads(file.readline())
         recording = Recording(device, arch)
-        for family, *fields in forms:
-            form = Form(*fields)
+        for family, *fields, tensor_map in forms:
+            form = Form(*fields, tensor_map and TensorMap(*tensor_map))
             if (key := operands_key(form)) not in recording.operands:
                 recording.operands[key] = _read_planes(file, form.rows, form.inputs)
             recording.results.append((family, form, _read_planes(file, form.rows, form.outputs)))

@@ -23,6 +23,8 @@ INTEGERS = [
     ("mul24.{lo,hi}.{u32,s32}", "T", "T T"),
     ("mad24.{lo,hi,hi.sat}.{u32,s32}", "T", "T T T"),
     ("{abs,neg}." + INTEGER, "T", "T"),
+    ("{add,min,max}{,.relu}.{u16x2,s16x2}", "b32", "b32 b32"),
+    ("{min,max}.relu.s32", "T", "T T"),
     ("{dp4a,dp2a.lo,dp2a.hi}.{u32,s32}.{u32,s32}", "b32", "b32 b32 b32"),
 ]
 LOGIC = [
@@ -45,7 +47,7 @@ FLOATS = [
     ("{fma,mad}.{rn,rz,rm,rp}{,.ftz}{,.sat,.relu}." + FLOAT, "T", "T T T"),
     ("div.{approx,full,rn,rz,rm,rp}{,.ftz}.{f32,f64}", "T", "T T"),
     ("{abs,neg}{,.ftz}." + FLOAT, "T", "T"),
-    ("{min,max}{,.ftz}{,.NaN}." + FLOAT, "T", "T T"),
+    ("{min,max}{,.ftz}{,.NaN}{,.xorsign.abs}." + FLOAT, "T", "T T"),
     ("{rcp,sqrt}.{approx,rn,rz,rm,rp}{,.ftz}.{f32,f64}", "T", "T"),
     ("{rsqrt,sin,cos,lg2,ex2,tanh}.approx{,.ftz}." + FLOAT, "T", "T"),
     ("copysign.{f32,f64}", "T", "T T"),
@@ -68,7 +70,10 @@ CONVERSIONS = [
     ),
     ("cvt.{rn,rz}{.relu,.satfinite,.relu.satfinite}.{f16,bf16}.f32", "S", "T"),
     ("cvt.{rn,rz}{,.relu}{,.satfinite}.{f16x2,bf16x2}.f32", "S", "T T"),
-    ("cvt.rna{,.satfinite}.tf32.f32", "S", "T"),
+    ("cvt.{rna,rn,rz}{,.satfinite}{,.relu}.tf32.f32", "S", "T"),
+    ("cvt.rn.satfinite{,.relu}.{e4m3x2,e5m2x2}.f32", "b16", "T T"),
+    ("cvt.rn.satfinite{,.relu}.{e4m3x2,e5m2x2}.f16x2", "b16", "T"),
+    ("cvt.rn{,.relu}.f16x2.{e4m3x2,e5m2x2}", "S", "b16"),
     ("cvt.pack.sat.{u16,s16}.s32", "b32", "s32 s32"),
     ("cvt.pack.sat.{u2,s2,u4,s4,u8,s8}.s32.b32", "b32", "s32 s32 b32"),
 ]

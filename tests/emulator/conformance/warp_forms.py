@@ -5,7 +5,7 @@ import re
 from ptx import Form, bits_of, expand, instruction, registers, vector
 
 ALL = "0xffffffff"
-ELEMENT_BITS = {"tf32": 32, "b1": 1}
+ELEMENT_BITS = {"tf32": 32, "b1": 1, "e4m3": 8, "e5m2": 8}
 
 
 def exchanges():
@@ -40,7 +40,7 @@ def shape_of(opcode):
 
 
 def types_of(opcode):
-    return re.findall(r"\.(f16|bf16|tf32|f32|f64|s32|[su][48]|b1)(?=\.|$)", opcode)
+    return re.findall(r"\.(f16|bf16|tf32|f32|f64|s32|[su][48]|b1|e4m3|e5m2)(?=\.|$)", opcode)
 
 
 def mma():
@@ -49,6 +49,8 @@ def mma():
         shapes + ".{row,col}.{row,col}.{f16,f32}.f16.f16.{f16,f32}",
         shapes + ".row.col.f32.{bf16.bf16,tf32.tf32}.f32",
         shapes + ".row.col{,.rz,.rm,.rp}.f64.f64.f64.f64",
+        "mma.sync.aligned.{m16n8k16,m16n8k32}.row.col.f32.{e4m3,e5m2}.{e4m3,e5m2}.f32",
+        "mma.sync.aligned.{m16n8k16,m16n8k32}.row.col.f16.{e4m3,e5m2}.{e4m3,e5m2}.f16",
         "mma.sync.aligned.{m8n8k16,m16n8k16,m16n8k32}.row.col{,.satfinite}.s32.{s8,u8}.{s8,u8}.s32",
         "mma.sync.aligned.{m8n8k32,m16n8k32,m16n8k64}.row.col{,.satfinite}.s32.{s4,u4}.{s4,u4}.s32",
         "mma.sync.aligned.{m8n8k128,m16n8k128,m16n8k256}.row.col.s32.b1.b1.s32.{xor,and}.popc",
@@ -90,6 +92,15 @@ def ldmatrix():
         body = f"""{to_tile(["b32"] * 4)} mad.lo.u32 %word, %a4, 16, %tile;
             {opcode} {vector("d", count)}, [%word];"""
         yield Form(opcode, body, "b32 " * count, "b32 b32 b32 b32 lane", "matrices", 64)
+
+
+def stmatrix():
+    for opcode in expand("stmatrix.sync.aligned.m8n8.{x1,x2,x4}{,.trans}.shared.b16"):
+        count = int(re.search(r"\.x(\d)", opcode)[1])
+        body = f"""{to_tile(["b32"] * 4, 4)} xor.b32 %word, %lane, 5;
+            mad.lo.u32 %word, %word, 16, %tile; {opcode} [%word], {vector("a", count)};
+            {from_tile(["b32"] * 4)}"""
+        yield Form(opcode, body, "b32 " * 4, "b32 " * 8, "matrices", 32)
 
 
 def wmma_fragment(matrix, shape, kind):
@@ -167,6 +178,6 @@ def wmma_products():
 def warp_forms():
     return {
         "warp": list(exchanges()),
-        "mma": [*mma(), *ldmatrix()],
+        "mma": [*mma(), *ldmatrix(), *stmatrix()],
         "wmma": [*wmma_layouts(), *wmma_products()],
     }
