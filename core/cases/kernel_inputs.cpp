@@ -1,5 +1,7 @@
 #include "core/cases/kernel_inputs.hpp"
 
+#include <fmt/compile.h>
+
 #include <nlohmann/json.hpp>
 #include "core/cases/binding.hpp"
 #include "core/cases/parameters.hpp"
@@ -8,41 +10,59 @@
 namespace kernfuzz {
 namespace {
 
-std::string real_text(double value) {
-  const std::string text = std::isfinite(value) ? fmt::format("{}", value) : "null";
-  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+using Text = fmt::memory_buffer;
+
+/// Adds `,"name":`. The name is in two parts, such as "window" and "_left".
+void add_key(Text& text, std::string_view name, std::string_view suffix) {
+  for (const std::string_view part : {std::string_view(R"(,")"), name, suffix, {R"(":)"}})
+    text.append(part);
 }
 
-/// Adds `,"name":value`.
-void add_member(std::string& text, const Case& c, const Parameter& parameter) {
-  const auto end = std::back_inserter(text);
-  const std::string_view name = parameter.name;
-  const auto add = [&]<typename Value>(Value Params::* field) {
+template <typename Value>
+void add_value(Text& text, std::string_view name, std::string_view suffix, Value value) {
+  add_key(text, name, suffix);
+  const auto end = fmt::appender(text);
+  if constexpr (std::is_integral_v<Value>) {
+    fmt::format_to(end, FMT_COMPILE("{}"), value);
+  } else if constexpr (!std::is_floating_point_v<Value>) {
+    fmt::format_to(end, FMT_COMPILE(R"("{}")"), value);
+  } else if (std::isfinite(value)) {
+    const size_t start = text.size();
+    fmt::format_to(end, FMT_COMPILE("{}"), static_cast<double>(value));
+    const std::string_view digits(text.data() + start, text.size() - start);
+    if (digits.find_first_of(".e") == std::string_view::npos) text.append(std::string_view(".0"));
+  } else {
+    text.append(std::string_view("null"));
+  }
+}
+
+void add_member(Text& text, const Case& c, const Parameter& parameter) {
+  const auto add = [&](auto value, std::string_view suffix = "") {
+    add_value(text, parameter.name, suffix, value);
+  };
+  const auto add_field = [&]<typename Value>(Value Params::* field) {
     const Value& value = c.params.*field;
     if constexpr (std::is_same_v<Value, Window>) {
-      fmt::format_to(end, R"(,"{0}_left":{1},"{0}_right":{2})", name, value.left, value.right);
+      add(value.left, "_left");
+      add(value.right, "_right");
     } else if constexpr (std::is_same_v<Value, Causal>) {
-      fmt::format_to(end, R"(,"{}":"{}")", name, name_of(value));
+      add(name_of(value));
     } else if constexpr (std::is_same_v<Value, Quantize>) {
-      fmt::format_to(
-          end,
-          R"(,"{0}":"{1}","{0}_block":{2},"{0}_layout":"{3}","{0}_rounding":"{4}","{0}_least_scale":{5})",
-          name, name_of(value.format), value.block, layout_name(value), name_of(value.rounding),
-          real_text(value.least_scale));
+      add(name_of(value.format));
+      add(value.block, "_block");
+      add(layout_name(value), "_layout");
+      add(name_of(value.rounding), "_rounding");
+      add(value.least_scale, "_least_scale");
     } else if (!parameter.choices.empty()) {
-      fmt::format_to(end, R"(,"{}":"{}")", name, chosen_word(parameter, c.params));
+      add(chosen_word(parameter, c.params));
     } else if constexpr (std::is_integral_v<Value>) {
-      fmt::format_to(
-          end, R"(,"{}":{})", name,
-          parameter.resolve != nullptr ? static_cast<Value>(parameter.resolve(c)) : value);
+      add(parameter.resolve != nullptr ? static_cast<Value>(parameter.resolve(c)) : value);
     } else if (!is_list(parameter)) {
-      fmt::format_to(
-          end, R"(,"{}":{})", name,
-          real_text(parameter.resolve != nullptr ? parameter.resolve(c)
-                                                 : real_value(parameter, c.params).value_or(NAN)));
+      add(parameter.resolve != nullptr ? parameter.resolve(c)
+                                       : real_value(parameter, c.params).value_or(NAN));
     }
   };
-  std::visit(add, parameter.field);
+  std::visit(add_field, parameter.field);
 }
 
 }  // namespace
@@ -85,13 +105,16 @@ std::vector<IntegerInput> integer_inputs(const Case& c) {
 }
 
 std::string kernel_params_text(const Case& c) {
-  std::string text = "{";
+  Text text;
+  const auto end = fmt::appender(text);
+  text.push_back('{');
   for (const auto& [option, value] : c.call.options)
-    text += fmt::format("{}:{},", json_string(option), json_string(value));
-  fmt::format_to(std::back_inserter(text), R"("inference":{},"mask_encoding":"{}")",
-                 c.call.inference, name_of(c.call.mask_encoding.value_or(MaskEncoding::allowed)));
+    fmt::format_to(end, "{}:{},", json_string(option), json_string(value));
+  fmt::format_to(end, FMT_COMPILE(R"("inference":{},"mask_encoding":"{}")"), c.call.inference,
+                 name_of(c.call.mask_encoding.value_or(MaskEncoding::allowed)));
   for (const Parameter& parameter : c.op->parameters) add_member(text, c, parameter);
-  return text + "}";
+  text.push_back('}');
+  return fmt::to_string(text);
 }
 
 Json kernel_params(const Case& c) { return Json::parse(kernel_params_text(c)); }

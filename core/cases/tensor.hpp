@@ -25,13 +25,15 @@ struct Tensor {
   bool operator==(const Tensor&) const = default;
 };
 
-/// As `std::less`. Names mostly differ in their first letter, which needs no call of `memcmp`.
+/// As `std::less`. Names are so short that a call of `memcmp` costs more than this loop.
 struct NameOrder {
   using is_transparent = void;  // NOLINT(readability-identifier-naming)
 
   bool operator()(std::string_view a, std::string_view b) const {
-    if (a.empty() || b.empty() || a[0] == b[0]) return a < b;
-    return std::char_traits<char>::lt(a[0], b[0]);
+    for (size_t i = 0; i < a.size() && i < b.size(); ++i) {
+      if (a[i] != b[i]) return std::char_traits<char>::lt(a[i], b[i]);
+    }
+    return a.size() < b.size();
   }
 };
 

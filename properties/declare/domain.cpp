@@ -92,6 +92,10 @@ Domain::Domain(Declaration declaration) : declaration_(std::move(declaration)) {
   const Conditions general = conditions_of(declaration_.op);
   conditions_.insert(conditions_.end(), general.begin(), general.end());
   fit_conditions(declaration_, conditions_);
+  for (size_t i = 0; i < conditions_.size(); ++i) {
+    if (conditions_[i].kind == Kind::feature && !declaration_.can(conditions_[i].name))
+      untaken_.push_back(i);
+  }
 }
 
 const Condition* Domain::condition(std::string_view name) const {
@@ -128,11 +132,13 @@ std::string Domain::objection(const Case& c) const {
     return contains(d.promises, "validates") ? call_objection(c)
                                              : "it does not promise to validate its input";
   }
-  for (const Condition& condition : conditions_) {
-    if (condition.kind == Kind::feature && !d.can(condition.name) && condition.holds(c))
-      return "it does not take " + condition.phrase;
-    if (contains(d.required, condition.name) && !is_met(*this, &condition, c))
-      return "it requires " + condition.phrase;
+  for (const size_t i : untaken_) {
+    if (conditions_[i].holds(c)) return "it does not take " + conditions_[i].phrase;
+  }
+  for (const std::string& name : d.required) {
+    const Condition* required = condition(name);
+    if (required != nullptr && !is_met(*this, required, c))
+      return "it requires " + required->phrase;
   }
   if (std::string dtype = input_dtype_objection(d, c); !dtype.empty()) return dtype;
   for (const Names& names : d.excludes) {

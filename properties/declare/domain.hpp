@@ -39,6 +39,7 @@ class Domain {
 
   Declaration declaration_;
   Conditions conditions_;
+  std::vector<size_t> untaken_;  ///< The features that it does not declare, in `conditions_`.
 };
 
 }  // namespace kernfuzz

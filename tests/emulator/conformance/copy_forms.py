@@ -136,7 +136,8 @@ def cluster_exchanges():
         "atom.shared::cluster": "atom.shared::cluster.add.u32 %d1, [%next], %a1;",
         "getctarank": "getctarank.shared::cluster.u32 %d1, %next;",
         "st.async": f"st.async.{to_next}.b32 [%next], %a1, [%signal]; {arrived}",
-        "red.async": f"red.async.relaxed.cluster.{to_next}.max.s32 [%next], %a1, [%signal]; {arrived}",
+        "red.async": f"""red.async.relaxed.cluster.{to_next}.max.s32 [%next], %a1, [%signal];
+            {arrived}""",
         "cp.async.bulk with multicast": f"""setp.eq.and.u32 %p, %rank, 2, %first;
             @%p cp.async.bulk.shared::cluster.global.{BY_BYTES}.multicast::cluster
             [%box], [%scratch], 128, [%bar], 15; {arrived}""",
