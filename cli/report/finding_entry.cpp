@@ -155,8 +155,8 @@ FindingEntry entry_of(const Target& target, const Finding& finding) {
     if (contains(brief, remark.label)) entry.brief_remarks.push_back(remark);
     (contains(evidence, remark.label) ? entry.evidence : entry.remarks).push_back(remark);
   }
-  constexpr std::array<std::string_view, 7> kFirst{"at",   "ran",    "where",  "grown",
-                                                   "note", "likely", "or else"};
+  constexpr std::array<std::string_view, 8> kFirst{"at",   "ran",    "where",    "grown",
+                                                   "note", "likely", "observed", "or else"};
   std::ranges::stable_sort(entry.remarks, {}, [&](const Remark& remark) {
     return std::ranges::find(kFirst, remark.label) - kFirst.begin();
   });

@@ -75,6 +75,7 @@ Json target_json(const TargetReport& report) {
         {{"file", file}, {"code", lines.code.size()}, {"unreached", lines.unreached()}});
   if (const CompileLog& compiled = *report.target->compiled; compiled.count() > 0) {
     json["specialisations"] = compiled.count();
+    json["distinct_shapes"] = report.tally.shapes.size();
     json["compile_seconds"] = compiled.seconds();
   }
   if (report.target->emulated()) {

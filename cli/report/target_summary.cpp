@@ -51,8 +51,9 @@ Names target_notes(const Target& target, const Tally& tally) {
                     " not shrunk for lack of time; each looks like a finding above");
   }
   if (const CompileLog& compiled = *target.compiled; compiled.count() > 0) {
-    notes.push_back(fmt::format("{} took {:.1f} s to compile or load",
-                                counted(compiled.count(), "specialisation"), compiled.seconds()));
+    notes.push_back(fmt::format("{} took {:.1f} s to compile or load; the cases had {}",
+                                counted(compiled.count(), "specialisation"), compiled.seconds(),
+                                counted(std::ssize(tally.shapes), "distinct shape")));
   }
   for (const HarmlessRace& race : target.log->harmless_races())
     notes.push_back(fmt::format("harmless race at {}: {}", site_text(race.site), race.detail));

@@ -27,9 +27,7 @@ Campaign::Campaign(const Target& target, CampaignOptions options, Guide* guide)
   if (options_.known != nullptr) check_known_list(*options_.known, target);
 }
 
-Trials Campaign::trials() const {
-  return {*target_, options_, report_.findings, *side_failures_, guide_};
-}
+Trials Campaign::trials() const { return {*target_, options_, report_, *side_failures_, guide_}; }
 
 // A failure that is left unexamined must never be what keeps a run green, so a known finding does
 // not make one familiar.
@@ -178,6 +176,7 @@ std::vector<CaseOutcome> Campaign::conclude_round(Job& job,
   for (const CaseOutcome& outcome : outcomes) {
     report_.tally.add(of_the_target(outcome.verdict), outcome.kinds, outcome.traits);
     fuzzing_cost_ += outcome.cost;
+    if (outcome.bad_case) report_.worst_failures.add(outcome.bad_case, outcome.verdict);
     for (const size_t i : outcome.triage.joined) ++report_.findings[i].failures;
     if (outcome.triage.unexplained.empty()) continue;
     // Clear failures on small cases shrink best.

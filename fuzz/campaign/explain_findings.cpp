@@ -37,7 +37,8 @@ std::optional<Site> race_beside(Job& job, const Target& target, const Finding& f
 }  // namespace
 
 Explanation explain_finding(Job& job, const Target& target, const Finding& finding, Seconds timeout,
-                            const std::function<bool()>& stop) {
+                            const std::function<bool()>& stop,
+                            std::vector<const Case*> other_failures) {
   const Case& c = finding.repro();
   const Case* original = finding.original && !c.expect_error ? &*finding.original : nullptr;
   const Symptom& symptom = finding.failure.symptom;
@@ -63,7 +64,8 @@ Explanation explain_finding(Job& job, const Target& target, const Finding& findi
       return true;
     };
     subject.restart();
-    result = explain(Lab(target.domain, subject, c, symptom, may_run), original);
+    if (original != nullptr && !finding.known) other_failures.push_back(original);
+    result = explain(Lab(target.domain, subject, c, symptom, may_run), original, other_failures);
   }
   result.needs_fusing = !stop() && passes_unfused(job, target, finding, patience);
   if (result.needs_fusing) {
@@ -84,9 +86,9 @@ void explain_findings(Job& job, std::span<TargetReport> reports, Seconds timeout
         if (finding.known.has_value() != known) continue;
         const auto end = std::min(Clock::now() + kLongestExplanation, start + kLongestExplanations);
         try {
-          finding.explanation = explain_finding(job, *report.target, finding, timeout, [&] {
-            return Clock::now() > (hurry() ? start + kInAHurry : end);
-          });
+          const auto stop = [&] { return Clock::now() > (hurry() ? start + kInAHurry : end); };
+          finding.explanation = explain_finding(job, *report.target, finding, timeout, stop,
+                                                report.worst_failures.cases());
         } catch (const TargetError& error) {
           finding.explanation.remarks = {{"note", std::string("not explained: ") + error.what()}};
         }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cases/fill.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/check/reruns.hpp"
 
@@ -49,14 +50,22 @@ Names parts_of(const Domain& domain, const Case& c) {
   return parts;
 }
 
-CaseTraits traits_of(const Domain& domain, const Case& c, const Verdict& verdict) {
-  return {c.expect_error ? Names{} : parts_of(domain, c),
-          verdict.refusal.empty() || domain.objection(c).empty()};
+CaseTraits traits_of(const Target& target, const Case& c, const Verdict& verdict) {
+  CaseTraits traits{c.expect_error ? Names{} : parts_of(target.domain, c),
+                    verdict.refusal.empty() || target.domain.objection(c).empty()};
+  if (target.compiled->count() == 0) return traits;
+  uint64_t hash = 0;
+  for (const Input& input : c.op->inputs) {
+    if (input.role != Role::data || !c.has(input.name)) continue;
+    for (const int64_t size : c.find(input.name)->shape) hash = split_mix(hash, size);
+  }
+  traits.shape = hash;
+  return traits;
 }
 
 CaseTraits traits_of(const Target& target, const CaseFile& file, const Verdict& verdict,
                      const Checks& properties) {
-  CaseTraits traits = traits_of(target.domain, file.content, verdict);
+  CaseTraits traits = traits_of(target, file.content, verdict);
   if (!verdict.vacuous()) return traits;
   const SavedFor purpose = file.saved_for.value_or(
       file.finding ? SavedFor{file.finding->check, file.finding->output} : SavedFor{});
@@ -88,6 +97,7 @@ void Tally::add(const Verdict& verdict, const Names& kinds, const CaseTraits& tr
                                                                           : "other reasons"];
     return;
   }
+  if (traits.shape) shapes.insert(*traits.shape);
   elements += verdict.elements;
   ill_conditioned_elements += verdict.ill_conditioned;
   if (verdict.skipped > 0) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/cases/case_file.hpp"
 #include "fuzz/campaign/target.hpp"
+#include "fuzz/campaign/worst_failures.hpp"
 #include "fuzz/findings/finding.hpp"
 
 namespace kernfuzz {
@@ -22,9 +24,11 @@ struct CaseTraits {
   bool taken = true;  ///< By the target's declaration.
   /// It was saved for a check that was made, and that ill-conditioning does not weaken.
   bool answers_its_finding = false;
+  /// A hash of its tensors' shapes, if the target compiles kernels as it goes.
+  std::optional<uint64_t> shape;
 };
 
-CaseTraits traits_of(const Domain& domain, const Case& c, const Verdict& verdict);
+CaseTraits traits_of(const Target& target, const Case& c, const Verdict& verdict);
 /// For a saved case, which was run with these `properties`.
 CaseTraits traits_of(const Target& target, const CaseFile& file, const Verdict& verdict,
                      const Checks& properties);
@@ -58,6 +62,8 @@ struct Tally {
   /// If asked for: the judged cases of each kind of input, by its id. Absent means none.
   std::optional<std::map<std::string, int64_t>> reached;
 
+  std::set<uint64_t> shapes;  ///< See `CaseTraits::shape`. Refused cases do not count.
+
   int64_t cases() const { return judged + refused + ill_conditioned; }
   /// `kinds` are those of the case, and count only if `reached` is there.
   void add(const Verdict& verdict, const Names& kinds = {}, const CaseTraits& traits = {});
@@ -76,6 +82,7 @@ struct TargetReport {
   Tally tally;
   std::vector<Finding> findings;
   std::vector<FixedFinding> fixed;
+  WorstFailures worst_failures;  ///< Without those that a known list accounts for.
   /// Each is a whole sentence, which names the target, and makes the run incomplete.
   Names untested;
   Names notes;  ///< Likewise, but with no effect on the exit code.

@@ -141,8 +141,11 @@ Trials::Trial Trials::draw(Job& job, int64_t index, CaseId id) const {
       guide_ != nullptr ? guide_->next(job) : case_of(domain, options_.inputs, options_.seed, id);
   const bool steered = steer(domain, c, options_.shard.number_of(index));
   const int64_t cost = cost_of(c, {});
+  // A kernel's choice of path depends on the batch mostly at a model's sizes.
   return {index, std::move(c), steered, cost,
-          properties_due(options_.shard.number_of(index), cost)};
+          id.purpose == Purpose::model_like
+              ? Checks{Check::batch_invariant}
+              : properties_due(options_.shard.number_of(index), cost)};
 }
 
 // A guide learns from each case before it chooses the next. On a device, a round trip is the least
@@ -172,11 +175,15 @@ CaseOutcome Trials::conclude(Job& job, const Trial& trial, Verdict verdict,
                       .cost = verdict.failures.empty() ? trial.cost : cost_of(trial.c, verdict)};
   if (options_.count_conditions && verdict.refusal.empty() && !trial.c.expect_error)
     outcome.kinds = kinds_of(target_.domain, trial.c);
-  outcome.traits = traits_of(target_.domain, trial.c, verdict);
+  outcome.traits = traits_of(target_, trial.c, verdict);
   if (!verdict.failures.empty()) {
     const std::span<const Finding> findings(findings_.data(),
                                             stop.no_more_calls() ? 0 : findings_.size());
     outcome.triage = triage(brisk_tester(job, verdict), findings, trial.c, verdict, tried);
+    const auto is_known = [&](size_t i) { return findings_[i].known.has_value(); };
+    if (std::ranges::none_of(outcome.triage.joined, is_known) &&
+        worst_failures_.wants(trial.c, verdict))
+      outcome.bad_case = std::make_shared<Case>(trial.c);
   }
   if (const auto& other = verdict.other_failing_case; other && !stop.no_more_calls()) {
     const Verdict seen = as_asked(run_first(job, {-1, *other, true}, stop));

@@ -18,6 +18,7 @@ struct CaseOutcome {
   Triage triage;
   Names kinds;
   CaseTraits traits;
+  std::shared_ptr<const Case> bad_case;  ///< The case, if it is among the worst failures so far.
 };
 
 /// A case that a campaign does not draw.
@@ -36,11 +37,12 @@ Verdict of_the_target(Verdict verdict);
 /// Draws, runs and judges the cases of a campaign. It refers to all that it is given.
 class Trials {
  public:
-  Trials(const Target& target, const CampaignOptions& options, const std::vector<Finding>& findings,
+  Trials(const Target& target, const CampaignOptions& options, const TargetReport& report,
          SideFailures& side_failures, Guide* guide)
       : target_(target),
         options_(options),
-        findings_(findings),
+        findings_(report.findings),
+        worst_failures_(report.worst_failures),
         side_failures_(side_failures),
         guide_(guide) {}
 
@@ -95,6 +97,7 @@ class Trials {
   const Target& target_;
   const CampaignOptions& options_;
   const std::vector<Finding>& findings_;
+  const WorstFailures& worst_failures_;
   SideFailures& side_failures_;
   Guide* guide_;
 };

@@ -97,6 +97,10 @@ Case with_unround_values(Case c) {
 bool follows_residue(const Lab& lab, const Axis& axis, int64_t step) {
   if (axis.size % step == 0) return false;
   const Case& c = lab.smallest();
+  // A partial tile is one at other lengths too. A fault at one residue only may just as well come
+  // from where the tiles start.
+  const int64_t other = axis.size + ((axis.size + 1) % step == 0 ? step - 1 : 1);
+  if (step > 2 && !lab.fails(lengthened(c, axis, other))) return false;
   return std::ranges::all_of(std::array{1, 2, 3, 5}, [&](int64_t k) {
     const Case whole = lengthened(c, axis, (axis.size / step + k) * step);
     return lab.passes(whole) && lab.fails(lengthened(c, axis, axis.size + k * step)) &&
@@ -171,6 +175,9 @@ MaybeCause narrow_index(const Lab& lab) {
     return Cause{"index_width",
                  "an offset is computed in 32 bits: the same layout is right while it spans under "
                  "2^28 elements. Use 64 bits."};
+  // A count that wraps leaves work undone, whatever the values are. A wrong number from such a size
+  // on may as well come from another path for large sizes.
+  if (has_wrong_values(lab)) return std::nullopt;
   for (const Axis& axis : axes_of(c)) {
     for (const int64_t limit : {int64_t{1} << 15, int64_t{1} << 16}) {
       if (axis.size != limit && axis.size != limit + 1) continue;

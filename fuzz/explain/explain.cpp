@@ -6,6 +6,7 @@
 #include "fuzz/explain/causes.hpp"
 #include "fuzz/explain/error_places.hpp"
 #include "fuzz/explain/looser.hpp"
+#include "fuzz/explain/observations.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -19,24 +20,45 @@ MaybeCause first_cause(const Lab& lab, std::initializer_list<std::vector<CauseTe
   return std::nullopt;
 }
 
-// A guess that makes an exact prediction comes before one that only says what cures the failure.
-MaybeCause find_cause(const Lab& lab, const Case* original) {
-  // The experiments below would only find what leads to the code with the race, or the bias.
-  if (lab.symptom().check == Check::race) return std::nullopt;
-  if (lab.symptom().check == Check::unbiased) return truncated_output(lab);
+/// The guesses that predict the failure itself.
+MaybeCause exact_cause(const Lab& lab, const Case* original) {
   if (MaybeCause cause = broken_property(lab); cause || lab.trial() == nullptr) return cause;
   const Causes& own = hooks_or_none(lab.smallest().op->causes);
   MaybeCause cause = first_cause(lab, {{narrow_index, assumed_layout, assumed_dtype},
                                        own.of_call,
                                        {skipped_output, other_empty_lse}});
   if (!cause) cause = other_reading(lab, original);
-  if (cause) return cause;
-  return first_cause(lab, {own.exact,
-                           {nan_in_empty_row, narrow_intermediate},
+  return cause ? cause : first_cause(lab, {own.exact, {nan_in_empty_row}});
+}
+
+/// Those that only predict what cures it.
+MaybeCause cause_by_cure(const Lab& lab) {
+  const Causes& own = hooks_or_none(lab.smallest().op->causes);
+  return first_cause(lab, {{narrow_intermediate},
                            own.before_tail,
                            {mishandled_tail},
                            own.last,
                            {uninitialised_memory, endless_loop}});
+}
+
+struct Diagnosis {
+  MaybeCause cause;
+  std::string looser;  ///< The declarations that would account for the failure.
+};
+
+// A looser precision would only hide a cause that predicts the failure. But if rounding accounts
+// for it, then whatever makes that rounding smaller would pass for a cure.
+Diagnosis diagnose(const Lab& lab, const Case* original,
+                   std::span<const Case* const> other_failures) {
+  // The experiments below would only find what leads to the code with the race, or the bias.
+  if (lab.symptom().check == Check::race) return {};
+  if (lab.symptom().check == Check::unbiased) return {truncated_output(lab)};
+  const MaybeCause exact = exact_cause(lab, original);
+  if (lab.trial() == nullptr) return {exact};
+  if (exact) return {exact, looser_convention(lab)};
+  if (const std::string looser = looser_precision(lab, other_failures); !looser.empty())
+    return {narrow_intermediate(lab), looser};
+  return {cause_by_cure(lab), looser_convention(lab)};
 }
 
 // The shrunk case is too small for its errors to lie anywhere in particular.
@@ -88,10 +110,11 @@ std::vector<Remark> mask_remarks(const Case& c, const Case* original) {
   return own != nullptr && !c.expect_error ? own(c, original) : std::vector<Remark>{};
 }
 
-Explanation explain(const Lab& lab, const Case* original) {
+Explanation explain(const Lab& lab, const Case* original,
+                    std::span<const Case* const> other_failures) {
   Explanation result;
   std::vector<Remark>& remarks = result.remarks;
-  const MaybeCause cause = find_cause(lab, original);
+  const auto [cause, looser] = diagnose(lab, original, other_failures);
   if (!lab.smallest().expect_error) add_remark(remarks, "where", where_text(lab, original));
   for (Remark& remark : mask_remarks(lab.smallest(), original))
     remarks.push_back(std::move(remark));
@@ -100,7 +123,9 @@ Explanation explain(const Lab& lab, const Case* original) {
     add_remark(remarks, "likely", cause->text);
   }
   if (lab.smallest().expect_error) return result;
-  add_remark(remarks, "or else", looser_declaration(lab));
+  if (!cause && lab.symptom().check != Check::race)
+    add_remark(remarks, "observed", observation(lab, original));
+  add_remark(remarks, "or else", looser);
   add_remark(remarks, "input", input_text(lab));
   return result;
 }

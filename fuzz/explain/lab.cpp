@@ -34,8 +34,10 @@ Lab::Lab(const Domain& domain, const Subject& subject, const Case& c, const Symp
     wrong_ = wrong_elements(trial_->called, declared(), trial_->reply.results, symptom.output);
   for (uint64_t seed = 1; trial_ && seed <= kPlainDraws; ++seed) {
     Case plain = with_plain_values(c, seed);
-    const std::optional<bool> failed = outcome(domain, plain);
+    const std::optional<Verdict> verdict = run(plain);
+    const std::optional<bool> failed = outcome(verdict);
     plain_runs_ += failed ? 1 : 0;
+    plain_failures_ += failed == true && verdict->find(symptom) != nullptr ? 1 : 0;
     if (failed == true) failing_variants_.push_back(std::move(plain));
   }
 }
@@ -62,32 +64,39 @@ std::optional<Trial> Lab::observe(const Case& c, MemorySetup setup) const {
   return trial.verdict.refusal.empty() ? std::optional(std::move(trial)) : std::nullopt;
 }
 
-std::optional<bool> Lab::outcome(const Domain& domain, const Case& c) const {
+std::optional<Verdict> Lab::verdict_in(const Domain& domain, const Case& c,
+                                       const Checks& properties) const {
   if (!domain.admits(c) || !may_run_(c)) return std::nullopt;
   if (symptom_->check == Check::history_independence) subject_->restart();
-  const Verdict verdict = examine(domain, *subject_, c, symptom_->properties());
-  const bool turned_extreme =
-      !verdict.extreme.empty() && !(trial_ && !trial_->verdict.extreme.empty());
-  if (!verdict.refusal.empty() || turned_extreme) return std::nullopt;
-  for (const Failure& failure : verdict.failures) {
-    if (failure.symptom.output == symptom_->output) return true;
-  }
-  const bool says_little = verdict.vacuous() && symptom_->check == Check::mismatch;
-  return !verdict.failures.empty() && verdict.elements == 0
-             ? std::nullopt
-             : (says_little ? std::nullopt : std::optional(false));
+  Verdict verdict = examine(domain, *subject_, c, properties);
+  return verdict.refusal.empty() ? std::optional(std::move(verdict)) : std::nullopt;
 }
 
-bool Lab::fails(const Case& c) const { return outcome(*domain_, c) == true; }
+std::optional<Verdict> Lab::run(const Case& c) const {
+  return verdict_in(*domain_, c, symptom_->properties());
+}
 
-bool Lab::passes(const Case& c) const { return outcome(*domain_, c) == false; }
+std::optional<bool> Lab::outcome(const std::optional<Verdict>& verdict) const {
+  if (!verdict) return std::nullopt;
+  const bool was_extreme = trial_ && !trial_->verdict.extreme.empty();
+  if (!verdict->extreme.empty() && !was_extreme) return std::nullopt;
+  for (const Failure& failure : verdict->failures) {
+    if (failure.symptom.output == symptom_->output) return true;
+  }
+  const bool says_little = (verdict->vacuous() && symptom_->check == Check::mismatch) ||
+                           (!verdict->failures.empty() && verdict->elements == 0);
+  return says_little ? std::nullopt : std::optional(false);
+}
+
+bool Lab::fails(const Case& c) const { return outcome(run(c)) == true; }
+
+bool Lab::passes(const Case& c) const { return outcome(run(c)) == false; }
 
 bool Lab::passes_if(const std::function<void(Declaration&)>& redeclare) const {
   Declaration other = declared();
   redeclare(other);
-  if (!may_run_(*case_)) return false;
-  const Verdict verdict = examine(Domain(other), *subject_, *case_, symptom_->properties());
-  return verdict.refusal.empty() && verdict.failures.empty();
+  const std::optional<Verdict> verdict = verdict_in(Domain(other), *case_, symptom_->properties());
+  return verdict && verdict->failures.empty();
 }
 
 bool Lab::cured_by(const Change& change) const {

@@ -42,18 +42,21 @@ class Lab {
   bool passes(const Case& c) const;
   /// Whether it would pass if the target declared this.
   bool passes_if(const std::function<void(Declaration&)>& redeclare) const;
+  /// What would become of a case if the target's domain were this. Empty if it was not run.
+  std::optional<Verdict> verdict_in(const Domain& domain, const Case& c,
+                                    const Checks& properties) const;
   /// Whether the case passes once changed, and so do those with other values that failed as well.
   bool cured_by(const Change& change) const;
   bool cured_without(std::string_view condition) const;
 
   /// Of a few copies of the case with plain random values: how many were judged, and how many
-  /// failed.
-  std::pair<int64_t, int64_t> plain_value_runs() const {
-    return {plain_runs_, std::ssize(failing_variants_)};
-  }
+  /// had the lab's symptom.
+  std::pair<int64_t, int64_t> plain_value_runs() const { return {plain_runs_, plain_failures_}; }
 
  private:
-  std::optional<bool> outcome(const Domain& domain, const Case& c) const;
+  /// Whether it fails in the symptom's output. Empty if the verdict says nothing either way.
+  std::optional<bool> outcome(const std::optional<Verdict>& verdict) const;
+  std::optional<Verdict> run(const Case& c) const;
 
   const Domain* domain_;
   const Subject* subject_;
@@ -63,6 +66,7 @@ class Lab {
   std::optional<Trial> trial_;
   Indices wrong_;
   int64_t plain_runs_ = 0;
+  int64_t plain_failures_ = 0;
   std::vector<Case> failing_variants_;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "fuzz/findings/ties.hpp"
+#include "properties/check/variants.hpp"
 #include "properties/relations.hpp"
 #include "properties/shrink/shrink_further.hpp"
 
@@ -19,6 +20,13 @@ constexpr int kMostRepeats = 64;
 // A repro that barely fails may pass on the next machine, and convinces nobody.
 double least_excess(double excess) {
   return std::min(excess, std::clamp(std::sqrt(excess), kConvincingExcess, 64.0));
+}
+
+/// A fault that needs a model's sizes keeps its case large, so each step stays costly. The largest
+/// cases get only the runs that it takes to halve them.
+int64_t large_case_budget(const Case& c) {
+  const int64_t cost = cost_of(c, {});
+  return std::max(std::min(128 * cost, 8 * kShrinkBudget), 16 * cost);
 }
 
 /// Sizes and masks move a bias across its threshold by chance, so as needs they would split one
@@ -63,6 +71,8 @@ class Inquiry {
       repeats_ = before.runs_to_be_sure();
     }
     Case smallest = shrunk(failing_.c);
+    widened_ = telling_case(smallest);
+    if (widened_) smallest = *widened_;
     if (is_overdue()) return shrunk_finding(smallest, {0, 0, latest_});
     Rate after = repeat(smallest, repeats_ > 1 ? kRateRuns : steadiness_runs());
     if (!hang_ && repeats_ == 1 && after.failed < after.runs) {
@@ -160,6 +170,25 @@ class Inquiry {
     return shrink_further(domain_, c, still_fails, stop);
   }
 
+  /// A sum of one term has no spread and no order, so no condition describes its values. If it
+  /// takes particular ones all the same, two of them say which.
+  std::optional<Case> telling_case(const Case& c) {
+    if (!is_of_values(symptom_.check) || repeats_ > 1) return std::nullopt;
+    for (const Axis& axis : axes_of(c)) {
+      if (axis.size != 1 || is_independent(c.op, axis) || exhausted()) continue;
+      const Case wider = resized(c, axis.name, 2);
+      if (!domain_.admits(wider)) continue;
+      const auto is_new_need = [&](const Condition& condition) {
+        return condition.kind == Kind::values && !condition.incidental && !condition.holds(c) &&
+               condition.holds(wider) && passes_without(wider, condition.name);
+      };
+      if (std::ranges::any_of(domain_.conditions(), is_new_need) &&
+          excess(with_plain_values(c, 1)) == 0.0 && excess(wider) >= kConvincingExcess)
+        return wider;
+    }
+    return std::nullopt;
+  }
+
   bool passes_without(const Case& c, const std::string& condition) {
     const std::optional<Case> changed = without(domain_, c, Need{condition});
     return changed && excess(*changed) == 0.0;
@@ -204,11 +233,12 @@ class Inquiry {
     if (finding.flaky)
       std::tie(finding.runs, finding.failed_runs) = std::pair(rate.runs, rate.failed);
     // A need too many keeps a finding narrow, where one too few would let it hide other faults.
-    finding.analysis = find_needs(domain_, smallest, failing_.c, [&](const Case& c) {
-      finding.needs_assumed = finding.needs_assumed || is_overdue();
-      const std::optional<double> seen = finding.needs_assumed ? 0 : excess(c);
-      return seen ? std::optional(*seen > 0) : std::nullopt;
-    });
+    finding.analysis =
+        find_needs(domain_, smallest, widened_.value_or(failing_.c), [&](const Case& c) {
+          finding.needs_assumed = finding.needs_assumed || is_overdue();
+          const std::optional<double> seen = finding.needs_assumed ? 0 : excess(c);
+          return seen ? std::optional(*seen > 0) : std::nullopt;
+        });
     if (symptom_.check == Check::unbiased) keep_only_precision(domain_, finding.analysis.needs);
     if (!finding.flaky && !is_overdue()) {
       Tester timed = tester_;
@@ -283,13 +313,14 @@ class Inquiry {
   const Symptom& symptom_ = failing_.failure.symptom;
   const Domain& domain_ = tester_.domain_of(symptom_);
   bool hang_ = symptom_.check == Check::timeout;
-  // A case of a model's size costs more than the usual budget, and halving it takes several runs.
   int64_t budget_ =
-      std::max(thorough_ ? 5 * kShrinkBudget : kShrinkBudget, 16 * cost_of(failing_.c, {}));
+      std::max(thorough_ ? 5 * kShrinkBudget : kShrinkBudget, large_case_budget(failing_.c));
   int64_t cost_ = 0;
   int repeats_ = 1;                          ///< Runs that a case must pass.
   std::optional<Clock::time_point> cut_at_;  ///< When time was found to be up.
   Clock::duration last_run_{};
+  std::optional<Case>
+      widened_;  ///< It stands in for the original, whose conditions it may not have.
   Verdict last_verdict_;
   Verdict latest_ = failing_.verdict;  ///< Of the last case that shrinking kept.
 };

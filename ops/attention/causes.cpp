@@ -194,8 +194,16 @@ MaybeCause running_maximum(const Lab& lab) {
     std::ranges::fill(e.at("q").values, 0.0F);
     drop_tensor(e, "bias");
   };
-  // Rounding depends on the order too, but goes away in FP32.
-  if (lab.cured_without("16_bit") || !lab.passes(changed(c, reverse_keys)) ||
+  // Rounding depends on the order too, but it is small, and goes away in FP32.
+  const Failure* failure = lab.trial()->verdict.find(lab.symptom());
+  const bool may_be_rounding =
+      contains(lab.declared().dtypes, DType::fp32)
+          ? lab.cured_without("16_bit")
+          : failure == nullptr ||
+                static_cast<double>(attention_shape(c).keys) * unit_roundoff(c.dtype) >
+                    failure->error;
+  if (may_be_rounding || !lab.passes(changed(c, reverse_keys)) ||
+      !lab.passes(changed(c, level_scores)) ||
       !lab.passes(changed(with_plain_values(c, 1), level_scores)))
     return std::nullopt;
   return Cause{"running_maximum",
@@ -211,8 +219,18 @@ double lse_of_wrong_row(const Lab& lab) {
                : 0;
 }
 
+std::vector<double> lse_of_each_query(const Case& c) {
+  const AttentionMask mask(c);
+  const std::vector<double> lse = run_oracle(c, {}).outputs.at("lse").value;
+  std::vector<double> by_row(lse.size());
+  mask.for_each_query(
+      [&](const Query& query) { by_row[mask.query_row(query)] = lse[mask.lse_index(query)]; });
+  return by_row;
+}
+
 MaybeCause wrong_score_maximum(const Lab& lab) {
-  return wrong_maximum(lab, {lse_of_wrong_row, centre_scores, {"k", "bias", "alibi_slopes"}, true});
+  return wrong_maximum(
+      lab, {lse_of_wrong_row, centre_scores, {"k", "bias", "alibi_slopes"}, lse_of_each_query});
 }
 
 std::vector<Case> longer_sequences(const Case& c) {

@@ -10,6 +10,7 @@
 #include "ops/shared/dropout.hpp"
 #include "oracles/oracle.hpp"
 #include "properties/generate/draw_values.hpp"
+#include "properties/generate/tight_values.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -23,13 +24,12 @@ SizeRule rule_for(const Declaration& d, std::string_view axis) {
   return d.can(info.unequal) || !both.allows(both.snap(1)) ? d.size_rule(axis) : both;
 }
 
-AttentionShape draw_shape(Recipe& recipe) {
+AttentionShape draw_any_shape(Recipe& recipe, bool packed, bool paged, bool prefill) {
   const Declaration& d = recipe.declaration();
-  const bool prefill = draws_paged_prefill(recipe);
-  const bool packed = prefill || recipe.use("packed", 0.25);
-  const bool paged = prefill || (!packed && recipe.use("paged", 0.15));
   const bool gqa = recipe.use("gqa", 0.3);
-  const bool unequal = paged || recipe.use("unequal_lengths", 0.5);
+  // One long axis is far cheaper than two.
+  const bool unequal = paged || recipe.use("unequal_lengths", 0.5) ||
+                       (recipe.purpose() == Purpose::tight && recipe.use("unequal_lengths", 0.8));
   // Decoding has one query, or a few, against a long cache.
   const bool decode = unequal && recipe.chance(paged && !prefill ? 0.7 : 0.05);
   const bool many = recipe.sometimes(0.05);
@@ -52,6 +52,17 @@ AttentionShape draw_shape(Recipe& recipe) {
     if (d.size_rule("queries").allows(length) || !d.can("unequal_lengths"))
       s.queries = s.keys = length;
   }
+  return s;
+}
+
+AttentionShape draw_shape(Recipe& recipe) {
+  const Declaration& d = recipe.declaration();
+  const bool prefill = draws_paged_prefill(recipe);
+  const bool packed = prefill || recipe.use("packed", 0.25);
+  const bool paged = prefill || (!packed && recipe.use("paged", 0.15));
+  AttentionShape s = recipe.purpose() == Purpose::model_like
+                         ? draw_model_shape(recipe, packed, paged)
+                         : draw_any_shape(recipe, packed, paged, prefill);
   if (recipe.use("unequal_dims", 0.2)) {
     s.value_dim =
         d.size_rule("value_dim").snap(recipe.length(std::max<int64_t>(2 * s.head_dim, 8)));
@@ -59,8 +70,12 @@ AttentionShape draw_shape(Recipe& recipe) {
     s.value_dim = rule_for(d, "value_dim").snap(s.head_dim);
     if (!d.can("unequal_dims")) s.head_dim = s.value_dim;
   }
-  if (paged)
-    s.page_size = d.size_rule("page_size").snap(recipe.length(std::min<int64_t>(2 * s.keys, 256)));
+  if (paged) {
+    s.page_size = d.size_rule("page_size")
+                      .snap(recipe.purpose() == Purpose::model_like
+                                ? recipe.one_of<int64_t>({1, 16, 16, 32, 64, 128, 256})
+                                : recipe.length(std::min<int64_t>(2 * s.keys, 256)));
+  }
   if (!paged && recipe.use("zero_size", 0.01))
     *recipe.one_of({&s.queries, &s.keys, packed ? &s.keys : &s.sequences}) = 0;
   return s;
@@ -208,8 +223,30 @@ void draw_score_trend(Recipe& recipe, const AttentionShape& s, Case& c) {
   }
 }
 
+// All scores are within 1 of 0, so every key counts. K is high where V is, so the terms of grad_q
+// have one sign, as those of out, grad_k and grad_v do.
+void draw_tight_values(Recipe& recipe, const Shape& q, Shape kv, int64_t value_dim, Case& c) {
+  const TightValues tight = recipe.values([](Recipe& r) { return TightValues(r); });
+  const bool both_signs = recipe.chance(0.4) && !tight.is_sparse();
+  const auto tokens = [](const Shape& shape) {
+    return lines_along(shape, shape.size() == 3 ? 0 : 2);
+  };
+  const double scale = c.params.scale.value_or(1 / std::sqrt(q.back()));
+  const double small = 1 / std::max(4 * std::abs(scale) * static_cast<double>(q.back()), 1.0);
+  Tensors& t = c.tensors;
+  t["q"] = tight.terms(c.dtype, q, tokens(q), small);
+  t["k"] = tight.fill(c.dtype, kv, tokens(kv), tight.is_sparse() ? 0 : -1, 1);
+  kv.back() = value_dim;
+  // A V of both signs makes out cancel, and so takes its rounding out of the bound on grad_q.
+  t["v"] = both_signs ? tight.fill(c.dtype, kv, tokens(kv), -tight.gain(), 1.0625 * tight.gain())
+                      : tight.terms(c.dtype, kv, tokens(kv), tight.gain());
+  const Shape out = attention_out_shape(c);
+  t["grad_out"] = tight.terms(c.dtype, out, tokens(out), 1 / tight.gain());
+}
+
 void draw_inputs(Recipe& recipe, const AttentionShape& s, Case& c) {
-  const double hard = recipe.one_of({0.0, 0.3, 0.7});
+  // A model-like case is there for its size, which ill-conditioned values would leave untested.
+  const double hard = recipe.one_of({0.0, 0.3, 0.7}) / (recipe.purpose() == Purpose::usual ? 1 : 3);
   draw_attention_values(recipe, s, hard, c);
   Tensors& t = c.tensors;
   // Self-attention with no projections.
@@ -262,6 +299,8 @@ void draw_attention_values(Recipe& recipe, const AttentionShape& s, double hard,
   };
   Shape kv = shape(s.kv_heads, s.keys, s.head_dim);
   if (s.page_size > 0) kv = {draw_pages(recipe, s, c.params), s.kv_heads, s.page_size, s.head_dim};
+  if (recipe.purpose() == Purpose::tight)
+    return draw_tight_values(recipe, shape(s.heads, s.queries, s.head_dim), kv, s.value_dim, c);
   const int room = c.dtype == DType::fp16 ? 5 : 16;
   Tensors& t = c.tensors;
   t["q"] = draw_tensor(recipe, c.dtype, shape(s.heads, s.queries, s.head_dim), {-8, 3}, hard);
@@ -293,6 +332,10 @@ Case draw_attention(Recipe& recipe) {
   thin_gradient(recipe, c);
   if (!is_paged(c) && !has_codes(c) && recipe.use("dropout_p", 0.12)) draw_dropout(recipe, c);
   if (recipe.use("quantize", 0.1)) draw_quantized_attention(recipe, c);
+  // Decoding has no backward pass, and that would be most of the cost of a long cache.
+  if (recipe.purpose() == Purpose::model_like && shape.keys > 256 * shape.queries &&
+      !contains(recipe.declaration().required, "backward") && recipe.chance(0.9))
+    drop_backward(c);
   return c;
 }
 

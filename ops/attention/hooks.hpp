@@ -23,6 +23,7 @@ double score_limit(const Case& c);
 /// Scales Q and K by powers of two, until a limit of 4 or more is below 4.
 void shrink_scores(Case& c);
 
+AttentionShape draw_model_shape(Recipe& recipe, bool packed, bool paged);
 Case draw_attention(Recipe& recipe);
 /// Draws `q`, `k`, `v` and `grad_out` for a case of this shape, each of a hard kind with chance
 /// `hard`.

@@ -25,7 +25,8 @@ void centre_lses(Case& c) {
 }
 
 MaybeCause wrong_lse_maximum(const Lab& lab) {
-  return wrong_maximum(lab, {greatest_lse_of_wrong_row, centre_lses, {"part_lse"}, true});
+  const auto merged = [](const Case& c) { return run_oracle(c, {}).outputs.at("lse").value; };
+  return wrong_maximum(lab, {greatest_lse_of_wrong_row, centre_lses, {"part_lse"}, merged});
 }
 
 MaybeCause empty_first_part(const Lab& lab) {

@@ -29,7 +29,12 @@ void draw_norm_inputs(Recipe& recipe, const Shape& shape, double hard, Case& c) 
   if (const float own = recipe.declaration().conventions.default_eps; own != kDefaultEps)
     c.params.eps = own;
   const int room = c.dtype == DType::fp16 ? 13 : recipe.one_of({13, 13, 30});
-  draw_activations(recipe, shape, {-room, room}, hard, c);
+  if (recipe.purpose() == Purpose::tight) {
+    const TightValues tight = recipe.values([](Recipe& r) { return TightValues(r); });
+    draw_tight_activations(tight, shape, tight.is_sparse() ? 0 : tight.gain(), 3 * tight.gain(), c);
+  } else {
+    draw_activations(recipe, shape, {-room, room}, hard, c);
+  }
   const DType dtype = recipe.use("mixed_dtypes", 0.2) ? DType::fp32 : c.dtype;
   for (const char* name : {"weight", "bias"}) {
     // Having one is the usual thing, so it is its absence that is unusual.
@@ -41,16 +46,49 @@ void draw_norm_inputs(Recipe& recipe, const Shape& shape, double hard, Case& c) 
   scale_loss(recipe, c);
 }
 
+/// The batch, the rows of each entry, and the width: that of a model, or of one head.
+Shape draw_model_sizes(Recipe& recipe, bool batched) {
+  const auto allowed = [&](const char* axis, int64_t size) {
+    return recipe.declaration().size_rule(axis).snap(size);
+  };
+  const int64_t batch = allowed("batch", batched ? recipe.between(1, 8) : 1);
+  const int64_t rows = recipe.chance(0.7) ? recipe.model_size(256, 1 << 13) : recipe.length(64);
+  std::vector<int64_t> widths{64,   128,  256,  384,  512,  768,  1024,  1536, 2048,
+                              2560, 3584, 4096, 5120, 7168, 8192, 12288, 16384};
+  const int64_t elements = recipe.model_size(1 << kMostRowBits, 1 << 23);
+  std::erase_if(widths, [&](int64_t width) { return width > 64 && width * rows > elements; });
+  widths.erase(widths.begin(),
+               widths.end() - std::min<int64_t>(std::ssize(widths), rows > 64 ? 3 : 9));
+  const int64_t width = allowed("width", recipe.one_of(widths));
+  return {batch, allowed("rows", std::min(rows, elements / width) / batch), width};
+}
+
+/// The batch, groups, channels of a group and positions of an image.
+Shape draw_model_image(Recipe& recipe) {
+  const auto allowed = [&](const char* axis, int64_t size) {
+    return recipe.declaration().size_rule(axis).snap(size);
+  };
+  Shape sizes{allowed("batch", recipe.between(1, 2)), allowed("groups", 32),
+              allowed("group_channels", recipe.one_of<int64_t>({2, 4, 8, 10, 16, 20, 40}))};
+  const int64_t positions =
+      recipe.model_size(1 << (kMostRowBits - 1), 1 << 22) / element_count(sizes);
+  const int64_t side = recipe.near_a_tile(std::llround(std::sqrt(positions)));
+  sizes.push_back(allowed("positions", side * side));
+  return sizes;
+}
+
 Case draw_row_norm(Recipe& recipe) {
   Case c{recipe.declaration().op, recipe.dtype()};
   const bool scaled = recipe.use("mod_scale", 0.2);
   const bool shifted = recipe.use("mod_shift", scaled ? 0.8 : 0.03);
   const bool rotated = recipe.use("cos", 0.15);
   const bool batched = scaled || shifted || rotated;
-  Shape sizes = recipe.sizes({{"batch", batched ? 1 << 10 : 1, 0.2},
-                              {"rows", kMostRows, batched ? 0.4 : 0.1},
-                              {"width", kMostWidth}},
-                             kLeastRowBits, kMostRowBits);
+  Shape sizes = recipe.purpose() == Purpose::model_like
+                    ? draw_model_sizes(recipe, batched)
+                    : recipe.sizes({{"batch", batched ? 1 << 10 : 1, 0.2},
+                                    {"rows", kMostRows, batched ? 0.4 : 0.1},
+                                    {"width", kMostWidth}},
+                                   kLeastRowBits, kMostRowBits);
   if (rotated) sizes[2] = width_to_rotate(recipe, sizes[2]);
   const int64_t batch = batched ? sizes[0] : 1;
   c.params.quantize = draw_quantize(recipe);
@@ -72,11 +110,13 @@ Case draw_row_norm(Recipe& recipe) {
 
 Case draw_group_norm(Recipe& recipe) {
   Case c{recipe.declaration().op, recipe.dtype()};
-  const Shape sizes = recipe.sizes({{"batch", 1 << 12, 0.35},
-                                    {"groups", 64, 0.25},
-                                    {"group_channels", 512, 0.15},
-                                    {"positions", kMostWidth}},
-                                   kLeastRowBits + 1, kMostRowBits);
+  const Shape sizes = recipe.purpose() == Purpose::model_like
+                          ? draw_model_image(recipe)
+                          : recipe.sizes({{"batch", 1 << 12, 0.35},
+                                          {"groups", 64, 0.25},
+                                          {"group_channels", 512, 0.15},
+                                          {"positions", kMostWidth}},
+                                         kLeastRowBits + 1, kMostRowBits);
   c.params.groups = sizes[1];
   Shape shape{recipe.use("zero_size", 0.01) ? 0 : sizes[0], sizes[1] * sizes[2], sizes[3]};
   // The positions make a line, an image or a volume, or are left out if there is one.

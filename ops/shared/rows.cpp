@@ -27,6 +27,17 @@ Moments moments_of(const Case& c, const Rows& rows, int64_t row) {
 
 }  // namespace
 
+void draw_tight_activations(const TightValues& tight, const Shape& shape, double low, double high,
+                            Case& c) {
+  c.tensors["x"] = {c.dtype, shape};
+  const Rows rows = rows_of(c);
+  c.at("x") = tight.fill(c.dtype, shape, rows, low, high);
+  // The gradients of a norm's parameters are sums over the rows.
+  const bool down_the_rows = tight.is_sparse() && shape[0] > rows.width;
+  c.tensors["grad_out"] =
+      tight.terms(c.dtype, shape, down_the_rows ? lines_along(shape, 0) : rows, 1);
+}
+
 void draw_activations(Recipe& recipe, const Shape& shape, Exponents range, double hard, Case& c) {
   c.tensors["x"] = {c.dtype, shape};
   const Rows rows = rows_of(c);

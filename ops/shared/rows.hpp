@@ -3,6 +3,7 @@
 
 #include "fuzz/verify/op_workloads.hpp"
 #include "properties/generate/draw_values.hpp"
+#include "properties/generate/tight_values.hpp"
 
 namespace kernfuzz {
 
@@ -33,6 +34,10 @@ inline std::array<TimedShape, 2> usual_row_shapes(const BothKernels& both) {
 
 /// Draws `x` and `grad_out`.
 void draw_activations(Recipe& recipe, const Shape& shape, Exponents range, double hard, Case& c);
+
+/// As above, for a tight case. `x` is `low` but for its marks, where it is `high`.
+void draw_tight_activations(const TightValues& tight, const Shape& shape, double low, double high,
+                            Case& c);
 
 struct Moments {
   double mean;

@@ -1,6 +1,8 @@
 #include "ops/shared/scores.hpp"
 #include <fmt/format.h>
 #include <algorithm>
+#include <numbers>
+#include "core/cases/schema.hpp"
 
 namespace kernfuzz {
 namespace {
@@ -14,6 +16,28 @@ Case negated(Case c, const Words& names) {
     for (float& value : tensor.values) value = std::isinf(value) ? value : -value;
   }
   return c;
+}
+
+// An LSE that is off by e scales a row's weights by exp(-e), and every gradient is linear in both
+// those weights and the row's grad_out.
+bool fits_rounded_lse(const Lab& lab, const std::vector<double>& lses) {
+  const Trial& trial = *lab.trial();
+  const auto fits = [&](DType saved_in, double unit) {
+    Case c = trial.called;
+    store_broadcast_tensors(c);
+    std::vector<float>& gradient = c.at("grad_out").values;
+    for (size_t i = 0; i < gradient.size(); ++i) {
+      const double lse = lses[i / (gradient.size() / lses.size())];
+      if (std::isfinite(lse))
+        gradient[i] *= static_cast<float>(std::exp(lse - round_to(saved_in, lse * unit) / unit));
+    }
+    const Results& results = trial.reply.results;
+    return judge(trial.called, lab.declared(), results, expected_of(c, lab.declared(), results))
+               .find(lab.symptom()) == nullptr;
+  };
+  return std::ranges::any_of(std::array{DType::fp32, trial.called.dtype}, [&](DType dtype) {
+    return fits(dtype, 1) || fits(dtype, std::numbers::log2e);
+  });
 }
 
 }  // namespace
@@ -39,7 +63,8 @@ MaybeCause wrong_maximum(const Lab& lab, const ScoreShifts& shifts) {
   const bool forward_is_right =
       lab.trial()->verdict.failures.front().symptom.output.starts_with("grad_");
   if (!lab.fails(mirrored)) return std::nullopt;
-  if (forward_is_right && shifts.saves_lse) {
+  if (forward_is_right && shifts.saved_lses != nullptr) {
+    if (!fits_rounded_lse(lab, shifts.saved_lses(lab.trial()->called))) return std::nullopt;
     return Cause{"saved_lse", fmt::format("the backward pass rebuilds the weights from one saved "
                                           "LSE, in which a huge maximum swallows log(sum). {}. "
                                           "Save the maximum and the sum apart.",

@@ -17,8 +17,9 @@ struct ScoreShifts {
   double (*level_of_wrong_row)(const Lab&);
   /// Adds a constant to each row, so that its greatest score is near 0. The weights stay the same.
   void (*centre)(Case&);
-  Words mirrored;          ///< Negating these puts the scores as far on the other side of zero.
-  bool saves_lse = false;  ///< A backward pass rebuilds the weights from the LSE.
+  Words mirrored;  ///< Negating these puts the scores as far on the other side of zero.
+  /// If a backward pass rebuilds the weights from the LSE: the right one for each row of `out`.
+  std::vector<double> (*saved_lses)(const Case&) = nullptr;
 };
 
 MaybeCause wrong_maximum(const Lab& lab, const ScoreShifts& shifts);

@@ -1,5 +1,6 @@
 // How a softmax case is generated and mutated.
 #include <algorithm>
+#include <cmath>
 #include "ops/softmax/hooks.hpp"
 #include "properties/generate/draw_inputs.hpp"
 
@@ -67,7 +68,17 @@ Shape draw_score_shape(Recipe& recipe) {
   return shape;
 }
 
+/// The logits of a vocabulary, the scores of a long context, or those of a router's experts.
+Shape draw_model_logits(Recipe& recipe) {
+  const int64_t width = recipe.declaration().size_rule("width").snap(recipe.one_of<int64_t>(
+      {64, 256, 1024, 2048, 4096, 8192, 32000, 50257, 100352, 128256, 151936, 201088, 262144}));
+  const int64_t rows = recipe.model_size(1 << kMostRowBits, 1 << 23) / width;
+  return {recipe.declaration().size_rule("rows").snap(recipe.near_a_tile(rows)), width};
+}
+
 Shape draw_shape(Recipe& recipe, Case& c) {
+  if (recipe.purpose() == Purpose::model_like && !contains(recipe.declaration().required, "axis"))
+    return draw_model_logits(recipe);
   const bool inner_axis = recipe.use("axis", 0.25);
   Shape shape = recipe.sizes(
       {{"rows", kMostRows, 0.15}, {"width", kMostWidth}, {"columns", inner_axis ? 1 << 12 : 1}},
@@ -87,7 +98,14 @@ Case draw_softmax(Recipe& recipe) {
   draw_causal(recipe, c);
   const Shape shape =
       c.params.causal != Causal::none ? draw_score_shape(recipe) : draw_shape(recipe, c);
-  draw_activations(recipe, shape, {-8, recipe.one_of({8, 8, 14})}, 0.7, c);
+  if (recipe.purpose() == Purpose::tight) {
+    const TightValues tight = recipe.values([](Recipe& r) { return TightValues(r); });
+    // A few marks must outweigh all the other logits together.
+    const double lead = std::log(static_cast<double>(std::ranges::max(shape))) + 2;
+    draw_tight_activations(tight, shape, 0, tight.is_sparse() ? lead : 0.5, c);
+  } else {
+    draw_activations(recipe, shape, {-8, recipe.one_of({8, 8, 14})}, 0.7, c);
+  }
   if (recipe.use("mask", 0.4)) {
     draw_softmax_mask(recipe, c);
   } else if (c.params.causal == Causal::none && recipe.sometimes(0.25)) {

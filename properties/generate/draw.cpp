@@ -52,19 +52,57 @@ int64_t Draw::cut(int64_t most) {
   return chance(0.6) ? distance : most - distance;
 }
 
+int64_t Draw::model_size(int64_t least, int64_t most) {
+  while (2 * least <= most && chance(0.5)) least *= 2;
+  return std::min(near_a_tile(least + between(0, least / 2)), most);
+}
+
+int64_t Draw::near_a_tile(int64_t size) {
+  if (size < 16 || chance(0.25)) return std::max<int64_t>(size, 1);
+  const auto tile =
+      static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size))) >> between(0, 3);
+  return size / tile * tile + one_of<int64_t>({-1, 0, 0, 0, 1, 1});
+}
+
 Recipe::Recipe(const rc::Random& random, const Declaration& declaration, int size, bool extreme,
-               uint64_t variation)
+               uint64_t variation, Purpose purpose)
     : Draw(random),
       declaration_(&declaration),
       growth_(std::clamp(size, 0, 100) / 100.0),
       extreme_(extreme),
       effort_(one_of({0.3, 1.0, 1.0, 2.0})),
       dtype_(one_of(declaration.dtypes)),
-      variation_(variation) {}
+      variation_(variation),
+      purpose_(purpose),
+      evens_features_(purpose != Purpose::usual && chance(0.5)) {}
+
+bool Recipe::sometimes(double probability) {
+  constexpr double kUsual = 0.1;
+  constexpr double kFair = 0.45;
+  return chance(evens_features_ && probability >= kUsual ? std::max(probability, kFair)
+                                                         : probability * effort_);
+}
 
 bool Recipe::use(std::string_view feature, double probability) {
   return contains(declaration_->required, feature) ||
          (declaration_->can(feature) && sometimes(probability));
+}
+
+size_t Recipe::draw_long_axis(const std::vector<SizeWish>& wishes, double room, Shape& sizes) {
+  constexpr int kLeastBits = 7;
+  std::vector<double> weights;
+  for (const SizeWish& wish : wishes) {
+    const int64_t longest = declaration_->size_rule(wish.axis).snap(wish.most);
+    weights.push_back(longest >= 1 << kLeastBits ? std::sqrt(longest) * (1 - wish.usually_one) : 0);
+  }
+  if (std::ranges::max(weights) == 0) return wishes.size();
+  const size_t i = weighted(weights);
+  const double affordable = room * static_cast<double>(std::max(sizes[i], wishes[i].least_cost));
+  const double wished = chance(0.85) ? magnitude(kLeastBits, 13) : magnitude(13, 16);
+  const auto length = static_cast<int64_t>(std::min(wished, affordable));
+  sizes[i] =
+      declaration_->size_rule(wishes[i].axis).snap(near_a_tile(std::min(length, wishes[i].most)));
+  return i;
 }
 
 Shape Recipe::sizes(const std::vector<SizeWish>& wishes, int least_bits, int most_bits) {
@@ -85,6 +123,11 @@ Shape Recipe::sizes(const std::vector<SizeWish>& wishes, int least_bits, int mos
   double room = std::max(std::ldexp(1, bits) / floor, std::min(4 + 60 * growth_, most_room));
   Indices order = index_range(0, std::ssize(wishes));
   shuffle(order);
+  if (purpose_ == Purpose::tight) {
+    constexpr double kRoomBesideTheLongAxis = 4;
+    std::erase(order, draw_long_axis(wishes, std::ldexp(2, most_bits) / floor, result));
+    room = kRoomBesideTheLongAxis;
+  }
   for (const int64_t i : order) {
     const SizeWish& wish = wishes[i];
     if (chance(wish.usually_one)) continue;

@@ -53,6 +53,10 @@ class Draw {
   int64_t length(int64_t most);
   /// In [0, most]: as `length`, measured from either end.
   int64_t cut(int64_t most);
+  /// In [least, most], with each doubling half as likely as the last, so that each costs the same.
+  int64_t model_size(int64_t least, int64_t most);
+  /// Mostly a multiple of a large tile that is a little below `size`, or next to one.
+  int64_t near_a_tile(int64_t size);
 
  private:
   rc::Random random_;
@@ -65,20 +69,29 @@ struct SizeWish {
   int64_t least_cost = 1;  ///< Smaller sizes cost no less than this one.
 };
 
+/// What a case is drawn for.
+enum class Purpose : uint8_t {
+  usual,
+  tight,       ///< One long axis, and values on which the bounds are tight.
+  model_like,  ///< The sizes of a real model.
+};
+
 /// The choices of one case for one target.
 class Recipe : public Draw {
  public:
   /// `size` is RapidCheck's: 0 for the smallest cases, and 100 for the largest.
   Recipe(const rc::Random& random, const Declaration& declaration, int size, bool extreme,
-         uint64_t variation = 0);
+         uint64_t variation = 0, Purpose purpose = Purpose::usual);
 
   const Declaration& declaration() const { return *declaration_; }
   DType dtype() const { return dtype_; }
   bool extreme() const { return extreme_; }
+  Purpose purpose() const { return purpose_; }
 
   /// Each case scales all such chances by a factor of its own, so that both plain cases and ones
-  /// with many things at once are common (swarm testing).
-  bool sometimes(double probability) { return chance(probability * effort_); }
+  /// with many things at once are common (swarm testing). Long cases are few, so in half of them
+  /// each usual feature has a fair chance, and those of one kernel get to meet.
+  bool sometimes(double probability);
   /// As `sometimes`, for a feature that the target may not take, or may require.
   bool use(std::string_view feature, double probability);
 
@@ -99,12 +112,17 @@ class Recipe : public Draw {
   }
 
  private:
+  /// For a tight case: gives one axis a long size. Returns its place in `wishes`.
+  size_t draw_long_axis(const std::vector<SizeWish>& wishes, double room, Shape& sizes);
+
   const Declaration* declaration_;
   double growth_;
   bool extreme_;
   double effort_;
   DType dtype_;
   uint64_t variation_;
+  Purpose purpose_;
+  bool evens_features_;
 };
 
 }  // namespace kernfuzz

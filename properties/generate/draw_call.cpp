@@ -75,7 +75,7 @@ void draw_huge_stride(Recipe& recipe, Case& c) {
 void draw_gradients(Recipe& recipe, Case& c) {
   Names possible = recipe.declaration().gradients;
   std::erase_if(possible, [&](const std::string& name) { return !c.has(name); });
-  if (possible.empty() ||
+  if (possible.empty() || c.forward_only() ||
       (recipe.chance(0.12) && !contains(recipe.declaration().required, "backward"))) {
     drop_backward(c);
     c.call.inference = recipe.use("inference", 0.4);

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
+#include <map>
+#include <numeric>
 #include <set>
 
 #include "properties/declare/declaration.hpp"
@@ -30,6 +33,46 @@ TEST(CompileBudget, OnlyATargetThatKeepsCompilingRepeatsItsShapes) {
   EXPECT_GT(new_cases_among(30), 12'700);
   // The least is one in each round.
   EXPECT_LT(new_cases_among(INT64_MAX), 850);
+}
+
+// How many of 2,000 cases are resized, if each new case compiles, and so does each that is resized
+// more than `free`.
+std::map<Resize, int64_t> resized_if(Resize free) {
+  CompileBudget budget;
+  std::map<Resize, int64_t> counts;
+  for (int64_t first = 0; first < 2000; first += 50) {
+    int64_t compiled = 0;
+    for (const CaseId& id : budget.plan_round({}, first, 50)) {
+      compiled += id.variation == 0 || id.resize > free ? 1 : 0;
+      ++counts[id.resize];
+    }
+    budget.charge(compiled);
+  }
+  return counts;
+}
+
+TEST(CompileBudget, SizesVaryAsFarAsThatNeedsNoCompiling) {
+  EXPECT_GT(resized_if(Resize::all_axes)[Resize::all_axes], 1700);
+  EXPECT_GT(resized_if(Resize::independent_axes)[Resize::independent_axes], 1700);
+  EXPECT_LT(resized_if(Resize::independent_axes)[Resize::all_axes], 10);
+  EXPECT_GT(resized_if(Resize::none)[Resize::none], 1980);
+}
+
+TEST(CompileBudget, AResizedCaseKeepsWhatACompilerSpecialisesOn) {
+  const Domain domain(parse_declaration(R"({"op": "rms_norm", "dtypes": ["fp32"]})"));
+  const auto kind_of = [](int64_t width) {
+    return std::pair(std::bit_ceil(static_cast<uint64_t>(width)), std::gcd(width, 16));
+  };
+  int64_t changed = 0;
+  for (int64_t number = 1000; number < 1200; ++number) {
+    const Shape plain = case_of(domain, Inputs::ordinary, 1, {number}).at("x").shape;
+    const CaseId id{.number = number, .variation = 7, .resize = Resize::all_axes};
+    const Shape cut = case_of(domain, Inputs::ordinary, 1, id).at("x").shape;
+    EXPECT_EQ(kind_of(cut[1]), kind_of(plain[1]));
+    EXPECT_EQ(cut[0] == 1, plain[0] == 1);
+    changed += cut != plain ? 1 : 0;
+  }
+  EXPECT_GT(changed, 50);
 }
 
 TEST(CompileBudget, AVariationHasTheSameCallAndOtherValues) {
