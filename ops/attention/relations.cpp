@@ -49,7 +49,24 @@ std::optional<Dependence> last_query_with_a_key(const Case& c) {
   return last;
 }
 
+/// No KV head, and a number that does not divide the query heads.
+void add_head_mistakes(const Case& c, std::vector<Case>& calls) {
+  // With nothing to compute, a library may return before it looks.
+  const AttentionMask mask(c);
+  const auto has_scores = [](const Sequence& s) { return s.queries > 0 && s.keys > 0; };
+  if (std::ranges::none_of(mask.sequences(), has_scores)) return;
+  // One query head would broadcast to any number.
+  const Case several = mask.shape().heads > 1 ? c : resized(c, "head_group", 2);
+  const int64_t heads = several.at("q").shape[1];
+  for (const int64_t wrong : {int64_t{0}, heads > 2 ? heads - 1 : heads + 1}) {
+    add_malformed(calls, several, [&](Case& m) {
+      for (const char* name : {"k", "v"}) m.at(name) = take(m.at(name), 1, Indices(wrong, 0));
+    });
+  }
+}
+
 void add_attention_mistakes(const Case& c, std::vector<Case>& calls) {
+  add_head_mistakes(c, calls);
   if (!c.params.shared_kv) add_resized(calls, c, "v", has_packed_keys(c) ? 0 : 2);
   for (const char* name : {"q_scale", "k_scale", "v_scale"}) add_resized(calls, c, name, 0);
   if (!c.params.leftpad_k.empty())

@@ -4,7 +4,10 @@ A test states the right value and shows that PyTorch misses it. One that starts 
 the fault is fixed in the installed PyTorch.
 """
 
+import contextlib
 import math
+import os
+import signal
 
 import pytest
 
@@ -58,6 +61,24 @@ def test_sdpa_with_no_keys_in_fp16():
     none = torch.zeros(1, 1, 0, 1, dtype=torch.float16)
     assert not sdpa(column(1, 1, dtype=torch.float16), none, none).any()
     assert sdpa(column(32768, 32768, dtype=torch.float16), none, none).isnan().all()
+
+
+def test_the_gradient_of_sdpa_with_no_keys_in_fp16():
+    none = torch.zeros(1, 1, 0, 1, dtype=torch.float16)
+    q = torch.zeros(1, 1, 2, 1, dtype=torch.float16, requires_grad=True)
+    sdpa(q, none, none).backward(column(32768, 32768, dtype=torch.float16))
+    assert q.grad.isnan().all()  # 0
+
+
+def test_sdpa_accepts_no_kv_head_and_its_math_operator_dies_of_it():
+    q, none = torch.ones(1, 2, 1, 1), torch.ones(1, 0, 1, 1)
+    assert sdpa(q, none, none, enable_gqa=True).shape == q.shape  # an error
+    if (child := os.fork()) == 0:
+        signal.signal(signal.SIGFPE, signal.SIG_DFL)  # GMP, if it is loaded, has a handler
+        with contextlib.suppress(RuntimeError):
+            torch._scaled_dot_product_attention_math(q, none, none, enable_gqa=True)
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGFPE  # an error
 
 
 @pytest.mark.parametrize(

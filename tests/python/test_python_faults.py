@@ -21,6 +21,14 @@ def jagged_sdpa(*tensors):
     return out.transpose(1, 2).values()
 
 
+def test_the_fast_path_of_mha_gives_nan_for_a_row_that_the_other_path_gives_zeros():
+    module = torch.nn.MultiheadAttention(2, 2, batch_first=True)
+    x, padding = torch.ones(1, 1, 2), torch.tensor([[True]])
+    assert module(x, x, x, padding, need_weights=False)[0].tolist() == [[[0, 0]]]
+    with torch.inference_mode():
+        assert module.eval()(x, x, x, padding, need_weights=False)[0].isnan().all()
+
+
 def test_jagged_sdpa_rounds_its_scores_to_16_bits():
     q, k, v = (torch.tensor(t, dtype=torch.bfloat16) for t in ([1.5], [171, 170], [0, 1]))
     dense = torch.nn.functional.scaled_dot_product_attention(*(t[None, :, None] for t in (q, k, v)))

@@ -62,8 +62,16 @@ def test_the_empty_row_nan_in_mha_is_found(kernfuzz, tmp_path):
 
 
 def test_sound_ready_made_targets_raise_no_alarm(kernfuzz):
-    targets = ["pytorch.sdpa.math", "pytorch.rms_norm", "pytorch.mha.fast_path"]
-    assert_clean(fuzz(kernfuzz, *targets, *ON_CPU, cases=200), judged=190)
+    result = fuzz(kernfuzz, "pytorch.sdpa.math", "pytorch.rms_norm", *ON_CPU, cases=200)
+    assert all(target["judged"] >= 190 for target in result.report["targets"])
+    # SDPA's one fault here is that it takes a call with no KV head.
+    (finding,) = result.report["findings"]
+    assert (finding["check"], "at least one head" in finding["detail"]) == ("validates", True)
+
+
+def test_the_fast_path_of_mha_fails_on_an_empty_row_and_on_nothing_else(kernfuzz):
+    (finding,) = fuzz(kernfuzz, "pytorch.mha.fast_path", *ON_CPU, cases=120).report["findings"]
+    assert (finding["check"], finding["cause"]) == ("non_finite", "empty_row")
 
 
 def test_ready_made_targets_that_cannot_run_are_reported(kernfuzz):

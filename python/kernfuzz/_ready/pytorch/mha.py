@@ -1,7 +1,8 @@
 """MultiheadAttention. With projections that only select, it computes plain attention exactly.
 
 It documents nothing about a row with no key, so only the damage that such a row does to other rows
-and to gradients counts. In 16 bits its unfused paths round the scores, so it is run in FP32.
+and to gradients counts. But the fast path stands in for one that gives such a row zeros, and is
+held to that. In 16 bits its unfused paths round the scores, so it is run in FP32.
 """
 
 from __future__ import annotations
@@ -91,7 +92,12 @@ def mha(
     return {"out": _heads(out, q), "module": module}
 
 
-@target("attention", name="pytorch.mha.fast_path", backward=False, **_DECLARATION)
+@target(
+    "attention",
+    name="pytorch.mha.fast_path",
+    backward=False,
+    **_DECLARATION | {"conventions": _DECLARATION["conventions"] | {"empty_row": "zero"}},
+)
 def fast_path(
     q: Tensor,
     k: Tensor,
