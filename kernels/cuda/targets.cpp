@@ -287,12 +287,13 @@ bool add_nvfp4_norm(const char* name, const std::string& op,
     "takes": ["inference", "mixed_dtypes", "weight", "bias", "weight_offset", "mod_scale",
               "mod_shift", "global_scale"],
     "quantize": [{"format": "nvfp4"}, {"format": "nvfp4", "scale_layout": "128x4"}])");
+  const bool centred = op == "layer_norm";
   return add(name, declaration, [=](const KernelCall& call, cudaStream_t stream) {
     const Nvfp4 q{.codes = reinterpret_cast<uint32_t*>(data_of(call.output("out"))),
                   .scales = call.output("out_scale").data<uint8_t>(),
                   .global_scale = call.input("global_scale"),
                   .tiled = call.text("quantize_layout") == "128x4"};
-    forward(norm_of(call, op == "layer_norm"), q, stream);
+    forward(norm_of(call, centred), q, stream);
   });
 }
 
