@@ -4,8 +4,12 @@
 // other gives one case's shape.
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
+#include <unistd.h>
+
+#include <fstream>
 
 #include "core/cases/case_file.hpp"
+#include "core/runner/memory_watch.hpp"
 #include "fuzz/campaign/catalog.hpp"
 #include "oracles/attention/matrix.hpp"
 #include "properties/generate/generators.hpp"
@@ -52,8 +56,8 @@ Seconds time_of(Work work) {
 }
 
 template <typename... Arguments>
-void add(const std::string& name, const Arguments&... arguments) {
-  benchmark::RegisterBenchmark(name.c_str(), arguments...)
+auto* add(const std::string& name, const Arguments&... arguments) {
+  return benchmark::RegisterBenchmark(name.c_str(), arguments...)
       ->UseManualTime()
       ->Unit(benchmark::kMicrosecond);
 }
@@ -135,11 +139,15 @@ void products(State& state, int count) {
   }
 }
 
+Target emulated_target(const std::string& name, const std::string& arch, Job& job) {
+  const Catalog catalog(KERNFUZZ_BUILD_DIR, {}, {.device = "emulated", .arch = arch});
+  return catalog.resolve({name}, job).front();
+}
+
 /// An emulated call, with all its checks on, is a whole round trip through the worker.
-void executor(State& state, const std::string& name, const Case& given) {
+void executor(State& state, const std::string& name, const std::string& arch, const Case& given) {
   Job job;
-  const Target target =
-      Catalog(KERNFUZZ_BUILD_DIR, {}, {.device = "emulated"}).resolve({name}, job).front();
+  const Target target = emulated_target(name, arch, job);
   const Case c = target.domain.as_called(given);
   const Subject subject = job.subject(target, kTimeout);
   const Reply first = subject.call(c, {});  // translates the kernels
@@ -159,6 +167,37 @@ void executor(State& state, const std::string& name, const Case& given) {
   state.counters["vs_plain_oracle"] = emulated / plain;
   state.counters["warp_instructions"] = instructions;
   state.counters["per_second"] = instructions * state.iterations() / emulated.count();
+}
+
+/// The most that any process which this one started has had resident.
+double peak_bytes_of_workers() {
+  double kib = 0;
+  for (const pid_t pid : family_of(getpid())) {
+    std::ifstream status(fmt::format("/proc/{}/status", pid));
+    for (std::string word; pid != getpid() && status >> word;) {
+      if (word == "VmHWM:" && status >> word) kib = std::max(kib, std::stod(word));
+    }
+  }
+  return 1024 * kib;
+}
+
+/// How far one emulated call raises the worker's peak, after a small one has loaded the kernels.
+void executor_memory(State& state, const std::string& arch, int length) {
+  Job job;
+  const Target target = emulated_target("cuda.attention", arch, job);
+  const Subject subject = job.subject(target, kTimeout);
+  Reply reply = subject.call(target.domain.as_called(attention_case(64)), {});
+  const double before = peak_bytes_of_workers();
+  const Case c = target.domain.as_called(attention_case(length));
+  for ([[maybe_unused]] auto iteration : state) {
+    const auto start = Clock::now();
+    reply = subject.call(c, {});
+    state.SetIterationTime(Seconds(Clock::now() - start).count());
+  }
+  if (!reply.has_results()) return state.SkipWithError("the call failed");
+  const double tensor_bytes = 8.0 * length * 64 * 2;  // Q, K, V, the output and their gradients
+  state.counters["added_bytes"] = peak_bytes_of_workers() - before;
+  state.counters["vs_tensors"] = state.counters["added_bytes"] / tensor_bytes;
 }
 
 /// PyTorch's own kernel beside ours: what Python, ATen and the stand-ins add to an emulated call.
@@ -200,18 +239,33 @@ void add_cuda_pytorch(const std::string& python) {
   }
 }
 
+void add_emulated_cases() {
+  add("executor/layer_norm/1x5120/forward", executor, "cuda.layer_norm_5120", "sm_80",
+      parse_case_file(R"({"format": 1, "op": "layer_norm", "dtype": "bf16",
+          "call": {"gradients": []}, "tensors": {"x": {"shape": [1, 5120]}}})")
+          .content);
+  add("executor/attention/128x128x64/train", executor, "cuda.attention", "sm_80",
+      attention_case(128));
+  Case c = attention_case(512);
+  add("executor/attention/512x512x64/train", executor, "cuda.attention", "sm_80", c);
+  add("executor/attention/512x512x64/train/sm_90", executor, "cuda.attention", "sm_90", c);
+  c.call.gradients.emplace();
+  add("executor/hopper_attention/512x512x64/forward", executor, "cuda.hopper_attention", "sm_90",
+      c);
+  for (const int length : {512, 5120}) {
+    add(fmt::format("executor_memory/attention/{0}x{0}x64/train", length), executor_memory, "sm_80",
+        length)
+        ->Iterations(1);
+  }
+}
+
 void add_single_cases() {
   add("oracle/attention/512x512x64", oracle_of, attention_case(512), Method::fastest);
   add("plain_oracle/attention/512x512x64", oracle_of, attention_case(512), Method::plain);
   add("values/attention/512x512x64", products<double>, 6);
   add("bounds/attention/512x512x64", products<float>, 10);
   if (!KERNFUZZ_HAVE_CUDA) return;
-  add("executor/layer_norm/1x5120/forward", executor, "cuda.layer_norm_5120",
-      parse_case_file(R"({"format": 1, "op": "layer_norm", "dtype": "bf16",
-          "call": {"gradients": []}, "tensors": {"x": {"shape": [1, 5120]}}})")
-          .content);
-  add("executor/attention/128x128x64/train", executor, "cuda.attention", attention_case(128));
-  add("executor/attention/512x512x64/train", executor, "cuda.attention", attention_case(512));
+  add_emulated_cases();
   if (const std::string python = variable("KERNFUZZ_CUDA_PYTHON"); !python.empty())
     add_cuda_pytorch(python);
 }
