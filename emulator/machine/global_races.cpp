@@ -98,12 +98,14 @@ void GlobalRaces::add_racy_read(const Region& region, uint64_t word, uint32_t by
 }
 
 // A read that nothing orders before this one stays, since a write would race with it first.
-void GlobalRaces::note_read(const Warp& warp, const Region& region, uint64_t word,
+bool GlobalRaces::note_read(const Warp& warp, const Region& region, uint64_t word,
                             GlobalWord& history, GlobalTouch now) {
   const uint32_t common = history.write.bytes & now.bytes;
   if (common != 0 && !comes_before(warp, history.write))
     add_racy_read(region, word, common & history_.changed_bytes(region, word), history.write, now);
-  if (history.read.bytes == 0 || comes_before(warp, history.read)) history.read = now;
+  if (history.read.bytes != 0 && !comes_before(warp, history.read)) return false;
+  history.read = now;
+  return true;
 }
 
 void GlobalRaces::suspect(const Region& region, uint64_t word, GlobalTouch now, GlobalTouch earlier,
@@ -152,12 +154,18 @@ void GlobalRaces::note(const Warp& warp, const Instruction& at, const Access& ac
     touch.strong = is_strong ? 1 : 0;
     records_.push_back(
         {touch, cluster_number(warp), warp.block->index, signals_, grid_->counts.global_accesses});
+    bool is_needed = verb != Verb::read;
     visit_words([&](uint64_t word, GlobalWord& history, GlobalTouch now) {
-      if (verb == Verb::read) return note_read(warp, region, word, history, now);
-      if ((history.write.bytes | history.read.bytes) != 0)
-        return note_write(warp, region, word, history, now);
-      history.write = now;
+      if (verb == Verb::read) {
+        is_needed = note_read(warp, region, word, history, now) || is_needed;
+      } else if ((history.write.bytes | history.read.bytes) != 0) {
+        note_write(warp, region, word, history, now);
+      } else {
+        history.write = now;
+      }
     });
+    // Where every block reads the same words, as in attention, few reads stay in the history.
+    if (!is_needed) records_.pop_back();
   }
   if (is_strong) note_contact(warp, verb != Verb::read, at.destinations != 0);
 }

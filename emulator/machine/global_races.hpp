@@ -68,7 +68,8 @@ class GlobalRaces {
 
   void note_contact(const Warp& warp, bool signals, bool listens);
   bool comes_before(const Warp& warp, GlobalTouch earlier) const;
-  void note_read(const Warp& warp, const Region& region, uint64_t word, GlobalWord& history,
+  /// Returns whether the history keeps it.
+  bool note_read(const Warp& warp, const Region& region, uint64_t word, GlobalWord& history,
                  GlobalTouch now);
   void note_write(const Warp& warp, const Region& region, uint64_t word, GlobalWord& history,
                   GlobalTouch now);

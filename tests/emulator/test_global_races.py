@@ -102,3 +102,16 @@ def test_a_racy_value_that_is_dropped_is_harmless_and_leaves_memory_as_one_run_d
     assert not faults_of(report)
     assert [race["memory"] for race in report["harmless_races"]] == ["y"]
     assert y[:256].tolist() == list(range(1, 257))
+
+
+def test_reads_of_words_that_another_block_has_read_take_no_room():
+    """More reads than a launch has records for come before the race."""
+    listing = Listing(
+        "",
+        """mul.lo.u32 %w, %block, 2200000;
+        MORE: ld.global.u32 %v, [%y]; setp.gt.s32 %p, %w, 0; sub.s32 %w, %w, 1; @%p bra MORE;
+        st.global.u32 [%y+4], %block; // write""",
+    )
+    zeros = np.zeros(2, np.uint32)
+    report = listing.run(zeros, zeros, grid=2, block=1, warp_budget=10**8)[1]
+    assert_found(report, [listing.line("write")], "with no fence or flag between")
