@@ -55,7 +55,7 @@ def case_of(run: Mapping[str, Any]) -> str:
 
 
 def calls(bench: Bench) -> None:
-    print("| Call | Warp instructions | Time | Times the oracle's | Times the plain oracle's |")
+    print("| Call | Warp instructions | CPU time | Times the oracle's | Times the plain oracle's |")
     print("|---|---|---|---|---|")
     for run in stages(bench.build, "^executor/", f"--benchmark_repetitions={max(bench.rounds, 2)}"):
         if run.get("aggregate_name") == "median":

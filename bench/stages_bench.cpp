@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <ctime>
 #include <fstream>
 
 #include "core/cases/case_file.hpp"
@@ -144,6 +145,24 @@ Target emulated_target(const std::string& name, const std::string& arch, Job& jo
   return catalog.resolve({name}, job).front();
 }
 
+/// The CPU time that these processes take for it.
+template <typename Work>
+Seconds cpu_time_of(const std::vector<pid_t>& processes, Work work) {
+  const auto so_far = [&] {
+    Seconds total{0};
+    for (const pid_t pid : processes) {
+      clockid_t clock{};
+      timespec time{};
+      if (clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &time) == 0)
+        total += std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+    }
+    return total;
+  };
+  const Seconds before = so_far();
+  DoNotOptimize(work());
+  return so_far() - before;
+}
+
 /// An emulated call, with all its checks on, is a whole round trip through the worker.
 void executor(State& state, const std::string& name, const std::string& arch, const Case& given) {
   Job job;
@@ -152,13 +171,15 @@ void executor(State& state, const std::string& name, const std::string& arch, co
   const Subject subject = job.subject(target, kTimeout);
   const Reply first = subject.call(c, {});  // translates the kernels
   if (!first.has_results() || !first.work) return state.SkipWithError("the call failed");
+  const std::vector<pid_t> all = family_of(getpid());
+  const OracleRequest plainly{.method = Method::plain};
   Seconds emulated{0};
   Seconds tuned{0};
   Seconds plain{0};
   for ([[maybe_unused]] auto iteration : state) {
-    const Seconds call = time_of([&] { return subject.call(c, {}); });
-    tuned += time_of([&] { return run_oracle(c, {}); });
-    plain += time_of([&] { return run_oracle(c, {}, OracleRequest{.method = Method::plain}); });
+    const Seconds call = cpu_time_of(all, [&] { return subject.call(c, {}); });
+    tuned += cpu_time_of(all, [&] { return run_oracle(c, {}); });
+    plain += cpu_time_of(all, [&] { return run_oracle(c, {}, plainly); });
     emulated += call;
     state.SetIterationTime(call.count());
   }
