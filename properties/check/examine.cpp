@@ -17,6 +17,13 @@ constexpr size_t kMostBatchedElements = 1U << 15U;
 // A batch of reruns cannot be stopped.
 constexpr double kLongestBatchedSeconds = 0.01;
 
+/// The mistake reads "tensors.v: cause" or "params.page_table[0]: cause".
+Symptom symptom_of_accepting(const std::string& mistake) {
+  std::string place = mistake.substr(0, mistake.find_first_of("[:"));
+  place.erase(0, place.find('.') + 1);
+  return {Check::validates, place};
+}
+
 MaybeFailure rejection_failure(const Domain& domain, const Subject& subject,
                                const Case& malformed) {
   const Reply reply = subject.call(domain.as_called(malformed), {});
@@ -27,15 +34,11 @@ MaybeFailure rejection_failure(const Domain& domain, const Subject& subject,
     hang.malformed = std::make_shared<Case>(malformed);
     return hang;
   }
-  // The mistake reads "tensors.v: cause" or "params.page_table[0]: cause".
   const std::string mistake = malformation(malformed);
-  std::string place = mistake.substr(0, mistake.find_first_of("[:"));
-  place.erase(0, place.find('.') + 1);
-  return Failure{{Check::validates, place},
+  return Failure{symptom_of_accepting(mistake),
                  fmt::format("it should have raised an error, but {}\n{}",
                              reply.fatal ? reply.fatal->detail : "it returned a result", mistake),
-                 INFINITY,
-                 std::make_shared<Case>(malformed),
+                 INFINITY, std::make_shared<Case>(malformed),
                  reply.fatal ? reply.fatal->site : std::nullopt};
 }
 
@@ -124,7 +127,12 @@ Verdict examine_reply(const Domain& domain, const Subject& subject, const Case& 
   if (contains(properties, Check::validates) &&
       contains(domain.declaration().promises, "validates")) {
     for (const Case& malformed : malformed_calls(c)) {
-      if (goes_on()) add_failure(verdict, rejection_failure(domain, subject, malformed));
+      // Each one that is accepted costs a worker, and would only join the same finding.
+      const bool is_familiar =
+          subject.is_familiar &&
+          subject.is_familiar(c, symptom_of_accepting(malformation(malformed)));
+      if (!is_familiar && goes_on())
+        add_failure(verdict, rejection_failure(domain, subject, malformed));
     }
   }
   return verdict;
