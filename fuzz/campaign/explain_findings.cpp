@@ -64,7 +64,8 @@ Explanation explain_finding(Job& job, const Target& target, const Finding& findi
       return true;
     };
     subject.restart();
-    if (original != nullptr && !finding.known) other_failures.push_back(original);
+    if (original != nullptr && !finding.known && cost_of(*original, {}) < kExplainBudget / 32)
+      other_failures.push_back(original);
     result = explain(Lab(target.domain, subject, c, symptom, may_run), original, other_failures);
   }
   result.needs_fusing = !stop() && passes_unfused(job, target, finding, patience);

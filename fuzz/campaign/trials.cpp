@@ -91,6 +91,8 @@ Seconds Trials::patience_for(const Case& c) const {
 
 bool Trials::is_familiar(const Case& c, const Symptom& symptom) const {
   return std::ranges::any_of(findings_, [&](const Finding& finding) {
+    // A familiar mistake is not tried again, and a run that may yet be green must try them all.
+    if (finding.known && symptom.check == Check::validates) return false;
     return !finding.flaky && may_explain(target_.domain, finding, c, {symptom});
   });
 }

@@ -183,7 +183,8 @@ class Inquiry {
                condition.holds(wider) && passes_without(wider, condition.name);
       };
       if (std::ranges::any_of(domain_.conditions(), is_new_need) &&
-          excess(with_plain_values(c, 1)) == 0.0 && excess(wider) >= kConvincingExcess)
+          excess(with_plain_values(c, 1)) == 0.0 && excess(wider) >= kConvincingExcess &&
+          !has_another_race(last_verdict_))
         return wider;
     }
     return std::nullopt;

@@ -164,7 +164,9 @@ bool draw_latent_shape(Recipe& recipe, AttentionShape& s) {
     s.value_dim = allowed("value_dim", d.can("unequal_dims") ? 512 : s.head_dim);
     s.sequences = allowed(s.packed ? "segments" : "batch", std::min<int64_t>(s.sequences, 3));
     s.queries = allowed("queries", std::min<int64_t>(s.queries, 2));
-    const int64_t room = std::max<int64_t>(work, 1 << 22) / (s.heads * s.head_dim);
+    constexpr int64_t kMostCacheElements = 1 << 25;
+    const int64_t room = std::min(std::max<int64_t>(work, 1 << 22) / (s.heads * s.head_dim),
+                                  kMostCacheElements / (s.sequences * s.head_dim));
     const bool unequal = s.page_size > 0 || d.can("unequal_lengths");
     s.keys = unequal ? allowed("keys", recipe.length(std::max<int64_t>(room, 1))) : s.queries;
   }

@@ -10,24 +10,28 @@ namespace {
 constexpr int64_t kMostKeys = 1 << 17;
 
 /// A few queries against a long cache, for a batch. Its cost is that of reading the cache.
-void draw_decoding(Recipe& recipe, int64_t cache_width, AttentionShape& s) {
-  s.sequences = recipe.one_of<int64_t>({1, 2, 2, 2, 2, 3, 4});
+void draw_decoding(Recipe& recipe, AttentionShape& s) {
   s.queries = recipe.chance(0.85) ? 1 : recipe.between(2, 8);
-  // Heads may be wider than this, or the target may want many, and then the cache is shorter.
+  // If a token of the whole batch is wider than this, the cache is shorter.
   constexpr int64_t kUsualWidth = 256;
-  const int64_t keys = recipe.model_size(4096, kMostKeys);
-  s.keys = keys * kUsualWidth / std::max(kUsualWidth, s.sequences * cache_width);
+  const int64_t width = s.sequences * s.head_dim * std::max(s.kv_heads, s.heads / 16);
+  s.keys = recipe.model_size(4096, kMostKeys) * kUsualWidth / std::max(kUsualWidth, width);
 }
 
 /// Training, or a prompt. Its cost is that of the scores.
-void draw_prefill(Recipe& recipe, bool unequal, int64_t query_width, AttentionShape& s) {
-  s.sequences = recipe.one_of<int64_t>({1, 1, 2});
-  const int64_t scores = recipe.model_size(1 << 24, int64_t{1} << 30) / (s.sequences * query_width);
+void draw_prefill(Recipe& recipe, bool unequal, AttentionShape& s) {
+  const Declaration& d = recipe.declaration();
+  const int64_t scores =
+      recipe.model_size(1 << 24, int64_t{1} << 30) / (s.sequences * s.heads * s.head_dim);
   const int64_t side = recipe.near_a_tile(std::llround(std::sqrt(scores)));
   // A chunk of a prompt sees all the tokens before it.
   const int64_t chunks = unequal ? int64_t{1} << recipe.between(0, 4) : 1;
   s.queries = std::max<int64_t>(side / chunks, 1);
   s.keys = unequal ? recipe.near_a_tile(side * chunks) : side;
+  if (!unequal) return;
+  // If the target wants more of one, there are fewer of the other.
+  s.queries = std::min(s.queries, 2 * scores / d.size_rule("keys").snap(1));
+  s.keys = std::min(s.keys, 2 * scores / d.size_rule("queries").snap(1));
 }
 
 }  // namespace
@@ -36,7 +40,8 @@ AttentionShape draw_model_shape(Recipe& recipe, bool packed, bool paged) {
   const Declaration& d = recipe.declaration();
   const auto allowed = [&](const char* axis, int64_t size) { return d.size_rule(axis).snap(size); };
   const bool unequal = paged || d.can("unequal_lengths");
-  const bool decodes = unequal && (allowed("queries", 256) < 16 || recipe.chance(0.7));
+  const bool decodes =
+      unequal && allowed("queries", 1) < 16 && (allowed("queries", 256) < 16 || recipe.chance(0.7));
   AttentionShape s{packed};
   s.head_dim = allowed("head_dim", recipe.one_of<int64_t>({64, 64, 64, 64, 128, 128, 128, 128, 128,
                                                            128, 80, 96, 192, 256}));
@@ -46,12 +51,14 @@ AttentionShape draw_model_shape(Recipe& recipe, bool packed, bool paged) {
   // Without a group, the same work buys a longer sequence.
   const bool grouped = d.can("gqa") && recipe.chance(decodes ? 0.95 : 0.4);
   s.heads = s.kv_heads * allowed("head_group", grouped ? group : 1);
+  s.sequences =
+      allowed(packed ? "segments" : "batch", decodes ? recipe.one_of<int64_t>({1, 2, 2, 2, 2, 3, 4})
+                                                     : recipe.one_of<int64_t>({1, 1, 2}));
   if (decodes) {
-    draw_decoding(recipe, s.head_dim * std::max(s.kv_heads, s.heads / 16), s);
+    draw_decoding(recipe, s);
   } else {
-    draw_prefill(recipe, unequal, s.head_dim * s.heads, s);
+    draw_prefill(recipe, unequal, s);
   }
-  s.sequences = allowed(packed ? "segments" : "batch", s.sequences);
   s.queries = allowed("queries", s.queries);
   s.keys = allowed("keys", s.keys);
   return s;

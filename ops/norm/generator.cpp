@@ -52,7 +52,9 @@ Shape draw_model_sizes(Recipe& recipe, bool batched) {
     return recipe.declaration().size_rule(axis).snap(size);
   };
   const int64_t batch = allowed("batch", batched ? recipe.between(1, 8) : 1);
-  const int64_t rows = recipe.chance(0.7) ? recipe.model_size(256, 1 << 13) : recipe.length(64);
+  const int64_t rows =
+      std::max(recipe.chance(0.7) ? recipe.model_size(256, 1 << 13) : recipe.length(64),
+               batch * allowed("rows", 1));
   std::vector<int64_t> widths{64,   128,  256,  384,  512,  768,  1024,  1536, 2048,
                               2560, 3584, 4096, 5120, 7168, 8192, 12288, 16384};
   const int64_t elements = recipe.model_size(1 << kMostRowBits, 1 << 23);

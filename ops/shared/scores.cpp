@@ -56,12 +56,13 @@ MaybeCause wrong_maximum(const Lab& lab, const ScoreShifts& shifts) {
   const std::string evidence = fmt::format(
       "The row's scores lie near {:.3g}, and it is right once they are shifted to 0", level);
   const Case mirrored = negated(c, shifts.mirrored);
-  if (level < 0 && lab.passes(mirrored))
+  const bool forward_is_right =
+      lab.trial()->verdict.failures.front().symptom.output.starts_with("grad_");
+  // Only the forward pass takes a maximum.
+  if (level < 0 && !forward_is_right && lab.passes(mirrored))
     return Cause{"maximum_from_zero", fmt::format("the row's maximum starts at 0, not -inf, so "
                                                   "every exp underflows. {}, or as far above it.",
                                                   evidence)};
-  const bool forward_is_right =
-      lab.trial()->verdict.failures.front().symptom.output.starts_with("grad_");
   if (!lab.fails(mirrored)) return std::nullopt;
   if (forward_is_right && shifts.saved_lses != nullptr) {
     if (!fits_rounded_lse(lab, shifts.saved_lses(lab.trial()->called))) return std::nullopt;

@@ -70,10 +70,14 @@ Shape draw_score_shape(Recipe& recipe) {
 
 /// The logits of a vocabulary, the scores of a long context, or those of a router's experts.
 Shape draw_model_logits(Recipe& recipe) {
-  const int64_t width = recipe.declaration().size_rule("width").snap(recipe.one_of<int64_t>(
-      {64, 256, 1024, 2048, 4096, 8192, 32000, 50257, 100352, 128256, 151936, 201088, 262144}));
-  const int64_t rows = recipe.model_size(1 << kMostRowBits, 1 << 23) / width;
-  return {recipe.declaration().size_rule("rows").snap(recipe.near_a_tile(rows)), width};
+  constexpr int64_t kMostElements = 1 << 23;
+  const SizeRule row_rule = recipe.declaration().size_rule("rows");
+  const auto wished = recipe.one_of<int64_t>(
+      {64, 256, 1024, 2048, 4096, 8192, 32000, 50257, 100352, 128256, 151936, 201088, 262144});
+  const int64_t width = recipe.declaration().size_rule("width").snap(
+      std::min(wished, kMostElements / row_rule.snap(1)));
+  const int64_t rows = recipe.model_size(1 << kMostRowBits, kMostElements) / width;
+  return {row_rule.snap(recipe.near_a_tile(rows)), width};
 }
 
 Shape draw_shape(Recipe& recipe, Case& c) {

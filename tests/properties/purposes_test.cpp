@@ -54,6 +54,20 @@ TEST(Purposes, AModelLikeCaseKeepsToTheSizesThatATargetTakes) {
   EXPECT_GE(groups.size(), 4);
 }
 
+TEST(Purposes, OneLargeSizeThatATargetRequiresShortensTheOthers) {
+  for (const auto& [op, rest] :
+       {std::pair("softmax", R"("sizes": {"rows": [1024]})"),
+        {"rms_norm", R"("sizes": {"rows": [16384]})"},
+        {"attention", R"("takes": ["unequal_lengths"], "sizes": {"batch": [128]})"}}) {
+    const Domain domain(
+        parse_declaration(fmt::format(R"({{"op": "{}", "dtypes": ["fp32"], {}}})", op, rest)));
+    for (int64_t number = 0; number < 6; ++number) {
+      const Case c = drawn_for(domain, Purpose::model_like, number);
+      for (const auto& [name, tensor] : c.tensors) EXPECT_LE(tensor.values.size(), 1U << 25U) << op;
+    }
+  }
+}
+
 TEST(Purposes, MalformedCallsHaveWrongCountsOfHeads) {
   const Domain domain(parse_declaration(R"({"op": "attention", "dtypes": ["fp32"],
       "sizes": {"kv_heads": [4]}})"));

@@ -113,6 +113,10 @@ def carries():
         )
         if opcode.startswith("madc") or ".cc" in opcode or third == "":
             yield Form(f"{opcode} with carry", body, f"{kind} u32", f"{kind} {kind} {kind} u32")
+    # Only the opposite operation can tell a carry from the absence of a borrow.
+    for first, second in [("sub", "add"), ("add", "sub")]:
+        body = f"{first}.cc.u32 %d0, %a0, %a1; {second}c.u32 %d1, 0, 0;"
+        yield Form(f"{second}c after {first}.cc", body, "u32 u32", "u32 u32")
 
 
 def wide_registers():
