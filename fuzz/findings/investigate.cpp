@@ -176,7 +176,7 @@ class Inquiry {
     if (!is_of_values(symptom_.check) || repeats_ > 1) return std::nullopt;
     for (const Axis& axis : axes_of(c)) {
       if (axis.size != 1 || is_independent(c.op, axis) || exhausted()) continue;
-      const Case wider = resized(c, axis.name, 2);
+      Case wider = resized(c, axis.name, 2);
       if (!domain_.admits(wider)) continue;
       const auto is_new_need = [&](const Condition& condition) {
         return condition.kind == Kind::values && !condition.incidental && !condition.holds(c) &&

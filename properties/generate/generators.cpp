@@ -85,7 +85,7 @@ int64_t alike_size(Draw& draw, int64_t size, bool is_independent) {
   return size - step * draw.between(0, (size - least) / step);
 }
 
-Case with_alike_sizes(const Domain& domain, Case c, CaseId id) {
+Case with_alike_sizes(const Domain& domain, const Case& c, CaseId id) {
   Draw draw{rc::Random(id.variation)};
   Case cut = c;
   std::map<std::string_view, int64_t> sizes;
@@ -141,7 +141,8 @@ Case case_number(const rc::Gen<Case>& generator, uint64_t seed, int64_t index) {
 Case case_of(const Domain& domain, Inputs inputs, uint64_t seed, CaseId id) {
   const auto [random, size] = stream_and_size(seed, id.number);
   Case c = draw_case(domain, inputs, random, size, id);
-  return id.resize == Resize::none ? c : with_alike_sizes(domain, std::move(c), id);
+  if (id.resize != Resize::none) c = with_alike_sizes(domain, c, id);
+  return c;
 }
 
 CaseId campaign_case(int64_t number) {
