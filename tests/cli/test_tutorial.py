@@ -11,7 +11,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from conftest import PROGRAM, ROOT, needs_nvcc
 from test_readme import FENCED, without_times
 
@@ -45,7 +44,6 @@ def run_line(line, folder):
 
 
 @needs_nvcc
-@pytest.mark.nightly
 def test_the_tutorial_does_what_it_says(tmp_path):
     kernel, output = tmp_path / "project/norm.cu", ""
     kernel.parent.mkdir()
