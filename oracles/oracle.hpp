@@ -51,6 +51,18 @@ struct SumRule {
   double bound;
 };
 
+/// An element that disagrees with others of its row. Their results, each times its weight, move
+/// the range that it should lie in; `low` and `high` are for the results that the kernel gave.
+struct Relation {
+  int64_t element;
+  double low;
+  double high;
+  std::vector<int64_t> given;
+  std::vector<double> weights;
+  /// The row may agree with itself, but only by numbers that rounding cannot give.
+  bool is_of_range = false;
+};
+
 /// The right answer for one output.
 struct Reference {
   DType dtype = DType::fp32;
@@ -62,6 +74,7 @@ struct Reference {
   std::vector<double> low;  ///< If not empty: the range of any weighted mean, margin included.
   std::vector<double> high;
   std::vector<SumRule> sums;
+  std::vector<Relation> relations;  ///< See `narrow_row`.
 
   bool is_lse = false;         ///< See `Output`.
   std::vector<int64_t> empty;  ///< Elements that belong to a row in which all is masked.
@@ -83,7 +96,7 @@ enum class Method : uint8_t { fastest, plain };
 /// What a kernel returned, as far as it is known, and how much of a case to compute.
 struct OracleRequest {
   const Tensor* kernel_out = nullptr;
-  const Tensors* kernel_outputs = nullptr;
+  const Tensors* kernel_outputs = nullptr;  ///< They narrow codes and ill-conditioned rows.
   int64_t sample_above = kSampleAbove;
   Method method = Method::fastest;
 };

@@ -184,4 +184,29 @@ void quantize_output(const Case& c, const Precision& precision, const Tensors* k
   QuantizeOracle(c, precision, kernel_outputs, expected).run();
 }
 
+void read_codes(const Case& c, const Tensors& kernel_outputs, int64_t row, std::vector<double>& y,
+                std::vector<double>& e_y) {
+  const Quantize& q = c.params.quantize;
+  const Tensor& codes = kernel_outputs.at("out");
+  const int64_t width = codes.shape.back();
+  const ScaleGrid grid(q, std::ssize(codes.values) / width, width);
+  const auto scales = kernel_outputs.find("out_scale");
+  const DType dtype = code_dtype(q);
+  y.assign(width, 0);
+  e_y.assign(width, INFINITY);
+  for (int64_t k = 0; k < grid.per_row; ++k) {
+    const double scale = q.block == Quantize::kGiven      ? number_or(c, "given_scale", 1)
+                         : scales != kernel_outputs.end() ? scales->second.values[grid.at(row, k)]
+                                                          : 0;
+    const double step = scale / number_or(c, "global_scale", 1);
+    if (!(scale > 1 / kFarScale && step > 1 / kFarScale && step < kFarScale)) continue;
+    for (int64_t j = k * grid.block; j < (k + 1) * grid.block; ++j) {
+      const double code = codes.values[row * width + j];
+      y[j] = code * step;
+      if (std::abs(code) < largest(dtype))
+        e_y[j] = (ulp(dtype, code) / 2 + 2 * kDivision * std::abs(code)) * step;
+    }
+  }
+}
+
 }  // namespace kernfuzz

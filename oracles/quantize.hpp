@@ -16,4 +16,9 @@ inline bool is_quantized(const Case& c) { return c.params.quantize.format != Qua
 void quantize_output(const Case& c, const Precision& precision, const Tensors* kernel_outputs,
                      Expected& expected);
 
+/// Where one row of y lay, by a kernel's codes and scales. The error is infinite where they do not
+/// tell, as for a code that has saturated.
+void read_codes(const Case& c, const Tensors& kernel_outputs, int64_t row, std::vector<double>& y,
+                std::vector<double>& e_y);
+
 }  // namespace kernfuzz

@@ -110,6 +110,24 @@ OutputRule rule_in(const Expected& expected, const std::string& output,
   return {declaration.conventions, expected.outputs.at(output), !expected.extreme.empty()};
 }
 
+/// What any correct kernel passes, whichever mean and rstd it has.
+Assertion agreement(const std::string& output, const Relation& relation, const Tensor& seen) {
+  Assertion assertion{
+      .kind = Assertion::Kind::sum_within,
+      .output = output,
+      .elements = {relation.element},
+      .expected = {(relation.low + relation.high) / 2},
+      .tolerance = {(relation.high - relation.low) / 2},
+      .remark = "Each element alone is ill-conditioned, but the row shares its rounding errors.",
+      .weights = {1}};
+  for (size_t i = 0; i < relation.given.size(); ++i) {
+    assertion.elements.push_back(relation.given[i]);
+    assertion.weights.push_back(-relation.weights[i]);
+    assertion.expected[0] -= relation.weights[i] * seen.values[relation.given[i]];
+  }
+  return assertion;
+}
+
 /// The bounds of gradients are tighter when the kernel's own `out` is known, and those of codes
 /// when its scales are. They hold only for a kernel with those results, so they are the last
 /// resort.
@@ -124,6 +142,8 @@ Assertion failing_elements(const Case& called, const Declaration& declaration,
     const Expected tighter = in_written_dtypes(
         declaration,
         run_oracle(called, declaration.precision, {&results.outputs.at("out"), &results.outputs}));
+    if (const auto& relations = tighter.outputs.at(output).relations; !relations.empty())
+      return agreement(output, relations.front(), seen);
     exact = elementwise(output, rule_in(tighter, output, declaration), &seen);
     exact.remark =
         "These tolerances take the other results to be as they were when the test was written.";

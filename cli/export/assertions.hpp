@@ -8,7 +8,7 @@ namespace kernfuzz {
 struct Assertion {
   enum class Kind : uint8_t {
     within,      ///< Each element is within its tolerance of what is expected.
-    sum_within,  ///< Their sum is.
+    sum_within,  ///< Their sum is, each times its weight if there are any.
     finite,
     not_finite,
     same_as_first,  ///< All of the output has the bits of `elements` in the test's first call.
@@ -21,6 +21,7 @@ struct Assertion {
   std::vector<double> tolerance;  ///< One, or one for each element.
   Shape shape;
   std::string remark;
+  std::vector<double> weights;
 };
 
 /// Restates the checks of a call: those that `results` fail, or all of them if they fail none or

@@ -164,6 +164,12 @@ class TestWriter {
     }
     const std::string actual = picked(all, assertion.elements);
     if (assertion.kind == Kind::within) return within(assertion, actual);
+    if (assertion.kind == Kind::sum_within && !assertion.weights.empty()) {
+      source_.use("weighted_sum");
+      const std::string sum =
+          source_.call("weighted_sum", {actual, source_.values(assertion.weights, {})});
+      return within(assertion, source_.list({sum}));
+    }
     if (assertion.kind == Kind::sum_within) {
       source_.use("sum");
       return within(assertion, source_.list({"sum(" + actual + ")"}));

@@ -23,6 +23,12 @@ MaybeCause absent_tensor(const Lab& lab) {
   return std::nullopt;
 }
 
+/// Then no variance gives its numbers, though each may be within the wide bound of such a row.
+bool disagrees_with_itself(const Lab& lab, const Trial& trial, const std::string& output) {
+  const Expected expected = expected_of(trial.called, lab.declared(), trial.reply.results);
+  return !std::ranges::all_of(expected.outputs.at(output).relations, &Relation::is_of_range);
+}
+
 MaybeCause one_pass_variance(const Lab& lab) {
   const Case& c = lab.smallest();
   if (!is_centred(c.op) || !has_wrong_values(lab) || !lab.holds("offset_row")) return std::nullopt;
@@ -34,6 +40,7 @@ MaybeCause one_pass_variance(const Lab& lab) {
   if (output != "out" && output != "rstd") return std::nullopt;
   const auto fits = output == "out" ? fits_one_pass_variance : fits_one_pass_rstd;
   const Case called = with_kernel_mask(trial.called, trial.reply.results.outputs);
+  if (disagrees_with_itself(lab, trial, output)) return std::nullopt;
   if (!fits(called, lab.declared().precision, *trial.output(output))) return std::nullopt;
   return Cause{
       "one_pass_variance",

@@ -1,4 +1,5 @@
 #include "oracles/norm/oracle.hpp"
+#include "oracles/norm/shared_statistics.hpp"
 #include "oracles/norm/stages.hpp"
 #include "oracles/quantize.hpp"
 #include "oracles/rounding.hpp"
@@ -37,6 +38,7 @@ Expected norm_oracle(const Case& c, const Precision& precision, const OracleRequ
                                       ? tuned_norm_oracle(c, precision)
                                       : std::nullopt;
   Expected expected = tuned ? std::move(*tuned) : plain_norm_oracle(c, precision, request);
+  narrow_by_shared_statistics(c, precision, request, expected);
   if (is_quantized(c)) quantize_output(c, precision, request.kernel_outputs, expected);
   if (!precision.exact_residual_sum || !(c.has("residual") || has_dropout(c)) || !c.has("grad_out"))
     return expected;

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/base/kernel_name.hpp"
+#include "core/base/words.hpp"
 #include "oracles/dropout.hpp"
 #include "properties/check/survey.hpp"
 #include "properties/declare/out_dtype.hpp"
@@ -99,6 +100,15 @@ class OutputJudge {
     return failure;
   }
 
+  std::string disagreement(const Relation& relation) const {
+    Names given;
+    for (const int64_t i : relation.given) given.push_back(element(i));
+    return fmt::format("{} is {}; {}it should lie between {} and {}", element(relation.element),
+                       value_text(seen_[relation.element]),
+                       given.empty() ? "" : fmt::format("to agree with {}, ", listed(given)),
+                       value_text(relation.low), value_text(relation.high));
+  }
+
   std::optional<Failure> mismatch() {
     // Where the terms are all 0, any wrong number would be infinitely far off.
     constexpr double kGreatestError = 1e12;
@@ -121,8 +131,12 @@ class OutputJudge {
       verdict_.worst_share = std::max(verdict_.worst_share, worst_share);
     if (worst_share <= kMargin) return std::nullopt;
     Failure failure = wrong_element(Check::mismatch, worst, "is " + value_text(seen_[worst]));
-    if (!rule_.wrongly_finite(worst, seen_[worst]))
+    const auto relation = std::ranges::find(reference_.relations, worst, &Relation::element);
+    if (relation != reference_.relations.end()) {
+      failure.detail = disagreement(*relation);
+    } else if (!rule_.wrongly_finite(worst, seen_[worst])) {
       failure.detail += fmt::format(", and rounding explains {:.2g}", reference_.bound[worst]);
+    }
     failure.excess = worst_share / kMargin;
     failure.error = greatest_error;
     failure.mean_error = share_of_output(errors);

@@ -211,6 +211,7 @@ def test_an_ill_conditioned_case_is_judged_only_for_a_check_that_was_made(
     """
     case = json.loads((CORPUS / "layer_norm/near-constant-row.json").read_text())
     case |= {"dtype": "fp32", "finding": {"target": "t", "check": check, "output": output}}
+    case["tensors"] = {"x": {"shape": [1, 64], "values": [2.0**20] * 62 + [2.0**20 + 0.125] * 2}}
     del case["saved_for"]
     if check is None:
         del case["finding"]

@@ -179,7 +179,7 @@ def test_a_refused_part_makes_it_incomplete(python_target, tmp_path):
 
 
 def test_tensors_on_which_a_wrong_value_would_pass_are_not_tested(kernfuzz, tmp_path):
-    x = torch.tensor([[15.6875] * 2 + [15.75] * 5118], dtype=torch.bfloat16)
+    x = torch.tensor([[2.0**20] * 2 + [2.0**20 + 0.125] * 5118])  # one step of FP32 apart
     torch.save({"x": x, "eps": 1e-6}, tmp_path / "t.pt")
     result = kernfuzz("minimize", "cpu.layer_norm", "--tensors=t.pt", "--cases=0")
     assert result.returncode == 3

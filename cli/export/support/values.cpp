@@ -37,6 +37,11 @@ Values slice(const Values& all, size_t first, size_t end, size_t step) {
 // == sum
 double sum(const Values& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 
+// == weighted_sum
+double weighted_sum(const Values& values, const Values& weights) {
+  return std::inner_product(values.begin(), values.end(), weights.begin(), 0.0);
+}
+
 // == assert_within
 // Elements are in row-major order. The tolerance is one number, or one for each element.
 void expect_within(const char* name, const Values& actual, const Values& expected,

@@ -7,6 +7,11 @@ from typing import Any
 ANY = None  # an element that the kernel may leave undefined
 
 
+# == weighted_sum
+def weighted_sum(values: list[float], weights: list[float]) -> float:
+    return math.fsum(value * weight for value, weight in zip(values, weights))
+
+
 # == assert_within
 def assert_within(name: str, actual: list[float], expected: list[Any], tolerance: Any) -> None:
     """Elements are in row-major order. The tolerance is one number, or one for each element."""
