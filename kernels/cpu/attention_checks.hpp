@@ -8,8 +8,7 @@ namespace kernfuzz::cpu {
 
 inline void check_operands(const Layout& layout) {
   const Attention& a = layout.a;
-  require(std::min({layout.heads, layout.kv_heads, layout.head_dim, layout.value_dim}) > 0,
-          "there must be at least one head, of at least one element");
+  require(std::min(layout.heads, layout.kv_heads) > 0, "there must be at least one head");
   require(layout.heads % layout.kv_heads == 0, "the heads of k do not divide those of q");
   const auto with_width = [](Tensor tensor, int64_t width) {
     tensor.shape[tensor.rank - 1] = width;

@@ -18,8 +18,7 @@ class Forward {
         layout_(a),
         tiles_(layout_, false, scratch),
         out_(tiles_.rows, layout_.value_dim, scratch),
-        stats_{scratch.floats(a.q.count() / layout_.head_dim),
-               scratch.floats(a.q.count() / layout_.head_dim)} {}
+        stats_{scratch.floats(layout_.query_rows()), scratch.floats(layout_.query_rows())} {}
 
   SoftmaxStats run() const {
     for (int64_t i = 0; i < layout_.sequences; ++i) {

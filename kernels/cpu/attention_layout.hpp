@@ -61,6 +61,8 @@ struct Layout {
     return {sequences, query, queries - query, key, keys - key, 0};
   }
 
+  int64_t query_rows() const { return (packed ? 1 : sequences) * heads * queries; }
+
   int64_t most_keys() const {
     int64_t most = 0;
     for (int64_t i = 0; i < sequences; ++i) most = std::max(most, sequence(i).keys);

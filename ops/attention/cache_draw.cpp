@@ -153,24 +153,26 @@ bool draws_paged_prefill(Recipe& recipe) {
 bool draw_latent_shape(Recipe& recipe, AttentionShape& s) {
   const Declaration& d = recipe.declaration();
   if (!recipe.use("shared_kv", d.gradients.empty() ? 0.6 : 0.06)) return false;
-  const auto allowed = [&](const char* axis, int64_t size) { return d.size_rule(axis).snap(size); };
   // The larger cases get DeepSeek's sizes, and are cut down in their lengths to make up for that.
   const int64_t work = s.sequences * s.heads * s.queries * s.keys * s.head_dim;
   if (work >= 1 << 13 && recipe.chance(0.4)) {
     const int64_t group = recipe.one_of<int64_t>({16, 32, 64, 128, recipe.between(16, 128)});
-    s.kv_heads = allowed("kv_heads", 1);
-    s.heads = s.kv_heads * (d.can("gqa") ? allowed("head_group", group) : 1);
-    s.head_dim = allowed("head_dim", 576);
-    s.value_dim = allowed("value_dim", d.can("unequal_dims") ? 512 : s.head_dim);
-    s.sequences = allowed(s.packed ? "segments" : "batch", std::min<int64_t>(s.sequences, 3));
-    s.queries = allowed("queries", std::min<int64_t>(s.queries, 2));
+    s.kv_heads = recipe.allowed("kv_heads", 1);
+    s.heads = s.kv_heads * (d.can("gqa") ? recipe.allowed("head_group", group) : 1);
+    s.head_dim = recipe.allowed("head_dim", 576);
+    s.value_dim = recipe.allowed("value_dim", d.can("unequal_dims") ? 512 : s.head_dim);
+    s.sequences =
+        recipe.allowed(s.packed ? "segments" : "batch", std::min<int64_t>(s.sequences, 3));
+    s.queries = recipe.allowed("queries", std::min<int64_t>(s.queries, 2));
     constexpr int64_t kMostCacheElements = 1 << 25;
     const int64_t room = std::min(std::max<int64_t>(work, 1 << 22) / (s.heads * s.head_dim),
                                   kMostCacheElements / (s.sequences * s.head_dim));
     const bool unequal = s.page_size > 0 || d.can("unequal_lengths");
-    s.keys = unequal ? allowed("keys", recipe.length(std::max<int64_t>(room, 1))) : s.queries;
+    s.keys =
+        unequal ? recipe.allowed("keys", recipe.length(std::max<int64_t>(room, 1))) : s.queries;
   }
-  if (s.value_dim > s.head_dim) s.value_dim = allowed("value_dim", recipe.length(s.head_dim));
+  if (s.value_dim > s.head_dim)
+    s.value_dim = recipe.allowed("value_dim", recipe.length(s.head_dim));
   return true;
 }
 

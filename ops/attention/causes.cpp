@@ -14,7 +14,7 @@ namespace {
 /// The rows of k and v that a query may not see: those of other sequences, or else of its own.
 std::vector<bool> hidden_rows(const Case& c, const AttentionMask& mask, const Query& query,
                               bool own) {
-  std::vector<bool> hidden(c.at("v").values.size() / mask.shape().value_dim);
+  std::vector<bool> hidden(head_rows(c.at("v")));
   const KeyRange band = mask.band(query);
   const int64_t stored = is_ragged(c) ? query.sequence.keys : mask.shape().keys;
   if (!own && is_packed(c)) hidden.flip();
@@ -212,13 +212,6 @@ MaybeCause running_maximum(const Lab& lab) {
                "reverse order, and so are equal scores."};
 }
 
-double lse_of_wrong_row(const Lab& lab) {
-  const AttentionMask mask(lab.smallest());
-  const std::optional<Query> query = wrong_query(lab, mask);
-  return query ? run_oracle(lab.trial()->called, {}).outputs.at("lse").value[mask.lse_index(*query)]
-               : 0;
-}
-
 std::vector<double> lse_of_each_query(const Case& c) {
   const AttentionMask mask(c);
   const std::vector<double> lse = run_oracle(c, {}).outputs.at("lse").value;
@@ -226,6 +219,12 @@ std::vector<double> lse_of_each_query(const Case& c) {
   mask.for_each_query(
       [&](const Query& query) { by_row[mask.query_row(query)] = lse[mask.lse_index(query)]; });
   return by_row;
+}
+
+double lse_of_wrong_row(const Lab& lab) {
+  const AttentionMask mask(lab.smallest());
+  const std::optional<Query> query = wrong_query(lab, mask);
+  return query ? lse_of_each_query(lab.trial()->called)[mask.query_row(*query)] : 0;
 }
 
 MaybeCause wrong_score_maximum(const Lab& lab) {

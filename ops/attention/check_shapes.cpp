@@ -121,9 +121,11 @@ void check_attention_shapes(const Case& c) {
     }
   }
   const AttentionShape s = attention_shape(c);
-  if (std::min({s.heads, s.kv_heads, s.head_dim, s.value_dim}) == 0) {
-    reject("tensors", "the shapes need at least one head, of at least one element");
-  }
+  if (std::min(s.heads, s.kv_heads) == 0) reject("tensors", "the shapes need at least one head");
+  if ((s.head_dim == 0) != (s.value_dim == 0))
+    reject("tensors", "a head size of 0 must be that of q, k and v alike");
+  if (s.head_dim == 0 && !can_have_empty_heads(c))
+    reject("tensors", "a head size of 0 does not go with pages, codes, a rotation or dropout");
   if (s.heads % s.kv_heads != 0) {
     reject("tensors.k", "its {} heads do not divide the {} of q", s.kv_heads, s.heads);
   }
@@ -147,6 +149,11 @@ void check_attention_shapes(const Case& c) {
   check_given_scale(c);
   check_work(c, s);
   check_weight_dropout(c);
+}
+
+bool can_have_empty_heads(const Case& c) {
+  return !is_paged(c) && !has_codes(c) && !is_quantized(c) && !c.has("cos") && !has_dropout(c) &&
+         !c.params.shared_kv;
 }
 
 }  // namespace kernfuzz

@@ -166,6 +166,8 @@ Conditions shape_conditions() {
          return is_packed(c) && filled_segments(c).size() + 1 < c.params.cu_seqlens_q.size();
        },
        drop_empty_segments},
+      {"empty_head", "a head size of 0", Kind::structure,
+       [](const Case& c) { return c.at("q").shape.back() == 0; }, fill_empty_axes},
       // A kernel that takes packed sequences, and also pages, need not take both at once.
       {"packed", "packed sequences", Kind::feature,
        [](const Case& c) { return has_packed_keys(c); }, unpack, false, nullptr, "paged_prefill"},

@@ -76,9 +76,16 @@ AttentionShape draw_shape(Recipe& recipe) {
                                 ? recipe.one_of<int64_t>({1, 16, 16, 32, 64, 128, 256})
                                 : recipe.length(std::min<int64_t>(2 * s.keys, 256)));
   }
-  if (!paged && recipe.use("zero_size", 0.01))
-    *recipe.one_of({&s.queries, &s.keys, packed ? &s.keys : &s.sequences}) = 0;
   return s;
+}
+
+/// Returns whether it is the heads that are to be empty. They are cut once all else is drawn.
+bool draw_zero_size(Recipe& recipe, AttentionShape& s) {
+  if (s.page_size > 0 || !recipe.use("zero_size", 0.01)) return false;
+  int64_t* const size =
+      recipe.one_of<int64_t*>({&s.queries, &s.keys, s.packed ? &s.keys : &s.sequences, nullptr});
+  if (size != nullptr) *size = 0;
+  return size == nullptr;
 }
 
 // On entry `s.queries` and `s.keys` are the longest segment's; on return they are the totals.
@@ -226,7 +233,7 @@ void draw_score_trend(Recipe& recipe, const AttentionShape& s, Case& c) {
 // All scores are within 1 of 0, so every key counts. K is high where V is, so the terms of grad_q
 // have one sign, as those of out, grad_k and grad_v do.
 void draw_tight_values(Recipe& recipe, const Shape& q, Shape kv, int64_t value_dim, Case& c) {
-  const TightValues tight = recipe.values([](Recipe& r) { return TightValues(r); });
+  const TightValues tight = TightValues::drawn(recipe);
   const bool both_signs = recipe.chance(0.4) && !tight.is_sparse();
   const auto tokens = [](const Shape& shape) {
     return lines_along(shape, shape.size() == 3 ? 0 : 2);
@@ -314,6 +321,7 @@ void draw_attention_values(Recipe& recipe, const AttentionShape& s, double hard,
 Case draw_attention(Recipe& recipe) {
   Case c{recipe.declaration().op, recipe.dtype()};
   AttentionShape shape = draw_shape(recipe);
+  const bool has_empty_heads = draw_zero_size(recipe, shape);
   c.params.shared_kv = draw_latent_shape(recipe, shape);
   if (const AttentionShape longest = shape; shape.packed) {
     (shape.page_size > 0 ? draw_prefill_queries : draw_packing)(recipe, shape, c.params);
@@ -336,6 +344,8 @@ Case draw_attention(Recipe& recipe) {
   if (recipe.purpose() == Purpose::model_like && shape.keys > 256 * shape.queries &&
       !contains(recipe.declaration().required, "backward") && recipe.chance(0.9))
     drop_backward(c);
+  if (has_empty_heads && can_have_empty_heads(c))
+    c = keep(keep(c, "head_dim", {}), "value_dim", {});
   return c;
 }
 

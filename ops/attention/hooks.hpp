@@ -9,6 +9,8 @@
 namespace kernfuzz {
 
 void check_attention_shapes(const Case& c);
+/// Whether its options go with a head size of 0.
+bool can_have_empty_heads(const Case& c);
 std::vector<Axis> attention_axes(const Case& c);
 /// Resizes the tensors whose shapes follow the longest sequence.
 void fit_to_lengths(Case& c);

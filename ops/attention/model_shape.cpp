@@ -38,29 +38,29 @@ void draw_prefill(Recipe& recipe, bool unequal, AttentionShape& s) {
 
 AttentionShape draw_model_shape(Recipe& recipe, bool packed, bool paged) {
   const Declaration& d = recipe.declaration();
-  const auto allowed = [&](const char* axis, int64_t size) { return d.size_rule(axis).snap(size); };
   const bool unequal = paged || d.can("unequal_lengths");
-  const bool decodes =
-      unequal && allowed("queries", 1) < 16 && (allowed("queries", 256) < 16 || recipe.chance(0.7));
+  const bool decodes = unequal && recipe.allowed("queries", 1) < 16 &&
+                       (recipe.allowed("queries", 256) < 16 || recipe.chance(0.7));
   AttentionShape s{packed};
-  s.head_dim = allowed("head_dim", recipe.one_of<int64_t>({64, 64, 64, 64, 128, 128, 128, 128, 128,
-                                                           128, 80, 96, 192, 256}));
+  s.head_dim = recipe.allowed(
+      "head_dim",
+      recipe.one_of<int64_t>({64, 64, 64, 64, 128, 128, 128, 128, 128, 128, 80, 96, 192, 256}));
   s.value_dim = s.head_dim;
-  s.kv_heads = allowed("kv_heads", recipe.chance(0.85) ? 1 : 2);
+  s.kv_heads = recipe.allowed("kv_heads", recipe.chance(0.85) ? 1 : 2);
   const auto group = recipe.one_of<int64_t>({4, 4, 4, 5, 6, 7, 8, 8, 8, 8, 12, 16, 16});
   // Without a group, the same work buys a longer sequence.
   const bool grouped = d.can("gqa") && recipe.chance(decodes ? 0.95 : 0.4);
-  s.heads = s.kv_heads * allowed("head_group", grouped ? group : 1);
-  s.sequences =
-      allowed(packed ? "segments" : "batch", decodes ? recipe.one_of<int64_t>({1, 2, 2, 2, 2, 3, 4})
-                                                     : recipe.one_of<int64_t>({1, 1, 2}));
+  s.heads = s.kv_heads * recipe.allowed("head_group", grouped ? group : 1);
+  s.sequences = recipe.allowed(
+      packed ? "segments" : "batch",
+      decodes ? recipe.one_of<int64_t>({1, 2, 2, 2, 2, 3, 4}) : recipe.one_of<int64_t>({1, 1, 2}));
   if (decodes) {
     draw_decoding(recipe, s);
   } else {
     draw_prefill(recipe, unequal, s);
   }
-  s.queries = allowed("queries", s.queries);
-  s.keys = allowed("keys", s.keys);
+  s.queries = recipe.allowed("queries", s.queries);
+  s.keys = recipe.allowed("keys", s.keys);
   return s;
 }
 

@@ -54,9 +54,9 @@ using ScoreRule = std::function<double(const Score&)>;
 
 Score score_of(const Case& c, const AttentionMask& mask, const Query& query, int64_t key) {
   const AttentionShape& s = mask.shape();
-  const float* q = &c.at("q").values[mask.query_row(query) * s.head_dim];
+  const float* q = c.at("q").values.data() + mask.query_row(query) * s.head_dim;
   const float* k =
-      &c.at("k").values[mask.key_row(query.sequence, mask.kv_head(query), key) * s.head_dim];
+      c.at("k").values.data() + mask.key_row(query.sequence, mask.kv_head(query), key) * s.head_dim;
   const double product =
       std::inner_product(q, q + s.head_dim, k, 0.0, std::plus(), std::multiplies<double>());
   return {&c.params,

@@ -12,8 +12,8 @@ namespace {
 
 std::vector<ValuesInUse> tokens_in_use(const Case& c) {
   const AttentionMask mask(c);
-  std::vector<bool> queries(c.at("q").values.size() / mask.shape().head_dim);
-  std::vector<bool> keys(c.at("k").values.size() / mask.shape().head_dim);
+  std::vector<bool> queries(head_rows(c.at("q")));
+  std::vector<bool> keys(head_rows(c.at("k")));
   int64_t visited = 0;
   mask.for_each_query([&](const Query& query) {
     queries[mask.query_row(query)] = true;
@@ -38,7 +38,9 @@ std::vector<ValuesInUse> tokens_in_use(const Case& c) {
 std::optional<Dependence> last_query_with_a_key(const Case& c) {
   if (has_dropout(c)) return std::nullopt;  // all its keys may be dropped
   // With a scale of 0, BLAS does not read its operands at all, and that is no fault.
-  if (c.params.scale == 0.0F || !has_nan(c.at("q").dtype) || !can_give_nan(c)) return std::nullopt;
+  if (c.params.scale == 0.0F || c.at("q").values.empty() || !has_nan(c.at("q").dtype) ||
+      !can_give_nan(c))
+    return std::nullopt;
   const AttentionMask mask(c);
   std::optional<Dependence> last;
   mask.for_each_query([&](const Query& query) {

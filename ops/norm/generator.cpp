@@ -30,7 +30,7 @@ void draw_norm_inputs(Recipe& recipe, const Shape& shape, double hard, Case& c) 
     c.params.eps = own;
   const int room = c.dtype == DType::fp16 ? 13 : recipe.one_of({13, 13, 30});
   if (recipe.purpose() == Purpose::tight) {
-    const TightValues tight = recipe.values([](Recipe& r) { return TightValues(r); });
+    const TightValues tight = TightValues::drawn(recipe);
     draw_tight_activations(tight, shape, tight.is_sparse() ? 0 : tight.gain(), 3 * tight.gain(), c);
   } else {
     draw_activations(recipe, shape, {-room, room}, hard, c);
@@ -48,35 +48,37 @@ void draw_norm_inputs(Recipe& recipe, const Shape& shape, double hard, Case& c) 
 
 /// The batch, the rows of each entry, and the width: that of a model, or of one head.
 Shape draw_model_sizes(Recipe& recipe, bool batched) {
-  const auto allowed = [&](const char* axis, int64_t size) {
-    return recipe.declaration().size_rule(axis).snap(size);
-  };
-  const int64_t batch = allowed("batch", batched ? recipe.between(1, 8) : 1);
+  const int64_t batch = recipe.allowed("batch", batched ? recipe.between(1, 8) : 1);
   const int64_t rows =
       std::max(recipe.chance(0.7) ? recipe.model_size(256, 1 << 13) : recipe.length(64),
-               batch * allowed("rows", 1));
+               batch * recipe.allowed("rows", 1));
   std::vector<int64_t> widths{64,   128,  256,  384,  512,  768,  1024,  1536, 2048,
                               2560, 3584, 4096, 5120, 7168, 8192, 12288, 16384};
   const int64_t elements = recipe.model_size(1 << kMostRowBits, 1 << 23);
   std::erase_if(widths, [&](int64_t width) { return width > 64 && width * rows > elements; });
   widths.erase(widths.begin(),
                widths.end() - std::min<int64_t>(std::ssize(widths), rows > 64 ? 3 : 9));
-  const int64_t width = allowed("width", recipe.one_of(widths));
-  return {batch, allowed("rows", std::min(rows, elements / width) / batch), width};
+  const int64_t width = recipe.allowed("width", recipe.one_of(widths));
+  return {batch, recipe.allowed("rows", std::min(rows, elements / width) / batch), width};
 }
 
 /// The batch, groups, channels of a group and positions of an image.
 Shape draw_model_image(Recipe& recipe) {
-  const auto allowed = [&](const char* axis, int64_t size) {
-    return recipe.declaration().size_rule(axis).snap(size);
-  };
-  Shape sizes{allowed("batch", recipe.between(1, 2)), allowed("groups", 32),
-              allowed("group_channels", recipe.one_of<int64_t>({2, 4, 8, 10, 16, 20, 40}))};
+  Shape sizes{recipe.allowed("batch", recipe.between(1, 2)), recipe.allowed("groups", 32),
+              recipe.allowed("group_channels", recipe.one_of<int64_t>({2, 4, 8, 10, 16, 20, 40}))};
   const int64_t positions =
       recipe.model_size(1 << (kMostRowBits - 1), 1 << 22) / element_count(sizes);
   const int64_t side = recipe.near_a_tile(std::llround(std::sqrt(positions)));
-  sizes.push_back(allowed("positions", side * side));
+  sizes.push_back(recipe.allowed("positions", side * side));
   return sizes;
+}
+
+/// A centred row of one element is 0 whatever it holds, and one of two is 1 or -1. So a long run of
+/// those would test little but the count of rows.
+int64_t telling_width(Recipe& recipe, int64_t rows, int64_t width) {
+  constexpr int64_t kManyRows = 64;
+  const bool is_too_narrow = is_centred(recipe.declaration().op) && width < 3 && rows > kManyRows;
+  return is_too_narrow && recipe.chance(0.9) ? recipe.allowed("width", 3) : width;
 }
 
 Case draw_row_norm(Recipe& recipe) {
@@ -91,11 +93,15 @@ Case draw_row_norm(Recipe& recipe) {
                                     {"rows", kMostRows, batched ? 0.4 : 0.1},
                                     {"width", kMostWidth}},
                                    kLeastRowBits, kMostRowBits);
-  if (rotated) sizes[2] = width_to_rotate(recipe, sizes[2]);
   const int64_t batch = batched ? sizes[0] : 1;
+  sizes[2] = telling_width(recipe, batch * sizes[1], sizes[2]);
+  if (rotated) sizes[2] = width_to_rotate(recipe, sizes[2]);
   c.params.quantize = draw_quantize(recipe);
-  const Shape shape{recipe.use("zero_size", 0.01) ? 0 : batch * sizes[1],
-                    whole_blocks(recipe.declaration(), c.params.quantize, sizes[2])};
+  const int64_t width = whole_blocks(recipe.declaration(), c.params.quantize, sizes[2]);
+  if (width > sizes[2]) {  // which is paid for in rows
+    sizes[1] = recipe.allowed("rows", std::min(sizes[1], (2 << kMostRowBits) / (batch * width)));
+  }
+  const Shape shape{recipe.use("zero_size", 0.01) ? 0 : batch * sizes[1], width};
   // Rounding x + residual to 16 bits leaves nothing of a near-constant row.
   const bool residual = recipe.use("residual", 0.2);
   const double hard = residual && c.dtype != DType::fp32 ? 0.2 : 0.7;

@@ -26,7 +26,8 @@ void draw_zeros(Recipe& recipe, Case& c) {
   const int64_t width = c.at("x").shape[1];
   const int64_t rows = c.at("x").shape[0];
   const auto zero = [](double) { return 0.0; };
-  if (c.params.quantize.block > 0 && recipe.chance(0.6)) {
+  // If a row is one block, pruning it would leave nothing but zeros.
+  if (c.params.quantize.block > 0 && width > stretch_of(c) && recipe.chance(0.6)) {
     const int64_t first = recipe.between(0, (width - 1) / stretch_of(c)) * stretch_of(c);
     for (const char* name : {"x", "residual", "weight", "bias", "mod_shift"})
       change_columns(c, name, first, first + stretch_of(c), zero);
@@ -52,7 +53,9 @@ void draw_outlier(Recipe& recipe, Case& c) {
   const int64_t width = c.at("x").shape[1];
   const int64_t column = width - recipe.logarithmic(width);
   const char* name = c.has("weight") ? "weight" : "x";
-  const double outlier = peak(c.at(name)) * recipe.magnitude(1, 6);
+  // It leaves room for what is added to it.
+  const double outlier =
+      std::min(peak(c.at(name)) * recipe.magnitude(1, 6), largest(c.at(name).dtype) / 4);
   const double sign = recipe.sign();
   change_columns(c, name, column, column + 1, [&](double) { return sign * outlier; });
 }

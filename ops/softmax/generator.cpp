@@ -103,7 +103,7 @@ Case draw_softmax(Recipe& recipe) {
   const Shape shape =
       c.params.causal != Causal::none ? draw_score_shape(recipe) : draw_shape(recipe, c);
   if (recipe.purpose() == Purpose::tight) {
-    const TightValues tight = recipe.values([](Recipe& r) { return TightValues(r); });
+    const TightValues tight = TightValues::drawn(recipe);
     // A few marks must outweigh all the other logits together.
     const double lead = std::log(static_cast<double>(std::ranges::max(shape))) + 2;
     draw_tight_activations(tight, shape, 0, tight.is_sparse() ? lead : 0.5, c);

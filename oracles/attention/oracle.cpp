@@ -28,7 +28,7 @@ std::optional<BoundType> narrowest_type(const Case& c) {
 bool suits_blocks(const AttentionShape& shape, const HeadGroup& group) {
   const int64_t keys = group.sequence.keys;
   const bool is_bloated = std::min(shape.head_dim, shape.value_dim) < 8 && keys > (1 << 17);
-  return group.queries.size() > 1 && keys > 1 && !is_bloated;
+  return group.queries.size() > 1 && keys > 1 && shape.head_dim > 0 && !is_bloated;
 }
 
 /// With no `type`, every query is computed plainly. Empty if a bound does not fit the type.

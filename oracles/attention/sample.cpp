@@ -194,7 +194,7 @@ void Sample::skip(HeadGroup& group, const std::vector<Query>& queries) {
     lacks_a_term = true;
   }
   if (!lacks_a_term) return;
-  unknown_keys_.resize(f_.k.values.size() / f_.shape.head_dim);
+  unknown_keys_.resize(head_rows(f_.k));
   for (int64_t key = 0; key < sequence.keys; ++key)
     unknown_keys_[f_.mask.key_row(sequence, group.kv_head, key)] = true;
 }

@@ -20,7 +20,8 @@ AttentionShape attention_shape(const Case& c) {
 }
 
 float scale_of(const Case& c) {
-  const auto head_dim = static_cast<double>(c.at("q").shape.back());
+  // With a head size of 0 every score is 0, at any finite scale.
+  const auto head_dim = static_cast<double>(std::max<int64_t>(c.at("q").shape.back(), 1));
   return c.params.scale.value_or(static_cast<float>(1 / std::sqrt(head_dim)));
 }
 

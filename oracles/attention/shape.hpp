@@ -42,4 +42,9 @@ Shape attention_out_shape(const Case& c);
 /// [B,H,Lq], or [H,T] when packed.
 Shape lse_shape(const Case& c);
 
+/// How many vectors of a head's size `q`, `k` or `v` holds.
+inline int64_t head_rows(const Tensor& tensor) {
+  return element_count(std::span(tensor.shape).first(tensor.shape.size() - 1));
+}
+
 }  // namespace kernfuzz

@@ -95,6 +95,10 @@ class Recipe : public Draw {
   /// As `sometimes`, for a feature that the target may not take, or may require.
   bool use(std::string_view feature, double probability);
 
+  /// The size that the target takes in place of this one. See `SizeRule::snap`.
+  int64_t allowed(std::string_view axis, int64_t size) const {
+    return declaration_->size_rule(axis).snap(size);
+  }
   /// Sizes that the target takes. Their product is at most 2^least_bits for the smallest cases,
   /// and 2^most_bits for the largest; any one axis may get nearly all of it.
   Shape sizes(const std::vector<SizeWish>& wishes, int least_bits, int most_bits);

@@ -11,7 +11,9 @@ namespace kernfuzz {
 /// marks, so the products of their elements have one sign.
 class TightValues {
  public:
-  explicit TightValues(Recipe& recipe);
+  static TightValues drawn(Recipe& recipe) {
+    return recipe.values([](Recipe& r) { return TightValues(r); });
+  }
 
   /// Whether each line has only a few marks, at the edges of tiles and anywhere. With zeros between
   /// them, each is a large part of its sum. If not, half of the positions are marked.
@@ -27,6 +29,7 @@ class TightValues {
   }
 
  private:
+  explicit TightValues(Recipe& recipe);
   std::vector<int64_t> few_marks(int64_t line, int64_t length) const;
 
   uint64_t seed_;

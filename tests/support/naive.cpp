@@ -127,7 +127,8 @@ Wide unbiased_score(const Operands& in, const Row& row, int64_t key) {
   const int64_t own = key - distance(c.params, row, key);
   for (int64_t d = 0; d < dim; ++d)
     score += at_position(in, own, dim, d, q) * at_position(in, key, dim, d, k);
-  score *= c.params.scale.value_or(static_cast<float>(1 / std::sqrt(static_cast<double>(dim))));
+  score *= c.params.scale.value_or(
+      static_cast<float>(1 / std::sqrt(std::max(static_cast<double>(dim), 1.0))));
   if (const long double cap = c.params.softcap; cap > 0) score = cap * std::tanh(score / cap);
   return score - in.get("alibi_slopes", {row.head}) * real(std::abs(distance(c.params, row, key)));
 }
@@ -168,7 +169,8 @@ WideTensors attention(const Operands& in) {
   shape.back() = in.c.at("v").shape.back();
   WideTensors result{
       {"out", std::vector<Wide>(element_count(shape))},
-      {"lse", std::vector<Wide>(element_count(shape) / shape.back(), kMinusInfinity)}};
+      {"lse",
+       std::vector<Wide>(element_count(std::span(shape).first(shape.size() - 1)), kMinusInfinity)}};
   for (int64_t b = 0; b < (is_packed(in.c) ? std::ssize(p.cu_seqlens_q) - 1 : shape[0]); ++b) {
     Row row{b, 0, 0, 0, 0, shape[2], in.c.at("k").shape[2]};
     if (is_packed(in.c)) {
