@@ -80,7 +80,8 @@ int kfemu_launch(int module, const char* kernel, const uint32_t grid[3], const u
  *   "races":  a list of the like, one for each kernel and variable; they do not stop the device
  *   "harmless_races": likewise, of those whose values reach no global memory, address or branch
  *   "unsupported": what the emulator cannot run, with its source line
- *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused"}
+ *   "counts": {"launches", "warp_instructions", "global_accesses", "shared_accesses", "fused",
+ *              "launch_hash"}
  *   "on_host": [NAME], the cuBLAS calls that were computed on the host
  *   "host_only": why the results say nothing about a GPU, if there is "on_host" and no launch
  *   "lines":  [{"file", "code": [LINE], "reached": [LINE]}], of those new in this scope

@@ -128,6 +128,8 @@ void Device::State::run(Module& module, const Kernel& kernel, const Launch& laun
     grid.workspace = reinterpret_cast<uint64_t>(workspace);
   }
   ++report.counts.launches;
+  const auto [x, y, z] = launch.block;
+  report.counts.launch_hash = report.counts.launch_hash * 31 + kernel.hash + (x * y * z);
   report.counts.fused += kernel.fused;
   const auto record = [&] {
     count_visits(grid);

@@ -56,6 +56,7 @@ struct Counts {
   uint64_t warp_instructions = 0;
   uint64_t global_accesses = 0;  ///< By warps, as the next.
   uint64_t shared_accesses = 0;
+  uint32_t launch_hash = 0;  ///< Of which kernels were launched, and with what size of block.
   uint64_t fused = 0;  ///< Pairs of a mul and an add that were fused, in the kernels launched.
 };
 

@@ -18,6 +18,7 @@
 #include "fuzz/campaign/campaign.hpp"
 #include "fuzz/campaign/explain_findings.hpp"
 #include "fuzz/findings/corpus.hpp"
+#include "fuzz/findings/nesting.hpp"
 #include "fuzz/findings/remeasure.hpp"
 #include "fuzz/guided/engine.hpp"
 #include "fuzz/guided/pool.hpp"
@@ -106,6 +107,8 @@ class Run {
     if (!save_error_.empty()) complain(save_error_);
     for (Campaign& campaign : campaigns_) report.targets.push_back(std::move(campaign.report()));
     explain_findings(job, report.targets, timeout, deadline_.signal_for_next_stage());
+    // A finding that could not be saved must be printed whole.
+    if (can_run && save_error_.empty()) nest(job, report.targets);
     return report;
   }
 
@@ -129,6 +132,19 @@ class Run {
   int64_t case_limit() const {
     return arguments_.cases ? arguments_.campaign.shard.share_of(*arguments_.cases)
                             : std::numeric_limits<int64_t>::max();
+  }
+
+  void nest(Job& job, std::span<TargetReport> reports) const {
+    const std::function<bool()> stop = deadline_.signal_for_next_stage();
+    for (TargetReport& report : reports) {
+      try {
+        nest_findings(tester_for(job, *report.target, arguments_.campaign.timeout), report.findings,
+                      stop);
+      } catch (const TargetError& error) {
+        report.notes.push_back(fmt::format("the findings on {} were not compared: {}",
+                                           report.target->label, error.what()));
+      }
+    }
   }
 
   // However short the time, each target gets a few tries at having one case judged.

@@ -57,6 +57,18 @@ std::string other_symptoms(const Finding& finding) {
   return fmt::format("{}", fmt::join(others, ", "));
 }
 
+std::string related_text(const Target& target, const Finding& finding) {
+  const Symptom& symptom = finding.failure.symptom;
+  Names parts{symptom_phrase(symptom) +
+              (symptom.output.empty() ? "" : " (" + symptom.output + ")")};
+  if (const std::optional<Site>& site = finding.failure.site) parts[0] += " at " + site_text(*site);
+  if (!finding.analysis.needs.empty())
+    parts.push_back("needs " + needs_text(target.domain, finding.analysis.needs));
+  if (!finding.explanation.cause.empty()) parts.push_back("likely " + finding.explanation.cause);
+  if (!finding.path.empty()) parts.push_back("case " + finding.path.string());
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
 std::string headline(const Target& target, const Finding& finding) {
   return fmt::format("{} in {}", symptom_phrase(finding.failure.symptom), target.label);
 }
@@ -84,6 +96,7 @@ std::vector<Remark> finding_remarks(const Target& target, const Finding& finding
   }
   add("not", fmt::format("{}", fmt::join(finding.analysis.irrelevant, "; ")));
   add("also", other_symptoms(finding));
+  for (const Finding& other : finding.related) add("related", related_text(target, other));
   for (const Remark& remark : finding.explanation.remarks) remarks.push_back(remark);
   add("history", history_text(finding));
   add("known", finding.known.value_or(""));

@@ -32,6 +32,8 @@ Json finding_json(const Target& target, const Finding& finding) {
             {"explanation", explanation},
             {"cause", finding.explanation.cause},
             {"device", name_of(target.device.kind)}};
+  for (const Finding& other : finding.related)
+    json["related"].push_back(finding_json(target, other));
   if (finding.failure.site) json["site"] = site_json(*finding.failure.site);
   if (!target.device.arch.empty()) json["arch"] = target.device.arch;
   if (target.emulated()) json["needs_fusing"] = finding.explanation.needs_fusing;
@@ -63,6 +65,9 @@ Json target_json(const TargetReport& report) {
             {"refusals", tally.refusals},
             {"device", name_of(report.target->device.kind)},
             {"versions", versions_of(*report.target)}};
+  if (!report.avoided.empty()) json["avoided"] = report.avoided;
+  for (const Threshold& threshold : report.thresholds)
+    json["thresholds"].push_back({{"axis", threshold.axis}, {"from", threshold.from}});
   if (report.target->emulated()) json["lines"] = Json::array();
   if (report.target->emulated()) json["never_launched"] = report.target->log->never_launched();
   if (report.target->emulated()) json["harmless_races"] = Json::array();

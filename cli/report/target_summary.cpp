@@ -36,7 +36,9 @@ Names unreached_lines(const Target& target) {
   return files;
 }
 
-Names target_notes(const Target& target, const Tally& tally) {
+Names target_notes(const TargetReport& report) {
+  const Target& target = *report.target;
+  const Tally& tally = report.tally;
   Names notes;
   if (target.emulated()) notes.push_back("ran " + what_ran_where(target));
   if (tally.sampled > 0) {
@@ -46,6 +48,8 @@ Names target_notes(const Target& target, const Tally& tally) {
         percent(tally.sampled_elements, tally.sampled_elements + tally.skipped_elements)));
   }
   std::ranges::move(refusal_lines(tally, kShownRefusals), std::back_inserter(notes));
+  if (!report.avoided.empty())
+    notes.push_back("always refused, so later cases mostly avoided: " + listed(report.avoided));
   if (tally.unexamined > 0) {
     notes.push_back(counted(tally.unexamined, "failure") +
                     " not shrunk for lack of time; each looks like a finding above");
@@ -80,7 +84,7 @@ TargetSummary summary_of(const TargetReport& report) {
       {name, grouped(std::ssize(report.findings) - known), grouped(known), grouped(tally.judged),
        grouped(tally.failed), grouped(tally.refused), grouped(tally.ill_conditioned),
        percent_text(tally.ill_conditioned_elements, tally.elements)},
-      target_notes(*report.target, tally)};
+      target_notes(report)};
 }
 
 std::string findings_phrase(std::span<const TargetReport> reports) {

@@ -50,6 +50,7 @@ struct EmulatedWork {
   int64_t instructions = 0;
   int64_t global_accesses = 0;
   int64_t shared_accesses = 0;
+  int64_t launch_hash = 0;  ///< Of which kernels were launched, and with what size of block.
 };
 
 /// What became of one call. It has results unless it was refused, or a fault ended it.

@@ -58,7 +58,7 @@ void read_device_report(const Node& report, Reply& reply) {
       return found ? found->integer() : 0;
     };
     reply.work = {count("launches"), count("warp_instructions"), count("global_accesses"),
-                  count("shared_accesses")};
+                  count("shared_accesses"), count("launch_hash")};
   }
   if (const auto suspicion = report.find(kUninitialised))
     reply.suspicion = read_device_fault(*suspicion);

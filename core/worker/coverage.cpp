@@ -54,6 +54,12 @@ void locate_code(void* library) {
   if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0) code_start = map->l_addr;
 }
 
+void forget_coverage() {
+  for (const std::span<uint8_t> counters : inline_counters()) std::ranges::fill(counters, 0);
+  recorded = {};
+  previous_block = 0;
+}
+
 std::span<uint8_t> device_counters() {
   instrumented = true;
   return recorded.counters;

@@ -115,6 +115,7 @@ Json Plugin::load() {
     }
     if (!targets_.contains(target->name)) entries[target->name] = place(*target, kinds);
   }
+  forget_coverage();
   Json list = Json::array();
   for (const auto& [name, entry] : entries) list.push_back(entry);
   return list;

@@ -89,6 +89,7 @@ std::string json_counts(const Counts& counts) {
   items.add("warp_instructions", std::to_string(counts.warp_instructions));
   items.add("global_accesses", std::to_string(counts.global_accesses));
   items.add("shared_accesses", std::to_string(counts.shared_accesses));
+  items.add("launch_hash", std::to_string(counts.launch_hash));
   items.add("fused", std::to_string(counts.fused));
   return items.object();
 }

@@ -6,6 +6,8 @@
 
 #include "core/base/error.hpp"
 #include "core/base/lists.hpp"
+#include "core/cases/fill.hpp"
+#include "fuzz/campaign/thresholds.hpp"
 #include "fuzz/findings/growth.hpp"
 #include "fuzz/findings/investigate.hpp"
 #include "fuzz/findings/known.hpp"
@@ -27,7 +29,9 @@ Campaign::Campaign(const Target& target, CampaignOptions options, Guide* guide)
   if (options_.known != nullptr) check_known_list(*options_.known, target);
 }
 
-Trials Campaign::trials() const { return {*target_, options_, report_, *side_failures_, guide_}; }
+Trials Campaign::trials() const {
+  return {*target_, options_, report_, avoidance_, *side_failures_, guide_};
+}
 
 // A failure that is left unexamined must never be what keeps a run green, so a known finding does
 // not make one familiar.
@@ -78,11 +82,15 @@ void Campaign::pursue(Job& job, const CaseOutcome& outcome, const StopSignals& s
     if (contains(shrunk, open.front().failure.symptom)) continue;
     // Earlier failures of this round may have explained this one.
     const bool may_be_known = resembles_known(report_.findings, open.front().failure);
-    const Triage again = (may_be_known ? stop.no_more_calls : stop.no_more_shrinking)()
-                             ? Triage{{}, {open.front()}}
-                             : trials().triage_again(job, open.front());
+    Triage again = (may_be_known ? stop.no_more_calls : stop.no_more_shrinking)()
+                       ? Triage{{}, {open.front()}}
+                       : trials().triage_again(job, open.front());
     if (!again.joined.empty() && !std::exchange(counted, true))
       ++report_.findings[again.joined.front()].failures;
+    // Each symptom is shrunk once, or two that bring each other out would take turns for ever.
+    std::erase_if(again.unexplained, [&](const FailingCase& failing) {
+      return contains(shrunk, failing.failure.symptom);
+    });
     if (again.unexplained.empty()) continue;
     open.insert(open.end(), again.unexplained.begin() + 1, again.unexplained.end());
     const FailingCase& failing = again.unexplained.front();
@@ -163,6 +171,72 @@ void Campaign::update_steering(Job& job, const StopSignals& stop) {
   }
 }
 
+// Of two kernels, a refusal by one is a failure, and must not be avoided.
+void Campaign::learn_from_refusals(std::span<const CaseOutcome> outcomes) {
+  constexpr int64_t kTooFewToMatter = 50;  // one refusal in so many cases
+  const Tally& tally = report_.tally;
+  avoidance_.is_learning = avoidance_.is_learning ||
+                           (guide_ == nullptr && options_.baseline == nullptr &&
+                            (tally.refused - tally.over_limit) * kTooFewToMatter > tally.cases());
+  if (!avoidance_.is_learning) return;
+  for (const CaseOutcome& outcome : outcomes) {
+    if (outcome.refusal_causes)
+      refusals_.add(*outcome.refusal_causes, !outcome.verdict.refusal.empty());
+  }
+  RefusalCauses causes = refusals_.always_refused();
+  if (causes == avoidance_.causes) return;
+  avoidance_ = {true, std::move(causes)};
+  report_.avoided.clear();
+  if (avoidance_.causes.empty()) return;
+  for (int64_t i = 0; i < std::max<int64_t>(std::ssize(options_.aimed), 1); ++i)
+    avoidance_.domains.push_back(avoiding(domain_for(*target_, options_, i), avoidance_.causes));
+  if (std::ranges::none_of(avoidance_.domains, &std::optional<Domain>::has_value)) return;
+  for (const RefusalCause& cause : avoidance_.causes)
+    report_.avoided.push_back(refusal_phrase(target_->domain, cause));
+}
+
+void Campaign::look_for_thresholds(Job& job, const StopSignals& stop) {
+  if (guide_ != nullptr || !is_search_due(next_index_, searched_at_)) return;
+  searched_at_ = next_index_;
+  const int64_t number = options_.shard.number_of(next_index_);
+  const std::vector<std::optional<Domain>>& narrower = avoidance_.domains;
+  const Domain& whole = domain_for(*target_, options_, number);
+  ThresholdSearch search = search_thresholds(
+      job, *target_, narrower.empty() ? whole : narrower[number % narrower.size()].value_or(whole),
+      split_mix(options_.seed, number), options_.timeout, stop.no_more_cases);
+  report_.thresholds.insert(search.thresholds.begin(), search.thresholds.end());
+  queued_ = std::move(search.cases);
+  for (FailingCase& failing : search.failures) {
+    const bool repeats =
+        !stop.no_more_calls() &&
+        job.run(*target_, failing.c, options_.timeout).find(failing.failure.symptom) != nullptr;
+    // Side failures are followed up only while the run may still pass.
+    if (repeats) queued_.push_back({failing.c});
+    if (options_.baseline != nullptr)
+      failing.failure.symptom.effect = failing.verdict.failures[0].symptom.effect = Effect::added;
+    side_failures_->keep({std::move(failing), repeats});
+  }
+}
+
+std::vector<std::optional<CaseOutcome>> Campaign::run_next(std::span<Job> jobs, int64_t most,
+                                                           const StopSignals& stop) {
+  look_for_thresholds(jobs.front(), stop);
+  const int64_t first = next_index_;
+  if (!queued_.empty()) {
+    const int64_t count = std::min(most, std::ssize(queued_));
+    auto slots = trials().run_given(jobs, first, std::span(queued_).first(count), stop);
+    queued_.erase(queued_.begin(), queued_.begin() + count);
+    next_index_ += count;
+    return slots;
+  }
+  const std::vector<CaseId> ids = budget_.plan_round(options_.shard, first, most);
+  const int64_t compiled_before = target_->compiled->count();
+  auto slots = trials().run(jobs, first, ids, stop);
+  budget_.charge(target_->compiled->count() - compiled_before);
+  next_index_ += most;
+  return slots;
+}
+
 std::vector<CaseOutcome> Campaign::conclude_round(Job& job,
                                                   std::vector<std::optional<CaseOutcome>> slots,
                                                   const StopSignals& stop,
@@ -187,6 +261,7 @@ std::vector<CaseOutcome> Campaign::conclude_round(Job& job,
   for (const auto& [rank, outcome] : with_leads) pursue(job, *outcome, stop, on_change);
   pursue_side_failures(job, side_failures_->take(), stop, on_change);
   update_steering(job, stop);
+  learn_from_refusals(outcomes);
   return outcomes;
 }
 
@@ -200,22 +275,18 @@ std::vector<CaseOutcome> Campaign::run_round(std::span<Job> jobs, int64_t case_l
   const int64_t length =
       std::min(std::clamp(next_index_ / 8, usual, kLongestRound), case_limit - next_index_);
   std::vector<std::optional<CaseOutcome>> slots;
-  const std::vector<CaseId> ids = budget_.plan_round(options_.shard, next_index_, length);
-  const int64_t compiled_before = target_->compiled->count();
   try {
-    slots = trials().run(jobs, next_index_, ids, stop);
+    slots = run_next(jobs, length, stop);
   } catch (const InputError& error) {
     throw TargetError(fmt::format("{}: {}", target_->label, error.what()));
   }
-  next_index_ += length;
-  budget_.charge(target_->compiled->count() - compiled_before);
   return conclude_round(jobs.front(), std::move(slots), stop, on_change);
 }
 
 std::vector<CaseOutcome> Campaign::run_given(std::span<Job> jobs, std::span<const GivenCase> cases,
                                              const StopSignals& stop,
                                              const std::function<void()>& on_change) {
-  return conclude_round(jobs.front(), trials().run_given(jobs, cases, stop), stop, on_change);
+  return conclude_round(jobs.front(), trials().run_given(jobs, 0, cases, stop), stop, on_change);
 }
 
 }  // namespace kernfuzz

@@ -53,12 +53,22 @@ class Campaign {
   bool add_failing_case(Job& job, const FailingCase& failing, int64_t failures,
                         const StopSignals& stop);
   void update_steering(Job& job, const StopSignals& stop);
+  void learn_from_refusals(std::span<const CaseOutcome> outcomes);
+  /// Searches if that is due, and queues the cases beside what it finds.
+  void look_for_thresholds(Job& job, const StopSignals& stop);
+  /// Runs up to `most` of the next cases, and counts them as drawn.
+  std::vector<std::optional<CaseOutcome>> run_next(std::span<Job> jobs, int64_t most,
+                                                   const StopSignals& stop);
 
   const Target* target_;
   CampaignOptions options_;
   Guide* guide_;
   CompileBudget budget_;
   TargetReport report_;
+  RefusalLearner refusals_;
+  Avoidance avoidance_;
+  std::vector<GivenCase> queued_;  ///< They take the place of the next cases.
+  int64_t searched_at_ = 0;        ///< `next_index_` at the last search for thresholds.
   std::unique_ptr<SideFailures> side_failures_ = std::make_unique<SideFailures>();
   int64_t next_index_ = 0;  ///< Among this shard's cases.
   int64_t fuzzing_cost_ = 0;

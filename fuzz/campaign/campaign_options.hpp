@@ -55,6 +55,12 @@ struct CampaignOptions {
   Baseline* baseline = nullptr;  ///< It must outlive the campaign.
 };
 
+/// The domain that the case of this number is drawn from.
+inline const Domain& domain_for(const Target& target, const CampaignOptions& options,
+                                int64_t number) {
+  return options.aimed.empty() ? target.domain : options.aimed[number % options.aimed.size()];
+}
+
 /// Chooses cases by what became of earlier ones. Each job calls it from a thread of its own.
 class Guide {
  public:

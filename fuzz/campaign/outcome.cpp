@@ -71,11 +71,13 @@ Names gaps_of(const TargetReport& report) {
   if (tally.judged == 0)
     return {fmt::format("not one case was judged on {}{}", label, usual_refusal(tally))};
   Names gaps;
-  const int64_t tried = tally.cases() - tally.not_taken - tally.over_limit;
-  if (4 * tally.judged < tried) {
+  // Steering away from refusals must not hide how much of the declaration is refused.
+  const int64_t tried = tally.cases() - tally.not_taken - tally.over_limit - tally.avoiding.tried;
+  const int64_t judged = tally.judged - tally.avoiding.judged;
+  if (4 * judged < tried) {
     gaps.push_back(fmt::format(
         "over three quarters of the cases on {} were refused or ill-conditioned: {} of {}{}", label,
-        grouped(tried - tally.judged), grouped(tried), usual_refusal(tally)));
+        grouped(tried - judged), grouped(tried), usual_refusal(tally)));
   }
   for (const auto& [part, count] : tally.parts) {
     if (count.judged > 0 || !had_a_fair_try(count)) continue;

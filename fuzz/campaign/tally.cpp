@@ -79,13 +79,14 @@ void Tally::add(const Verdict& verdict, const Names& kinds, const CaseTraits& tr
   const bool passed = verdict.failures.empty();
   const bool says_little = passed && verdict.vacuous() && !traits.answers_its_finding;
   if (!verdict.substitute.empty() && substituted++ == 0) substitute = verdict.substitute;
+  const auto count_in = [&](Part& part) {
+    ++part.tried;
+    part.refused += verdict.refusal.empty() ? 0 : 1;
+    part.judged += verdict.refusal.empty() && !says_little ? 1 : 0;
+  };
   if (traits.taken && !verdict.over_limit) {
-    for (const std::string& name : traits.parts) {
-      Part& part = parts[name];
-      ++part.tried;
-      part.refused += verdict.refusal.empty() ? 0 : 1;
-      part.judged += verdict.refusal.empty() && !says_little ? 1 : 0;
-    }
+    for (const std::string& name : traits.parts) count_in(parts[name]);
+    if (traits.avoids_refusals) count_in(avoiding);
   }
   if (!verdict.refusal.empty()) {
     ++refused;

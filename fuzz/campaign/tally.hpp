@@ -24,6 +24,7 @@ struct CaseTraits {
   bool taken = true;  ///< By the target's declaration.
   /// It was saved for a check that was made, and that ill-conditioning does not weaken.
   bool answers_its_finding = false;
+  bool avoids_refusals = false;  ///< It was drawn without what the target always refuses.
   /// A hash of its tensors' shapes, if the target compiles kernels as it goes.
   std::optional<uint64_t> shape;
 };
@@ -47,6 +48,7 @@ struct Tally {
 
   int64_t not_taken = 0;   ///< Among the refused: saved cases that the declaration rules out.
   int64_t over_limit = 0;  ///< Among the refused: cases too large for a ulimit.
+  Part avoiding;           ///< The cases that were drawn without what the target always refuses.
   int64_t failed = 0;      ///< Among the judged.
   int64_t unexamined = 0;  ///< Failures that there was no time left to assign to a finding.
   int64_t elements = 0;
@@ -76,6 +78,15 @@ struct FixedFinding {
   Path path;  ///< Of its case.
 };
 
+/// A kernel takes another path `from` this size of an axis than at the allowed size `below` it.
+struct Threshold {
+  std::string axis;
+  int64_t below;
+  int64_t from;
+
+  auto operator<=>(const Threshold&) const = default;
+};
+
 /// The outcome of a command for one target.
 struct TargetReport {
   const Target* target = nullptr;
@@ -83,6 +94,8 @@ struct TargetReport {
   std::vector<Finding> findings;
   std::vector<FixedFinding> fixed;
   WorstFailures worst_failures;  ///< Without those that a known list accounts for.
+  std::set<Threshold> thresholds;
+  Names avoided;  ///< Phrases for what it has always refused, and most cases now do without.
   /// Each is a whole sentence, which names the target, and makes the run incomplete.
   Names untested;
   Names notes;  ///< Likewise, but with no effect on the exit code.

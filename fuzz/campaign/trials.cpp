@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 
+#include "core/base/error.hpp"
 #include "core/cases/fill.hpp"
 #include "core/cases/schema.hpp"
 #include "properties/declare/input_kinds.hpp"
@@ -136,18 +137,36 @@ Triage Trials::triage_again(Job& job, const FailingCase& failing) const {
   return again;
 }
 
+std::optional<Case> Trials::case_avoiding_refusals(CaseId id) const {
+  // Some cases are left alone, so that a wrong guess at the cause of refusals is corrected.
+  constexpr uint64_t kOneLeftAloneIn = 8;
+  if (avoidance_.domains.empty() || split_mix(0, id.number) % kOneLeftAloneIn == 0) return {};
+  const std::optional<Domain>& rest = avoidance_.domains[id.number % avoidance_.domains.size()];
+  try {
+    return rest ? std::optional(case_of(*rest, options_.inputs, options_.seed, id)) : std::nullopt;
+  } catch (const InputError&) {
+    return std::nullopt;  // so little is left that the generator did not hit it
+  }
+}
+
 Trials::Trial Trials::draw(Job& job, int64_t index, CaseId id) const {
-  const std::vector<Domain>& aimed = options_.aimed;
-  const Domain& domain = aimed.empty() ? target_.domain : aimed[id.number % aimed.size()];
-  Case c =
-      guide_ != nullptr ? guide_->next(job) : case_of(domain, options_.inputs, options_.seed, id);
+  const Domain& domain = domain_for(target_, options_, id.number);
+  std::optional<Case> avoiding = case_avoiding_refusals(id);
+  const bool avoids_refusals = avoiding.has_value();
+  Case c = guide_ != nullptr ? guide_->next(job)
+           : avoiding        ? std::move(*avoiding)
+                             : case_of(domain, options_.inputs, options_.seed, id);
   const bool steered = steer(domain, c, options_.shard.number_of(index));
   const int64_t cost = cost_of(c, {});
   // A kernel's choice of path depends on the batch mostly at a model's sizes.
-  return {index, std::move(c), steered, cost,
-          id.purpose == Purpose::model_like
-              ? Checks{Check::batch_invariant}
-              : properties_due(options_.shard.number_of(index), cost)};
+  return {index,
+          std::move(c),
+          steered,
+          cost,
+          id.purpose == Purpose::model_like ? Checks{Check::batch_invariant}
+                                            : properties_due(options_.shard.number_of(index), cost),
+          false,
+          avoids_refusals};
 }
 
 // A guide learns from each case before it chooses the next. On a device, a round trip is the least
@@ -178,6 +197,9 @@ CaseOutcome Trials::conclude(Job& job, const Trial& trial, Verdict verdict,
   if (options_.count_conditions && verdict.refusal.empty() && !trial.c.expect_error)
     outcome.kinds = kinds_of(target_.domain, trial.c);
   outcome.traits = traits_of(target_, trial.c, verdict);
+  outcome.traits.avoids_refusals = trial.avoids_refusals;
+  if (avoidance_.is_learning && !trial.c.expect_error && !verdict.over_limit)
+    outcome.refusal_causes = possible_refusal_causes(target_.domain, trial.c);
   if (!verdict.failures.empty()) {
     const std::span<const Finding> findings(findings_.data(),
                                             stop.no_more_calls() ? 0 : findings_.size());
@@ -306,14 +328,14 @@ std::vector<std::optional<CaseOutcome>> Trials::run(std::span<Job> jobs, int64_t
   return outcomes;
 }
 
-std::vector<std::optional<CaseOutcome>> Trials::run_given(std::span<Job> jobs,
+std::vector<std::optional<CaseOutcome>> Trials::run_given(std::span<Job> jobs, int64_t first,
                                                           std::span<const GivenCase> cases,
                                                           const StopSignals& stop) const {
   std::vector<std::optional<CaseOutcome>> outcomes(cases.size());
   in_parallel(jobs, std::ssize(cases), [&](Job& job, int64_t i) {
     if (stop.no_more_cases()) return;
     const auto& [c, properties, is_saved] = cases[i];
-    outcomes[i] = try_alone(job, {i, c, true, cost_of(c, {}), properties, is_saved}, stop);
+    outcomes[i] = try_alone(job, {first + i, c, true, cost_of(c, {}), properties, is_saved}, stop);
   });
   return outcomes;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fuzz/campaign/campaign_options.hpp"
+#include "fuzz/campaign/refusals.hpp"
 #include "fuzz/campaign/side_failures.hpp"
 #include "fuzz/campaign/tally.hpp"
 
@@ -19,6 +20,15 @@ struct CaseOutcome {
   Names kinds;
   CaseTraits traits;
   std::shared_ptr<const Case> bad_case;  ///< The case, if it is among the worst failures so far.
+  std::optional<RefusalCauses> refusal_causes;  ///< If the campaign is learning from refusals.
+};
+
+/// What a campaign has learnt of a target's refusals.
+struct Avoidance {
+  bool is_learning = false;
+  RefusalCauses causes;
+  /// For each domain that cases are drawn from: the same without those causes, if that leaves any.
+  std::vector<std::optional<Domain>> domains;
 };
 
 /// A case that a campaign does not draw.
@@ -38,11 +48,12 @@ Verdict of_the_target(Verdict verdict);
 class Trials {
  public:
   Trials(const Target& target, const CampaignOptions& options, const TargetReport& report,
-         SideFailures& side_failures, Guide* guide)
+         const Avoidance& avoidance, SideFailures& side_failures, Guide* guide)
       : target_(target),
         options_(options),
         findings_(report.findings),
         worst_failures_(report.worst_failures),
+        avoidance_(avoidance),
         side_failures_(side_failures),
         guide_(guide) {}
 
@@ -50,7 +61,7 @@ class Trials {
   std::vector<std::optional<CaseOutcome>> run(std::span<Job> jobs, int64_t first,
                                               std::span<const CaseId> ids,
                                               const StopSignals& stop) const;
-  std::vector<std::optional<CaseOutcome>> run_given(std::span<Job> jobs,
+  std::vector<std::optional<CaseOutcome>> run_given(std::span<Job> jobs, int64_t first,
                                                     std::span<const GivenCase> cases,
                                                     const StopSignals& stop) const;
   /// For experiments on these symptoms. It may outlive this.
@@ -68,8 +79,11 @@ class Trials {
     int64_t cost;
     Checks properties;
     bool is_saved = false;
+    bool avoids_refusals = false;
   };
 
+  /// Empty if this one is to be drawn as usual.
+  std::optional<Case> case_avoiding_refusals(CaseId id) const;
   Trial draw(Job& job, int64_t index, CaseId id) const;
   /// Returns whether it changed the case.
   bool steer(const Domain& domain, Case& c, int64_t index) const;
@@ -98,6 +112,7 @@ class Trials {
   const CampaignOptions& options_;
   const std::vector<Finding>& findings_;
   const WorstFailures& worst_failures_;
+  const Avoidance& avoidance_;
   SideFailures& side_failures_;
   Guide* guide_;
 };

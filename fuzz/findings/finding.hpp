@@ -20,6 +20,8 @@ struct Finding : Signature {
 
   /// Other shrunk cases were found to be of this fault, and these are their signatures.
   std::vector<Signature> variants;
+  /// Findings that showed only where this one does, once a run is over. See `nest_findings`.
+  std::vector<Finding> related;
   std::optional<Behaviour> behaviour;
   std::string growth;  ///< If not empty: it is a known fault that has grown, in this way.
   Explanation explanation;

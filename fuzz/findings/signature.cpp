@@ -38,6 +38,15 @@ Weight weight_of(const Domain& domain, const Need& need) {
              : Weight::distinctive;
 }
 
+Names needs_from(const Domain& domain, const Signature& signature, Weight least) {
+  Names names;
+  for (const Need& need : signature.analysis.needs) {
+    if (weight_of(domain, need) >= least) names.push_back(need.name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 bool marks_out(const Domain& domain, const Need& need) {
   const Weight weight = weight_of(domain, need);
   return weight == Weight::distinctive || weight == Weight::of_degree;
@@ -196,12 +205,17 @@ std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature&
 }
 
 Names firm_needs(const Domain& domain, const Signature& signature) {
-  Names names;
-  for (const Need& need : signature.analysis.needs) {
-    if (weight_of(domain, need) >= Weight::commonplace) names.push_back(need.name);
-  }
-  std::ranges::sort(names);
-  return names;
+  return needs_from(domain, signature, Weight::commonplace);
+}
+
+Names distinctive_needs(const Domain& domain, const Signature& signature) {
+  return needs_from(domain, signature, Weight::distinctive);
+}
+
+bool meets_firm_needs(const Domain& domain, const Case& c, const Signature& signature) {
+  return std::ranges::all_of(signature.analysis.needs, [&](const Need& need) {
+    return weight_of(domain, need) == Weight::none || meets(domain, c, need);
+  });
 }
 
 bool is_distinctive(const Domain& domain, const Signature& signature) {

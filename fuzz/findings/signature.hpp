@@ -51,6 +51,10 @@ std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature&
 /// The ids of the needs that chance does not decide, in order. Two signatures that are each a case
 /// of the other have the same ones.
 Names firm_needs(const Domain& domain, const Signature& signature);
+/// The ids of the needs that are neither a matter of degree nor commonplace, in order.
+Names distinctive_needs(const Domain& domain, const Signature& signature);
+/// Whether the case has all of its needs, but for a pass, an exact dtype or a small size.
+bool meets_firm_needs(const Domain& domain, const Case& c, const Signature& signature);
 /// Whether it needs something that two faults of one kernel would seldom share. They easily share a
 /// dtype, a size, a pass and a weight.
 bool is_distinctive(const Domain& domain, const Signature& signature);

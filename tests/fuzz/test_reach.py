@@ -1,0 +1,86 @@
+"""What a run learns: where a path changes, what a target refuses, and which findings are one."""
+
+import pytest
+from python_support import fuzz, write
+
+RMS_NORM = """
+def rms_norm(x, eps, chains=1):
+    parts = [np.sum(np.square(x[:, i::chains]), -1, keepdims=True) for i in range(chains)]
+    return x / np.sqrt(sum(parts) / np.float32(x.shape[-1]) + np.float32(eps))
+"""
+
+
+def run(kernfuzz, tmp_path, body, declared="", cases=400):
+    source = f"""{RMS_NORM}
+@kernfuzz.target(op="rms_norm", framework="numpy", dtypes=["fp32"], {declared})
+def mine(x, eps, weight=None):
+    out = rms_norm(x, eps) * (1 if weight is None else weight)
+{body}
+    return out
+"""
+    return fuzz(kernfuzz, write(tmp_path, source), cases=cases)
+
+
+def test_a_threshold_is_found_from_the_bits_and_both_sides_are_fuzzed(kernfuzz, tmp_path):
+    body = """
+    if len(x) >= 109:
+        out = rms_norm(x, eps, 3) * (1 if weight is None else weight)
+    if len(x) == 109 and x.shape[1] > 1:
+        out[-1] = 7
+"""
+    result = run(kernfuzz, tmp_path, body, cases=320)
+    assert result.report["targets"][0]["thresholds"] == [{"axis": "rows", "from": 109}]
+    (finding,) = result.report["findings"]
+    assert "rows>=109" in finding["needs"]
+
+
+def test_a_kernel_with_one_path_has_no_threshold(kernfuzz, tmp_path):
+    assert "thresholds" not in run(kernfuzz, tmp_path, "", cases=320).report["targets"][0]
+
+
+@pytest.mark.parametrize(
+    ("refused", "phrase"),
+    [
+        ("weight is not None", "a weight"),
+        ("x.shape[1] % 4", "width not a multiple of 4"),
+        ("x.shape[1] > 4", "width above 4"),
+    ],
+)
+def test_what_is_always_refused_is_mostly_avoided(kernfuzz, tmp_path, refused, phrase):
+    body = f"    if {refused}:\n        raise kernfuzz.Refusal('no')"
+    result = run(kernfuzz, tmp_path, body, cases=800)
+    target = result.report["targets"][0]
+    assert target["avoided"] == [phrase]
+    assert 20 < target["refused"] < 200
+    assert phrase in result.stdout
+
+
+def test_refusals_with_no_pattern_avoid_nothing(kernfuzz, tmp_path):
+    body = "    if sum(x.tobytes()) % 3 == 1:\n        raise kernfuzz.Refusal('no')"
+    target = run(kernfuzz, tmp_path, body, cases=800).report["targets"][0]
+    assert target["refused"] > 200
+    assert "avoided" not in target
+
+
+def test_one_fault_that_shows_in_two_ways_is_one_finding_with_both_cases(kernfuzz, tmp_path):
+    body = "    out = out + np.where(x == 0, np.nan, 1).astype(np.float32)"
+    result = run(kernfuzz, tmp_path, body, cases=200)
+    (finding,) = result.report["findings"]
+    assert {finding["check"], *(other["check"] for other in finding["related"])} == {
+        "mismatch",
+        "non_finite",
+    }
+    for other in finding["related"]:
+        assert (tmp_path / other["case"]).is_file()
+        assert other["case"] in result.stdout
+
+
+def test_two_faults_with_needs_of_their_own_stay_two(kernfuzz, tmp_path):
+    body = """
+    if weight is not None:
+        out[0, 0] += 1 + abs(out[0, 0])
+    if not x.flags.c_contiguous:
+        out[-1, -1] = np.nan
+"""
+    findings = run(kernfuzz, tmp_path, body, 'takes=["strides"]', cases=200).report["findings"]
+    assert sorted(finding["check"] for finding in findings) == ["mismatch", "non_finite"]
