@@ -1,5 +1,5 @@
 add_executable(scorecard fault_file.cpp scorecard.cpp usual_test.cpp)
-target_link_libraries(scorecard PRIVATE kernfuzz_fuzz)
+target_link_libraries(scorecard PRIVATE kernfuzz_guided)
 target_compile_definitions(scorecard PRIVATE KERNFUZZ_BUILD_DIR="${PROJECT_BINARY_DIR}"
   KERNFUZZ_CAUSES="${CMAKE_CURRENT_SOURCE_DIR}/causes.txt"
   KERNFUZZ_CUDA_FAULTS="${PROJECT_SOURCE_DIR}/kernels/faulty/cuda/faults")
@@ -9,6 +9,10 @@ if(NOT KERNFUZZ_SANITIZE)
   add_test(NAME scorecard.quick COMMAND scorecard --quick)
   set_tests_properties(scorecard.quick PROPERTIES PROCESSORS 2 COST 300)
 endif()
+
+add_executable(result_hashes result_hashes.cpp)
+target_link_libraries(result_hashes PRIVATE kernfuzz_fuzz)
+target_compile_definitions(result_hashes PRIVATE KERNFUZZ_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
 find_package(benchmark CONFIG QUIET)
 if(benchmark_FOUND AND KERNFUZZ_HAVE_TORCH)

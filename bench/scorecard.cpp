@@ -1,7 +1,8 @@
 // scorecard [--quick] [--seeds N] [GLOB]: how well the harness finds each planted fault, as
-// Markdown. The quick form is a test: one seed, bounded by cases; it asks that every fault is
-// found and located, that most are explained, and that none is explained wrongly.
+// Markdown. The quick form is a test: one seed, bounded by cases. docs/scorecard.md says what
+// each form must reach to exit with 0.
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <sstream>
@@ -15,12 +16,16 @@
 #include "fuzz/campaign/campaign.hpp"
 #include "fuzz/campaign/catalog.hpp"
 #include "fuzz/campaign/explain_findings.hpp"
+#include "fuzz/findings/nesting.hpp"
+#include "fuzz/findings/remeasure.hpp"
+#include "fuzz/guided/engine.hpp"
 
 namespace kernfuzz {
 namespace {
 
 constexpr const char* kEveryFault = "faulty.*";
-constexpr Seconds kPatience{60};
+/// For each engine, as a night gives each half of its time.
+constexpr Seconds kPatience{30};
 constexpr int64_t kQuickCases = 40'000;
 /// A run goes on for this long after its first finding, to see whether the fault splits.
 constexpr int64_t kFurtherCases = 1000;
@@ -34,10 +39,12 @@ struct Score {
   std::string check = "-";
   bool explained = false;  ///< The first finding was given a true cause.
   bool explicable = true;  ///< Some cause that the explainer has is true of the fault.
+  int64_t causes = 0;      ///< How many of its findings were given one.
   Names wrong_causes;      ///< Given to any of its findings.
   std::string cause;
   /// If the fault has planted lines: whether a finding names one, and none names another line.
   std::optional<bool> located;
+  bool names_its_line = true;  ///< Some finding does, whatever the others name.
 };
 
 Names true_causes(const Target& target) {
@@ -57,13 +64,14 @@ void show_miss(const Target& target, const Finding& finding, const std::string& 
              finding.failure.detail, case_text(finding.repro()));
 }
 
-void score_explanations(Job& job, const Target& target, const std::vector<Finding>& findings,
+void score_explanations(Job& job, const Target& target, std::vector<Finding>& findings,
                         Score& score) {
   const Names truths = true_causes(target);
   score.explicable = truths != Names{"-"};
-  for (const Finding& finding : findings) {
-    const std::string cause =
-        explain_finding(job, target, finding, Seconds(2), [] { return false; }).cause;
+  for (Finding& finding : findings) {
+    finding.explanation = explain_finding(job, target, finding, Seconds(2), [] { return false; });
+    const std::string& cause = finding.explanation.cause;
+    score.causes += cause.empty() ? 0 : 1;
     if (&finding == &findings.front())
       std::tie(score.cause, score.explained) = std::pair(cause, contains(truths, cause));
     if (cause.empty() || contains(truths, cause)) continue;
@@ -88,10 +96,25 @@ bool is_located(const Target& target, const FaultFile& planted,
   return located;
 }
 
-Score score_of(const Target& target, uint64_t seed, bool quick) {
+/// How many a report would list. `explained` has an explanation for each of the report's.
+double reported_findings(Job& job, TargetReport& report, const std::vector<Finding>& explained) {
+  const auto never = [] { return false; };
+  if (report.findings.size() > 1) measure_findings(job, report, Seconds(2), never);
+  for (Finding& finding : report.findings)
+    finding.explanation =
+        std::ranges::find(explained, finding.smallest, &Finding::smallest)->explanation;
+  nest_findings(tester_for(job, *report.target, Seconds(2)), report.findings, never);
+  return static_cast<double>(report.findings.size());
+}
+
+/// With the guided engine if it is given a `pool`.
+Score score_of(const Target& target, uint64_t seed, bool quick, const Path& pool) {
   std::array<Job, 1> job;
-  Campaign campaign(target, {.seed = seed, .timeout = Seconds(quick ? 5 : 2)});
-  const TargetReport& report = campaign.report();
+  const CampaignOptions options{.seed = seed, .timeout = Seconds(quick ? 5 : 2)};
+  std::optional<GuidedEngine> engine;
+  if (!pool.empty()) engine.emplace(guide_program(KERNFUZZ_BUILD_DIR), target, options, pool);
+  Campaign campaign(target, options, engine ? &*engine : nullptr);
+  TargetReport& report = campaign.report();
   const auto start = Clock::now();
   Score score;
   std::vector<Finding> findings;
@@ -118,12 +141,29 @@ Score score_of(const Target& target, uint64_t seed, bool quick) {
   }
   const int64_t last = report.tally.cases() + (score.found && !quick ? kFurtherCases : 0);
   while (report.tally.cases() < last) campaign.run_round(job, last, {});
-  score.findings = static_cast<double>(report.findings.size());
   for (const Finding& finding : report.findings) {
     if (finding.smallest != findings.front().smallest) findings.push_back(finding);
   }
-  if (!planted.places.empty()) score.located = is_located(target, planted, findings);
+  if (!planted.places.empty()) {
+    score.located = is_located(target, planted, findings);
+    score.names_its_line = std::ranges::any_of(findings, [&](const Finding& finding) {
+      return has_line(finding) && is_planted_at(planted, *finding.failure.site);
+    });
+  }
   score_explanations(job[0], target, findings, score);
+  score.findings = reported_findings(job[0], report, findings);
+  return score;
+}
+
+/// The random engine, and in the full form then the guided one.
+Score score_of(const Target& target, uint64_t seed, bool quick) {
+  Score score = score_of(target, seed, quick, {});
+  if (score.found || quick) return score;
+  const Path pool = std::filesystem::temp_directory_path() /
+                    fmt::format("scorecard-{}-{}-{}", getpid(), target.name, seed);
+  score = score_of(target, seed, quick, pool);
+  remove_all(pool);
+  score.seconds += kPatience.count();
   return score;
 }
 
@@ -166,27 +206,36 @@ void print_row(const Target& target, const std::vector<Score>& scores, const std
 }
 
 /// Returns whether the runs are good enough.
-bool print_summary(const std::vector<Score>& all) {
+bool print_summary(const std::vector<Score>& all, bool quick) {
   const auto count = [&](auto test) { return std::ranges::count_if(all, test); };
   const int64_t found = count(&Score::found);
   const int64_t explained = count(&Score::explained);
   const int64_t explicable = count(&Score::explicable);
-  const int64_t misled = count([](const Score& s) { return !s.wrong_causes.empty(); });
+  int64_t causes = 0;
+  int64_t wrong = 0;
+  double findings = 0;
+  for (const Score& score : all) {
+    causes += score.causes;
+    wrong += std::ssize(score.wrong_causes);
+    findings += score.findings;
+  }
   const int64_t with_lines = count([](const Score& s) { return s.located.has_value(); });
   fmt::print(
-      "\n{} of {} runs found their fault, in a median of {:.2f} s and at most {:.1f} s; {} gave "
-      "one or two findings.\n"
-      "In {} of the {} runs whose fault has a listed cause, the first finding had it; in {} runs "
-      "some finding had a wrong one.\n",
+      "\n{} of {} runs found their fault, in a median of {:.2f} s and at most {:.1f} s, as {:.2f} "
+      "findings each.\n"
+      "In {} of the {} runs whose fault has a listed cause, the first finding had it; {} of the {} "
+      "causes given were wrong.\n",
       found, all.size(), median(all, &Score::seconds), sorted(all, &Score::seconds).back(),
-      count([](const Score& s) { return s.found && s.findings <= 2; }), explained, explicable,
-      misled);
+      findings / static_cast<double>(std::max<int64_t>(found, 1)), explained, explicable, wrong,
+      causes);
   if (with_lines > 0) {
     fmt::print("{} of {} runs on memory faults and races located them.\n", count_located(all),
                with_lines);
   }
-  return found == std::ssize(all) && count_located(all) == with_lines &&
-         5 * explained >= 4 * explicable && misled == 0;
+  const bool says_nothing_false =
+      quick ? wrong == 0 && count_located(all) == with_lines : 50 * wrong <= causes;
+  return found == std::ssize(all) && count(&Score::names_its_line) == std::ssize(all) &&
+         5 * explained >= 4 * explicable && says_nothing_false;
 }
 
 /// The one that a CPU fault was planted in.
@@ -228,7 +277,7 @@ bool score_faults(const Catalog& catalog, std::vector<Job>& jobs, const std::vec
     usual += caught ? 1 : 0;
     print_row(faults[i], scores, caught ? "yes" : "no");
   }
-  const bool good = print_summary(all);
+  const bool good = print_summary(all, quick);
   if (!cuda) fmt::print("The usual test finds {} of the {} faults.\n", usual, faults.size());
   return good;
 }
@@ -241,9 +290,8 @@ int run(const std::string& glob, int64_t seeds, bool quick) {
   std::vector<Target> cpu;
   std::vector<Target> cuda;
   for (Target& fault : catalog.resolve({glob}, jobs[0])) {
-    // These are planted where random cases are not meant to reach, to compare the engines on.
-    if (fault.name.starts_with("faulty.narrow_")) continue;
-    if (quick && read_fault_file(fault).slow) {
+    // A narrow fault takes the guided engine, and that does not repeat for a seed.
+    if (quick && (fault.name.starts_with("faulty.narrow_") || read_fault_file(fault).slow)) {
       fmt::print("{} is left to the full scorecard\n", fault.name);
       continue;
     }

@@ -10,6 +10,9 @@ else()
 endif()
 add_dependencies(plugins plugin_torch)
 
+set(KERNFUZZ_MUTANTS_DIR ${PROJECT_BINARY_DIR}/mutants)
+file(MAKE_DIRECTORY ${KERNFUZZ_MUTANTS_DIR})
+
 find_package(hwy 1.0.3 CONFIG QUIET)
 if(hwy_FOUND)
   set(KERNFUZZ_HAVE_HIGHWAY ON CACHE INTERNAL "")

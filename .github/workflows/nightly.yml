@@ -45,6 +45,18 @@ jobs:
       - run: ci/test --sanitize
         if: ${{ !cancelled() }}
 
+  mutants:
+    name: How many fresh mutants of the built-in kernels are found
+    runs-on: ubuntu-latest
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          init-shell: none
+      - run: ci/bench mutants | tee -a "$GITHUB_STEP_SUMMARY"
+        shell: bash
+
   wheel:
     name: The wheel that is fit to publish
     runs-on: ubuntu-latest

@@ -29,6 +29,18 @@ function(edit file old new)
   set(text_of_${file} "${text}" PARENT_SCOPE)
 endfunction()
 
+# With no FAULT it only lists each op with its files, for bench/mutants.py.
+if(NOT DEFINED FAULT)
+  get_cmake_property(variables VARIABLES)
+  foreach(variable IN LISTS variables)
+    if(variable MATCHES "^files_of_(.+)")
+      list(JOIN ${variable} " " files)
+      message(STATUS "${CMAKE_MATCH_1} ${files}")
+    endif()
+  endforeach()
+  cmake_language(EXIT 0)
+endif()
+
 get_filename_component(name ${FAULT} NAME_WE)
 file(READ ${FAULT} rest)
 foreach(key op kind two_conditions needs description)

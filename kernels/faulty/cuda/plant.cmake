@@ -5,11 +5,13 @@
 # there its name means the correct kernel.
 cmake_minimum_required(VERSION 3.22)
 
-file(READ ${FAULT} text)
-if(NOT text MATCHES "\npass: (forward|backward)\n")
-  message(FATAL_ERROR "${FAULT}: there is no line \"pass: forward\" or \"pass: backward\"")
+if(DEFINED FAULT)
+  file(READ ${FAULT} text)
+  if(NOT text MATCHES "\npass: (forward|backward)\n")
+    message(FATAL_ERROR "${FAULT}: there is no line \"pass: forward\" or \"pass: backward\"")
+  endif()
+  set(pass ${CMAKE_MATCH_1})
 endif()
-set(pass ${CMAKE_MATCH_1})
 
 # Each list ends with the file that includes the others.
 set(rows pack.cuh rows.cuh)
