@@ -24,10 +24,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from changed_kernels import CASES, ROOT, Workshop
 from mutations import mutations_of
 
-ROOT = Path(__file__).resolve().parent.parent
-CASES = 2_000
 # An emulated case costs as much as ten on the CPU.
 ONE_CUDA_MUTANT_IN = 12
 
@@ -111,28 +110,20 @@ def mutants(seed: int, devices: list[str]) -> Iterator[Mutant]:
 
 
 class Bench:
-    def __init__(self, build: Path, folder: Path, seed: int, long_run: dict[str, int]) -> None:
-        self.build, self.folder, self.seed, self.long_run = build, folder, seed, long_run
-        self.building = threading.Lock()
+    def __init__(self, workshop: Workshop, seed: int, long_run: dict[str, int]) -> None:
+        self.workshop, self.seed, self.long_run = workshop, seed, long_run
         self.hashing = threading.Lock()
         self.originals: dict[Kernel, tuple[list[str], Iterator[str]]] = {}
 
     def plugin_of(self, mutant: Mutant) -> Path | None:
-        """None if it does not compile."""
         name = "mutant"
         if mutant.kernel.device == "cuda":
             name = "cuda_hopper_mutant" if mutant.kernel.op.startswith("hopper_") else "cuda_mutant"
-        with self.building:
-            (self.build / "mutants" / f"{name}.fault").write_text(mutant.fault_file())
-            command = ["cmake", "--build", str(self.build), "--target", f"plugin_{name}"]
-            if subprocess.run(command, capture_output=True, check=False).returncode != 0:
-                return None
-            built = self.build / "mutants" / f"{name}.so"
-            return Path(shutil.copy(built, tempfile.mkdtemp(dir=self.folder)))
+        return self.workshop.plugin_of(mutant.fault_file(), name)
 
     def hashes(self, plugin: Path, kernel: Kernel) -> Generator[str, None, None]:
         # Another seed than the measured run's, so these are further cases.
-        command = [f"{self.build}/bench/result_hashes", str(plugin), str(self.seed + 1)]
+        command = [f"{self.workshop.build}/bench/result_hashes", str(plugin), str(self.seed + 1)]
         command.append(str(self.long_run[kernel.device]))
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
@@ -178,14 +169,10 @@ class Bench:
         return result
 
     def fuzz(self, mutant: Mutant, plugin: Path) -> Result:
-        report_file = plugin.with_name("report.json")
-        command = [f"{self.build}/bin/kernfuzz", "fuzz", str(plugin), f"--json={report_file}"]
-        command += [f"--cases={CASES}", f"--seed={self.seed}", "--jobs=1", "--timeout=5s"]
-        command += ["--device=emulated"] if mutant.kernel.device == "cuda" else []
-        run = subprocess.run(command, cwd=plugin.parent, capture_output=True, check=False)
-        if not report_file.exists():
-            raise RuntimeError(f"fuzz gave no report for\n{mutant.row()}\n{run.stderr.decode()}")
-        report = json.loads(report_file.read_text())
+        try:
+            report = self.workshop.fuzz(plugin, self.seed)
+        except RuntimeError as error:
+            raise RuntimeError(mutant.row()) from error
         fate = "found" if report["findings"] else "missed"
         return Result(mutant, fate, report["findings"], report["targets"][0]["worst_passing_share"])
 
@@ -233,7 +220,7 @@ def main() -> int:
     print(f"Seed {options.seed}, {CASES:,} cases for each mutant.\n", flush=True)
     results = []
     with tempfile.TemporaryDirectory() as folder, options.log.open("w") as log:
-        bench = Bench(options.build.resolve(), Path(folder), options.seed, long_run)
+        bench = Bench(Workshop(options.build.resolve(), Path(folder)), options.seed, long_run)
         source = mutants(options.seed, devices)
         for result in results_of(bench, source, options.count, options.jobs):
             results.append(result)

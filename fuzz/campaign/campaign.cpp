@@ -19,6 +19,8 @@ constexpr int64_t kUsualRound = 256;
 constexpr int64_t kLongestRound = 2048;
 // Shrinks that lead back to earlier findings may cost this, plus a third of what fuzzing has.
 constexpr int64_t kFruitlessAllowance = 100'000'000;
+// A kernel that corrupts memory fails one check at ever new sizes, and the later ones tell no more.
+constexpr int64_t kFruitfulFindingsOfOneCheck = 4;
 constexpr int kMostSidePasses = 16;
 
 }  // namespace
@@ -64,11 +66,14 @@ bool Campaign::add_failing_case(Job& job, const FailingCase& failing, int64_t fa
     return false;
   }
   const size_t before = findings.size();
+  const int64_t alike = std::ranges::count_if(findings, [&](const Finding& other) {
+    return !other.known && other.failure.symptom.check == failing.failure.symptom.check;
+  });
   finding.first_case = report_.tally.cases();
   finding.failures = failures;
   add_finding(tester.domain_of(failing.failure.symptom), findings, std::move(finding));
   findings.back().failures = std::max<int64_t>(findings.back().failures, 1);
-  if (findings.size() <= before) fruitless_cost_ += cost;
+  if (findings.size() <= before || alike >= kFruitfulFindingsOfOneCheck) fruitless_cost_ += cost;
   return true;
 }
 
@@ -199,10 +204,9 @@ void Campaign::look_for_thresholds(Job& job, const StopSignals& stop) {
   if (guide_ != nullptr || !is_search_due(next_index_, searched_at_)) return;
   searched_at_ = next_index_;
   const int64_t number = options_.shard.number_of(next_index_);
-  const std::vector<std::optional<Domain>>& narrower = avoidance_.domains;
-  const Domain& whole = domain_for(*target_, options_, number);
+  const Domain* narrower = avoidance_.domain_for(number);
   ThresholdSearch search = search_thresholds(
-      job, *target_, narrower.empty() ? whole : narrower[number % narrower.size()].value_or(whole),
+      job, *target_, narrower != nullptr ? *narrower : domain_for(*target_, options_, number),
       split_mix(options_.seed, number), options_.timeout, stop.no_more_cases);
   report_.thresholds.insert(search.thresholds.begin(), search.thresholds.end());
   queued_ = std::move(search.cases);
@@ -212,8 +216,10 @@ void Campaign::look_for_thresholds(Job& job, const StopSignals& stop) {
         job.run(*target_, failing.c, options_.timeout).find(failing.failure.symptom) != nullptr;
     // Side failures are followed up only while the run may still pass.
     if (repeats) queued_.push_back({failing.c});
-    if (options_.baseline != nullptr)
-      failing.failure.symptom.effect = failing.verdict.failures[0].symptom.effect = Effect::added;
+    if (options_.baseline != nullptr) {
+      failing.failure.symptom.effect = Effect::added;
+      failing.verdict.failures = {failing.failure};
+    }
     side_failures_->keep({std::move(failing), repeats});
   }
 }

@@ -72,7 +72,7 @@ class Campaign {
   std::unique_ptr<SideFailures> side_failures_ = std::make_unique<SideFailures>();
   int64_t next_index_ = 0;  ///< Among this shard's cases.
   int64_t fuzzing_cost_ = 0;
-  int64_t fruitless_cost_ = 0;  ///< Of shrinks that added no finding.
+  int64_t fruitless_cost_ = 0;  ///< Of shrinks that told nothing new.
 };
 
 }  // namespace kernfuzz

@@ -120,22 +120,33 @@ class Prober {
 
   std::optional<Observation> observe(const Case& c, bool with_bits) {
     if (stop_()) return std::nullopt;
-    const Reply reply = job_.subject(target_, timeout_).call(target_.domain.as_called(c), {});
-    if (const std::optional<CallFault> fault = reply.any_fault()) {
-      failing_.push_back({c, {{failure_of(*fault)}}, failure_of(*fault)});
-      return std::nullopt;
-    }
-    if (!reply.has_results()) return std::nullopt;
-    cost_ = cost_of(c, {.instructions = reply.work ? 4 * reply.work->instructions : 0});
+    const Subject subject = job_.subject(target_, timeout_);
+    const Case called = target_.domain.as_called(c);
+    const Reply reply = subject.call(called, {});
     Observation evidence;
     const Trace* trace = job_.worker(target_.command).trace();
     for (size_t edge = 0; trace != nullptr && edge < Trace::kCounters; ++edge) {
       if (trace->counters[edge] != 0) evidence.insert(edge);
     }
+    keep_failures(c, examine_reply(target_.domain, subject, c, called, reply, {}));
+    if (reply.any_fault() || !reply.has_results()) return std::nullopt;
+    cost_ = cost_of(c, {.instructions = reply.work ? 4 * reply.work->instructions : 0});
     if (reply.work) evidence.insert(split_mix(reply.work->launch_hash, 0));
     sees_code_ = !evidence.empty();
     if (with_bits && !sees_code_) evidence.insert(corner_hash(reply.results.outputs.at("out")));
     return evidence;
+  }
+
+  /// The first of each symptom. A longer axis can make a case extreme, and then only its call
+  /// counts.
+  void keep_failures(const Case& c, const Verdict& verdict) {
+    for (const Failure& failure : verdict.failures) {
+      const Symptom& symptom = failure.symptom;
+      const auto is_alike = [&](const FailingCase& old) { return old.failure.symptom == symptom; };
+      if ((verdict.extreme.empty() || !is_of_values(symptom.check)) &&
+          verdict.upstream_of(symptom) == nullptr && std::ranges::none_of(failing_, is_alike))
+        failing_.push_back({c, verdict, failure});
+    }
   }
 
   /// Of the corner that stays where it is, whichever axis grows past `kLeastSize`.

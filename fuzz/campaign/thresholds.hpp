@@ -15,7 +15,7 @@ bool is_search_due(int64_t drawn, int64_t searched_at);
 struct ThresholdSearch {
   std::vector<Threshold> thresholds;
   std::vector<GivenCase> cases;       ///< On both sides of each.
-  std::vector<FailingCase> failures;  ///< Calls of the search that crashed, hung or did harm.
+  std::vector<FailingCase> failures;  ///< Of the calls that the search itself made.
 };
 
 /// Lengthens each axis of a small case, and bisects where the kernels launched, the code reached or

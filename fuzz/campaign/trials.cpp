@@ -33,6 +33,12 @@ auto footprint(const Case& c) {
 
 }  // namespace
 
+const Domain* Avoidance::domain_for(int64_t number) const {
+  if (domains.empty()) return nullptr;
+  const std::optional<Domain>& rest = domains[number % domains.size()];
+  return rest ? &*rest : nullptr;
+}
+
 Verdict of_the_target(Verdict verdict) {
   std::erase_if(verdict.failures,
                 [](const Failure& failure) { return failure.symptom.effect == Effect::removed; });
@@ -140,10 +146,10 @@ Triage Trials::triage_again(Job& job, const FailingCase& failing) const {
 std::optional<Case> Trials::case_avoiding_refusals(CaseId id) const {
   // Some cases are left alone, so that a wrong guess at the cause of refusals is corrected.
   constexpr uint64_t kOneLeftAloneIn = 8;
-  if (avoidance_.domains.empty() || split_mix(0, id.number) % kOneLeftAloneIn == 0) return {};
-  const std::optional<Domain>& rest = avoidance_.domains[id.number % avoidance_.domains.size()];
+  const Domain* rest = avoidance_.domain_for(id.number);
+  if (rest == nullptr || split_mix(0, id.number) % kOneLeftAloneIn == 0) return std::nullopt;
   try {
-    return rest ? std::optional(case_of(*rest, options_.inputs, options_.seed, id)) : std::nullopt;
+    return case_of(*rest, options_.inputs, options_.seed, id);
   } catch (const InputError&) {
     return std::nullopt;  // so little is left that the generator did not hit it
   }

@@ -29,6 +29,9 @@ struct Avoidance {
   RefusalCauses causes;
   /// For each domain that cases are drawn from: the same without those causes, if that leaves any.
   std::vector<std::optional<Domain>> domains;
+
+  /// For the case of this number; null if nothing can be avoided there.
+  const Domain* domain_for(int64_t number) const;
 };
 
 /// A case that a campaign does not draw.

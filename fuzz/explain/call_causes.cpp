@@ -93,6 +93,11 @@ Case with_unround_values(Case c) {
   return c;
 }
 
+bool fails_anywhere(const Lab& lab, const Case& c) {
+  const std::optional<Trial> trial = lab.observe(c);
+  return trial && trial->verdict.extreme.empty() && !trial->verdict.failures.empty();
+}
+
 /// Whether the failure comes back each `step`, and is gone at multiples of it.
 bool follows_residue(const Lab& lab, const Axis& axis, int64_t step) {
   if (axis.size % step == 0) return false;
@@ -104,7 +109,8 @@ bool follows_residue(const Lab& lab, const Axis& axis, int64_t step) {
   return std::ranges::all_of(std::array{1, 2, 3, 5}, [&](int64_t k) {
     const Case whole = lengthened(c, axis, (axis.size / step + k) * step);
     return lab.passes(whole) && lab.fails(lengthened(c, axis, axis.size + k * step)) &&
-           !lab.fails(with_unround_values(whole));
+           !lab.fails(with_unround_values(whole)) &&
+           !fails_anywhere(lab, with_plain_values(whole, 1));
   });
 }
 

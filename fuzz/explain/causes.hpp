@@ -47,6 +47,7 @@ MaybeCause endless_loop(const Lab& lab);
 MaybeCause other_empty_lse(const Lab& lab);
 MaybeCause nan_in_empty_row(const Lab& lab);
 MaybeCause narrow_intermediate(const Lab& lab);
+MaybeCause narrow_sum(const Lab& lab);
 MaybeCause truncated_output(const Lab& lab);
 
 /// The kernel computes something else, and does it right. `original` may be null.

@@ -34,7 +34,7 @@ MaybeCause exact_cause(const Lab& lab, const Case* original) {
 /// Those that only predict what cures it.
 MaybeCause cause_by_cure(const Lab& lab) {
   const Causes& own = hooks_or_none(lab.smallest().op->causes);
-  return first_cause(lab, {{narrow_intermediate},
+  return first_cause(lab, {{narrow_sum, narrow_intermediate},
                            own.before_tail,
                            {mishandled_tail},
                            own.last,
@@ -57,7 +57,7 @@ Diagnosis diagnose(const Lab& lab, const Case* original,
   if (lab.trial() == nullptr) return {exact};
   if (exact) return {exact, looser_convention(lab)};
   if (const std::string looser = looser_precision(lab, other_failures); !looser.empty())
-    return {narrow_intermediate(lab), looser};
+    return {first_cause(lab, {{narrow_sum, narrow_intermediate}}), looser};
   return {cause_by_cure(lab), looser_convention(lab)};
 }
 

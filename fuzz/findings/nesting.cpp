@@ -13,7 +13,9 @@ namespace {
 constexpr int64_t kCostliestExperiment = 30'000'000;
 
 bool stands_alone(const Finding& finding) {
-  return finding.known || finding.has_grown() || finding.least_error > 0 || finding.needs_assumed ||
+  // Where the lesser errors are a good part of the result too, their size tells no faults apart.
+  const bool is_worse = finding.least_error > 0 && finding.least_error < 1;
+  return finding.known || finding.has_grown() || is_worse || finding.needs_assumed ||
          finding.repro().expect_error;
 }
 
@@ -55,6 +57,10 @@ bool strays(const Finding& finding) {
   return check == Check::crash || check == Check::out_of_bounds;
 }
 
+bool reads_unwritten_memory(const Finding& finding) {
+  return finding.explanation.cause == "uninitialised";
+}
+
 struct Studied {
   const Finding& finding;
   Company company;
@@ -70,7 +76,8 @@ bool is_number_beside_nan(const Studied& number, const Studied& nan) {
   return number.symptom().check == Check::mismatch && nan.symptom().check == Check::non_finite &&
          number.symptom().output == nan.symptom().output &&
          contains(number.company.on_shrunk_case, nan.symptom()) &&
-         contains(nan.company.with_plain_values, nan.symptom()) && nan.cause() != "uninitialised";
+         contains(nan.company.with_plain_values, nan.symptom()) &&
+         !reads_unwritten_memory(nan.finding);
 }
 
 /// Whether each needs a fix of its own: at another place in device code, or for another input.
@@ -78,15 +85,41 @@ bool are_apart(const Studied& a, const Studied& b) {
   const auto is_pinned = [](const Symptom& symptom) {
     return !symptom.kernel.empty() || symptom.check == Check::input_modified;
   };
+  if (a.finding.flaky || b.finding.flaky) return false;  // its symptom is partly chance
   return (is_pinned(a.symptom()) && is_pinned(b.symptom()) && a.symptom() != b.symptom()) ||
          is_number_beside_nan(a, b) || is_number_beside_nan(b, a);
 }
 
 /// Where one of the two goes astray in memory, any symptom may follow, and a cause says little.
 bool shares_a_stray_access(const Studied& inner, const Studied& outer, bool has_its_firm_needs) {
-  if (strays(outer.finding) && has_its_firm_needs) return true;
+  if (strays(outer.finding) && (has_its_firm_needs || inner.finding.flaky)) return true;
+  if (reads_unwritten_memory(outer.finding)) {
+    // What such memory holds is a NaN in one dtype or layout, and a stale number in another.
+    const auto is_in_its_output = [&](const Symptom& symptom) {
+      return symptom.output == inner.symptom().output;
+    };
+    const bool may_follow =
+        strays(inner.finding) || std::ranges::any_of(outer.finding.symptoms, is_in_its_output);
+    if (inner.finding.flaky || (has_its_firm_needs && may_follow)) return true;
+  }
   return strays(inner.finding) && std::ranges::includes(inner.marks, outer.marks) &&
          (strays(outer.finding) || !outer.marks.empty());
+}
+
+/// Whether they differ only in which gradient fails, or in the value of one of the target's
+/// options.
+bool are_twins(const Domain& domain, const Studied& a, const Studied& b) {
+  const auto outline = [&](const Studied& one) {
+    Names needs = notable_needs(domain, one.finding);
+    // The gradient of an input needs that input, trivially.
+    std::erase_if(needs,
+                  [&](const std::string& need) { return "grad_" + need == one.symptom().output; });
+    for (std::string& need : needs) need = need.substr(0, need.find('='));
+    return std::tuple(one.symptom().check,
+                      is_gradient(one.symptom()) ? "grad" : one.symptom().output, one.cause(),
+                      needs);
+  };
+  return outline(a) == outline(b);
 }
 
 /// The rules are those of docs/findings.md, in its order.
@@ -97,6 +130,7 @@ bool lies_within(const Domain& domain, const Studied& inner, const Studied& oute
   if (!inner.marks.empty() && inner.marks == outer.marks) return true;
   if (has_its_symptom && !inner.symptom().kernel.empty()) return true;
   if (shares_a_stray_access(inner, outer, has_its_firm_needs)) return true;
+  if (are_twins(domain, inner, outer)) return true;
 
   if (!inner.cause().empty()) {
     if (inner.cause() == outer.cause()) return has_its_firm_needs || has_its_symptom;
@@ -131,10 +165,12 @@ std::vector<size_t> groups_of(const Domain& domain, const std::vector<Studied>& 
   return first;
 }
 
-/// A report gives only the first of a group in full, so a lost call or a line of code comes first.
+/// A report gives only the first of a group in full, so a line of code or a lost call comes first,
+/// unless it is flaky.
 void put_most_telling_first(Finding& group) {
   const auto rank = [](const Finding& finding) {
-    return std::pair(finding.failure.site.has_value(), kills_worker(finding.failure.symptom.check));
+    return std::tuple(!finding.flaky, finding.failure.site.has_value(),
+                      kills_worker(finding.failure.symptom.check));
   };
   std::vector<Finding> related = std::exchange(group.related, {});
   for (Finding& other : related) {

@@ -63,7 +63,9 @@ Score score_of(const Case& c, const AttentionMask& mask, const Query& query, int
           query.index,
           key,
           mask.diagonal(query),
-          query.index + (is_bottom_right(c.params) ? s.keys - s.queries : 0),
+          query.index + (is_bottom_right(c.params)
+                             ? stored_keys(c, s, query.sequence.index) - query.sequence.queries
+                             : 0),
           key < query.sequence.keys && mask.unmasked(query, key),
           scale_of(c) * head_scale(c, "q", query.head) * head_scale(c, "k", mask.kv_head(query)) *
               product,
@@ -74,27 +76,28 @@ Score score_of(const Case& c, const AttentionMask& mask, const Query& query, int
 // Any rule is a case with no mask, and a bias that makes up the difference.
 std::optional<Expected> rescored(const Case& c, const Precision& precision, const ScoreRule& rule) {
   const AttentionMask mask(c);
-  const AttentionShape& s = mask.shape();
-  const Shape shape{s.sequences, s.heads, s.queries, s.keys};
-  if (is_ragged(c) || is_rotated(c) || element_count(shape) > kMostRescored) return std::nullopt;
+  const Shape shape = score_shape(c);
+  if (is_rotated(c) || element_count(shape) > kMostRescored) return std::nullopt;
   Tensor bias = filled(DType::fp32, shape, 0);
-  std::vector<double> row(s.keys);
   mask.for_each_query([&](const Query& query) {
-    for (int64_t key = 0; key < s.keys; ++key) {
+    std::vector<double> row(is_ragged(c) ? query.sequence.keys : shape[3]);
+    for (int64_t key = 0; key < std::ssize(row); ++key) {
       const Score score = score_of(c, mask, query, key);
       row[key] = rule(score) - score.capped(score.product);
     }
     // A row that is biased throughout would have no bound to speak of.
     const double top = row.empty() ? 0 : std::ranges::max(row);
     const double shift = std::isfinite(top) && top <= -kMaskLike && !c.has("sinks") ? top : 0;
-    for (int64_t key = 0; key < s.keys; ++key)
-      bias.values[mask.query_row(query) * s.keys + key] = static_cast<float>(row[key] - shift);
+    const int64_t line = (query.sequence.index * shape[1] + query.head) * shape[2] + query.index;
+    for (int64_t key = 0; key < std::ssize(row); ++key)
+      bias.values[line * shape[3] + key] = static_cast<float>(row[key] - shift);
   });
   Case other = c;
-  other.params = {
-      .scale = c.params.scale, .softcap = c.params.softcap, .dropout_p = c.params.dropout_p};
-  other.params.shared_kv = c.params.shared_kv;
-  other.params.quantize = c.params.quantize;
+  Params& params = other.params;
+  params.causal = Causal::none;
+  params.window = {};
+  params.diagonal = params.chunk = params.block_rows = params.block_columns = 0;
+  if (!is_ragged(c)) params.seqused_k.clear();
   for (const char* name : {"mask", "key_mask", "block_mask", "alibi_slopes"})
     other.tensors.erase(name);
   other.tensors["bias"] = std::move(bias);

@@ -85,3 +85,25 @@ def test_the_reading_is_named_and_an_unknown_one_is_not_guessed(
     assert causes <= {cause, ""}, "a further finding may go unexplained"
     assert advice in " ".join(result.stdout.split())
     assert ("likely:" in result.stdout) == bool(cause)
+
+
+@pytest.mark.parametrize(
+    ("fault", "dtype", "cause"),
+    [
+        ("output_summed_in_16_bits", "bf16", "narrow"),
+        ("output_summed_in_16_bits", "fp16", "narrow"),
+        ("weight_gradient_in_16_bits", "bf16", "narrow"),
+        ("output_not_rescaled", "bf16", "running_maximum"),
+    ],
+)
+def test_a_cause_needs_no_second_dtype(kernfuzz, fault, dtype, cause):
+    options = ["--declare", f"dtypes={dtype}", "--cases", 200, "--seed", 1, "--jobs", 1]
+    (finding,) = kernfuzz("fuzz", f"faulty.{fault}", *options).report["findings"]
+    assert finding["cause"] == cause
+
+
+@pytest.mark.parametrize("layout", ["paged", "packed"])
+def test_a_misplaced_window_is_named_in_a_ragged_call(kernfuzz, layout):
+    options = ["--declare", f"requires+={layout}", "--cases", 200, "--seed", 1, "--jobs", 1]
+    (finding,) = kernfuzz("fuzz", "faulty.window_off_by_one", *options).report["findings"]
+    assert finding["cause"] == "window_off_by_one"

@@ -34,6 +34,19 @@ def test_a_threshold_is_found_from_the_bits_and_both_sides_are_fuzzed(kernfuzz, 
     assert "rows>=109" in finding["needs"]
 
 
+def test_the_calls_of_a_search_are_judged(kernfuzz, tmp_path):
+    # The second path is wrong at a size that the bisection tries, and no case beside it has.
+    body = """
+    if len(x) >= 109:
+        out = rms_norm(x, eps, 3) * (1 if weight is None else weight)
+    if len(x) == 127 and x.shape[1] == 384:
+        out[-1] = np.nan
+"""
+    (finding,) = run(kernfuzz, tmp_path, body, cases=317).report["findings"]
+    assert finding["check"] == "non_finite"
+    assert "rows>=127" in finding["needs"]
+
+
 def test_a_kernel_with_one_path_has_no_threshold(kernfuzz, tmp_path):
     assert "thresholds" not in run(kernfuzz, tmp_path, "", cases=320).report["targets"][0]
 
@@ -84,3 +97,29 @@ def test_two_faults_with_needs_of_their_own_stay_two(kernfuzz, tmp_path):
 """
     findings = run(kernfuzz, tmp_path, body, 'takes=["strides"]', cases=200).report["findings"]
     assert sorted(finding["check"] for finding in findings) == ["mismatch", "non_finite"]
+
+
+def test_one_slip_in_the_gradients_of_two_parameters_is_one_finding(kernfuzz, tmp_path):
+    source = """
+import torch
+
+@kernfuzz.target(op="layer_norm", dtypes=["fp32"], backward=True)
+def mine(x, eps, weight=None, bias=None):
+    weight, bias = (p if p is None else 2 * p - p.detach() for p in (weight, bias))
+    out = torch.nn.functional.layer_norm(x.double(), x.shape[-1:], eps=eps)
+    return (out * (1 if weight is None else weight) + (0 if bias is None else bias)).float()
+"""
+    (finding,) = fuzz(kernfuzz, write(tmp_path, source), cases=100).report["findings"]
+    outputs = {other["output"] for other in [finding, *finding["related"]]}
+    assert outputs == {"grad_weight", "grad_bias"}
+
+
+def test_one_fault_under_several_values_of_an_option_is_one_finding(kernfuzz, tmp_path):
+    source = f"""{RMS_NORM}
+@kernfuzz.target("rms_norm", framework="numpy", dtypes=["fp32"], options={{"splits": [1, 2, 4]}})
+def mine(x, eps, splits):
+    return rms_norm(x, eps) + (splits > 1)
+"""
+    (finding,) = fuzz(kernfuzz, write(tmp_path, source), cases=100).report["findings"]
+    needs = sorted(other["needs"] for other in [finding, *finding["related"]])
+    assert needs == [["splits=2"], ["splits=4"]]
