@@ -45,7 +45,7 @@ def fate_of(pair: tuple[Fault, Fault], findings: list[dict[str, Any]]) -> str:
     first, second = ({i for i, group in enumerate(groups) if group & f.causes} for f in pair)
     if not first or not second:
         return "one cause, several findings" if len(findings) > 1 else "one cause, one finding"
-    return "apart" if len(first | second) > 1 else "nested"
+    return "apart" if first.isdisjoint(second) else "nested"
 
 
 def main() -> None:

@@ -7,7 +7,6 @@
 #include "core/base/error.hpp"
 #include "core/base/lists.hpp"
 #include "core/cases/fill.hpp"
-#include "fuzz/campaign/thresholds.hpp"
 #include "fuzz/findings/growth.hpp"
 #include "fuzz/findings/investigate.hpp"
 #include "fuzz/findings/known.hpp"
@@ -210,17 +209,28 @@ void Campaign::look_for_thresholds(Job& job, const StopSignals& stop) {
       split_mix(options_.seed, number), options_.timeout, stop.no_more_cases);
   report_.thresholds.insert(search.thresholds.begin(), search.thresholds.end());
   queued_ = std::move(search.cases);
-  for (FailingCase& failing : search.failures) {
-    const bool repeats =
-        !stop.no_more_calls() &&
-        job.run(*target_, failing.c, options_.timeout).find(failing.failure.symptom) != nullptr;
-    // Side failures are followed up only while the run may still pass.
-    if (repeats) queued_.push_back({failing.c});
-    if (options_.baseline != nullptr) {
-      failing.failure.symptom.effect = Effect::added;
-      failing.verdict.failures = {failing.failure};
-    }
-    side_failures_->keep({std::move(failing), repeats});
+  for (const FailedProbe& probe : search.failures) follow_up(job, probe, stop);
+}
+
+// The run may end before the queue does, so a failure is also kept as a side failure.
+void Campaign::follow_up(Job& job, const FailedProbe& probe, const StopSignals& stop) {
+  const bool has_time = !stop.no_more_calls();
+  if (!has_time && options_.baseline != nullptr) {
+    add_once(report_.untested,
+             "there was no time to run the old kernel on a case that " + target_->label + " fails");
+    return;
+  }
+  const Verdict again = has_time ? job.run(*target_, probe.c, options_.timeout) : Verdict{};
+  if (!again.failures.empty()) {
+    queued_.push_back({probe.c});
+    if (!any_fails_the_run(report_.findings)) trials().tester(job, {}).run(probe.c, {});
+  }
+  for (Failure failure : probe.verdict.failures) {
+    if (again.find(failure.symptom) != nullptr ||
+        probe.verdict.upstream_of(failure.symptom) != nullptr)
+      continue;
+    if (options_.baseline != nullptr) failure.symptom.effect = Effect::added;
+    side_failures_->keep({{probe.c, {{failure}}, failure}, false});
   }
 }
 

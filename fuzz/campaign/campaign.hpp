@@ -6,6 +6,7 @@
 
 #include "fuzz/campaign/compile_budget.hpp"
 #include "fuzz/campaign/tally.hpp"
+#include "fuzz/campaign/thresholds.hpp"
 #include "fuzz/campaign/trials.hpp"
 #include "fuzz/findings/known_list.hpp"
 
@@ -56,6 +57,7 @@ class Campaign {
   void learn_from_refusals(std::span<const CaseOutcome> outcomes);
   /// Searches if that is due, and queues the cases beside what it finds.
   void look_for_thresholds(Job& job, const StopSignals& stop);
+  void follow_up(Job& job, const FailedProbe& probe, const StopSignals& stop);
   /// Runs up to `most` of the next cases, and counts them as drawn.
   std::vector<std::optional<CaseOutcome>> run_next(std::span<Job> jobs, int64_t most,
                                                    const StopSignals& stop);

@@ -41,7 +41,7 @@ class Prober {
          const std::function<bool()>& stop)
       : job_(job), target_(target), domain_(domain), timeout_(timeout), stop_(stop) {}
 
-  std::vector<FailingCase> failures() && { return std::move(failing_); }
+  std::vector<FailedProbe> failures() && { return std::move(failing_); }
 
   /// Whether the kernel runs it. Learns whether its bits repeat, and whether they are all there is.
   bool takes(const Case& base) {
@@ -120,33 +120,32 @@ class Prober {
 
   std::optional<Observation> observe(const Case& c, bool with_bits) {
     if (stop_()) return std::nullopt;
-    const Subject subject = job_.subject(target_, timeout_);
-    const Case called = target_.domain.as_called(c);
-    const Reply reply = subject.call(called, {});
+    std::optional<Trace> trace;
+    std::optional<Reply> reply;
+    Subject subject = job_.subject(target_, timeout_);
+    keep_trace(subject, job_, target_, trace);
+    subject.call = [&, plain = subject.call](const Case& called, MemorySetup setup) {
+      return reply ? plain(called, setup) : reply.emplace(plain(called, setup));
+    };
+    keep_failures(c, examine_target(target_, subject, c, {}));
+    if (!reply || reply->any_fault() || !reply->has_results()) return std::nullopt;
+    cost_ = cost_of(c, {.instructions = reply->work ? 4 * reply->work->instructions : 0});
     Observation evidence;
-    const Trace* trace = job_.worker(target_.command).trace();
-    for (size_t edge = 0; trace != nullptr && edge < Trace::kCounters; ++edge) {
+    for (size_t edge = 0; trace && edge < Trace::kCounters; ++edge) {
       if (trace->counters[edge] != 0) evidence.insert(edge);
     }
-    keep_failures(c, examine_reply(target_.domain, subject, c, called, reply, {}));
-    if (reply.any_fault() || !reply.has_results()) return std::nullopt;
-    cost_ = cost_of(c, {.instructions = reply.work ? 4 * reply.work->instructions : 0});
-    if (reply.work) evidence.insert(split_mix(reply.work->launch_hash, 0));
+    if (reply->work) evidence.insert(split_mix(reply->work->launch_hash, 0));
     sees_code_ = !evidence.empty();
-    if (with_bits && !sees_code_) evidence.insert(corner_hash(reply.results.outputs.at("out")));
+    if (with_bits && !sees_code_) evidence.insert(corner_hash(reply->results.outputs.at("out")));
     return evidence;
   }
 
-  /// The first of each symptom. A longer axis can make a case extreme, and then only its call
-  /// counts.
-  void keep_failures(const Case& c, const Verdict& verdict) {
-    for (const Failure& failure : verdict.failures) {
-      const Symptom& symptom = failure.symptom;
-      const auto is_alike = [&](const FailingCase& old) { return old.failure.symptom == symptom; };
-      if ((verdict.extreme.empty() || !is_of_values(symptom.check)) &&
-          verdict.upstream_of(symptom) == nullptr && std::ranges::none_of(failing_, is_alike))
-        failing_.push_back({c, verdict, failure});
-    }
+  /// A longer axis can make a case extreme, and then its values do not count.
+  void keep_failures(const Case& c, Verdict verdict) {
+    std::erase_if(verdict.failures, [&](const Failure& failure) {
+      return !verdict.extreme.empty() && is_of_values(failure.symptom.check);
+    });
+    if (!verdict.failures.empty()) failing_.emplace_back(c, std::move(verdict));
   }
 
   /// Of the corner that stays where it is, whichever axis grows past `kLeastSize`.
@@ -168,7 +167,7 @@ class Prober {
   bool bits_repeat_ = false;
   bool sees_code_ = false;
   int64_t cost_ = 0;  ///< Of the last call.
-  std::vector<FailingCase> failing_;
+  std::vector<FailedProbe> failing_;
 };
 
 std::optional<Case> small_case(Prober& prober, const Domain& domain, uint64_t seed) {

@@ -12,10 +12,16 @@ namespace kernfuzz {
 /// Whether a campaign searches once it has drawn this many cases, and last did so at `searched_at`.
 bool is_search_due(int64_t drawn, int64_t searched_at);
 
+/// A call that the search itself made.
+struct FailedProbe {
+  Case c;
+  Verdict verdict;
+};
+
 struct ThresholdSearch {
   std::vector<Threshold> thresholds;
-  std::vector<GivenCase> cases;       ///< On both sides of each.
-  std::vector<FailingCase> failures;  ///< Of the calls that the search itself made.
+  std::vector<GivenCase> cases;  ///< On both sides of each.
+  std::vector<FailedProbe> failures;
 };
 
 /// Lengthens each axis of a small case, and bisects where the kernels launched, the code reached or

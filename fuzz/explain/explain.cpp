@@ -34,9 +34,9 @@ MaybeCause exact_cause(const Lab& lab, const Case* original) {
 /// Those that only predict what cures it.
 MaybeCause cause_by_cure(const Lab& lab) {
   const Causes& own = hooks_or_none(lab.smallest().op->causes);
-  return first_cause(lab, {{narrow_sum, narrow_intermediate},
+  return first_cause(lab, {{narrow_intermediate},
                            own.before_tail,
-                           {mishandled_tail},
+                           {mishandled_tail, narrow_sum},
                            own.last,
                            {uninitialised_memory, endless_loop}});
 }
@@ -57,7 +57,7 @@ Diagnosis diagnose(const Lab& lab, const Case* original,
   if (lab.trial() == nullptr) return {exact};
   if (exact) return {exact, looser_convention(lab)};
   if (const std::string looser = looser_precision(lab, other_failures); !looser.empty())
-    return {first_cause(lab, {{narrow_sum, narrow_intermediate}}), looser};
+    return {first_cause(lab, {{narrow_intermediate, narrow_sum}}), looser};
   return {cause_by_cure(lab), looser_convention(lab)};
 }
 

@@ -11,6 +11,7 @@ namespace {
 
 /// About a second.
 constexpr int64_t kCostliestExperiment = 30'000'000;
+constexpr double kBeyondRounding = 1.0 / 8;
 
 bool stands_alone(const Finding& finding) {
   // Where the lesser errors are a good part of the result too, their size tells no faults apart.
@@ -73,7 +74,8 @@ struct Studied {
 /// A NaN that comes with any values, and not from a buffer's poison, does not account for a wrong
 /// number beside it in the same tensor.
 bool is_number_beside_nan(const Studied& number, const Studied& nan) {
-  return number.symptom().check == Check::mismatch && nan.symptom().check == Check::non_finite &&
+  return !number.finding.flaky && !nan.finding.flaky && number.symptom().check == Check::mismatch &&
+         nan.symptom().check == Check::non_finite &&
          number.symptom().output == nan.symptom().output &&
          contains(number.company.on_shrunk_case, nan.symptom()) &&
          contains(nan.company.with_plain_values, nan.symptom()) &&
@@ -85,7 +87,6 @@ bool are_apart(const Studied& a, const Studied& b) {
   const auto is_pinned = [](const Symptom& symptom) {
     return !symptom.kernel.empty() || symptom.check == Check::input_modified;
   };
-  if (a.finding.flaky || b.finding.flaky) return false;  // its symptom is partly chance
   return (is_pinned(a.symptom()) && is_pinned(b.symptom()) && a.symptom() != b.symptom()) ||
          is_number_beside_nan(a, b) || is_number_beside_nan(b, a);
 }
@@ -110,16 +111,23 @@ bool shares_a_stray_access(const Studied& inner, const Studied& outer, bool has_
 /// options.
 bool are_twins(const Domain& domain, const Studied& a, const Studied& b) {
   const auto outline = [&](const Studied& one) {
-    Names needs = notable_needs(domain, one.finding);
-    // The gradient of an input needs that input, trivially.
-    std::erase_if(needs,
-                  [&](const std::string& need) { return "grad_" + need == one.symptom().output; });
-    for (std::string& need : needs) need = need.substr(0, need.find('='));
-    return std::tuple(one.symptom().check,
-                      is_gradient(one.symptom()) ? "grad" : one.symptom().output, one.cause(),
+    const Symptom& symptom = one.symptom();
+    Names needs;
+    for (const Need& need : notable_needs(domain, one.finding)) {
+      // The gradient of an input needs that input, trivially.
+      if ("grad_" + need.name != symptom.output)
+        needs.push_back(need_id({need.name.substr(0, need.name.find('=')), need.at_least}));
+    }
+    std::ranges::sort(needs);
+    return std::tuple(symptom.check, is_gradient(symptom) ? "grad" : symptom.output, one.cause(),
                       needs);
   };
-  return outline(a) == outline(b);
+  if (outline(a) != outline(b)) return false;
+  const auto [least, most] = std::minmax(a.finding.failure.error, b.finding.failure.error);
+  // An option may pick another kernel altogether, which would hardly be wrong by as much.
+  if (a.symptom().output == b.symptom().output) return most <= 4 * least;
+  // Each gradient has sums of its own, so rounding in two of them is two faults.
+  return most == 0 || least >= kBeyondRounding;
 }
 
 /// The rules are those of docs/findings.md, in its order.

@@ -204,8 +204,10 @@ std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature&
   return is_one ? std::optional(Waived{}) : std::nullopt;
 }
 
-Names notable_needs(const Domain& domain, const Signature& signature) {
-  return needs_from(domain, signature, Weight::of_degree);
+Needs notable_needs(const Domain& domain, const Signature& signature) {
+  Needs needs = signature.analysis.needs;
+  std::erase_if(needs, [&](const Need& need) { return weight_of(domain, need) == Weight::none; });
+  return needs;
 }
 
 Names firm_needs(const Domain& domain, const Signature& signature) {

@@ -48,8 +48,8 @@ std::optional<Waived> as_case_of(const Domain& domain, const Signature& general,
 std::optional<Waived> as_one_device_fault(const Domain& domain, const Signature& a,
                                           const Signature& b);
 
-/// The ids of all its needs but for a pass, an exact dtype or a small size, in order.
-Names notable_needs(const Domain& domain, const Signature& signature);
+/// All its needs but for a pass, an exact dtype or a small size.
+Needs notable_needs(const Domain& domain, const Signature& signature);
 /// The ids of the needs that chance does not decide, in order. Two signatures that are each a case
 /// of the other have the same ones.
 Names firm_needs(const Domain& domain, const Signature& signature);

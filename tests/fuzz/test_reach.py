@@ -123,3 +123,13 @@ def mine(x, eps, splits):
     (finding,) = fuzz(kernfuzz, write(tmp_path, source), cases=100).report["findings"]
     needs = sorted(other["needs"] for other in [finding, *finding["related"]])
     assert needs == [["splits=2"], ["splits=4"]]
+
+
+def test_two_backends_that_are_wrong_in_two_ways_are_two_findings(kernfuzz, tmp_path):
+    source = f"""{RMS_NORM}
+@kernfuzz.target("rms_norm", framework="numpy", dtypes=["fp32"], options={{"way": ["a", "b", "c"]}})
+def mine(x, eps, way):
+    return rms_norm(x, eps) * np.float32({{"a": 1, "b": 1.001, "c": 3}}[way])
+"""
+    findings = fuzz(kernfuzz, write(tmp_path, source), cases=100).report["findings"]
+    assert sorted(finding["needs"] for finding in findings) == [["way=b"], ["way=c"]]

@@ -52,11 +52,11 @@ def found(request, tmp_path_factory):
     return Found(request.param, tmp_path_factory.mktemp(request.param))
 
 
-def expect_clean(result, cases):
+def expect_clean(result, cases, judged_share=0.75):
     assert result.returncode == 0, result.stdout + result.stderr
     (target,) = result.report["targets"]
     assert (target["cases"], target["refused"]) == (cases, 0)
-    assert target["judged"] >= 0.75 * cases  # the rest are ill-conditioned
+    assert target["judged"] >= judged_share * cases  # the rest are ill-conditioned
     assert "not checked" not in result.stdout, "give the op the hooks of properties/relations.hpp"
 
 
@@ -67,7 +67,8 @@ def test_generate(kernfuzz, found):
 @pytest.mark.skipif(not (BUILD / "lib/kernfuzz/kernfuzz-guide").exists(), reason="no libFuzzer")
 def test_mutate(kernfuzz, tmp_path, found):
     options = ["--engine", "guided", "--pool", "pool", "--cases", 200]
-    expect_clean(kernfuzz("fuzz", found.correct, *SEEDED, *options), 200)
+    # This engine does not repeat for a seed, and may go on mutating one ill-conditioned case.
+    expect_clean(kernfuzz("fuzz", found.correct, *SEEDED, *options), 200, judged_share=0.5)
     assert len(list(tmp_path.glob(f"pool/{found.op}/*/*"))) > 20
 
 
