@@ -79,7 +79,8 @@ bool is_number_beside_nan(const Studied& number, const Studied& nan) {
          number.symptom().output == nan.symptom().output &&
          contains(number.company.on_shrunk_case, nan.symptom()) &&
          contains(nan.company.with_plain_values, nan.symptom()) &&
-         !reads_unwritten_memory(nan.finding);
+         !reads_unwritten_memory(nan.finding) &&
+         (nan.cause().empty() || nan.cause() != number.cause());
 }
 
 /// Whether each needs a fix of its own: at another place in device code, or for another input.
@@ -149,7 +150,9 @@ bool lies_within(const Domain& domain, const Studied& inner, const Studied& oute
   if (has_its_firm_needs && shows_beside) return true;
   if (meets(domain, inner.finding.smallest, broad.analysis.needs))
     return is_pervasive(broad) || shows_any(broad, inner.company.on_original);
-  return inner.marks.empty() && outer.marks.empty() && has_its_symptom;
+  const bool cause_sets_apart = inner.cause() != outer.cause() &&
+                                firm_needs(domain, inner.finding) != firm_needs(domain, broad);
+  return inner.marks.empty() && outer.marks.empty() && has_its_symptom && !cause_sets_apart;
 }
 
 /// For each finding, the first of its group. It joins one group only, or it could tie two faults

@@ -133,3 +133,26 @@ def mine(x, eps, way):
 """
     findings = fuzz(kernfuzz, write(tmp_path, source), cases=100).report["findings"]
     assert sorted(finding["needs"] for finding in findings) == [["way=b"], ["way=c"]]
+
+
+def test_a_fault_with_a_cause_does_not_take_in_one_with_other_needs(kernfuzz, tmp_path):
+    source = """
+@kernfuzz.target("layer_norm", framework="numpy", dtypes=["fp32"])
+def mine(x, eps, bias=None):
+    mean = x.mean(-1, keepdims=True)
+    variance = np.maximum((x * x).mean(-1, keepdims=True) - mean * mean, 0)
+    return (x - mean) / np.sqrt(variance + np.float32(eps)) + (0 if bias is None else 3 * bias + 1)
+"""
+    findings = fuzz(kernfuzz, write(tmp_path, source), cases=300).report["findings"]
+    by_cause = {finding["cause"]: finding["needs"] for finding in findings}
+    assert by_cause.keys() == {"", "one_pass_variance"}
+    assert by_cause[""] == ["bias"]
+
+
+def test_a_nan_and_a_wrong_number_with_one_cause_are_one_finding(kernfuzz):
+    options = ["--cases", 300, "--seed", 1, "--jobs", 1]
+    (finding,) = kernfuzz("fuzz", "faulty.gate_taken_as_dense", *options).report["findings"]
+    assert {other["check"] for other in [finding, *finding["related"]]} == {
+        "mismatch",
+        "non_finite",
+    }
