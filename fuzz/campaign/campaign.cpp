@@ -212,25 +212,30 @@ void Campaign::look_for_thresholds(Job& job, const StopSignals& stop) {
   for (const FailedProbe& probe : search.failures) follow_up(job, probe, stop);
 }
 
-// The run may end before the queue does, so a failure is also kept as a side failure.
+// The run may end before the queue does, and a failure may never show again, so each is kept too.
 void Campaign::follow_up(Job& job, const FailedProbe& probe, const StopSignals& stop) {
+  const Verdict first = trials().as_asked(probe.verdict);
+  if (first.failures.empty()) return;
   const bool has_time = !stop.no_more_calls();
   if (!has_time && options_.baseline != nullptr) {
     add_once(report_.untested,
              "there was no time to run the old kernel on a case that " + target_->label + " fails");
     return;
   }
-  const Verdict again = has_time ? job.run(*target_, probe.c, options_.timeout) : Verdict{};
-  if (!again.failures.empty()) {
-    queued_.push_back({probe.c});
-    if (!any_fails_the_run(report_.findings)) trials().tester(job, {}).run(probe.c, {});
-  }
-  for (Failure failure : probe.verdict.failures) {
-    if (again.find(failure.symptom) != nullptr ||
-        probe.verdict.upstream_of(failure.symptom) != nullptr)
-      continue;
-    if (options_.baseline != nullptr) failure.symptom.effect = Effect::added;
-    side_failures_->keep({{probe.c, {{failure}}, failure}, false});
+  const Verdict second =
+      has_time ? trials().as_asked(job.run(*target_, probe.c, options_.timeout)) : Verdict{};
+  if (!second.failures.empty()) queued_.push_back({probe.c});
+  const auto keep = [&](const Verdict& verdict, Failure failure, bool repeats) {
+    if (verdict.upstream_of(failure.symptom) != nullptr) return;
+    const bool is_paired = options_.baseline != nullptr;
+    if (is_paired) failure.symptom.effect = Effect::added;
+    probe_failures_.push_back(
+        {{probe.c, is_paired ? Verdict{{failure}} : verdict, failure}, repeats});
+  };
+  for (const Failure& failure : first.failures)
+    keep(first, failure, second.find(failure.symptom) != nullptr);
+  for (const Failure& failure : second.failures) {
+    if (first.find(failure.symptom) == nullptr) keep(second, failure, false);
   }
 }
 
@@ -275,6 +280,7 @@ std::vector<CaseOutcome> Campaign::conclude_round(Job& job,
   }
   std::ranges::sort(with_leads);
   for (const auto& [rank, outcome] : with_leads) pursue(job, *outcome, stop, on_change);
+  pursue_side_failures(job, std::exchange(probe_failures_, {}), stop, on_change);
   pursue_side_failures(job, side_failures_->take(), stop, on_change);
   update_steering(job, stop);
   learn_from_refusals(outcomes);

@@ -71,6 +71,8 @@ class Campaign {
   Avoidance avoidance_;
   std::vector<GivenCase> queued_;  ///< They take the place of the next cases.
   int64_t searched_at_ = 0;        ///< `next_index_` at the last search for thresholds.
+  /// All of them: the smallest for a symptom may be of a known fault, and another one new.
+  std::vector<SideFailure> probe_failures_;
   std::unique_ptr<SideFailures> side_failures_ = std::make_unique<SideFailures>();
   int64_t next_index_ = 0;  ///< Among this shard's cases.
   int64_t fuzzing_cost_ = 0;

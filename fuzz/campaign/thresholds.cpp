@@ -127,7 +127,8 @@ class Prober {
     subject.call = [&, plain = subject.call](const Case& called, MemorySetup setup) {
       return reply ? plain(called, setup) : reply.emplace(plain(called, setup));
     };
-    keep_failures(c, examine_target(target_, subject, c, {}));
+    Verdict verdict = examine_target(target_, subject, c, {});
+    if (!verdict.failures.empty()) failing_.emplace_back(c, std::move(verdict));
     if (!reply || reply->any_fault() || !reply->has_results()) return std::nullopt;
     cost_ = cost_of(c, {.instructions = reply->work ? 4 * reply->work->instructions : 0});
     Observation evidence;
@@ -138,14 +139,6 @@ class Prober {
     sees_code_ = !evidence.empty();
     if (with_bits && !sees_code_) evidence.insert(corner_hash(reply->results.outputs.at("out")));
     return evidence;
-  }
-
-  /// A longer axis can make a case extreme, and then its values do not count.
-  void keep_failures(const Case& c, Verdict verdict) {
-    std::erase_if(verdict.failures, [&](const Failure& failure) {
-      return !verdict.extreme.empty() && is_of_values(failure.symptom.check);
-    });
-    if (!verdict.failures.empty()) failing_.emplace_back(c, std::move(verdict));
   }
 
   /// Of the corner that stays where it is, whichever axis grows past `kLeastSize`.

@@ -73,6 +73,8 @@ class Trials {
   CaseOutcome try_again(Job& job, const FailingCase& failing, const StopSignals& stop) const;
   /// Against the findings as they are now.
   Triage triage_again(Job& job, const FailingCase& failing) const;
+  /// Without the failures that do not count on an extreme input, unless such inputs were asked for.
+  Verdict as_asked(Verdict verdict) const;
 
  private:
   struct Trial {
@@ -97,7 +99,6 @@ class Trials {
   /// A time-out with little patience is no hang.
   void confirm_hangs(Job& job, Triage& triage) const;
   bool can_wait_for_batch(const Case& c) const;
-  Verdict as_asked(Verdict verdict) const;
   Verdict run_first(Job& job, const Trial& trial, const StopSignals& stop) const;
   CaseOutcome conclude(Job& job, const Trial& trial, Verdict verdict,
                        std::span<const Removal> tried, const StopSignals& stop) const;

@@ -55,6 +55,27 @@ TEST_F(Experiments, AFailureMetWhileAnotherIsFollowedUpIsFollowedUpToo) {
   EXPECT_FALSE(findings[1].known);
 }
 
+TEST_F(Experiments, TwoSymptomsThatBringEachOtherOutAreEachShrunkOnce) {
+  // The one element is NaN with a weight, and a wrong number without.
+  Campaign campaign(gate_with("weight_nan gross_at=1"), {});
+  const Case c = case_from(R"("op": "rms_norm", "dtype": "fp32", "tensors": {
+      "x": {"shape": [1, 1], "values": [1]}, "weight": {"shape": [1], "values": [1]}})");
+  const auto add = [&](Check check, const Need& need) -> Finding& {
+    Finding finding = finding_of(c, {}, {.symptom = {check, "out"}, .excess = 1});
+    finding.analysis.needs = {need};
+    return campaign.report().findings.emplace_back(std::move(finding));
+  };
+  add(Check::non_finite, {"weight"});  // faint, so this case is a better repro
+  add(Check::mismatch, {"width", 2});  // makes the wrong number familiar, but does not explain it
+  add(Check::non_finite, {"rows", 9}).known = "accepted";  // so a NaN is triaged even when late
+  int asked = 0;
+  const std::array given{GivenCase{c}};
+  campaign.run_given(
+      jobs, given,
+      {.no_more_shrinking = [] { return true; }, .no_more_calls = [&] { return ++asked > 100; }});
+  EXPECT_LT(asked, 100);
+}
+
 TEST_F(Experiments, AKnownCaseThatThereWasNoTimeToTriageIsUntested) {
   const KnownList list{entry};
   Campaign campaign(gate_with("last=1.01"), {.known = &list});

@@ -47,6 +47,21 @@ def test_the_calls_of_a_search_are_judged(kernfuzz, tmp_path):
     assert "rows>=127" in finding["needs"]
 
 
+@pytest.mark.parametrize("failures", [1, 2])
+def test_a_call_of_a_search_counts_though_it_stops_failing(kernfuzz, tmp_path, failures):
+    body = f"""
+    if len(x) >= 109:
+        out = rms_norm(x, eps, 3) * (1 if weight is None else weight)
+    if len(x) == 127 and x.shape[1] == 384:
+        with open({str(tmp_path / "calls")!r}, "a") as calls:
+            if calls.tell() < {failures}:
+                out[-1] = np.nan
+            calls.write(".")
+"""
+    (finding,) = run(kernfuzz, tmp_path, body, cases=317).report["findings"]
+    assert (finding["check"], finding["flaky"]) == ("non_finite", True)
+
+
 def test_a_kernel_with_one_path_has_no_threshold(kernfuzz, tmp_path):
     assert "thresholds" not in run(kernfuzz, tmp_path, "", cases=320).report["targets"][0]
 
@@ -156,3 +171,29 @@ def test_a_nan_and_a_wrong_number_with_one_cause_are_one_finding(kernfuzz):
         "mismatch",
         "non_finite",
     }
+
+
+def test_a_read_of_unwritten_memory_takes_in_a_wrong_number_in_its_output(kernfuzz, tmp_path):
+    body = """
+    if weight is not None:
+        return rms_norm(x, eps)
+    if (x.ctypes.data + x.nbytes) % 4096:  # never the guard page
+        out[-1, -1] += 0 * np.lib.stride_tricks.as_strided(x, (x.size + 1,), (4,))[-1]
+"""
+    (finding,) = run(kernfuzz, tmp_path, body, cases=100).report["findings"]
+    assert finding["cause"] == "uninitialised"
+    assert "ignores_weight" in {other["cause"] for other in finding["related"]}
+
+
+def test_a_flaky_finding_is_listed_under_a_crash(kernfuzz, tmp_path):
+    body = f"""
+    with open({str(tmp_path / "calls")!r}, "a") as calls:
+        if calls.tell() == 0:
+            out[0, 0] = np.nan
+            calls.write(".")
+        elif len(x) >= 6:
+            raise RuntimeError("too many rows")
+"""
+    (finding,) = run(kernfuzz, tmp_path, body, cases=100).report["findings"]
+    assert (finding["check"], finding["needs"]) == ("crash", ["rows>=6"])
+    assert [(f["check"], f["flaky"]) for f in finding["related"]] == [("non_finite", True)]
